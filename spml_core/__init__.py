@@ -1,0 +1,1 @@
+"""See what incomplete and biased labels do to a multi-label model."""

@@ -1,0 +1,3 @@
+from spml_core.cli.main import main
+
+main()

@@ -1,0 +1,26 @@
+"""Array types, and keys that identify data by its content."""
+
+import hashlib
+from typing import Any
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+Bools = NDArray[np.bool_]
+Ints = NDArray[np.integer[Any]]
+Floats = NDArray[np.floating[Any]]
+
+
+def digest(*parts: object) -> str:
+    """A short key that changes when any part does. Parts are arrays or JSON-like values."""
+    sha = hashlib.sha256()
+    for part in parts:
+        if isinstance(part, np.ndarray):
+            sha.update(f"{part.dtype}{part.shape}".encode())
+            sha.update(np.ascontiguousarray(part).reshape(-1).view(np.uint8).data)
+        else:
+            sha.update(msgspec.json.encode(part, order="sorted"))
+        sha.update(b"\0")
+    return sha.hexdigest()[:20]

@@ -1,0 +1,70 @@
+"""Options and output that the commands share."""
+
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated, Any, TypeVar
+
+import msgspec
+import numpy as np
+import pandas as pd
+import typer
+from rich.console import Console
+
+from spml_core.errors import UserError
+from spml_core.lab.stores import open_store
+from spml_core.plugins import Plugin
+from spml_core.workspace.files import write_whole
+from spml_core.workspace.store import Store
+from spml_core.workspace.workspace import Workspace
+
+T = TypeVar("T")
+
+Name = Annotated[str, typer.Argument(help="The dataset. `demo` is always there.")]
+Json = Annotated[bool, typer.Option("--json", help="Print only JSON.")]
+PluginFile = Annotated[
+    Path | None, typer.Option("--plugin", help="A Python file with your own LOSSES or BIASES.")
+]
+
+# Markup is off, so that users' text stays text.
+stderr = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
+
+
+def store_named(name: str) -> Store:
+    return open_store(Workspace(), name)
+
+
+def read_plugin(path: Path | None) -> Plugin | None:
+    return Plugin.read(path) if path else None
+
+
+def comma_list(option: str, text: str, convert: Callable[[str], T]) -> list[T]:
+    try:
+        values = [convert(item.strip()) for item in text.split(",") if item.strip()]
+    except ValueError:
+        values = []
+    if not values:
+        kind = {"int": "whole numbers", "float": "numbers"}.get(convert.__name__, "names")
+        raise UserError(f"{option} takes {kind} separated by commas, not {text!r}.")
+    return list(dict.fromkeys(values))
+
+
+def print_json(value: object) -> None:
+    """NaN becomes null, and a DataFrame a list of rows."""
+
+    def plain(item: Any) -> Any:
+        if isinstance(item, pd.DataFrame):
+            return item.to_dict("records")
+        return item.tolist() if isinstance(item, np.generic | np.ndarray) else str(item)
+
+    sys.stdout.buffer.write(msgspec.json.format(msgspec.json.encode(value, enc_hook=plain)) + b"\n")
+
+
+def print_table(table: pd.DataFrame, decimals: int = 2) -> None:
+    print(table.to_string(index=False, na_rep="-", float_format=f"{{:.{decimals}f}}".format))
+
+
+def write_file(path: Path, content: str | bytes) -> None:
+    with write_whole(path.expanduser()) as file:
+        file.write(content.encode() if isinstance(content, str) else content)
+    stderr.print(f"Wrote {path}")

@@ -1,0 +1,1 @@
+"""Datasets: the type, its readers and writers, the demo scenes and the COCO downloads."""

@@ -1,0 +1,130 @@
+"""The Dataset type: parallel arrays over N images, L classes and M boxes."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from spml_core.arrays import Bools, Floats, Ints, digest
+from spml_core.errors import UserError
+
+
+@dataclass(frozen=True, eq=False)
+class Boxes:
+    """Sorted by image. Coordinates are pixels of the image at its declared size."""
+
+    image: Ints  # (M,) row of the image
+    label: Ints  # (M,) index of the class
+    xywh: Floats  # (M, 4)
+    mask_area: Floats | None = None  # (M,) only where the file has masks
+
+    def of(self, image: int) -> slice:
+        start, stop = np.searchsorted(self.image, [image, image + 1])
+        return slice(int(start), int(stop))
+
+
+@dataclass(frozen=True, eq=False)
+class Splits:
+    """Rows of the images in each split, ordered by id as text."""
+
+    train: Ints
+    val: Ints
+    test: Ints
+
+    def by_name(self) -> dict[str, Ints]:
+        return {"train": self.train, "val": self.val, "test": self.test}
+
+    @property
+    def rows(self) -> Ints:
+        """Every image that is in a split, in split order: train, validation, test."""
+        return np.concatenate([self.train, self.val, self.test])
+
+
+@dataclass(frozen=True, eq=False)
+class Captions:
+    """Sorted by image."""
+
+    image: Ints
+    text: tuple[str, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Clicks:
+    """Object-spotting clicks, in pixels."""
+
+    image: Ints
+    label: Ints
+    xy: Floats
+
+
+@dataclass(frozen=True, eq=False)
+class Dataset:
+    """Images with their full labels. Rows follow the source files, one file after another."""
+
+    classes: tuple[str, ...]
+    image_ids: tuple[str, ...]  # unique within a part only
+    file_names: tuple[str, ...]  # as the source wrote them; for display, never opened
+    photos: tuple[str, ...]  # absolute path of each photograph, "" where none was found
+    sizes: Floats  # (N, 2) declared width and height, 0 where unknown
+    part: Ints  # (N,) which source file or subset the image came from, counted from 0
+    labels: Bools  # (N, L)
+    fully_labelled: Bools  # (N,) false where only a single positive is known; labels are all 0
+    splits: Splits
+    boxes: Boxes | None = None
+    captions: Captions | None = None
+    clicks: Clicks | None = None
+    frequencies: Floats | None = None  # (L,) the user's table of f_i
+    source: str = ""  # where it came from, for display
+    warnings: tuple[str, ...] = ()  # the import report: all that was repaired or skipped
+    synthetic: bool = False  # the demo: photographs are drawn from the boxes
+    preset: str | None = None  # the COCO download that can fetch its photographs
+
+    def __post_init__(self) -> None:
+        columns = (self.file_names, self.photos, self.sizes, self.part, self.fully_labelled)
+        if any(len(column) != len(self) for column in columns):
+            raise ValueError("every per-image array needs one entry for each image")
+        if self.labels.shape != (len(self), len(self.classes)):
+            raise ValueError("labels need one row for each image and one column for each class")
+
+    def __len__(self) -> int:
+        return len(self.image_ids)
+
+    @cached_property
+    def key(self) -> str:
+        """Identifies the images, labels, boxes and splits; not where they lie, nor side files."""
+        boxes = () if self.boxes is None else vars(self.boxes).values()
+        names = (self.classes, self.image_ids, self.file_names)
+        arrays = (self.sizes, self.part, self.labels, self.fully_labelled)
+        return digest(*names, *arrays, *self.splits.by_name().values(), *boxes)
+
+    @cached_property
+    def split_names(self) -> np.ndarray:
+        """(N,) 'train', 'val', 'test', or 'none' for an image without objects."""
+        names = np.full(len(self), "none", dtype="U5")
+        for name, rows in self.splits.by_name().items():
+            names[rows] = name
+        return names
+
+    def find(self, id_or_file_name: str) -> int:
+        """The row of an image. Ids belong to their file, so a shared one is refused."""
+        wanted = id_or_file_name.strip()
+        base_names = (name.replace("\\", "/").rpartition("/")[2] for name in self.file_names)
+        for names in (self.file_names, self.image_ids, base_names):
+            rows = [row for row, name in enumerate(names) if name == wanted]
+            if len(rows) == 1:
+                return rows[0]
+            if rows:
+                files = ", ".join(self.file_names[row] for row in rows[:5])
+                raise UserError(f"{wanted!r} names several images ({files}). Give the file name.")
+        raise UserError(f"No image has the id or file name {wanted!r}.")
+
+    def why_untrainable(self) -> str | None:
+        if len(self.classes) < 2:
+            return "it has only one class, so there is no label to leave out"
+        for name, rows in self.splits.by_name().items():
+            if len(rows) < 2:
+                return (
+                    f"it is too small to split ({len(rows)} in the {name} split, "
+                    "and each split needs at least 2 labelled images)"
+                )
+        return None

@@ -1,0 +1,1 @@
+"""Photographs to feature vectors."""

@@ -1,0 +1,1 @@
+"""Background work: the queue, its worker, and the tasks that it runs."""

@@ -1,0 +1,1 @@
+"""Missing positives: simulation, evaluation and repair."""

@@ -1,0 +1,56 @@
+"""One look for every chart. Colours are colour-blind safe and legible on both themes."""
+
+import zlib
+
+import plotly.graph_objects as go
+
+# Okabe and Ito's palette, then some of Paul Tol's.
+BLUE, VERMILION, GREEN, PINK = "#0072B2", "#D55E00", "#009E73", "#CC79A7"
+ORANGE, SKY, GREY = "#E69F00", "#56B4E9", "#8A8F98"
+PURPLE, OLIVE, TEAL, ROSE, INDIGO = "#AA4499", "#999933", "#44AA99", "#CC6677", "#7B68D9"
+PALETTE = (BLUE, VERMILION, GREEN, PINK, ORANGE, SKY, PURPLE, OLIVE, TEAL, ROSE, INDIGO)
+
+_COLOURS = {
+    "full": GREY,
+    "uniform": BLUE,
+    "size": VERMILION,
+    "location": GREEN,
+    "semantic": PINK,
+    "size-mask": ORANGE,
+    "location-per-box": TEAL,
+    "fitted": INDIGO,
+    "caption": OLIVE,
+    "custom": SKY,
+    "an": SKY,
+    "an-ls": ORANGE,
+    "role": PURPLE,
+    "em": TEAL,
+    "wan": OLIVE,
+    "epr": ROSE,
+    "hill": INDIGO,
+    "asl": BLUE,
+    "ll-r": VERMILION,
+    "ll-ct": GREEN,
+}
+
+
+def colour(name: str) -> str:
+    """The colour that a bias or a loss keeps everywhere."""
+    return _COLOURS.get(name) or PALETTE[zlib.crc32(name.encode()) % len(PALETTE)]
+
+
+def translucent(hex_colour: str, opacity: float) -> str:
+    red, green, blue = bytes.fromhex(hex_colour[1:])
+    return f"rgba({red},{green},{blue},{opacity})"
+
+
+def finish(figure: go.Figure, *, x: str = "", y: str = "", height: int = 340) -> go.Figure:
+    """Name the axes and apply the shared layout. Text and background follow the theme."""
+    figure.update_layout(
+        height=height,
+        margin={"l": 10, "r": 10, "t": 30, "b": 10},
+        legend={"orientation": "h", "x": 0, "y": 1.02, "yanchor": "bottom", "title": None},
+        xaxis={"title": x, "automargin": True},
+        yaxis={"title": y, "automargin": True},
+    )
+    return figure

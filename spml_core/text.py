@@ -1,0 +1,64 @@
+"""Wording helpers, and the escapes that keep users' text as text wherever it is shown."""
+
+import html
+import re
+from collections.abc import Sequence
+
+import pandas as pd
+
+_FORMULA_START = re.compile(r"[=+\-@\t\r]")
+_LATEX = {
+    "\\": r"\textbackslash{}",
+    "~": r"\textasciitilde{}",
+    "^": r"\textasciicircum{}",
+    "<": r"\textless{}",
+    ">": r"\textgreater{}",
+    "|": r"\textbar{}",
+    "[": "{[}",
+    "]": "{]}",
+    "\n": " ",
+} | {character: "\\" + character for character in "&%$#_{}"}
+
+
+def counted(count: int, noun: str, plural: str | None = None) -> str:
+    """'1 image', '1,200 images'."""
+    return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
+
+
+def listed(names: Sequence[str], most: int = 5) -> str:
+    """'a, b, c and 4 more'."""
+    more = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(names[:most]) + more
+
+
+def duration(seconds: float) -> str:
+    """A rough length of time: '40 s', '3 min', '1.5 h'."""
+    if seconds < 90:
+        return f"{max(seconds, 1):.0f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 5400 else f"{seconds / 3600:.1f} h"
+
+
+def escape_markdown(text: str) -> str:
+    """For Streamlit, whose Markdown also reads `$`, `:emoji:` and `:colour[...]`."""
+    return re.sub(r"([!-/:-@\[-`{-~])", r"\\\1", text)
+
+
+def escape_plotly(text: str) -> str:
+    """For titles, ticks and hover text, where Plotly reads tags, `%{...}` and `$...$`."""
+    return html.escape(text, quote=False).replace("%{", "&#37;{").replace("$", "&#36;")
+
+
+def escape_latex(text: str) -> str:
+    return "".join(_LATEX.get(character, character) for character in text)
+
+
+def to_csv(table: pd.DataFrame) -> str:
+    """CSV in which an apostrophe keeps a spreadsheet from running text as a formula."""
+
+    def defuse(cell: object) -> object:
+        return "'" + cell if isinstance(cell, str) and _FORMULA_START.match(cell) else cell
+
+    safe = table.copy()
+    for name in safe.select_dtypes(exclude=["number", "bool"]):
+        safe[name] = safe[name].astype(object).map(defuse)
+    return safe.rename(columns=defuse).to_csv(index=False, lineterminator="\n")

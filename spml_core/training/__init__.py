@@ -1,0 +1,1 @@
+"""Linear heads on frozen features: losses, protocols and the engine."""

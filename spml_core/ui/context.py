@@ -1,0 +1,55 @@
+"""What every page works on: the workspace, the chosen dataset and the plugin."""
+
+import os
+from pathlib import Path
+from typing import NoReturn
+
+import streamlit as st
+
+from spml_core.lab.serving import DASHBOARD
+from spml_core.lab.stores import DEMO, dataset_names, open_store
+from spml_core.plugins import Plugin
+from spml_core.text import escape_markdown
+from spml_core.ui import url
+from spml_core.workspace.store import Store
+from spml_core.workspace.workspace import Workspace
+
+
+def workspace() -> Workspace:
+    return Workspace()
+
+
+def store() -> Store:
+    return open_store(workspace(), st.session_state["dataset"])
+
+
+def plugin() -> Plugin | None:
+    """Read afresh each time, so that an edit takes effect without a restart."""
+    path = os.environ.get("SPML_PLUGIN")
+    return Plugin.read(path) if path else None
+
+
+def page(name: str) -> Path:
+    return DASHBOARD / "pages" / f"{name}.py"
+
+
+def go_to(name: str, **selections: str) -> NoReturn:
+    """Open a page on the current dataset, with selections as its URL would give them."""
+    st.switch_page(page(name), query_params={"dataset": st.session_state["dataset"]} | selections)
+
+
+def link(name: str, label: str, icon: str = "arrow_forward", **selections: str) -> None:
+    query = {"dataset": st.session_state["dataset"]} | selections
+    st.page_link(page(name), label=label, icon=f":material/{icon}:", query_params=query)
+
+
+def choose_dataset() -> None:
+    names = dataset_names(workspace())
+    wanted = st.query_params.get("dataset", st.session_state.get("dataset", DEMO))
+    if wanted not in names:
+        st.warning(f"There is no dataset called {escape_markdown(wanted)} here, so this is `demo`.")
+    st.query_params["dataset"] = wanted if wanted in names else DEMO
+    with st.sidebar:
+        url.select("Dataset", "dataset", names)
+        if store().dataset.synthetic:
+            st.badge("Synthetic data", icon=":material/science:", color="orange")

@@ -1,0 +1,89 @@
+"""Widgets whose value lives in the URL, so that a copied link shows the same view.
+
+The URL is the one source of truth: code changes a selection with `put`. Streamlit's own binding
+is not used, because it writes display labels and leaves out defaults, which change as runs arrive.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
+
+import streamlit as st
+
+T = TypeVar("T")
+Number = TypeVar("Number", int, float)
+
+
+def put(key: str, value: object) -> None:
+    """Change a selection. Call it from a callback, or before its widget is drawn."""
+    st.query_params[key] = ",".join(map(str, value)) if isinstance(value, list) else str(value)
+
+
+def select(
+    label: str,
+    key: str,
+    options: Sequence[T],
+    default: T | None = None,
+    *,
+    widget: Callable[..., Any] = st.selectbox,
+    **settings: Any,
+) -> T:
+    """One of `options`, by a selectbox, or by st.radio, st.select_slider and the like."""
+    by_text = {str(option): option for option in options}
+    fallback = default if default is not None and default in options else options[0]
+    value = by_text.get(st.query_params.get(key, ""), fallback)
+    put(key, value)
+    widget(label, options, **_bind(key, value), **settings)
+    return value
+
+
+def multiselect(
+    label: str, key: str, options: Sequence[T], default: Sequence[T], **settings: Any
+) -> list[T]:
+    by_text = {str(option): option for option in options}
+    texts = st.query_params[key].split(",") if key in st.query_params else map(str, default)
+    value = [by_text[text] for text in dict.fromkeys(texts) if text in by_text]
+    st.multiselect(label, options, **_bind(key, value), **settings)
+    return value
+
+
+def number(
+    label: str,
+    key: str,
+    low: Number,
+    high: Number,
+    default: Number,
+    *,
+    widget: Callable[..., Any] = st.slider,
+    **settings: Any,
+) -> Number:
+    """A number from `low` to `high`, by a slider or by st.number_input."""
+    try:
+        value = type(default)(st.query_params.get(key, default))
+    except ValueError:
+        value = default
+    value = value if low <= value <= high else default
+    widget(label, low, high, **_bind(key, value), **settings)
+    return value
+
+
+def toggle(label: str, key: str, default: bool = False, **settings: Any) -> bool:
+    value = st.query_params.get(key, str(default)) == "True"
+    st.toggle(label, **_bind(key, value), **settings)
+    return value
+
+
+def section(key: str, names: Sequence[str]) -> str:
+    """Tabs of which only the chosen one is computed."""
+    return select(
+        "Section",
+        key,
+        names,
+        widget=st.segmented_control,
+        required=True,
+        label_visibility="collapsed",
+    )
+
+
+def _bind(key: str, value: object) -> dict[str, Any]:
+    st.session_state[key] = value
+    return {"key": key, "on_change": lambda: put(key, st.session_state[key])}

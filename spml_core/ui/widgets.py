@@ -1,0 +1,50 @@
+"""Small parts that every page shows in the same way."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import pandas as pd
+import plotly.graph_objects as go
+import streamlit as st
+
+from spml_core.errors import UserError
+from spml_core.text import escape_markdown, to_csv
+
+
+@contextmanager
+def messages() -> Iterator[None]:
+    """Show a user's mistake as a message where it happens, and go on with the page."""
+    try:
+        yield
+    except UserError as error:
+        st.error(escape_markdown(str(error)), icon=":material/error:")
+
+
+def heading(title: str, question: str) -> None:
+    st.header(title, anchor=False)
+    st.caption(question)
+
+
+def chart(figure: go.Figure, key: str, **settings: Any) -> Any:
+    return st.plotly_chart(figure, key=key, config={"displaylogo": False}, **settings)
+
+
+def download(label: str, data: Any, file_name: str, **settings: Any) -> None:
+    """`data` may be a function, which then runs only on a click."""
+    st.download_button(
+        label,
+        data,
+        file_name,
+        key=f"download-{file_name}",
+        on_click="ignore",
+        icon=":material/download:",
+        **settings,
+    )
+
+
+def table(frame: pd.DataFrame, name: str, **settings: Any) -> Any:
+    """A table with its CSV download."""
+    shown = st.dataframe(frame, hide_index=True, key=f"table-{name}", **settings)
+    download("CSV", lambda: to_csv(frame), f"{name}.csv", type="tertiary")
+    return shown

@@ -1,0 +1,1 @@
+"""What is stored: one SQLite file, and array files beside it."""

@@ -1,0 +1,45 @@
+"""A Dataset as one .npz file: its arrays by dotted name, and the rest as JSON."""
+
+from dataclasses import fields, is_dataclass
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from spml_core.datasets.dataset import Boxes, Captions, Clicks, Dataset, Splits
+from spml_core.workspace.files import load_arrays, save_arrays
+
+_NESTED = {"splits": Splits, "boxes": Boxes, "captions": Captions, "clicks": Clicks}
+
+
+def save_dataset(path: Path, dataset: Dataset) -> None:
+    flat = _flatten(dataset)
+    arrays = {name: value for name, value in flat.items() if isinstance(value, np.ndarray)}
+    rest = msgspec.json.encode({name: flat[name] for name in flat.keys() - arrays.keys()})
+    save_arrays(path, arrays | {"json": np.frombuffer(rest, np.uint8)})
+
+
+@lru_cache(maxsize=4)  # a stored file never changes: an update gets a new name
+def load_dataset(path: Path) -> Dataset:
+    flat: dict[str, Any] = load_arrays(path)
+    for name, value in msgspec.json.decode(flat.pop("json").data).items():
+        flat[name] = tuple(value) if isinstance(value, list) else value
+    for group, nested in _NESTED.items():
+        names = [name for name in flat if name.startswith(f"{group}.")]
+        if names:
+            flat[group] = nested(**{name.partition(".")[2]: flat.pop(name) for name in names})
+    return Dataset(**flat)
+
+
+def _flatten(instance: Any, prefix: str = "") -> dict[str, Any]:
+    flat: dict[str, Any] = {}
+    for field in fields(instance):
+        value = getattr(instance, field.name)
+        flat |= (
+            _flatten(value, f"{field.name}.")
+            if is_dataclass(value)
+            else {prefix + field.name: value}
+        )
+    return flat

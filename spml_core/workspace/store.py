@@ -1,0 +1,88 @@
+"""One stored dataset, and everything that was made from it."""
+
+import sqlite3
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import ClassVar, TypeVar
+
+import msgspec
+
+from spml_core.arrays import Array
+from spml_core.datasets.dataset import Dataset
+from spml_core.errors import UserError
+from spml_core.workspace.database import Database
+from spml_core.workspace.dataset_file import load_dataset
+from spml_core.workspace.files import load_arrays, save_arrays
+
+
+class Record(msgspec.Struct, frozen=True, kw_only=True):
+    """Something made from a dataset, keyed by all that it was made from.
+
+    Records are stored as JSON, so a field added after a release needs a default.
+    """
+
+    kind: ClassVar[str]
+    key: str
+
+
+R = TypeVar("R", bound=Record)
+
+
+@dataclass(frozen=True)
+class Store:
+    database: Database = field(compare=False)
+    id: str  # new each time a name is added, so old work can never land in a new dataset
+    name: str
+    key: str
+    file: Path
+
+    @property
+    def folder(self) -> Path:
+        return self.file.parent
+
+    @property
+    def dataset(self) -> Dataset:
+        return load_dataset(self.file)
+
+    def put(self, record: R, arrays: Mapping[str, Array] | None = None) -> R:
+        """Store a record as the newest of its kind, replacing one of the same key."""
+        try:
+            if arrays is not None:
+                save_arrays(self._path(record), arrays)
+            self.database.write(
+                "INSERT OR REPLACE INTO records VALUES (?, ?, ?, ?)",
+                self.id,
+                record.kind,
+                record.key,
+                msgspec.json.encode(record),
+            )
+        except (UserError, sqlite3.IntegrityError):
+            self.check_present()
+            raise
+        return record
+
+    def get(self, kind: type[R], key: str) -> R | None:
+        query = "SELECT body FROM records WHERE dataset = ? AND kind = ? AND key = ?"
+        rows = self.database.read(query, self.id, kind.kind, key)
+        return msgspec.json.decode(rows[0]["body"], type=kind) if rows else None
+
+    def all(self, kind: type[R]) -> list[R]:
+        """Oldest first."""
+        query = "SELECT body FROM records WHERE dataset = ? AND kind = ? ORDER BY rowid"
+        decoder = msgspec.json.Decoder(kind)
+        return [decoder.decode(row[0]) for row in self.database.read(query, self.id, kind.kind)]
+
+    def arrays(self, record: Record, *names: str) -> dict[str, Array]:
+        try:
+            return load_arrays(self._path(record), *names)
+        except UserError:
+            self.check_present()
+            raise
+
+    def check_present(self) -> None:
+        if not self.database.read("SELECT 1 FROM datasets WHERE id = ?", self.id):
+            raise UserError(f"The dataset {self.name!r} was removed. Add it again to go on.")
+
+    def _path(self, record: Record) -> Path:
+        return self.folder / f"{record.kind}-{record.key}.npz"

@@ -1,0 +1,108 @@
+"""What tests of several parts share: real data, the command, and a served dashboard."""
+
+import json
+import os
+import socket
+import subprocess
+import sys
+import time
+import urllib.request
+from contextlib import contextmanager
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).resolve().parents[1]
+FIXTURES = ROOT / "tests" / "fixtures"
+
+
+def need(present, what):
+    """Skip where something optional is absent, except in CI, which must have it all."""
+    if not present:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"needs {what}")
+
+
+def reference(name):
+    return json.loads((FIXTURES / "reference" / f"{name}.json").read_text())
+
+
+def spml(*arguments, status=0):
+    """Run the command as a real process, in the workspace that SPML_HOME names."""
+    command = [sys.executable, "-m", "spml_core", *map(str, arguments)]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=600)
+    assert done.returncode == status, done.stderr
+    assert "Traceback" not in done.stderr
+    return done
+
+
+def spml_json(*arguments):
+    return json.loads(spml(*arguments, "--json").stdout)
+
+
+def wait_until(condition, seconds=120):
+    """The limit only keeps a broken test from hanging; it measures nothing."""
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        assert time.monotonic() < deadline, "gave up waiting"
+        time.sleep(0.05)
+    return value
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+def answers(address):
+    try:
+        with urllib.request.urlopen(address, timeout=2):
+            return True
+    except OSError:
+        return False
+
+
+@contextmanager
+def dashboard(**environment):
+    """Serve app.py on loopback and yield its address."""
+    port = free_port()
+    command = [sys.executable, "-m", "streamlit", "run", "app.py", "--server.headless=true"]
+    server = subprocess.Popen(
+        [*command, f"--server.port={port}"], cwd=ROOT, env=os.environ | environment
+    )
+    try:
+        wait_until(lambda: answers(f"http://127.0.0.1:{port}/_stcore/health"))
+        yield f"http://127.0.0.1:{port}"
+    finally:
+        server.kill()
+        server.wait()
+
+
+def settle(page):
+    """Wait until the browser's page has finished drawing, and check that nothing crashed."""
+    page.locator("[data-testid=stMain] h2").first.wait_for()
+    page.wait_for_timeout(250)
+    page.locator("[data-testid=stApp][data-test-script-state=notRunning]").wait_for()
+    assert not page.locator("[data-testid=stException]").all_inner_texts()
+
+
+def open_page(name, **query):
+    """Draw a page without a browser. AppTest on app.py itself would draw nothing and pass."""
+    from streamlit.testing.v1 import AppTest
+
+    def driver(name):
+        import runpy
+
+        from spml_core.ui import context, main, widgets
+
+        main.navigation()
+        with widgets.messages():
+            context.choose_dataset()
+            runpy.run_path(str(context.page(name)))
+
+    app = AppTest.from_function(driver, args=(name,), default_timeout=120)
+    app.query_params.update(query)
+    app.run()
+    assert not app.exception, app.exception
+    assert app.header, "the page drew nothing"
+    return app
