@@ -1,0 +1,57 @@
+"""Draw a demo scene from its stored boxes and its id."""
+
+from functools import cache
+from random import Random
+
+from PIL import Image, ImageFilter
+
+from spml_core.datasets.dataset import Dataset
+from spml_core.datasets.demo.backdrops import SKIES, backdrop
+from spml_core.datasets.demo.pen import Pen
+from spml_core.datasets.demo.sprites import LOOKS, SPRITES
+from spml_core.datasets.demo.world import HEIGHT, KINDS, WIDTH, place_of
+
+
+def draw_scene(dataset: Dataset, row: int) -> Image.Image:
+    """The same picture every time. Each object fills its box exactly."""
+    assert dataset.boxes is not None
+    image_id = dataset.image_ids[row]
+    random = Random(f"looks of {image_id}")
+    landscape = backdrop(place_of(image_id), random.choice(SKIES))
+    left = random.randrange(landscape.width - WIDTH)
+    scene = landscape.crop((left, 0, left + WIDTH, HEIGHT))
+
+    own = dataset.boxes.of(row)
+    names = [dataset.classes[label] for label in dataset.boxes.label[own]]
+    things = zip(names, dataset.boxes.xywh[own].astype(int).tolist(), strict=True)
+    for name, (x, y, w, h) in sorted(things, key=lambda thing: thing[1][1] + thing[1][3]):
+        if KINDS[name].band != "sky":
+            depth = 4 + w // 10
+            scene.paste((30, 45, 70), (x, y + h - depth // 2 - 1), _shadow(w, depth))
+        sizes = _sprite(name, random.randrange(LOOKS))
+        source = next((size for size in sizes if size.height >= h), sizes[-1])
+        sprite = source.resize((w, h), Image.Resampling.BILINEAR)
+        if random.random() < 0.5:
+            sprite = sprite.transpose(Image.Transpose.FLIP_LEFT_RIGHT)
+        scene.paste(sprite, (x, y), sprite)
+    return scene
+
+
+@cache
+def _sprite(name: str, look: int) -> list[Image.Image]:
+    """At several sizes, the smallest first, since scaling from a near size is much cheaper."""
+    image = Image.new("RGBa", (620, 620))
+    SPRITES[name](Pen(image, 6), look)
+    image = image.crop(image.getbbox())
+    return [image.reduce(factor, _whole_blocks(image, factor)) for factor in (8, 4, 3, 2)]
+
+
+def _whole_blocks(image: Image.Image, side: int) -> tuple[int, int, int, int]:
+    return 0, 0, image.width // side * side, image.height // side * side
+
+
+@cache
+def _shadow(width: int, depth: int) -> Image.Image:
+    mask = Image.new("L", (width, depth))
+    Pen(mask, 1).oval("#262626", width / 2, depth / 2, width * 0.46, depth / 2 - 1)
+    return mask.filter(ImageFilter.BoxBlur(1))
