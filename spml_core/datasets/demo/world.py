@@ -50,7 +50,7 @@ KINDS = {
     "balloon": Kind("sky", 0.27, 0.72, 3.0, most=2),
 }
 
-_ANYWHERE = {"person": 0.33, "bird": 0.2, "dog": 0.12, "bicycle": 0.05, "balloon": 0.025}
+_ANYWHERE = {"person": 0.5, "bird": 0.3, "dog": 0.18, "bicycle": 0.08, "balloon": 0.02}
 _OPEN = {"sky": (0.12, 0.44), "back": (0.6, 0.7), "ground": (0.74, 0.97), "road": (0.8, 0.95)}
 _SHORE = _OPEN | {"water": (0.56, 0.67), "back": (0.76, 0.8), "ground": (0.8, 0.97)}
 _STREET = _OPEN | {"back": (0.66, 0.69), "ground": (0.69, 0.73), "road": (0.83, 0.97)}
@@ -59,27 +59,27 @@ PLACES = {
     "park": Place(
         "in the park",
         _OPEN,
-        _ANYWHERE | {"tree": 0.6, "bench": 0.3, "house": 0.12, "kite": 0.08, "umbrella": 0.07},
+        _ANYWHERE | {"tree": 0.8, "bench": 0.4, "house": 0.2, "kite": 0.08, "umbrella": 0.07},
     ),
     "street": Place(
         "in town",
         _STREET,
-        _ANYWHERE | {"car": 0.6, "house": 0.4, "tree": 0.3, "bus": 0.2, "traffic light": 0.2},
+        _ANYWHERE | {"car": 0.75, "house": 0.5, "tree": 0.45, "bus": 0.22, "traffic light": 0.2},
     ),
     "seaside": Place(
         "at the seaside",
         _SHORE,
-        _ANYWHERE | {"boat": 0.45, "umbrella": 0.42, "bird": 0.35, "ball": 0.12, "kite": 0.1},
+        _ANYWHERE | {"boat": 0.6, "umbrella": 0.55, "bird": 0.5, "ball": 0.18, "kite": 0.1},
     ),
     "farm": Place(
         "in the countryside",
         _OPEN,
-        _ANYWHERE | {"sheep": 0.5, "tree": 0.45, "house": 0.4, "car": 0.15, "balloon": 0.07},
+        _ANYWHERE | {"sheep": 0.55, "tree": 0.65, "house": 0.55, "car": 0.2, "balloon": 0.07},
     ),
     "lake": Place(
         "by the lake",
         _SHORE | {"road": (0.85, 0.97)},
-        _ANYWHERE | {"boat": 0.4, "tree": 0.45, "bench": 0.15, "car": 0.12, "sheep": 0.1},
+        _ANYWHERE | {"boat": 0.5, "tree": 0.6, "bench": 0.2, "car": 0.18, "sheep": 0.1},
     ),
 }
 
