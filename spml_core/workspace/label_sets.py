@@ -13,9 +13,14 @@ class LabelSet(Record, frozen=True, kw_only=True):
     variant: str  # equal for label sets drawn from the same probabilities, whatever their seed
     note: str = ""  # what tells this variant from others: the source of f_i, or the exponents
     frequencies: tuple[float, ...] | None = None  # f_i, where the bias uses it
-    fallbacks: int = 0  # images whose weights were all 0
+    fallbacks: int = 0  # training images whose weights were all 0, or that had no caption
     imported: bool = False  # a user's own labels, which no seed changes
 
 
 def named_classes(store: Store, label_set: LabelSet) -> Ints:
     return store.arrays(label_set)["named"]
+
+
+def imported_sets(store: Store) -> dict[str, LabelSet]:
+    """The user's own label sets by name; the newest where a name was imported again."""
+    return {found.bias: found for found in store.all(LabelSet) if found.imported}

@@ -1,0 +1,108 @@
+"""The table that bias models weigh: one entry for each class present in each image."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from spml_core.arrays import Array, Floats, Ints
+from spml_core.datasets.dataset import Dataset
+
+EPSILON = 1e-6
+
+
+@dataclass(frozen=True, eq=False)
+class Pairs:
+    """Parallel (P,) arrays, sorted by image and then class. What is unknown is NaN."""
+
+    classes: tuple[str, ...]
+    starts: Ints  # (N + 1,) image n has the entries from starts[n] up to starts[n + 1]
+    image: Ints  # row of the image
+    label: Ints  # index of the class
+    boxes: Ints  # how many boxes the class has in the image
+    area: Floats  # sum of w x h over those boxes, in square pixels
+    area_share: Floats  # that sum over the image's area
+    mask_area: Floats  # sum of their masks' areas
+    distance: Floats  # mean distance of their centres from the image's centre, in pixels
+    closeness: Floats  # sum over them of 1 / (distance + EPSILON)
+    frequency: Floats  # the class's f_i
+
+    def __len__(self) -> int:
+        return len(self.image)
+
+    @property
+    def name(self) -> Array:
+        """The class's name."""
+        return np.array(self.classes)[self.label]
+
+    @property
+    def class_counts(self) -> Ints:
+        """(N,) how many classes each image has."""
+        return np.diff(self.starts)
+
+    def of(self, image: int) -> slice:
+        return slice(int(self.starts[image]), int(self.starts[image + 1]))
+
+    def find(self, image: Ints, label: Ints) -> Ints:
+        """The entry of each (image, class), or -1 where the image does not contain the class."""
+        keys = self.image * len(self.classes) + self.label
+        return np.where(label >= 0, _search(keys, image, label, len(self.classes)), -1)
+
+    def sum_by_image(self, values: Array) -> Floats:
+        return np.bincount(self.image, values, len(self.starts) - 1).astype(float, copy=False)
+
+    def sum_by_class(self, values: Array) -> Floats:
+        return np.bincount(self.label, values, len(self.classes)).astype(float, copy=False)
+
+    def max_by_image(self, values: Floats) -> Floats:
+        largest = np.full(len(self.starts) - 1, -np.inf)
+        np.maximum.at(largest, self.image, values)
+        return largest
+
+
+def centre_distances(xywh: Floats, sizes: Floats) -> Floats:
+    """From each box's centre to that of its image, whose width and height are `sizes`."""
+    x, y, w, h = xywh.astype(float, copy=False).T
+    width, height = sizes.T
+    distances = np.sqrt((x + (w - width) / 2) ** 2 + (y + (h - height) / 2) ** 2)
+    return np.where((width > 0) & (height > 0), distances, np.nan)
+
+
+def make_pairs(dataset: Dataset) -> Pairs:
+    keys = np.flatnonzero(dataset.labels)
+    image, label = np.divmod(keys, len(dataset.classes))
+    starts = np.concatenate([[0], np.bincount(image, minlength=len(dataset)).cumsum()])
+    count = np.zeros(len(keys), dtype=np.int64)
+    area = mask_area = distance = closeness = unknown = np.full(len(keys), np.nan)
+    if (boxes := dataset.boxes) is not None:
+        # Shifted by one, so that a box whose class is not among the labels lands in a spare bin.
+        bins = _search(keys, boxes.image, boxes.label, len(dataset.classes)) + 1
+        count = np.bincount(bins, minlength=len(keys) + 1)[1:]
+
+        def total(values: Floats) -> Array:
+            return np.where(count > 0, np.bincount(bins, values, len(keys) + 1)[1:], np.nan)
+
+        distances = centre_distances(boxes.xywh, dataset.sizes.take(boxes.image, axis=0))
+        area = total(np.multiply(boxes.xywh[:, 2], boxes.xywh[:, 3], dtype=float))
+        distance = total(distances) / count
+        closeness = total(1 / (distances + EPSILON))
+        mask_area = unknown if boxes.mask_area is None else total(boxes.mask_area)
+    image_area = dataset.sizes.prod(axis=1, dtype=float)
+    return Pairs(
+        classes=dataset.classes,
+        starts=starts,
+        image=image,
+        label=label,
+        boxes=count,
+        area=area,
+        area_share=area / np.where(image_area > 0, image_area, np.nan)[image],
+        mask_area=mask_area,
+        distance=distance,
+        closeness=closeness,
+        frequency=unknown,
+    )
+
+
+def _search(keys: Ints, image: Ints, label: Ints, n_classes: int) -> Ints:
+    wanted = image.astype(np.int64, copy=False) * n_classes + label
+    at = np.searchsorted(keys, wanted)
+    return np.where(np.append(keys, -1)[at] == wanted, at, -1)

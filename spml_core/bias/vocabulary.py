@@ -1,0 +1,101 @@
+"""Which words name which class. The file's format is described at its top."""
+
+import re
+from collections.abc import Container, Iterator, Sequence
+from functools import cache
+from importlib.resources import files
+from typing import NamedTuple
+
+from spml_core.errors import UserError
+
+_WORD = re.compile(r"[^\W_]+")
+_IRREGULAR = {"man": "men", "child": "children", "mouse": "mice", "fe": "ves", "lf": "lves"}
+
+Words = tuple[str, ...]
+
+
+class Mention(NamedTuple):
+    label: int
+    start: int  # characters of the caption
+    stop: int
+
+
+@cache
+def built_in_vocabulary() -> str:
+    return files(__package__).joinpath("vocabulary.txt").read_text(encoding="utf-8")
+
+
+class Vocabulary:
+    """Finds classes in captions: whole words, plurals and synonyms, the longest phrase first."""
+
+    def __init__(self, text: str, classes: Sequence[str]) -> None:
+        self._labels: dict[Words, list[int]] = {}
+        labels_of: dict[Words, list[int]] = {}
+        for label, name in enumerate(classes):
+            labels_of.setdefault(_words(name), []).append(label)
+            self._add(re.sub(r"\(.*\)", "", name), [label])  # LVIS writes "bow_(weapon)"
+        for names, phrases in _entries(text):
+            # A line of another dataset's class still takes up its words: a hot dog is no dog.
+            labels = [label for name in names for label in labels_of.get(_words(name), [])]
+            for phrase in (*names, *phrases):
+                self._add(phrase, labels)
+        self._longest: dict[str, int] = {}
+        for words in sorted(self._labels, key=len):
+            self._longest[words[0]] = len(words)
+
+    def labels(self, caption: str, present: Container[int]) -> list[int]:
+        """The classes among `present` that the caption names, in its order."""
+        return [label for label, _, _ in self._scan(_words(caption), present)]
+
+    def mentions(self, caption: str, present: Container[int]) -> list[Mention]:
+        """The same, with the place of each."""
+        found = list(_WORD.finditer(caption))
+        return [
+            Mention(label, found[first].start(), found[last].end())
+            for label, first, last in self._scan(_words(caption), present)
+        ]
+
+    def _scan(self, words: Words, present: Container[int]) -> Iterator[tuple[int, int, int]]:
+        taken = 0
+        for at, word in enumerate(words):
+            if at < taken or word not in self._longest:
+                continue
+            for stop in range(min(at + self._longest[word], len(words)), at, -1):
+                if (labels := self._labels.get(words[at:stop])) is not None:
+                    taken = stop
+                    if meant := [label for label in labels if label in present]:
+                        yield meant[0], at, stop - 1
+                    break
+
+    def _add(self, phrase: str, labels: list[int]) -> None:
+        if words := _words(phrase):
+            for last in (words[-1], *_plurals(words[-1])):
+                self._labels.setdefault((*words[:-1], last), []).extend(labels)
+
+
+def _words(text: str) -> Words:
+    return tuple(map(str.lower, _WORD.findall(text)))
+
+
+def _plurals(word: str) -> Iterator[str]:
+    yield word + ("es" if word.endswith(("s", "x", "z", "ch", "sh")) else "s")
+    if word.endswith("o"):
+        yield word + "es"
+    if re.search("[^aeiou]y$", word):
+        yield word[:-1] + "ies"
+    for singular, plural in _IRREGULAR.items():
+        if word.endswith(singular):
+            yield word.removesuffix(singular) + plural
+
+
+def _entries(text: str) -> Iterator[tuple[list[str], list[str]]]:
+    for number, line in enumerate(text.splitlines(), start=1):
+        if not (line := line.partition("#")[0].strip()):
+            continue
+        names, colon, phrases = line.partition(":")
+        if not colon:
+            raise UserError(
+                f"Line {number} of the vocabulary has no colon: {line[:40]!r}. "
+                "Write each line as `class: word, another word`."
+            )
+        yield names.split("/"), re.split("[,;]", phrases)

@@ -1,0 +1,49 @@
+"""The settings that some biases need, as widgets bound to the URL."""
+
+from collections.abc import Sequence
+
+import streamlit as st
+
+from spml_core.lab import evidence
+from spml_core.lab.biases import BiasOptions, models, takes_frequencies
+from spml_core.ui import context, url
+from spml_core.workspace.store import Store
+
+DEFAULT = BiasOptions()
+
+
+def bias_options(store: Store, biases: Sequence[str]) -> BiasOptions:
+    """Draw the widgets that these biases need, if any."""
+    options = BiasOptions(plugin=context.plugin())
+    chosen = [model for name, model in models(options).items() if name in biases]
+    source, a, b = None, DEFAULT.size_exponent, DEFAULT.distance_exponent
+    needs_source = any(takes_frequencies(store, model) for model in chosen)
+    sources = evidence.frequency_sources(store) if needs_source else []
+    with st.container(horizontal=True, gap="medium"):
+        if sources:
+            source = url.select(
+                "Class frequencies (f_i) from",
+                "frequencies",
+                sources,
+                format_func=evidence.FREQUENCY_SOURCES.get,
+                help="How often people notice each class. The semantic bias follows it.",
+                width=250,
+            )
+        if any("exponents" in model.needs for model in chosen):
+            a = _exponent("size", "a", a, "0 ignores size, 1 is the size bias.")
+            b = _exponent("distance", "b", b, "0 ignores position, 1 is the location bias.")
+    return BiasOptions(source, a, b, options.plugin)
+
+
+def _exponent(cue: str, letter: str, default: float, meaning: str) -> float:
+    return url.number(
+        f"Custom: {cue} exponent {letter}",
+        f"{cue}_exponent",
+        -3.0,
+        3.0,
+        default,
+        step=0.1,
+        format="%.1f",
+        help=f"A class's weight is area^a / distance^b. {meaning}",
+        width=220,
+    )
