@@ -1,6 +1,7 @@
 """Draw a demo scene from its stored boxes and its id."""
 
 from functools import cache
+from itertools import cycle
 from random import Random
 
 from PIL import Image, ImageFilter
@@ -24,11 +25,12 @@ def draw_scene(dataset: Dataset, row: int) -> Image.Image:
     own = dataset.boxes.of(row)
     names = [dataset.classes[label] for label in dataset.boxes.label[own]]
     things = zip(names, dataset.boxes.xywh[own].astype(int).tolist(), strict=True)
+    looks = {name: cycle(random.sample(range(LOOKS), LOOKS)) for name in names}  # no twins
     for name, (x, y, w, h) in sorted(things, key=lambda thing: thing[1][1] + thing[1][3]):
         if KINDS[name].band != "sky":
             depth = 4 + w // 10
             scene.paste((30, 45, 70), (x, y + h - depth // 2 - 1), _shadow(w, depth))
-        sizes = _sprite(name, random.randrange(LOOKS))
+        sizes = _sprite(name, next(looks[name]))
         source = next((size for size in sizes if size.height >= h), sizes[-1])
         sprite = source.resize((w, h), Image.Resampling.BILINEAR)
         if random.random() < 0.5:

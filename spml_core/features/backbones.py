@@ -1,0 +1,136 @@
+"""The backbones' names and parameters, which can be read without importing torch."""
+
+import hashlib
+import re
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+from spml_core.arrays import digest
+from spml_core.errors import UserError, look_up
+
+# Raise one of these when a change to the code changes the features that it gives.
+BUILTIN_VERSION = 1
+PRETRAINED_VERSION = 1
+
+LOWEST_RESOLUTION = 32
+HIGHEST_RESOLUTION = 1024
+
+_HUB_ID = re.compile(r"\w[\w.-]*/\w[\w.-]*", re.ASCII)
+
+
+@dataclass(frozen=True)
+class Backbone:
+    """A frozen model that turns a photograph into a vector."""
+
+    name: str  # `find_backbone` finds it again by this
+    source: str  # a Hugging Face id or an absolute folder; empty for the built-in extractor
+    resolution: int = 224  # the default side of the square that photographs are resized to
+    help: str = ""
+    images_per_second: float = 4.0  # roughly, at 224 px on two cores
+
+    @property
+    def folder(self) -> Path | None:
+        return Path(self.source) if Path(self.source).is_absolute() else None
+
+    def seconds(self, images: int, resolution: int) -> float:
+        """A rough time for extraction on two cores."""
+        return images / self.images_per_second * (resolution / 224) ** 2
+
+
+BACKBONES = {
+    "dinov2-small": Backbone(
+        "dinov2-small",
+        "facebook/dinov2-small",
+        help="The best choice for photographs. 384 dimensions; downloads 88 MB once.",
+        images_per_second=11,
+    ),
+    "resnet50": Backbone(
+        "resnet50",
+        "microsoft/resnet-50",
+        help="The paper's architecture, at 448 px there. 2,048 dimensions; downloads 102 MB once.",
+        images_per_second=17,
+    ),
+    "builtin": Backbone(
+        "builtin",
+        "",
+        resolution=128,
+        help="Colours and edges. Fast and needs no download, but weak on photographs.",
+        images_per_second=120,
+    ),
+}
+
+
+def find_backbone(name: str) -> Backbone:
+    """A preset, a local folder with a Hugging Face model, or an `org/model` id on the hub."""
+    name = name.strip()
+    for preset in BACKBONES.values():
+        if name and name in (preset.name, preset.source):
+            return preset
+    if folder := _existing_folder(name):
+        check_model_files(folder, str(folder))
+        return Backbone(str(folder), str(folder), help="A model in a local folder.")
+    if _HUB_ID.fullmatch(name):
+        return Backbone(name, name, help="A model on the Hugging Face hub.")
+    try:
+        return look_up("backbone", name, BACKBONES)
+    except UserError as error:
+        raise UserError(
+            f"{error} A Hugging Face id (org/model) or an existing model folder also works."
+        ) from None
+
+
+def choose_resolution(backbone: Backbone, resolution: int | None = None) -> int:
+    """The backbone's default, or the given resolution once it is checked."""
+    if resolution is None:
+        return backbone.resolution
+    if not LOWEST_RESOLUTION <= resolution <= HIGHEST_RESOLUTION:
+        raise UserError(
+            f"The resolution must be from {LOWEST_RESOLUTION} to {HIGHEST_RESOLUTION} pixels, "
+            f"not {resolution}. The default for {backbone.name} is {backbone.resolution}."
+        )
+    return resolution
+
+
+def backbone_identity(backbone: Backbone) -> str:
+    """Changes with a local model's files, and with the version of the extractor's code."""
+    if not backbone.source:
+        return digest(backbone.name, BUILTIN_VERSION)
+    if backbone.folder is None:
+        return digest(backbone.source, PRETRAINED_VERSION)
+    check_model_files(backbone.folder, backbone.name)
+    try:
+        files = sorted([*backbone.folder.glob("*.json"), *backbone.folder.glob("*.safetensors")])
+        hashes = {
+            file.name: _sha256(file, file.stat().st_size, file.stat().st_ctime_ns) for file in files
+        }
+    except OSError as error:
+        raise UserError(f"Cannot read {error.filename}: {error.strerror}.") from error
+    return digest(hashes, PRETRAINED_VERSION)
+
+
+def check_model_files(folder: Path, name: str) -> None:
+    if not (folder / "config.json").is_file():
+        raise UserError(
+            f"{name} has no config.json, so it is not a Hugging Face model. "
+            "Give a folder that save_pretrained() wrote, or choose a preset such as 'builtin'."
+        )
+    if not any(folder.glob("*.safetensors")):
+        raise UserError(
+            f"{name} has no .safetensors weights, and other formats can run code when loaded. "
+            "Save it again with save_pretrained(), or choose a preset such as 'builtin'."
+        )
+
+
+def _existing_folder(name: str) -> Path | None:
+    try:
+        folder = Path(name).expanduser().resolve()
+        return folder if name and folder.is_dir() else None
+    except (OSError, RuntimeError, ValueError):
+        return None
+
+
+@cache
+def _sha256(path: Path, *_state: int) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
