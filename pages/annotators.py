@@ -1,1 +1,30 @@
+import streamlit as st
 
+from spml_core.lab import annotators
+from spml_core.lab.biases import BiasOptions
+from spml_core.ui import context, widgets
+from spml_core.ui.annotators import findings, sources
+from spml_core.ui.label_sets import files
+
+widgets.heading("Annotators", "Which bias do real people have?")
+store = context.store()
+files.import_report()
+
+with widgets.messages():
+    with st.spinner("Matching the answers and fitting to them"):
+        people = sources.choose_people(store)
+        study = people and annotators.study(people, BiasOptions(plugin=context.plugin()))
+    if study:
+        findings.headline(study)
+        findings.scores(study)
+        findings.classes(study)
+        sources.use_fit(study.people)
+
+st.subheader("Your own annotators", anchor=False)
+st.caption(
+    "Run a pilot: have your annotators name one class in each of a few hundred images that are "
+    "also fully labelled, and import their answers to see which bias they have."
+)
+files.import_form(store, "pilot", select="pilot")
+if store.dataset.captions is not None:
+    sources.vocabulary(store)

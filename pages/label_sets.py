@@ -1,1 +1,56 @@
+import streamlit as st
 
+from spml_core.bias.models import PAPER_BIASES
+from spml_core.lab import biases, starvation
+from spml_core.ui import context, url, widgets
+from spml_core.ui.bias_options import bias_options, choose_biases, explain_unavailable
+from spml_core.ui.label_sets import files, generating, survival
+from spml_core.workspace.label_sets import imported_sets
+
+widgets.heading(
+    "Label sets",
+    "Which classes does this bias starve? A label set keeps one class of each training image.",
+)
+store = context.store()
+files.import_report()
+reasons = biases.model_availability(store, biases.BiasOptions(plugin=context.plugin()))
+reasons |= dict.fromkeys(imported_sets(store))
+pilot = biases.why_not_simulated(store)
+
+with st.container(horizontal=True, vertical_alignment="bottom"):
+    names = choose_biases(reasons, PAPER_BIASES)
+    seeds = generating.choose_seeds()
+    button = st.container(width="content")
+summary = st.container()
+with st.container(horizontal=True, gap="medium"):
+    few = url.number(
+        "Starved: fewer labels than",
+        "few",
+        1,
+        100_000,
+        starvation.FEW,
+        widget=st.number_input,
+        width=200,
+    )
+    options = bias_options(store, names)
+explain_unavailable(reasons)
+with button:
+    generating.generate(store, names, seeds, options)
+
+if names:
+    table = starvation.compare(store, names, seeds, options)
+    split = "" if pilot else "train"
+    with summary:
+        if pilot:
+            st.info("The training images' full labels are unknown, so this counts the pilot's.")
+        survival.cards(table, few, split)
+        survival.chart(table, split)
+    survival.by_class(table, split)
+else:
+    summary.info("No bias is chosen.")
+    summary.button("Show the paper's biases", on_click=url.put, args=("biases", [*PAPER_BIASES]))
+
+files.stored(store)
+st.subheader("Your own labels", anchor=False)
+st.caption("Import the one class that your annotators named in each image, to train on it too.")
+files.import_form(store, "own", select="biases")

@@ -36,7 +36,7 @@ def location_per_box(pairs: Pairs) -> Floats:
 def custom(pairs: Pairs, *, size_exponent: float, distance_exponent: float) -> Floats:
     """A^a D^-b"""
     area, distance = pairs.area + EPSILON, pairs.distance + EPSILON
-    return np.power(area, size_exponent) * np.power(distance, -distance_exponent)
+    return np.asarray(area**size_exponent * distance**-distance_exponent)
 
 
 def fitted(pairs: Pairs, **exponents: float) -> Floats:

@@ -100,6 +100,11 @@ def availability(store: Store, options: BiasOptions) -> dict[str, str | None]:
     return reasons
 
 
+def showable(store: Store, options: BiasOptions) -> list[str]:
+    """The models whose probabilities can be shown."""
+    return [name for name, reason in model_availability(store, options).items() if reason is None]
+
+
 def why_not_simulated(store: Store) -> str | None:
     if store.dataset.fully_labelled[store.dataset.splits.train].all():
         return None
@@ -196,7 +201,7 @@ def _check_captions(store: Store) -> None:
 
 
 def _without_mention(store: Store) -> Bools:
-    return evidence.pairs_of(store).sum_by_image(evidence.caption_answers(store).first) == 0
+    return evidence.pairs_of(store).sum_by_image(evidence.caption_answers(store).first) < 1
 
 
 @lru_cache(maxsize=32)

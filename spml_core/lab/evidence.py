@@ -1,6 +1,7 @@
 """What a dataset can tell the bias models: its table of classes, its captions, f_i and a fit."""
 
 from functools import lru_cache
+from pathlib import Path
 
 import numpy as np
 from msgspec.structs import replace
@@ -11,6 +12,7 @@ from spml_core.bias.choice import fit_choice
 from spml_core.bias.pairs import Pairs, make_pairs
 from spml_core.bias.spotting import count_hits
 from spml_core.bias.vocabulary import Vocabulary, built_in_vocabulary
+from spml_core.datasets.loader import Loader
 from spml_core.errors import UserError, look_up
 from spml_core.text import counted
 from spml_core.workspace.fits import IN_USE, Fit, Matches, OwnVocabulary
@@ -40,6 +42,15 @@ def outside_test(store: Store) -> Bools:
 def vocabulary_text(store: Store) -> str:
     own = store.get(OwnVocabulary, IN_USE)
     return (own.text if own else "") or built_in_vocabulary()
+
+
+def set_vocabulary(store: Store, path: Path | None) -> None:
+    """Match this dataset's captions with an edited vocabulary; with None, the built-in one."""
+    text = "" if path is None else Loader().read_text(path)
+    if path is not None and not text.strip():
+        raise UserError(f"{path.name} is empty. Write lines such as `person: man, woman`.")
+    Vocabulary(text, store.dataset.classes)  # refuses a malformed line
+    store.put(OwnVocabulary(key=IN_USE, text=text))
 
 
 def caption_answers(store: Store) -> Answers:

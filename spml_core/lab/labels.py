@@ -1,5 +1,6 @@
 """Label sets: drawing them, importing them, and what they leave of each class."""
 
+from collections.abc import Sequence
 from functools import lru_cache
 from pathlib import Path
 
@@ -46,6 +47,32 @@ def label_set(store: Store, bias: str, seed: int, options: BiasOptions) -> Label
     return store.put(record, {"named": named})
 
 
+def label_sets(
+    store: Store, names: Sequence[str], seeds: Sequence[int], options: BiasOptions
+) -> list[LabelSet]:
+    """Every bias with every seed. Nothing is drawn unless all the biases are available."""
+    for name in names:
+        stored_sets(store, name, options)
+    return list(dict.fromkeys(label_set(store, b, seed, options) for b in names for seed in seeds))
+
+
+def count_missing(
+    store: Store, names: Sequence[str], seeds: Sequence[int], options: BiasOptions
+) -> int:
+    """How many label sets `label_sets` would have to draw."""
+    simulated = [name for name in names if not _imported(store, name, options)]
+    drawn = [{found.seed for found in stored_sets(store, name, options)} for name in simulated]
+    return sum(len(set(seeds) - done) for done in drawn)
+
+
+def remarks(label_set: LabelSet) -> str:
+    """What the label set was drawn from, and how many images fell back to another model."""
+    other = "fitted" if label_set.bias == "caption" else "uniform"
+    count = label_set.fallbacks
+    fallbacks = f"{counted(count, 'training image')} fell back to {other}" if count else ""
+    return "; ".join(filter(None, [label_set.note, fallbacks]))
+
+
 def stored_sets(store: Store, bias: str, options: BiasOptions) -> list[LabelSet]:
     """The label sets that were drawn from this bias as it is now, by seed."""
     if own := _imported(store, bias, options):
@@ -65,15 +92,17 @@ def import_label_set(store: Store, name: str, path: Path) -> tuple[LabelSet, lis
     named, lines = read_single_positives(path, store.dataset)
     named, report = named.astype(np.int32), list(lines)
     train = store.dataset.splits.train
+    note = f"imported from {Path(path).name}"
     if unnamed := int((named[train] < 0).sum()):
         report.append(f"{unnamed:,} of {counted(len(train), 'training image')} got no label.")
+        note += f", with labels for {len(train) - unnamed:,} of {len(train):,} training images"
     variant = digest(name, named)
     record = LabelSet(
         key=digest(store.key, variant),
         bias=name,
         seed=0,
         variant=variant,
-        note=f"imported from {Path(path).name}",
+        note=note,
         imported=True,
     )
     return store.put(record, {"named": named}), report

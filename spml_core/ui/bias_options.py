@@ -1,11 +1,12 @@
 """The settings that some biases need, as widgets bound to the URL."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import streamlit as st
 
 from spml_core.lab import evidence
-from spml_core.lab.biases import BiasOptions, models, takes_frequencies
+from spml_core.lab.biases import BiasOptions, describe, models, takes_frequencies
+from spml_core.text import escape_markdown
 from spml_core.ui import context, url
 from spml_core.workspace.store import Store
 
@@ -47,3 +48,23 @@ def _exponent(cue: str, letter: str, default: float, meaning: str) -> float:
         help=f"A class's weight is area^a / distance^b. {meaning}",
         width=220,
     )
+
+
+def choose_biases(reasons: Mapping[str, str | None], default: Sequence[str]) -> list[str]:
+    """A choice among the available biases, given the reason against each of the others."""
+    options = BiasOptions(plugin=context.plugin())
+    usable = [name for name, reason in reasons.items() if reason is None]
+    lines = [
+        f"**{escape_markdown(name)}**: {escape_markdown(describe(name, options))}"
+        for name in usable
+    ]
+    return url.multiselect("Biases", "biases", usable, default, help="\n\n".join(lines))
+
+
+def explain_unavailable(reasons: Mapping[str, str | None]) -> None:
+    if missing := {name: reason for name, reason in reasons.items() if reason}:
+        with st.expander(
+            f"Unavailable here: {escape_markdown(', '.join(missing))}", type="compact"
+        ):
+            for name, reason in missing.items():
+                st.markdown(f"**{escape_markdown(name)}**: {escape_markdown(reason)}")

@@ -1,0 +1,119 @@
+"""A label set as files for other tools."""
+
+import io
+import re
+import zipfile
+
+import msgspec
+import numpy as np
+import pandas as pd
+
+from spml_core.arrays import Ints
+from spml_core.datasets.dataset import Dataset
+from spml_core.datasets.splits import cole_order
+from spml_core.errors import look_up
+from spml_core.text import to_csv
+from spml_core.workspace.label_sets import LabelSet, named_classes
+from spml_core.workspace.store import Store
+
+_COLE_NAMES = {"location": "loc"}
+
+
+def as_csv(store: Store, label_set: LabelSet, split: str = "train") -> str:
+    dataset, named = store.dataset, named_classes(store, label_set)
+    rows = _named_rows(dataset, named, split).tolist()
+    columns = {
+        "image_id": [dataset.image_ids[row] for row in rows],
+        "file_name": [dataset.file_names[row] for row in rows],
+        "class": [dataset.classes[label] for label in named[rows]],
+    }
+    return to_csv(pd.DataFrame(columns))
+
+
+def as_coco(store: Store, label_set: LabelSet, split: str = "train") -> bytes:
+    """COCO JSON with only the named class's boxes. Categories are numbered from 1."""
+    dataset, named = store.dataset, named_classes(store, label_set)
+    rows = _named_rows(dataset, named, split)
+    ids = dict(zip(rows.tolist(), _coco_ids(dataset, rows), strict=True))
+    images = [
+        {"id": ids[row], "file_name": dataset.file_names[row]}
+        | ({"width": round(width), "height": round(height)} if width else {})
+        for row, (width, height) in zip(ids, dataset.sizes[rows].tolist(), strict=True)
+    ]
+    annotations = []
+    if (boxes := dataset.boxes) is not None:
+        kept = np.isin(boxes.image, rows) & (boxes.label == named[boxes.image])
+        columns = (boxes.image[kept], boxes.label[kept], boxes.xywh[kept].astype(float).round(4))
+        annotations = [
+            {"image_id": ids[row], "category_id": label + 1, "bbox": [x, y, w, h], "area": w * h}
+            for row, label, (x, y, w, h) in zip(*(each.tolist() for each in columns), strict=True)
+        ]
+    # A label that has no box still gets its annotation.
+    boxed = {annotation["image_id"] for annotation in annotations}
+    annotations += [
+        {"image_id": ids[row], "category_id": int(named[row]) + 1}
+        for row in ids
+        if ids[row] not in boxed
+    ]
+    return msgspec.json.encode(
+        {
+            "info": {"description": f"Single positive labels: {title(label_set)}"},
+            "images": images,
+            "annotations": [
+                {"id": number, "iscrowd": 0} | each for number, each in enumerate(annotations, 1)
+            ],
+            "categories": [
+                {"id": number, "name": name} for number, name in enumerate(dataset.classes, 1)
+            ],
+        }
+    )
+
+
+def as_npy(store: Store, label_set: LabelSet, part: int | None = None) -> bytes:
+    """A matrix of 1 (named) and 0 in Cole et al.'s row order, by default of the training file."""
+    dataset = store.dataset
+    rows = cole_order(dataset, _cole_parts(dataset)["train"] if part is None else part)
+    named = named_classes(store, label_set)[rows]
+    file = io.BytesIO()
+    np.save(file, (named[:, None] == np.arange(len(dataset.classes))).view(np.int8))
+    return file.getvalue()
+
+
+def as_cole_files(store: Store, label_set: LabelSet) -> dict[str, bytes]:
+    """The files of observed labels that the paper's code reads, by name."""
+    bias = _COLE_NAMES.get(label_set.bias, label_set.bias)
+    return {
+        f"formatted_{phase}_{bias}_labels_obs.npy": as_npy(store, label_set, part)
+        for phase, part in _cole_parts(store.dataset).items()
+    }
+
+
+def as_cole_zip(store: Store, label_set: LabelSet) -> bytes:
+    file = io.BytesIO()
+    with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, content in as_cole_files(store, label_set).items():
+            archive.writestr(name, content)
+    return file.getvalue()
+
+
+def title(label_set: LabelSet) -> str:
+    return label_set.bias if label_set.imported else f"{label_set.bias}, seed {label_set.seed}"
+
+
+def _named_rows(dataset: Dataset, named: Ints, split: str) -> Ints:
+    rows = look_up("split", split, dataset.splits.by_name() | {"all": dataset.splits.rows})
+    return rows[named[rows] >= 0]
+
+
+def _coco_ids(dataset: Dataset, rows: Ints) -> list[int]:
+    """The images' own ids if they are distinct whole numbers, which COCO's tools expect."""
+    texts = [dataset.image_ids[row] for row in rows]
+    ids = [int(text) for text in texts if re.fullmatch("[0-9]{1,15}", text)]
+    return ids if len(set(ids)) == len(rows) else [int(row) + 1 for row in rows]
+
+
+def _cole_parts(dataset: Dataset) -> dict[str, int]:
+    """That code's `train` is our training file, and its `val` our test file, if there is one."""
+    splits = dataset.splits
+    in_order = dataset.part[np.concatenate([splits.train, splits.test, splits.val])]
+    return dict(zip(("train", "val"), pd.unique(in_order).tolist() or [0], strict=False))

@@ -1,0 +1,83 @@
+"""Whose answers are studied, by which words, and where their fit is used."""
+
+import streamlit as st
+
+from spml_core.bias.vocabulary import built_in_vocabulary
+from spml_core.lab import annotators, evidence, fits
+from spml_core.lab.annotators import People
+from spml_core.lab.stores import DEMO, dataset_names, open_store
+from spml_core.text import escape_markdown
+from spml_core.ui import context, url, widgets
+from spml_core.ui.label_sets.files import on_disk
+from spml_core.workspace.fits import IN_USE, Fit
+from spml_core.workspace.label_sets import imported_sets
+from spml_core.workspace.store import Store
+
+CAPTIONS = ""  # no label set can have this name
+
+
+def choose_people(store: Store) -> People | None:
+    names = [CAPTIONS] * (store.dataset.captions is not None) + list(imported_sets(store))
+    if not names:
+        st.info(
+            "This dataset has neither captions nor a pilot. Import your annotators' answers "
+            "below, or add the dataset again with captions."
+        )
+        if st.button("See it on the demo", type="primary"):
+            context.go_to("annotators", dataset=DEMO)
+        return None
+    name = names[0]
+    if len(names) > 1:
+        name = url.select(
+            "Answers from",
+            "pilot",
+            names,
+            format_func=lambda name: f"Pilot: {name}" if name else "Captions",
+            width=260,
+        )
+    if name != CAPTIONS:
+        return annotators.pilot(store, name)
+    simulated = " **The demo's captions are simulated.**" if store.dataset.synthetic else ""
+    st.markdown(
+        "Captions are a **proxy**: the class that a caption mentions first stands in for the one "
+        "that its writer would have named, though word order also follows grammar." + simulated
+    )
+    return annotators.captioners(store)
+
+
+def use_fit(people: People) -> None:
+    st.subheader("Use this fit", anchor=False)
+    st.caption(
+        "Make it the `fitted` bias of this dataset, or of another with the same classes. "
+        "It is fitted again without that dataset's test images."
+    )
+    workspace = context.workspace()
+    with st.container(horizontal=True, vertical_alignment="bottom"):
+        name = url.select("For", "save_for", dataset_names(workspace), people.store.name, width=260)
+        clicked = st.button("Save the fit", icon=":material/save:")
+    target = open_store(workspace, name)
+    if clicked:
+        with widgets.messages():
+            fits.save_fit(people, target)
+    if saved := target.get(Fit, IN_USE):
+        st.success(escape_markdown(f"On {name}, fitted is {fits.describe_fit(saved)}."))
+
+
+def vocabulary(store: Store) -> None:
+    text = evidence.vocabulary_text(store)
+    edited = text != built_in_vocabulary()
+    st.subheader("Vocabulary", anchor=False)
+    st.caption(
+        f"This dataset's captions are matched with {'your' if edited else 'the built-in'} list "
+        "of words for each class. To change it, download it, edit it and upload it."
+    )
+    with st.container(horizontal=True):
+        widgets.download("Download the vocabulary", text, "vocabulary.txt")
+        if edited:
+            st.button("Use the built-in one", on_click=evidence.set_vocabulary, args=(store, None))
+    with st.form("vocabulary", border=False):
+        file = st.file_uploader("An edited vocabulary")
+        if st.form_submit_button("Use it") and file:
+            with widgets.messages(), on_disk(file) as path:
+                evidence.set_vocabulary(store, path)
+                st.rerun()

@@ -1,0 +1,84 @@
+"""Label sets out to files, and a user's own in from one."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import pandas as pd
+import streamlit as st
+from streamlit.runtime.uploaded_file_manager import UploadedFile
+
+from spml_core.lab import label_exports, labels
+from spml_core.text import escape_markdown
+from spml_core.ui import url, widgets
+from spml_core.workspace.label_sets import LabelSet
+from spml_core.workspace.store import Store
+
+
+def stored(store: Store) -> None:
+    if not (found := {each.key: each for each in store.all(LabelSet)}):
+        return
+    st.subheader("Stored label sets", anchor=False)
+    with st.container(horizontal=True, vertical_alignment="bottom"):
+        key = url.select(
+            "Download",
+            "label_set",
+            list(found),
+            format_func=lambda key: _name(found[key]),
+            width=300,
+        )
+        _downloads(store, found[key])
+    rows = [(label_exports.title(each), labels.remarks(each)) for each in found.values()]
+    widgets.table(pd.DataFrame(rows, columns=["Label set", "Notes"]), "label-sets")
+
+
+def _name(label_set: LabelSet) -> str:
+    return label_exports.title(label_set) + (f" ({label_set.note})" if label_set.note else "")
+
+
+def _downloads(store: Store, label_set: LabelSet) -> None:
+    stem = f"{store.name}-{label_exports.title(label_set)}".replace(", seed ", "-seed")
+    for label, suffix, export, meaning in (
+        ("CSV", "csv", label_exports.as_csv, "image_id, file_name and class of training images."),
+        ("NPY", "npy", label_exports.as_npy, "1 and 0; the training file's images by id as text."),
+        ("COCO JSON", "json", label_exports.as_coco, "Only the named class's boxes."),
+        ("For the paper's code", "zip", label_exports.as_cole_zip, "Cole et al.'s .npy files."),
+    ):
+        widgets.download(label, partial(export, store, label_set), f"{stem}.{suffix}", help=meaning)
+
+
+def import_form(store: Store, default_name: str, select: str) -> None:
+    """Upload a CSV as a label set, and put its name in the URL under `select`."""
+    with st.form("import-labels", border=False):
+        file = st.file_uploader(
+            "A CSV with one row for each image",
+            help="Columns: image_id or file_name, and class.",
+        )
+        with st.container(horizontal=True, vertical_alignment="bottom"):
+            name = st.text_input("Name", default_name, width=200).strip()
+            submitted = st.form_submit_button("Import", icon=":material/upload:")
+    if submitted and file is None:
+        st.warning("Choose a file first.")
+    elif submitted and file is not None:
+        with widgets.messages(), on_disk(file) as path:
+            report = labels.import_label_set(store, name, path)[1]
+            st.session_state["import-report"] = [f"Imported {file.name} as {name}.", *report]
+            url.put(select, name)
+            st.rerun()
+
+
+def import_report() -> None:
+    if lines := st.session_state.pop("import-report", None):
+        st.success("  \n".join(map(escape_markdown, lines)))
+
+
+@contextmanager
+def on_disk(file: UploadedFile) -> Iterator[Path]:
+    """The readers take paths, and name the file in their messages."""
+    with TemporaryDirectory() as folder:
+        path = Path(folder, re.sub(r"[^\w. -]", "_", file.name).strip(".")[-60:] or "upload")
+        path.write_bytes(file.getvalue())
+        yield path
