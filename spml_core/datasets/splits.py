@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from spml_core.arrays import Ints
-from spml_core.datasets.dataset import Splits
+from spml_core.datasets.dataset import Dataset, Splits
 
 SPLIT_SEED = 1200
 HELD_OUT = 0.2
@@ -13,6 +13,12 @@ HELD_OUT = 0.2
 
 def by_id_as_text(rows: Ints, image_ids: Sequence[str]) -> Ints:
     return np.array(sorted(rows.tolist(), key=image_ids.__getitem__), dtype=np.int64)
+
+
+def cole_order(dataset: Dataset, part: int) -> Ints:
+    """The rows of one part's labelled images, as Cole et al.'s arrays order them."""
+    labelled = dataset.labels.any(axis=1) | ~dataset.fully_labelled
+    return by_id_as_text(np.flatnonzero(labelled & (dataset.part == part)), dataset.image_ids)
 
 
 def hold_out(rows: Ints, share: float = HELD_OUT) -> tuple[Ints, Ints]:

@@ -1,0 +1,167 @@
+"""Joining parts into one Dataset: classes by name, and splits from the subsets."""
+
+from collections import Counter
+from collections.abc import Sequence
+from itertools import chain, combinations
+
+import numpy as np
+
+from spml_core.arrays import Bools, Floats, Ints
+from spml_core.datasets import limits
+from spml_core.datasets.dataset import Boxes, Dataset, Splits
+from spml_core.datasets.loader import Loader
+from spml_core.datasets.readers.part import Part
+from spml_core.datasets.splits import by_id_as_text, hold_out, make_splits
+from spml_core.errors import UserError
+from spml_core.text import counted
+
+
+def distinct_subsets(loader: Loader, parts: Sequence[Part]) -> list[Part]:
+    """Leave out subsets without labels and those that repeat another, and report overlaps."""
+    labelled = [part for part in parts if len(part.label)]
+    if not labelled:
+        raise UserError(f"{parts[0].name} has no annotations. Export it again with its labels.")
+    loader.count(
+        [part.name for part in parts if not len(part.label)], "subset", "without labels left out"
+    )
+    if len(labelled) == 1:
+        return labelled
+    images = [_identities(part) for part in labelled]
+    repeats = set()
+    for first, second in combinations(range(len(labelled)), 2):
+        both = f"{labelled[first].name} and {labelled[second].name}"
+        if first in repeats or second in repeats:
+            continue
+        if images[first] == images[second]:
+            repeats.add(second)
+            loader.note(f"{both} name the same images, so they are one subset.")
+        else:
+            shared = len(images[first] & images[second])
+            loader.count(shared, "image", f"in both {both}, which makes held-out scores too high")
+    return [part for place, part in enumerate(labelled) if place not in repeats]
+
+
+def assemble(loader: Loader, full: Sequence[Part], single: Part | None = None) -> Dataset:
+    """`full` is in the order train, (val), test. `single` has images with one known positive."""
+    parts = [*full, single] if single else list(full)
+    classes, columns = _join_classes(loader, parts)
+    counts = [len(part.image_ids) for part in parts]
+    if sum(counts) * len(classes) > limits.LABEL_CELLS:
+        raise UserError(
+            f"{sum(counts):,} images by {len(classes):,} classes is over the limit of "
+            f"{limits.LABEL_CELLS:,} cells. Leave out some images or classes."
+        )
+    starts = np.cumsum([0, *counts])
+    image = np.concatenate([part.image + start for part, start in zip(full, starts, strict=False)])
+    label = np.concatenate(
+        [column[part.label] for part, column in zip(full, columns, strict=False)]
+    )
+    labels = np.zeros((sum(counts), len(classes)), dtype=bool)
+    labels[image, label] = True
+    part_of = np.repeat(np.arange(len(parts)), counts)
+    fully_labelled = part_of < len(full)
+    image_ids = tuple(chain.from_iterable(part.image_ids for part in parts))
+    _note_label_counts(loader, labels[fully_labelled])
+    in_split = labels.any(axis=1) | ~fully_labelled
+    rows = [np.flatnonzero(in_split & (part_of == place)) for place in range(len(parts))]
+    return Dataset(
+        classes=classes,
+        image_ids=image_ids,
+        file_names=tuple(chain.from_iterable(part.file_names for part in parts)),
+        photos=tuple(chain.from_iterable(part.photos for part in parts)),
+        sizes=np.concatenate([part.sizes for part in parts]),
+        part=part_of,
+        labels=labels,
+        fully_labelled=fully_labelled,
+        splits=_pilot_splits(image_ids, rows) if single else _splits(image_ids, rows),
+        boxes=_join_boxes(loader, full, image, label),
+    )
+
+
+def _identities(part: Part) -> set[object]:
+    """Without photographs, two files' 1.jpg are the same image only if labelled alike."""
+    marks = part.label * 0.0 + 1 if part.xywh is None else part.xywh.sum(axis=1)
+    if part.xywh is None:
+        marks = np.array([hash(name) % 1009 for name in part.classes])[part.label]
+    sums = np.bincount(part.image, marks, len(part.image_ids)).round(3).tolist()
+    return {
+        photo or (name, total)
+        for photo, name, total in zip(part.photos, part.file_names, sums, strict=True)
+    }
+
+
+def _join_classes(loader: Loader, parts: Sequence[Part]) -> tuple[tuple[str, ...], list[Ints]]:
+    """The classes that have a label, and where each part's classes are among them."""
+    used = {part.classes[index] for part in parts for index in np.unique(part.label)}
+    if len(used) > limits.CLASSES:
+        raise UserError(
+            f"There are {len(used):,} classes, and the limit is {limits.CLASSES:,}. "
+            "Check that the right column holds the class, or merge the rare ones."
+        )
+    declared = dict.fromkeys(name for part in parts for name in part.classes)
+    classes = tuple(name for name in declared if name in used)
+    loader.count(
+        [name for name in declared if name not in used], "class", "without any label dropped"
+    )
+    for part in parts:
+        names = Counter(part.classes[index] for index in np.unique(part.label))
+        merged = [name for name, count in names.items() if count > 1]
+        loader.count(merged, "class", "declared under several ids and merged by name")
+    spellings = Counter(name.casefold() for name in classes)
+    alike = [name for name in classes if spellings[name.casefold()] > 1]
+    loader.count(alike, "class", "kept apart though they differ only in letter case")
+    pairs = {pair for part in parts for pair in part.class_ids.items() if pair[1] in used}
+    ids, names_with_id = (
+        (set(side) for side in zip(*pairs, strict=True)) if pairs else (set(), set())
+    )
+    most_in_one = max(len(pairs & part.class_ids.items()) for part in parts)
+    if len(pairs) > max(min(len(ids), len(names_with_id)), most_in_one):
+        loader.note("Category ids differ between the files; classes were matched by name.")
+    for part in parts[1:]:
+        if not set(part.classes) & set(parts[0].classes) & used:
+            raise UserError(
+                f"{parts[0].name} and {part.name} have no class name in common. "
+                "Check that they belong together, and name their classes alike."
+            )
+    place = {name: index for index, name in enumerate(classes)}
+    return classes, [np.array([place.get(name, -1) for name in part.classes]) for part in parts]
+
+
+def _join_boxes(loader: Loader, parts: Sequence[Part], image: Ints, label: Ints) -> Boxes | None:
+    order = np.argsort(image, kind="stable")
+
+    def joined(what: str, arrays: list[Floats | None]) -> Floats | None:
+        present = [array for array in arrays if array is not None]
+        if 0 < len(present) < len(arrays):
+            loader.note(f"Only some of the files have {what}, so none are used.")
+        return np.concatenate(present)[order] if len(present) == len(arrays) else None
+
+    xywh = joined("boxes", [part.xywh for part in parts])
+    if xywh is None:
+        return None
+    mask_area = joined("masks", [part.mask_area for part in parts])
+    return Boxes(image[order], label[order], xywh, mask_area)
+
+
+def _note_label_counts(loader: Loader, labels: Bools) -> None:
+    per_image = labels.sum(axis=1)
+    loader.count(int((per_image == 0).sum()), "image", "without objects, in no split")
+    if per_image.max() == 1:
+        loader.note(
+            f"Every labelled image ({counted(int(per_image.sum()), 'image')}) has exactly one "
+            "class, so this cannot serve as full labels: no bias has anything to leave out. "
+            "If these are single positives, add them beside a fully labelled pilot."
+        )
+
+
+def _splits(image_ids: Sequence[str], rows: list[Ints]) -> Splits:
+    val = rows[1] if len(rows) == 3 else None
+    return make_splits(image_ids, rows[0], val, rows[-1] if len(rows) > 1 else None)
+
+
+def _pilot_splits(image_ids: Sequence[str], rows: list[Ints]) -> Splits:
+    """The pilot's last subset is the test split; a pilot in one piece is halved."""
+    *pilot, train = rows
+    if len(pilot) == 1:
+        pilot = list(hold_out(by_id_as_text(pilot[0], image_ids), 0.5))
+    return make_splits(image_ids, train, np.concatenate(pilot[:-1]), pilot[-1])

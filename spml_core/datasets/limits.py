@@ -1,0 +1,27 @@
+"""The most that is read. LVIS has a 1.1 GB file and 1,203 classes; COCO 2017 unpacks to 27 GB."""
+
+GB = 10**9
+
+FILE_BYTES = 2 * GB  # one annotation file, after gunzip
+UNPACKED_BYTES = 100 * GB  # one zip
+COMPRESSION = 200  # unpacked over packed size of a zip that unpacks to more than 0.1 GB
+FILES = 3_000_000  # in one folder or zip
+FOLDER_DEPTH = 12
+NESTING = 100  # of JSON, XML and YAML
+PIXELS = 150_000_000  # of one photograph
+CLASSES = 5_000
+LABEL_CELLS = 2 * GB  # images times classes
+
+
+def describe() -> str:
+    """The limits in one sentence, for help texts."""
+    return (
+        f"Up to {FILE_BYTES // GB} GB for an annotation file, {UNPACKED_BYTES // GB} GB for a zip "
+        f"once unpacked, {FILES:,} files, {NESTING} levels of nesting, "
+        f"{PIXELS // 10**6} megapixels for a photograph, and {CLASSES:,} classes."
+    )
+
+
+def most_unpacked(packed_bytes: int) -> int:
+    """What an archive of this size may unpack to."""
+    return min(UNPACKED_BYTES, max(GB // 10, COMPRESSION * packed_bytes))

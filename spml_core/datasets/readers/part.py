@@ -1,0 +1,110 @@
+"""What a reader is given, and what it returns."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+
+from spml_core.arrays import Floats, Ints
+from spml_core.datasets.loader import Loader
+from spml_core.datasets.photos import SUFFIXES
+from spml_core.datasets.values import subset_named
+from spml_core.errors import UserError
+from spml_core.text import listed
+
+SUBSETS = ("train", "val", "test")
+
+
+@dataclass
+class Source:
+    """A file or folder that the user named."""
+
+    path: Path
+    loader: Loader
+    images: Path | None = None  # the user's folder of photographs
+
+    @cached_property
+    def folder(self) -> Path:
+        return self.path if self.path.is_dir() else self.path.parent
+
+    @cached_property
+    def listing(self) -> list[str]:
+        return self.loader.files_in(self.path) if self.path.is_dir() else [str(self.path)]
+
+    def files(self, *suffixes: str) -> list[Path]:
+        """The source's files of these kinds, gzipped or not."""
+        endings = (*suffixes, *(suffix + ".gz" for suffix in suffixes))
+        return [Path(file) for file in self.listing if file.lower().endswith(endings)]
+
+    def starting_with(self, characters: str, *suffixes: str) -> list[Path]:
+        """As `files`, but a file that was named itself is judged by its content too."""
+        if self.path.is_dir():
+            return self.files(*suffixes)
+        looks_right = self.loader.head(self.path, 256).startswith(tuple(characters))
+        return [self.path] if looks_right else []
+
+    def has_photos(self) -> bool:
+        return any(file.lower().endswith(SUFFIXES) for file in self.listing)
+
+    def name_of(self, file: Path) -> str:
+        return (
+            file.relative_to(self.folder).as_posix()
+            if file.is_relative_to(self.folder)
+            else file.name
+        )
+
+    def one_file_per_subset(self, files: Sequence[Path]) -> dict[str | None, Path]:
+        """Choose among a folder's annotation files by the subsets that their paths name."""
+        groups: dict[str | None, list[Path]] = {}
+        for file in files:
+            groups.setdefault(subset_named(self.name_of(file)), []).append(file)
+        if len(groups) > 1 and None in groups:
+            if "train" in groups:
+                others = [self.name_of(file) for file in groups.pop(None)]
+                self.loader.count(others, "file", "named after no subset and not read")
+            else:
+                groups["train"] = groups.pop(None)
+        for rivals in groups.values():
+            if len(rivals) > 1:
+                raise UserError(
+                    f"{self.path.name} holds several annotation files that could be meant "
+                    f"({listed([self.name_of(file) for file in rivals])}). "
+                    "Name one of them, and the test file if there is one (--test)."
+                )
+        return {subset: file for subset, (file,) in groups.items()}
+
+
+@dataclass
+class Part:
+    """One file or subset as it was written: n images and m labels, not yet repaired."""
+
+    name: str  # for messages
+    folder: Path  # where its annotations lie
+    subset: str | None
+    classes: list[str]
+    image_ids: list[str]  # (n,)
+    file_names: list[str]  # (n,)
+    image: Ints  # (m,) index into image_ids
+    label: Ints  # (m,) index into classes
+    xywh: Floats | None = None  # (m, 4), NaN where a box is unreadable
+    mask_area: Floats | None = None  # (m,)
+    relative: bool = False  # xywh is in fractions of the image's size
+    sizes: Floats = field(default_factory=lambda: np.zeros((0, 2)))  # (n, 2), 0 where unknown
+    photos: list[str] = field(default_factory=list)  # (n,) if the reader has found them itself
+    class_ids: dict[str, str] = field(default_factory=dict)  # the file's own ids, to names
+
+    def __post_init__(self) -> None:
+        self.image = np.asarray(self.image, dtype=np.int64)
+        self.label = np.asarray(self.label, dtype=np.int64)
+        sizes = self.sizes if len(self.sizes) else np.zeros((len(self.image_ids), 2))
+        usable = (np.isfinite(sizes) & (sizes > 0)).all(axis=1, keepdims=True)
+        self.sizes = np.where(usable, sizes, 0.0)
+
+
+def numbered(names: Sequence[str], *, alphabetical: bool = False) -> tuple[list[str], Ints]:
+    """The distinct names, and each entry's place among them."""
+    distinct = sorted(set(names)) if alphabetical else list(dict.fromkeys(names))
+    place = {name: index for index, name in enumerate(distinct)}
+    return distinct, np.array([place[name] for name in names], dtype=np.int64)

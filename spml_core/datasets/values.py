@@ -1,0 +1,59 @@
+"""Ids, numbers and names, whichever way a file spells them."""
+
+import math
+import re
+import unicodedata
+
+from spml_core.datasets.photos import SUFFIXES
+
+_WHOLE_NUMBER = re.compile(r"(\d+)[.,]0+")
+_SUBSET = re.compile(
+    r"(?<![a-z])(?:(train)(?:ing|val)?|(val)(?:id|idation)?|(test)(?:ing)?)(?![a-z])"
+)
+
+
+def as_text(value: object) -> str:
+    """One spelling for a name, whatever its spaces and the form of its accents."""
+    return "" if value is None else unicodedata.normalize("NFC", str(value)).strip()
+
+
+def as_id(value: object) -> str:
+    """One spelling for 7, 7.0, '7' and '7.0'."""
+    if type(value) is int:
+        return str(value)
+    text = as_text(value)
+    return whole[1] if (whole := _WHOLE_NUMBER.fullmatch(text)) else text
+
+
+def as_number(value: object) -> float:
+    """NaN for whatever is not a number."""
+    if isinstance(value, bool) or not isinstance(value, int | float | str):
+        return math.nan
+    try:
+        return float(value.replace(",", ".") if isinstance(value, str) else value)
+    except (ValueError, OverflowError):
+        return math.nan
+
+
+def base_name(file_name: str) -> str:
+    """The last part of a path from any computer."""
+    return file_name.replace("\\", "/").rpartition("/")[2]
+
+
+def stem(file_name: str) -> str:
+    """The base name without a photograph's suffix."""
+    name = base_name(file_name)
+    return name.rpartition(".")[0] if name.lower().endswith(SUFFIXES) else name
+
+
+def ids_from_names(file_names: list[str]) -> list[str]:
+    """Ids for a format without any: the stems, or the whole names if stems repeat."""
+    stems = [stem(name) for name in file_names]
+    return stems if len(set(stems)) == len(stems) else file_names
+
+
+def subset_named(path: object) -> str | None:
+    """'train', 'val' or 'test', if a path says so. The last mention counts."""
+    words = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", str(path)).lower()
+    mentions = _SUBSET.findall(words)
+    return "".join(mentions[-1]) if mentions else None
