@@ -14,7 +14,8 @@ T = TypeVar("T")
 
 
 def read_json(loader: Loader, path: Path) -> Any:
-    return parse_json(loader, path, loader.read_bytes(path))
+    data = loader.read_bytes(path)
+    return parse_regular(data, object) or parse_json(loader, path, data)
 
 
 def parse_regular(data: bytes, shape: type[T]) -> T | None:

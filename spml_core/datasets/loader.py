@@ -112,7 +112,7 @@ class Loader:
                         is_photo_folder(entry.name)
                         and os.path.isdir(entry)
                         and self.allows(entry.path)
-                    ):  # noqa: PTH112
+                    ):
                         own.append(Path(entry.path))  # `images -> /big/disk` is common
                     elif not (os.path.exists(entry) and is_below(entry.path, own)):  # noqa: PTH110
                         continue

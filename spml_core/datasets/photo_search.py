@@ -72,15 +72,15 @@ def index_photos(source: Source, names: Sequence[str] = ()) -> PhotoIndex:
     return index
 
 
-def find_photos(source: Source, parts: Sequence[Part]) -> None:
-    """Fill in `photos` for the parts that have none yet."""
-    parts = [part for part in parts if not part.photos]
-    if not parts:
-        return
-    index = index_photos(source, [name for part in parts for name in part.file_names])
-    matches = [
-        [index.best(name, part.folder, part.subset) for name in part.file_names] for part in parts
-    ]
+def find_photos(sources: Sequence[tuple[Source, Sequence[Part]]]) -> None:
+    """Fill in `photos` for each source's parts that have none yet."""
+    parts, matches = [], []
+    for source, given in sources:
+        if waiting := [part for part in given if not part.photos]:
+            index = index_photos(source, [name for part in waiting for name in part.file_names])
+            parts += waiting
+            for part in waiting:
+                matches.append([index.best(n, part.folder, part.subset) for n in part.file_names])
     # When b/1.jpg is missing it must not be given a/1.jpg, which another image fits better.
     claims: dict[str, Fit] = {}
     for files, fit in (match for found in matches for match in found):

@@ -53,6 +53,8 @@ def _in_pixels(part: Part, xywh: Floats) -> Floats:
                 f"The boxes of {part.name} are fractions of each image's size, and no photograph "
                 "could be measured. Name the folder of the images (--images)."
             )
+        if part.mask_area is not None:
+            part.mask_area = part.mask_area * sizes.prod(axis=1)
         return np.where(sizes[:, :1] > 0, xywh * np.tile(sizes, 2), np.nan)
     readable = np.isfinite(xywh).all(axis=1)
     boxes, sizes = xywh[readable], sizes[readable]

@@ -24,12 +24,12 @@ def measure(segmentation: msgspec.Raw) -> Shape:
     """NaN where the segmentation cannot be read."""
     try:
         value = msgspec.json.decode(segmentation)
-        return _measure_rle(value) if isinstance(value, dict) else _measure_polygons(value)
+        return _measure_rle(value) if isinstance(value, dict) else measure_polygons(value)
     except (ValueError, TypeError, LookupError, OverflowError, RecursionError):
         return Shape("", (math.nan,) * 4, math.nan)
 
 
-def _measure_polygons(value: Any) -> Shape:
+def measure_polygons(value: Any) -> Shape:
     is_one = not isinstance(value[0], list) or len(value[0]) == 2
     rings = [np.array(ring, dtype=float).reshape(-1, 2) for ring in ([value] if is_one else value)]
     points = np.concatenate(rings)

@@ -9,7 +9,6 @@ import numpy as np
 
 from spml_core.arrays import Floats, Ints
 from spml_core.datasets.loader import Loader
-from spml_core.datasets.photos import SUFFIXES
 from spml_core.datasets.values import subset_named
 from spml_core.errors import UserError
 from spml_core.text import listed
@@ -45,15 +44,15 @@ class Source:
         looks_right = self.loader.head(self.path, 256).startswith(tuple(characters))
         return [self.path] if looks_right else []
 
-    def has_photos(self) -> bool:
-        return any(file.lower().endswith(SUFFIXES) for file in self.listing)
-
     def name_of(self, file: Path) -> str:
         return (
             file.relative_to(self.folder).as_posix()
             if file.is_relative_to(self.folder)
             else file.name
         )
+
+    def subset_title(self, subset: str | None) -> str:
+        return f"{self.path.name} ({subset})" if subset else self.path.name
 
     def one_file_per_subset(self, files: Sequence[Path]) -> dict[str | None, Path]:
         """Choose among a folder's annotation files by the subsets that their paths name."""
@@ -108,3 +107,12 @@ def numbered(names: Sequence[str], *, alphabetical: bool = False) -> tuple[list[
     distinct = sorted(set(names)) if alphabetical else list(dict.fromkeys(names))
     place = {name: index for index, name in enumerate(distinct)}
     return distinct, np.array([place[name] for name in names], dtype=np.int64)
+
+
+def rows_by_subset(subsets: Sequence[str | None]) -> dict[str | None, list[int]]:
+    """Group images by the subset that each names. Beside named subsets, the rest train."""
+    rest = "train" if any(subsets) else None
+    groups: dict[str | None, list[int]] = {}
+    for row, subset in enumerate(subsets):
+        groups.setdefault(subset or rest, []).append(row)
+    return groups

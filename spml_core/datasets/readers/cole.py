@@ -1,0 +1,139 @@
+"""The data folder of Cole et al.'s code: labels and file names as NumPy arrays, and no boxes."""
+
+import re
+from pathlib import Path
+
+import numpy as np
+
+from spml_core.arrays import Array
+from spml_core.datasets import limits
+from spml_core.datasets.loader import Loader
+from spml_core.datasets.readers.part import Part, Source
+from spml_core.datasets.values import as_text, stem
+from spml_core.errors import UserError
+
+_PHASES = ("train", "val")
+_ARRAY = re.compile(r"formatted_(train|val)_(labels|images)\.npy")
+
+# The folder does not name its classes. These are the orders that their scripts write.
+_COCO = (
+    "person, bicycle, car, motorcycle, airplane, bus, train, truck, boat, traffic light, "
+    "fire hydrant, stop sign, parking meter, bench, bird, cat, dog, horse, sheep, cow, elephant, "
+    "bear, zebra, giraffe, backpack, umbrella, handbag, tie, suitcase, frisbee, skis, snowboard, "
+    "sports ball, kite, baseball bat, baseball glove, skateboard, surfboard, tennis racket, "
+    "bottle, wine glass, cup, fork, knife, spoon, bowl, banana, apple, sandwich, orange, "
+    "broccoli, carrot, hot dog, pizza, donut, cake, chair, couch, potted plant, bed, "
+    "dining table, toilet, tv, laptop, mouse, remote, keyboard, cell phone, microwave, oven, "
+    "toaster, sink, refrigerator, book, clock, vase, scissors, teddy bear, hair drier, toothbrush"
+)
+_VOC = (
+    "aeroplane, bicycle, bird, boat, bottle, bus, car, cat, chair, cow, diningtable, dog, horse, "
+    "motorbike, person, pottedplant, sheep, sofa, train, tvmonitor"
+)
+_KNOWN = {"COCO": (r"(COCO_\w+_)?\d{12}", _COCO), "PASCAL VOC": (r"20\d\d_\d{6}", _VOC)}
+
+
+def feature_files(path: Path) -> tuple[Path, Path] | None:
+    """The train and val features of a folder, or of the folder that one of its arrays is in."""
+    folder = path.parent if _ARRAY.fullmatch(path.name) else path
+    train, val = (folder / f"{phase}_features_imagenet_resnet50.npy" for phase in _PHASES)
+    return (train, val) if train.is_file() and val.is_file() else None
+
+
+def find(source: Source) -> list[Path]:
+    return [file for file in source.files(".npy") if _ARRAY.fullmatch(file.name)]
+
+
+def read(source: Source, files: list[Path]) -> list[Part]:
+    folder, *others = sorted({file.parent for file in files})
+    if others:
+        raise UserError(
+            f"{source.path.name} holds several datasets ({folder.name}, {others[0].name}). "
+            "Name the folder of one."
+        )
+    phases = [phase for phase in _PHASES if any(folder.glob(f"formatted_{phase}_*s.npy"))]
+    parts = [_part(source.loader, folder, phase) for phase in phases]
+    if len({len(part.classes) for part in parts}) > 1:
+        raise UserError(
+            f"The train and val labels in {folder.name} have different numbers of classes. "
+            "Make both with the same script."
+        )
+    classes = _class_names(source.loader, folder, parts[0])
+    for part in parts:
+        part.classes = classes
+    return parts
+
+
+def _part(loader: Loader, folder: Path, phase: str) -> Part:
+    name = f"formatted_{phase}_labels.npy"
+    labels = _load(loader, folder / name)
+    images = _load(loader, folder / f"formatted_{phase}_images.npy")
+    if labels.ndim != 2 or images.shape != labels.shape[:1] or images.dtype.kind not in "US":
+        raise UserError(
+            f"{name} has shape {labels.shape} and its images {images.shape}. "
+            "They need one row of labels, and one file name as text, for each image."
+        )
+    if labels.shape[1] > limits.CLASSES:
+        raise UserError(f"{name} has over {limits.CLASSES:,} classes, the limit. Is it transposed?")
+    if labels.dtype.kind not in "biuf" or not ((labels == 0) | (labels == 1)).all():
+        raise UserError(f"{name} holds values other than 0 and 1. Give the full labels.")
+    names = images.tolist()
+    names = [as_text(n.decode(errors="replace") if isinstance(n, bytes) else n) for n in names]
+    classes = [f"class {column}" for column in range(labels.shape[1])]
+    image, label = np.nonzero(labels)
+    return Part(name, folder, phase, classes, _ids(loader, name, names), names, image, label)
+
+
+def _load(loader: Loader, path: Path) -> Array:
+    """Mapped, so that a header's promise of a huge array costs nothing."""
+    try:
+        return np.lib.format.open_memmap(loader.check(path), mode="r")
+    except UserError:
+        raise
+    except (OSError, ValueError, SyntaxError, OverflowError) as error:
+        if "object" in str(error).lower():
+            raise UserError(
+                f"{path.name} holds pickled Python objects, which are never loaded. "
+                "Save it again as plain text or numbers: np.save(path, array.astype(str))."
+            ) from error
+        raise UserError(
+            f"{path.name} is truncated, or not a NumPy array. Copy it again."
+        ) from error
+
+
+def _ids(loader: Loader, name: str, file_names: list[str]) -> list[str]:
+    """Ids whose order as text is the order of the rows, on which the splits depend."""
+    stems = [stem(file_name) for file_name in file_names]
+    numbers = [re.sub(r"^(.*_)?0*(?=\d+$)", "", text) for text in stems]
+    choices = (
+        [numbers, stems] if re.match(r"COCO_|\d{12}$", "".join(stems[:1])) else [stems, numbers]
+    )
+    for ids in choices:
+        if ids == sorted(set(ids)):
+            return ids
+    loader.note(
+        f"The rows of {name} are not in the order of their ids, so the ids are row numbers."
+    )
+    return [str(row).zfill(len(str(len(stems)))) for row in range(len(stems))]
+
+
+def _class_names(loader: Loader, folder: Path, part: Part) -> list[str]:
+    if (path := folder / "classes.txt").exists():
+        names = [as_text(line) for line in loader.read_text(path).strip().splitlines()]
+        if len(names) != len(part.classes):
+            raise UserError(
+                f"classes.txt has {len(names)} names and {part.name} has {len(part.classes)} "
+                "columns. Write one name to a line, in the order of the columns."
+            )
+        return names
+    for dataset, (pattern, text) in _KNOWN.items():
+        names = text.split(", ")
+        if len(names) == len(part.classes) and all(
+            re.fullmatch(pattern, stem(name)) for name in part.file_names
+        ):
+            loader.note(
+                f"The arrays name no classes. The images are {dataset}'s, so its names are used."
+            )
+            return names
+    loader.note("The arrays name no classes, so they are numbered. A classes.txt would name them.")
+    return part.classes
