@@ -1,12 +1,15 @@
 """A user's own losses and biases, from a Python file."""
 
+import re
 import traceback
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 from typing import Any, Self
 
 from spml_core.errors import UserError
+from spml_core.training.losses import LOSSES, Loss
 
 
 @dataclass(frozen=True)
@@ -34,6 +37,23 @@ class Plugin:
             raise UserError(f"In {self.file_name}, {name} must be a dict with names as its keys.")
         return table
 
+    def guard_loss(self, function: Callable[..., Any]) -> Callable[..., Any]:
+        """The same loss, with its mistakes reported as the plugin's."""
+
+        def guarded(batch: Any, **parameters: Any) -> Any:
+            try:
+                cost = function(batch, **parameters)
+            except Exception as error:
+                raise self.blame(error) from error
+            if getattr(cost, "shape", None) != batch.z.shape or not cost.requires_grad:
+                raise UserError(
+                    f"A loss in {self.file_name} must return each label's cost, computed from "
+                    "the logits, as `b.cost(named=..., unknown=...)` does. Do not take the mean."
+                )
+            return cost
+
+        return guarded
+
     def blame(self, error: Exception) -> UserError:
         """An error raised by the plugin's code, with the line that raised it."""
         frames = traceback.extract_tb(error.__traceback__)
@@ -42,6 +62,18 @@ class Plugin:
         return UserError(
             f"The plugin {self.file_name} failed{where}: {type(error).__name__}: {error}"
         )
+
+
+def all_losses(plugin: Plugin | None) -> dict[str, Loss]:
+    """The built-in losses and the plugin's, where a bare function stands for `Loss(function)`."""
+    losses = dict(LOSSES)
+    for name, loss in (plugin.table("LOSSES") if plugin else {}).items():
+        if name in LOSSES or not re.fullmatch(r"\w[\w.+-]*", name):
+            raise UserError(f"A plugin's loss needs a new name, in one word; {name!r} is not.")
+        if not isinstance(loss, Loss) and not callable(loss):
+            raise UserError(f"The plugin's loss {name!r} must be a function or a Loss.")
+        losses[name] = loss if isinstance(loss, Loss) else Loss(loss, help="Your own loss.")
+    return losses
 
 
 @cache

@@ -1,3 +1,118 @@
+"""`spml add`, `list`, `show` and `remove`."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import pandas as pd
 import typer
 
+from spml_core.cli.common import (
+    Json,
+    Name,
+    PluginFile,
+    print_json,
+    print_table,
+    read_plugin,
+    stderr,
+    store_named,
+)
+from spml_core.cli.labels import DistanceExponent, FrequencySource, SizeExponent
+from spml_core.lab import datasets
+from spml_core.lab.biases import BiasOptions
+from spml_core.lab.images import describe_image
+from spml_core.text import counted, listed
+from spml_core.workspace.workspace import Workspace
+
 commands = typer.Typer()
+
+
+@commands.command()
+def add(
+    name: Annotated[str, typer.Argument(help="What to call it.")],
+    path: Annotated[Path, typer.Argument(help="An annotation file, a folder or a zip.")],
+    test: Annotated[Path | None, typer.Option(help="Annotations of the test split.")] = None,
+    images: Annotated[Path | None, typer.Option(help="Where the photographs are.")] = None,
+    captions: Annotated[list[Path] | None, typer.Option(help="A COCO captions file.")] = None,
+    spotting: Annotated[Path | None, typer.Option(help="Object-spotting clicks.")] = None,
+    frequencies: Annotated[Path | None, typer.Option(help="A CSV of class and weight.")] = None,
+    single_positives: Annotated[
+        Path | None,
+        typer.Option(help="A CSV of one class for each image; PATH is then your labelled pilot."),
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Add a dataset. Its format is detected, and its files are only read."""
+    store = datasets.add_dataset(
+        Workspace(),
+        name,
+        path,
+        test=test,
+        images=images,
+        captions=captions or None,
+        spotting=spotting,
+        frequencies=frequencies,
+        single_positives=single_positives,
+    )
+    print_summary(datasets.summary(store), as_json)
+
+
+@commands.command("list")
+def list_datasets(as_json: Json = False) -> None:
+    """List the datasets."""
+    (print_json if as_json else print_table)(datasets.dataset_table(Workspace()))
+
+
+@commands.command()
+def show(
+    name: Name,
+    image: Annotated[str | None, typer.Option(help="An image's id or file name.")] = None,
+    frequency_source: FrequencySource = None,
+    size_exponent: SizeExponent = BiasOptions.size_exponent,
+    distance_exponent: DistanceExponent = BiasOptions.distance_exponent,
+    plugin: PluginFile = None,
+    as_json: Json = False,
+) -> None:
+    """Summarise a dataset, or show one image's boxes and selection probabilities."""
+    store = store_named(name)
+    if image is None:
+        print_summary(datasets.summary(store), as_json)
+        return
+    options = BiasOptions(frequency_source, size_exponent, distance_exponent, read_plugin(plugin))
+    described = describe_image(store, store.dataset.find(image), options)
+    if as_json:
+        print_json(described)
+        return
+    for box in described["boxes"]:
+        print(f"{box['class']}: x, y, w, h = " + ", ".join(f"{value:g}" for value in box["xywh"]))
+    probabilities = pd.DataFrame(described["probabilities"])
+    if probabilities.empty:
+        print("This image has no labelled object.")
+    else:
+        print_table(probabilities.reset_index(names="P(class)"), decimals=3)
+
+
+@commands.command()
+def remove(name: Name, as_json: Json = False) -> None:
+    """Remove a dataset with its label sets, features and runs. Your own files stay."""
+    datasets.remove_dataset(Workspace(), name)
+    if as_json:
+        print_json({"removed": name})
+    else:
+        stderr.print(f"Removed {name}.")
+
+
+def print_summary(summary: dict[str, Any], as_json: bool) -> None:
+    if as_json:
+        print_json(summary)
+        return
+    print(summary["name"] + (" (synthetic)" if summary["synthetic"] else ""))
+    print(
+        f"{counted(summary['images'], 'image')} ({summary['photographs']:,} with a photograph), "
+        f"{counted(summary['boxes'], 'box', 'boxes')}, "
+        f"{summary['classes_per_image']:.2f} classes an image"
+    )
+    classes = summary["classes"]
+    print(f"{counted(len(classes), 'class', 'classes')}: {listed(classes, 10)}")
+    print("Splits: " + ", ".join(f"{name} {size:,}" for name, size in summary["splits"].items()))
+    for warning in summary["warnings"]:
+        print(f"Note: {warning}")

@@ -4,12 +4,12 @@ import sys
 
 import typer
 
-from spml_core.cli import annotators, datasets, labels, simulate
+from spml_core.cli import annotators, datasets, features, jobs, labels, results, simulate, train
 from spml_core.cli.common import stderr
 from spml_core.errors import UserError
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
-for module in (datasets, labels, simulate, annotators):
+for module in (datasets, labels, features, train, results, jobs, simulate, annotators):
     app.add_typer(module.commands)
 
 

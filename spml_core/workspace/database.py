@@ -28,9 +28,11 @@ MIGRATIONS = (
     CREATE TABLE jobs (
         id INTEGER PRIMARY KEY AUTOINCREMENT,
         key TEXT NOT NULL,
+        kind TEXT NOT NULL,
         lane TEXT NOT NULL,
         title TEXT NOT NULL,
         dataset TEXT NOT NULL,
+        store TEXT,
         task BLOB NOT NULL,
         needs INTEGER REFERENCES jobs,
         state TEXT NOT NULL DEFAULT 'queued',

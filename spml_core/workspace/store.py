@@ -67,6 +67,13 @@ class Store:
         rows = self.database.read(query, self.id, kind.kind, key)
         return msgspec.json.decode(rows[0]["body"], type=kind) if rows else None
 
+    def require(self, kind: type[R], key: str) -> R:
+        record = self.get(kind, key)
+        if record is None:
+            self.check_present()
+            raise UserError(f"The dataset {self.name!r} has no {kind.kind} with the key {key!r}.")
+        return record
+
     def all(self, kind: type[R]) -> list[R]:
         """Oldest first."""
         query = "SELECT body FROM records WHERE dataset = ? AND kind = ? ORDER BY rowid"

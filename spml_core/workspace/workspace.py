@@ -80,7 +80,16 @@ class Workspace:
         """Delete a dataset's record and results. The user's own files are not touched."""
         store = look_up("dataset", name, self.stores())
         self.database.write("DELETE FROM datasets WHERE id = ?", store.id)
+        for marker in store.folder.glob("*.import"):
+            shutil.rmtree(self.home / "imports" / marker.stem, ignore_errors=True)
         shutil.rmtree(store.folder, ignore_errors=True)
+
+    def adopt(self, store: Store, folder: Path) -> None:
+        """Keep a folder under `imports` until the dataset is removed, unless it is empty."""
+        if any(folder.iterdir()):
+            (store.folder / f"{folder.name}.import").touch()
+        else:
+            folder.rmdir()
 
     def setting(self, name: str, default: str = "") -> str:
         rows = self.database.read("SELECT value FROM settings WHERE name = ?", name)

@@ -1,0 +1,83 @@
+"""`spml jobs`, and the waiting that other commands share."""
+
+from dataclasses import asdict
+from typing import Annotated
+
+import pandas as pd
+import typer
+from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
+
+from spml_core.cli.common import Json, print_json, print_table, stderr
+from spml_core.errors import UserError
+from spml_core.jobs.queue import Job, Queue
+from spml_core.jobs.waiting import wait
+from spml_core.workspace.workspace import Workspace
+
+commands = typer.Typer()
+
+Detach = Annotated[bool, typer.Option("--detach", help="Queue the job and return at once.")]
+Foreground = Annotated[
+    bool, typer.Option("--foreground", help="Work in this process, not in a background worker.")
+]
+Scheduler = Annotated[
+    str | None, typer.Option(metavar="ADDRESS", help="Send the work to this Dask scheduler.")
+]
+
+
+@commands.command()
+def jobs(
+    cancel: Annotated[int | None, typer.Option(metavar="ID", help="Stop this job.")] = None,
+    retry: Annotated[int | None, typer.Option(metavar="ID", help="Queue it again.")] = None,
+    as_json: Json = False,
+) -> None:
+    """List background jobs, or cancel or retry one."""
+    queue = Queue(Workspace())
+    if cancel is not None:
+        queue.cancel(cancel)
+    if retry is not None:
+        queue.retry(retry)
+    print_jobs(queue.jobs(), as_json)
+
+
+def print_jobs(found: list[Job], as_json: bool) -> None:
+    rows = [asdict(job) for job in found]
+    if as_json:
+        print_json(rows)
+    elif rows:
+        print_table(pd.DataFrame(rows)[["id", "state", "progress", "dataset", "title"]])
+        for job in found:
+            if job.error:
+                print(f"Job {job.id}: {job.error}")
+    else:
+        print("No jobs.")
+
+
+def open_queue(detach: bool, foreground: bool) -> Queue:
+    if detach and foreground:
+        raise UserError("Choose one of --detach and --foreground.")
+    return Queue(Workspace(), start_workers=not foreground)
+
+
+def follow(queue: Queue, job: Job | None, detach: bool, as_json: bool) -> None:
+    """Wait for a job, with its progress on stderr. With `detach`, print the job and exit."""
+    if detach:
+        print_jobs([job] if job else [], as_json)
+        raise typer.Exit
+    if job is None:
+        return
+    if job.needs:
+        follow(queue, queue.job(job.needs), detach, as_json)
+    stderr.print(f"Job {job.id}: {job.title}")
+    columns = BarColumn(), TaskProgressColumn(), TextColumn("{task.description}", markup=False)
+    with Progress(*columns, console=stderr, transient=True, disable=not stderr.is_terminal) as bar:
+        line = bar.add_task("", total=1)
+        try:
+            wait(
+                queue,
+                job,
+                lambda now: bar.update(line, completed=now.progress, description=now.status),
+            )
+        except KeyboardInterrupt:
+            if queue.job(job.id).active:
+                stderr.print(f"The job goes on. To stop it: spml jobs --cancel {job.id}")
+            raise

@@ -1,0 +1,104 @@
+"""A running job's link to the queue: progress goes out, and a cancellation comes in."""
+
+import threading
+import time
+from collections.abc import Callable
+from typing import Any
+
+import msgspec
+
+from spml_core.errors import UserError
+from spml_core.jobs.queue import Queue
+from spml_core.workspace.store import Store
+
+POLL_SECONDS = 0.2
+GRACE_SECONDS = 0.8  # for a cancelled task to stop by itself
+
+# A piece of work calls its tick often, with a function that says how far it is. A tick may raise.
+Tick = Callable[[Callable[[], Any]], None]
+
+
+def every(seconds: float) -> Callable[[], bool]:
+    """A function that is true at most once in so many seconds."""
+    last = -seconds
+
+    def due() -> bool:
+        nonlocal last
+        if time.monotonic() - last < seconds:
+            return False
+        last = time.monotonic()
+        return True
+
+    return due
+
+
+class Cancelled(BaseException):
+    """Not an Exception, so that no library's handler swallows it."""
+
+
+class Context:
+    """The task only sets attributes; a thread does the talking to SQLite."""
+
+    def __init__(self, queue: Queue, id: int, on_stuck: Callable[[], None]) -> None:
+        self.queue, self.workspace, self.id = queue, queue.workspace, id
+        self.task = queue.task(id)
+        self.curves: list[dict[str, Any]] = []
+        self._status: tuple[float, str, float | None] = (0.0, "Starting", None)
+        self._origin: tuple[float, float] | None = None
+        self._stop: BaseException | None = None
+        self._on_stuck = on_stuck
+        self._ended = threading.Event()
+        self._thread = threading.Thread(target=self._watch, daemon=True)
+
+    def __enter__(self) -> "Context":
+        self._thread.start()
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self._ended.set()
+        self._thread.join()
+
+    @property
+    def store(self) -> Store:
+        store = self.workspace.stores().get(self.task.dataset)
+        if store is None or store.id != self.task.store:
+            raise UserError(f"The dataset {self.task.dataset!r} was removed, and its work with it.")
+        return store
+
+    def check(self) -> None:
+        """Raise if the job should stop. Cheap enough for every training step."""
+        if self._stop:
+            raise self._stop
+
+    def report(self, progress: float, message: str) -> None:
+        """`progress` runs from 0 to 1. The time left comes from its pace in this attempt."""
+        self.check()
+        now = time.monotonic()
+        if self._origin is None or progress < self._status[0] - 0.2:  # a new stage
+            self._origin = (now, progress)
+        elapsed, gained = now - self._origin[0], progress - self._origin[1]
+        left = elapsed * (1 - progress) / gained if gained > 0 and elapsed > 2 else None
+        self._status = (progress, message, left)
+
+    def say(self, message: str) -> None:
+        self._status = (self._status[0], message, None)
+
+    def _watch(self) -> None:
+        ended = False
+        while not ended:
+            ended = self._ended.wait(POLL_SECONDS)
+            try:
+                cancel = self.queue.database.write(
+                    "UPDATE jobs SET progress = ?, message = ?, seconds_left = ?, curves = ? "
+                    "WHERE id = ? RETURNING cancel",
+                    *(*self._status, msgspec.json.encode(self.curves), self.id),
+                )[0][0]
+                if self.task.store:
+                    _ = self.store
+            except UserError as error:
+                self._stop = error
+                continue
+            if cancel:
+                self._stop = Cancelled()
+                if not self._ended.wait(GRACE_SECONDS):
+                    self._on_stuck()

@@ -1,0 +1,186 @@
+"""The job queue, in SQLite. Detached workers take from it, one for each lane."""
+
+import os
+import sqlite3
+import subprocess
+import sys
+import time
+from dataclasses import dataclass, fields
+from typing import Any
+
+import msgspec
+from filelock import BaseFileLock, FileLock, Timeout
+
+from spml_core.arrays import digest
+from spml_core.errors import UserError
+from spml_core.jobs.tasks import Task
+from spml_core.text import duration
+from spml_core.workspace.workspace import Workspace
+
+ACTIVE = ("queued", "running")
+STOPPED = ("failed", "crashed", "cancelled")
+CRASHED = "The worker stopped without warning: it was killed, or ran out of memory or disk."
+
+_READY = """
+    SELECT id, lane FROM jobs AS job WHERE state = 'queued'
+    AND (needs IS NULL OR (SELECT state FROM jobs WHERE id = job.needs) = 'done') ORDER BY id
+"""
+
+
+@dataclass(frozen=True)
+class Job:
+    id: int
+    state: str  # queued, running, done, failed, crashed or cancelled
+    progress: float
+    error: str | None
+    title: str
+    kind: str
+    dataset: str
+    store: str | None
+    message: str
+    seconds_left: float | None
+    needs: int | None  # the job that must finish first
+    created: float
+    started: float | None
+    finished: float | None
+
+    @property
+    def active(self) -> bool:
+        return self.state in ACTIVE
+
+    @property
+    def status(self) -> str:
+        """A line on what an active job is doing."""
+        if self.state == "queued":
+            return f"Starts after job {self.needs}" if self.needs else "Waiting to start"
+        left = f", about {duration(self.seconds_left)} left" if self.seconds_left else ""
+        return (self.message or "Starting") + left
+
+
+_COLUMNS = ", ".join(field.name for field in fields(Job))
+
+
+class Queue:
+    def __init__(self, workspace: Workspace, *, start_workers: bool = True) -> None:
+        self.workspace, self.database = workspace, workspace.database
+        self.start_workers = start_workers
+
+    def submit(self, task: Task, title: str, needs: Job | None = None) -> Job:
+        """Queue a task, unless the same one is already waiting or running."""
+        key = digest(task)
+        with self.database.transaction() as connection:
+            same = "SELECT id FROM jobs WHERE key = ? AND state IN (?, ?) AND NOT cancel"
+            row = connection.execute(same, (key, *ACTIVE)).fetchone()
+            if row is None:
+                names = (key, task.kind, task.lane, title, task.dataset, task.store)
+                row = connection.execute(
+                    "INSERT INTO jobs (key, kind, lane, title, dataset, store, task, needs, "
+                    "created) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?) RETURNING id",
+                    (*names, msgspec.json.encode(task), needs and needs.id, time.time()),
+                ).fetchall()[0]
+        return self.job(row["id"])
+
+    def jobs(self) -> list[Job]:
+        """Newest first."""
+        self.tend()
+        rows = self.database.read(f"SELECT {_COLUMNS} FROM jobs ORDER BY id DESC")
+        return [Job(*row) for row in rows]
+
+    def job(self, id: int) -> Job:
+        self.tend()
+        return Job(*self._row(id, _COLUMNS))
+
+    def task(self, id: int) -> Task:
+        task: Task = msgspec.json.decode(self._row(id, "task")[0], type=Task)
+        return task
+
+    def curves(self, id: int) -> list[dict[str, Any]]:
+        """The learning curves of what a job is training, or trained last."""
+        return list(msgspec.json.decode(self._row(id, "curves")[0] or b"[]"))
+
+    def cancel(self, id: int) -> Job:
+        self.database.write(
+            "UPDATE jobs SET cancel = 1, state = iif(state = 'queued', 'cancelled', state) "
+            "WHERE id = ? AND state IN (?, ?)",
+            *(id, *ACTIVE),
+        )
+        return self.job(id)
+
+    def retry(self, id: int) -> Job:
+        """Queue a stopped job again, with the job that it needs. Finished work is kept."""
+        job = self.job(id)
+        if job.state not in STOPPED:
+            raise UserError(f"Job {id} is {job.state}, so there is nothing to retry.")
+        self.database.write(
+            "UPDATE jobs SET state = 'queued', cancel = 0, error = NULL, message = '', "
+            "seconds_left = NULL, finished = NULL WHERE id IN (?, ?) AND state IN (?, ?, ?)",
+            *(id, job.needs, *STOPPED),
+        )
+        return self.job(id)
+
+    def ready(self) -> dict[int, str]:
+        """The lane of each job that could start now, oldest first."""
+        return {row["id"]: row["lane"] for row in self.database.read(_READY)}
+
+    def claim(self, id: int) -> bool:
+        """Call it holding the job's lock. False if the job was cancelled or taken meanwhile."""
+        claim = "UPDATE jobs SET state = 'running', started = ? WHERE id = ? AND state = 'queued'"
+        return bool(self.database.write(f"{claim} RETURNING id", time.time(), id))
+
+    def end(self, id: int, state: str, error: str | None = None) -> None:
+        self.database.write(
+            "UPDATE jobs SET state = ?1, error = ?2, finished = ?3, seconds_left = NULL, "
+            "progress = iif(?1 = 'done', 1, progress) WHERE id = ?4 AND state IN (?5, ?6)",
+            *(state, error, time.time(), id, *ACTIVE),
+        )
+
+    def lock(self, name: object) -> BaseFileLock:
+        """Held by a lane's worker, or by a running job. The system frees it if they die."""
+        return FileLock(self.workspace.folder("locks") / f"{name}.lock")
+
+    def tend(self) -> None:
+        """Notice crashes, stop jobs that wait in vain, and start a worker where one is needed."""
+        for (id,) in self.database.read("SELECT id FROM jobs WHERE state = 'running'"):
+            try:
+                with self.lock(id).acquire(blocking=False):
+                    if self._row(id, "state")[0] == "running":
+                        self.end(id, "crashed", CRASHED)
+            except Timeout:
+                pass
+        for id, state, error in self.database.read(
+            "SELECT job.id, first.state, first.error FROM jobs AS job JOIN jobs AS first "
+            "ON job.needs = first.id WHERE job.state = 'queued' AND first.state IN (?, ?, ?)",
+            *STOPPED,
+        ):
+            self.end(id, "cancelled" if state == "cancelled" else "failed", error)
+        if self.start_workers:
+            for lane in set(self.ready().values()):
+                self._start_worker(lane)
+
+    def _start_worker(self, lane: str) -> None:
+        try:
+            self.lock(lane).acquire(blocking=False).lock.release()
+        except Timeout:
+            return
+        with (self.workspace.home / "worker.log").open("ab") as log:
+            subprocess.Popen(
+                [sys.executable, "-m", "spml_core.jobs.worker", self.workspace.home, lane],
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+                cwd=self.workspace.home,
+                env=os.environ | {"PYTHONPATH": _import_path()},
+                start_new_session=True,
+                creationflags=getattr(subprocess, "DETACHED_PROCESS", 0),
+            )
+
+    def _row(self, id: int, columns: str) -> sqlite3.Row:
+        rows = self.database.read(f"SELECT {columns} FROM jobs WHERE id = ?", id)
+        if not rows:
+            raise UserError(f"There is no job {id}. `spml jobs` lists them.")
+        return rows[0]
+
+
+def _import_path() -> str:
+    """This process's own, since a checkout need not be installed."""
+    return os.pathsep.join(os.path.abspath(entry) for entry in sys.path)  # noqa: PTH100

@@ -1,0 +1,182 @@
+"""Stored runs as tables. Runs that differ in more than their seed are never averaged."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import pandas as pd
+
+from spml_core.arrays import digest
+from spml_core.bias.models import MODELS
+from spml_core.errors import UserError, look_up
+from spml_core.lab.features import stored_features
+from spml_core.training.losses import LOSSES
+from spml_core.training.protocols import ALGORITHM_VERSION, PROTOCOLS
+from spml_core.workspace.runs import FULL, NONE, Method, Run, Study
+from spml_core.workspace.store import Store
+
+
+def studies(store: Store) -> dict[str, list[Run]]:
+    """The stored runs that may share a table, by the title of what they share. Newest first."""
+    return by_study(store, store.all(Run)[::-1])
+
+
+def by_study(store: Store, runs: Iterable[Run]) -> dict[str, list[Run]]:
+    grouped: dict[Study, list[Run]] = {}
+    for run in runs:
+        grouped.setdefault(run.spec.study, []).append(run)
+    titles = _told_apart({study: study_title(store, study) for study in grouped})
+    return {title: grouped[study] for study, title in titles.items()}
+
+
+def find_study(store: Store, title: str | None = None) -> tuple[str, list[Run]]:
+    """The study of that title, or by default the one with the newest run."""
+    found = studies(store)
+    if not found:
+        raise UserError(f"{store.name!r} has no runs yet. Try `spml train {store.name}`.")
+    title = title or next(iter(found))
+    return title, look_up("study", title, found)
+
+
+def run_table(runs: Sequence[Run]) -> pd.DataFrame:
+    """A row for each run. `row` and `column` name its cell: the loss and the bias, with what
+    tells them apart where the runs hold several variants of one."""
+    methods = _method_labels({run.spec.method for run in runs})
+    biases = _bias_labels(
+        {(run.spec.bias, run.spec.bias_variant): run.spec.bias_note for run in runs}
+    )
+    table = pd.DataFrame([describe_run(run) for run in runs])
+    table["row"] = pd.Categorical(
+        [methods[run.spec.method] for run in runs], list(methods.values()), ordered=True
+    )
+    table["column"] = pd.Categorical(
+        [biases[run.spec.bias, run.spec.bias_variant] for run in runs],
+        list(biases.values()),
+        ordered=True,
+    )
+    return table.sort_values(["row", "column", "full_fraction", "seed"], ignore_index=True)
+
+
+def describe_run(run: Run) -> dict[str, Any]:
+    spec, chosen = run.spec, run.candidates[run.chosen]
+    return {
+        "loss": spec.method.loss,
+        "bias": spec.bias,
+        "seed": spec.seed,
+        "protocol": spec.study.protocol.name,
+        "full_fraction": spec.full_fraction,
+        "lr": chosen.lr,
+        "batch_size": chosen.batch_size,
+        "epoch": run.epoch,
+        "val_map": run.val_map,
+        "test_map": run.test_map,
+        "precision": run.precision,
+        "recall": run.recall,
+        "auroc": run.auroc,
+        "threshold": run.threshold,
+        "parameters": chosen.parameters,
+        "k": spec.method.k,
+        "validation": spec.study.validation,
+        "bias_note": spec.bias_note,
+        "missing_rate": run.missing_rate,
+        "diverged": len(run.diverged),
+        "at_edge": edges(run),
+        "features": spec.study.features,
+        "key": run.key,
+    }
+
+
+def edges(run: Run) -> str:
+    """Where the best setting lies at the edge of the search, so that a better one may lie beyond."""
+    protocol, chosen = run.spec.study.protocol, run.candidates[run.chosen]
+    rates, found = protocol.learning_rates, []
+    if len(rates) > 1 and chosen.lr in (rates[0], rates[-1]):
+        found.append("lowest rate" if chosen.lr == rates[0] else "highest rate")
+    if run.epoch in (1, protocol.epochs):
+        found.append("first epoch" if run.epoch == 1 else "last epoch")
+    return ", ".join(found)
+
+
+def cells(table: pd.DataFrame) -> pd.DataFrame:
+    """Mean, sample deviation and count of test mAP over seeds."""
+    names = ["row", "column", "loss", "bias", "full_fraction"]
+    return (
+        table.groupby(names, observed=True)
+        .agg(
+            mean=("test_map", "mean"),
+            deviation=("test_map", "std"),
+            seeds=("seed", "size"),
+            val_mean=("val_map", "mean"),
+        )
+        .reset_index()
+    )
+
+
+def wide(summary: pd.DataFrame, values: str) -> pd.DataFrame:
+    """Cells of one full fraction, with losses down and biases across."""
+    table = summary.pivot(index="row", columns="column", values=values)
+    return table.set_axis(list(table.index)).set_axis(list(table.columns), axis=1)
+
+
+def at_fraction(table: pd.DataFrame, full_fraction: float) -> pd.DataFrame:
+    """The runs of one table. The ceiling belongs to them all."""
+    return table[(table["full_fraction"] == full_fraction) | (table["bias"] == FULL)]
+
+
+def fractions(table: pd.DataFrame) -> list[float]:
+    return sorted(set(table.loc[table["bias"] != FULL, "full_fraction"])) or [0.0]
+
+
+def study_title(store: Store, study: Study) -> str:
+    features = {record.key: name for name, record in stored_features(store).items()}
+    protocol, parts = study.protocol, [features[study.features], study.protocol.name]
+    usual = PROTOCOLS.get(protocol.name, protocol)
+    if protocol.learning_rates != usual.learning_rates:
+        parts.append("lr " + _values(protocol.learning_rates))
+    if protocol.batch_sizes != usual.batch_sizes:
+        parts.append("batch " + _values(protocol.batch_sizes))
+    if protocol.epochs != usual.epochs:
+        parts.append(f"{protocol.epochs} epochs")
+    if study.validation != "full":
+        parts.append("single-positive validation")
+    if study.algorithm != ALGORITHM_VERSION:
+        parts.append(f"algorithm {study.algorithm}")
+    return ", ".join(parts)
+
+
+def _method_labels(methods: set[Method]) -> dict[Method, str]:
+    def details(method: Method) -> list[str]:
+        search = [f"{name} {_values(values)}" for name, values in method.search]
+        source = [f"source {digest(method.source)[:6]}"] if method.source else []
+        return search + source + ([f"k {method.k:.3g}"] if method.k else [])
+
+    labels = {}
+    for method in sorted(methods, key=lambda m: (_place(m.loss, LOSSES), m.loss, details(m))):
+        siblings = [details(other) for other in methods if other.loss == method.loss]
+        differences = [d for d in details(method) if not all(d in other for other in siblings)]
+        labels[method] = method.loss + (f" ({'; '.join(differences)})" if differences else "")
+    return _told_apart(labels)
+
+
+def _bias_labels(notes: dict[tuple[str, str], str]) -> dict[tuple[str, str], str]:
+    variants = Counter(bias for bias, _ in notes)
+    order = sorted(notes, key=lambda key: (key[0] in (FULL, NONE), _place(key[0], MODELS), key))
+    return _told_apart(
+        {key: key[0] + (f" ({notes[key]})" if variants[key[0]] > 1 else "") for key in order}
+    )
+
+
+def _told_apart(labels: dict[Any, str]) -> dict[Any, str]:
+    uses = Counter(labels.values())
+    return {
+        item: label if uses[label] == 1 else f"{label} #{digest(item)[:4]}"
+        for item, label in labels.items()
+    }
+
+
+def _place(name: str, known: Iterable[str]) -> int:
+    return [*known, name].index(name)
+
+
+def _values(values: Iterable[float]) -> str:
+    return "/".join(f"{value:g}" for value in values)

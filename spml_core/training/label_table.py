@@ -1,0 +1,84 @@
+"""ROLE's table of label logits, under dense Adam, at a cost of O(batch) a step.
+
+Between two visits a row's gradient is zero, so its moments m and v only decay, and dense Adam
+moves it by
+
+    lr * sum over steps t of  a_t m / (b_t sqrt(v) + eps),
+
+where a_t and b_t hold the decay and the bias correction. To first order in eps that is
+
+    lr * C1 m / (sqrt(v) + eps C2 / C1),   C1 = sum a_t / b_t,   C2 = sum a_t / b_t^2.
+
+The sums depend on the two steps alone, so a row is brought up to date when it is next needed.
+"""
+
+from functools import cache
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from spml_core.arrays import Bools, Floats, Ints
+
+BETA1, BETA2, EPS = 0.9, 0.999, 1e-8
+LR_FACTOR = 10
+_SETTLED = 30_000  # steps after which Adam's bias corrections are 1
+
+
+def first_table(named: Bools, complete: Bools, seed: int) -> Floats:
+    """(N, 3, L): logits, then Adam's two moments."""
+    unsure, sure = np.log(0.6 / 0.4), np.log(0.995 / 0.005)
+    table = np.zeros((len(named), 3, named.shape[1]), np.float32)
+    logits = table[:, 0]
+    logits[:] = (2 * np.random.default_rng([seed, 2]).random(named.shape, np.float32) - 1) * unsure
+    logits[complete] = -sure
+    logits[named] = sure
+    return table
+
+
+class LabelTables:
+    """The tables of H heads that see the same batches."""
+
+    def __init__(self, tables: list[Tensor], last_visit: Ints, lr: Tensor) -> None:
+        self.tables, self.last_visit, self.lr = tables, last_visit, LR_FACTOR * lr
+
+    def fetch(self, rows: Tensor, step: int) -> Tensor:
+        """(H, B, L) logits as dense Adam would have them just before `step` (counted from 1)."""
+        self._rows, visited = rows, rows.cpu().numpy()
+        last = self.last_visit[visited]
+        self.last_visit[visited] = step
+        c1, c2 = (_sum_between(last, step, power) for power in (1, 2))
+        factors = np.stack([c1, EPS * c2 / c1, BETA1 ** (step - last), BETA2 ** (step - last)])
+        gain, eps, decay1, decay2 = torch.from_numpy(factors[..., None]).to(self.lr)
+
+        self._block = torch.stack([table.index_select(0, rows) for table in self.tables])
+        logits, m, v = self._block.unbind(2)
+        logits.addcdiv_(m * (self.lr * gain), v.sqrt().add_(eps), value=-1)
+        m.mul_(decay1)
+        v.mul_(decay2)
+        return logits.clone()
+
+    def apply(self, gradient: Tensor) -> None:
+        """Fold the fetched rows' gradient into their moments. They move at their next fetch."""
+        _, m, v = self._block.unbind(2)
+        m.add_(gradient, alpha=1 - BETA1)
+        v.addcmul_(gradient, gradient, value=1 - BETA2)
+        for table, block in zip(self.tables, self._block, strict=True):
+            table.index_copy_(0, self._rows, block)
+
+
+def _sum_between(first: Ints, stop: int, power: int) -> Floats:
+    """The sum of a_t / b_t^power over first <= t < stop."""
+    ratio, tails = _tail_sums(power)
+    return np.asarray(
+        tails[np.minimum(first, _SETTLED)] - ratio ** (stop - first) * tails[min(stop, _SETTLED)]
+    )
+
+
+@cache
+def _tail_sums(power: int) -> tuple[float, Floats]:
+    """The terms' ratio of decay, and for each step the sum from there to infinity."""
+    ratio, window = BETA1 / BETA2 ** (power / 2), 400
+    steps = np.arange(_SETTLED + window).clip(1)  # step 0 marks a row that was never visited
+    corrections = (1 - BETA2**steps) ** (power / 2) / (1 - BETA1**steps)
+    return ratio, np.correlate(corrections, ratio ** np.arange(window))

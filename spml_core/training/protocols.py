@@ -1,0 +1,84 @@
+"""How a head is trained, and which settings are searched on validation."""
+
+import itertools
+from collections.abc import Mapping, Sequence
+
+from msgspec import Struct
+
+# Part of every run's key. Raise it with any change that alters what training returns.
+ALGORITHM_VERSION = 1
+
+
+class Candidate(Struct, frozen=True):
+    lr: float
+    batch_size: int
+    parameters: dict[str, float]
+
+
+class Protocol(Struct, frozen=True, kw_only=True):
+    name: str
+    learning_rates: tuple[float, ...]
+    batch_sizes: tuple[int, ...]  # empty: chosen from the number of training images
+    epochs: int
+    patience: int | None  # stop after this many epochs without a gain on validation
+    standardise: bool
+    random_start: bool
+    drop_last: bool
+    calibrate: bool
+
+    @property
+    def typical_epochs(self) -> int:
+        """For estimates of time and progress."""
+        return min(self.epochs, 12) if self.patience else self.epochs
+
+    def candidates(self, images: int, search: Mapping[str, Sequence[float]]) -> list[Candidate]:
+        sizes = self.batch_sizes or (automatic_batch_size(images),)
+        return [
+            Candidate(lr, size, dict(zip(search, values, strict=True)))
+            for size in sizes
+            for values in itertools.product(*search.values())
+            for lr in self.learning_rates
+        ]
+
+    def seconds(
+        self, images: int, dimensions: int, classes: int, search: Mapping[str, Sequence[float]]
+    ) -> float:
+        """Roughly how long one run of a grid takes on two cores."""
+        total = 0.0
+        for candidate in self.candidates(images, search):
+            steps = self.typical_epochs * images / candidate.batch_size
+            # A step costs two matrix products, Adam's pass over the weights, and some Python.
+            products = 4 * candidate.batch_size * dimensions * classes / 80e9
+            total += steps * (products + dimensions * classes * 1e-9 + 1e-4)
+        return total
+
+
+def automatic_batch_size(images: int) -> int:
+    """256, halved until an epoch has about a dozen steps."""
+    return next((size for size in (256, 128, 64, 32, 16) if images >= 12 * size), 8)
+
+
+PROTOCOLS = {
+    "fast": Protocol(
+        name="fast",
+        learning_rates=(1e-4, 3e-4, 1e-3),
+        batch_sizes=(),
+        epochs=60,
+        patience=3,
+        standardise=True,
+        random_start=False,
+        drop_last=False,
+        calibrate=True,
+    ),
+    "paper": Protocol(
+        name="paper",
+        learning_rates=(1e-5, 1e-4, 1e-3, 1e-2),
+        batch_sizes=(8, 16),
+        epochs=25,
+        patience=None,
+        standardise=False,
+        random_start=True,
+        drop_last=True,
+        calibrate=False,
+    ),
+}

@@ -1,0 +1,74 @@
+"""H linear heads as one matrix, with Adam."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+
+from spml_core.arrays import Array
+from spml_core.training.label_table import BETA1, BETA2, EPS
+
+
+class Stack:
+    """Weights are held divided by their head's learning rate.
+
+    Adam's step has the size of the learning rate whatever the gradient's, so one fused update at
+    rate 1 then moves every head at its own.
+    """
+
+    def __init__(self, states: Sequence[dict[str, Array]], lr: Tensor, steps: int) -> None:
+        def stacked(name: str) -> Tensor:
+            return torch.cat([torch.tensor(state[name]) for state in states], dim=1).to(lr.device)
+
+        self.lr = lr  # (H, 1, 1)
+        self.weight = stacked("weight")  # (3, H L, D): the values, then Adam's two moments
+        self.bias = stacked("bias")  # (3, H L)
+        self.steps = torch.tensor(float(steps), device=lr.device)
+        self._gradient = torch.empty_like(self.weight[0])
+
+    def logits(self, x: Tensor) -> Tensor:
+        """(H, B, L)"""
+        flat = torch.addmm(self.bias[0], x, self.weight[0].T)
+        return flat.view(len(x), len(self.lr), -1).transpose(0, 1).mul_(self.lr)
+
+    def logits_by_class(self, x: Tensor, heads: slice) -> Tensor:
+        """(H, L, images) of some heads, the layout in which scores are sorted."""
+        weight, bias = self._by_head(heads)
+        return (weight @ x.T).add_(bias[..., None]).mul_(self.lr[heads])
+
+    def step(self, x: Tensor, logit_gradient: Tensor) -> None:
+        flat = logit_gradient.transpose(0, 1).reshape(len(x), -1)
+        torch.mm(flat.T, x, out=self._gradient)
+        self.steps += 1
+        values, means, squares = zip(self.weight, self.bias, strict=True)
+        # The operator behind torch.optim.Adam(fused=True), without its Python work on each step.
+        torch._fused_adam_(
+            values,
+            (self._gradient, flat.sum(0)),
+            means,
+            squares,
+            (),
+            (self.steps, self.steps),
+            lr=1.0,
+            beta1=BETA1,
+            beta2=BETA2,
+            eps=EPS,
+            weight_decay=0.0,
+            amsgrad=False,
+            maximize=False,
+        )
+
+    def weights(self, head: int) -> tuple[Tensor, Tensor]:
+        """One head's weight (L, D) and bias (L,)."""
+        weight, bias = self._by_head(slice(head, head + 1))
+        return weight[0] * self.lr[head], bias[0] * self.lr[head, 0]
+
+    def state(self, head: int) -> dict[str, Array]:
+        return {
+            name: values.chunk(len(self.lr), dim=1)[head].cpu().numpy().copy()
+            for name, values in (("weight", self.weight), ("bias", self.bias))
+        }
+
+    def _by_head(self, heads: slice) -> tuple[Tensor, Tensor]:
+        shape = (len(self.lr), -1)
+        return self.weight[0].unflatten(0, shape)[heads], self.bias[0].view(shape)[heads]

@@ -1,0 +1,80 @@
+"""Background jobs on a page: progress while they run, and the cause when they fail."""
+
+from collections.abc import Callable
+
+import streamlit as st
+
+from spml_core.jobs.queue import Job, Queue
+from spml_core.text import duration, escape_markdown
+from spml_core.ui import context
+from spml_core.ui.widgets import messages
+
+_BADGES = {"done": "green", "failed": "red", "crashed": "red", "running": "blue"}
+
+
+def queue() -> Queue:
+    return Queue(context.workspace())
+
+
+def watch(
+    wanted: Callable[[Job], bool],
+    *,
+    history: int = 0,
+    details: Callable[[Job], None] = lambda job: None,
+    news: Callable[[], object] = lambda: None,
+) -> list[Job]:
+    """Show the wanted jobs that are active, and return them.
+
+    Of those that ended, the newest `history` are shown; or just the newest, if it failed. While
+    any is active this polls, and it redraws the page when one ends or `news()` changes.
+    """
+
+    def look() -> tuple[list[Job], list[Job]]:
+        found = [job for job in queue().jobs() if wanted(job)]
+        ended = [job for job in found if not job.active][:history]
+        failed = [job for job in found[:1] if job.error]
+        return [job for job in reversed(found) if job.active], ended or failed
+
+    active = look()[0]
+    drawn = ([job.id for job in active], news())
+
+    @st.fragment(run_every=1 if active else None)
+    def cards() -> None:
+        with messages():
+            active_now, ended = look()
+            if ([job.id for job in active_now], news()) != drawn:
+                st.rerun()
+            for job in active_now + ended:
+                _card(job, details)
+
+    cards()
+    return active
+
+
+def of_dataset(*kinds: str) -> Callable[[Job], bool]:
+    """Picks the chosen dataset's jobs of these kinds: train, sweep, extract or download."""
+    store = context.store()
+    return lambda job: job.store == store.id and job.kind in kinds
+
+
+def _card(job: Job, details: Callable[[Job], None]) -> None:
+    with st.container(border=True, key=f"job-{job.id}"):
+        with st.container(horizontal=True, vertical_alignment="center"):
+            took = ""
+            if job.state == "done" and job.started and job.finished:
+                took = f" in {duration(job.finished - job.started)}"
+            st.markdown(
+                f":{_BADGES.get(job.state, 'gray')}-badge[{job.state}{took}] "
+                + escape_markdown(f"{job.title} · {job.dataset} · job {job.id}"),
+                width="stretch",
+            )
+            if job.active:
+                st.button("Cancel", key=f"cancel-{job.id}", on_click=queue().cancel, args=[job.id])
+            elif job.state != "done" and st.button("Retry", key=f"retry-{job.id}"):
+                queue().retry(job.id)
+                st.rerun()
+        if job.active:
+            st.progress(min(job.progress, 1.0), escape_markdown(job.status))
+            details(job)
+        elif job.error:
+            st.error(escape_markdown(job.error), icon=":material/error:")

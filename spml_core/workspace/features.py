@@ -1,0 +1,43 @@
+"""Stored features."""
+
+from pathlib import Path
+
+from spml_core.arrays import Floats, Ints
+from spml_core.datasets.dataset import Dataset
+from spml_core.training.state import Features
+from spml_core.workspace.store import Record, Store
+
+
+class FeatureSet(Record, frozen=True, kw_only=True):
+    """Its arrays `train`, `val` and `test` hold a row for each image of that split."""
+
+    kind = "features"
+    name: str
+    dimensions: int
+    backbone: str | None = None  # None where the user imported them
+    resolution: int | None = None
+    source: str = ""  # the weights, or the imported files
+    warnings: tuple[str, ...] = ()
+
+
+def put_features(store: Store, record: FeatureSet, by_image: Floats) -> FeatureSet:
+    """`by_image` has a row for each image of the dataset."""
+    splits = store.dataset.splits.by_name()
+    return store.put(record, {name: by_image[rows] for name, rows in splits.items()})
+
+
+def load_features(store: Store, key: str) -> Features:
+    return Features(**store.arrays(store.require(FeatureSet, key)))
+
+
+def photo_stamps(dataset: Dataset, rows: Ints) -> list[tuple[int, int] | None]:
+    """Each photograph's size and time of change, which tell an edited one; None if it is gone."""
+
+    def stamp(path: str) -> tuple[int, int] | None:
+        try:
+            status = Path(path).stat() if path else None
+        except OSError:
+            return None
+        return status and (status.st_size, int(status.st_mtime))
+
+    return [stamp(dataset.photos[row]) for row in rows]

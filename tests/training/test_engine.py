@@ -1,0 +1,179 @@
+import copy
+
+import numpy as np
+import pytest
+import torch
+from msgspec.structs import replace
+from sklearn.metrics import average_precision_score
+
+from spml_core.training import engine
+from spml_core.training.inputs import prepare
+from spml_core.training.label_table import LabelTables
+from spml_core.training.losses import LOSSES
+from spml_core.training.pack import Pack
+from spml_core.training.protocols import PROTOCOLS, Candidate
+from spml_core.training.state import Features, Group, Head, Search, score
+from tests.support import reference
+
+RANDOM = np.random.default_rng(0)
+TRUTH = RANDOM.random((620, 6)) < 0.25
+TRUTH[np.arange(620), RANDOM.integers(6, size=620)] = True
+X = (TRUTH @ RANDOM.normal(size=(6, 24)) + RANDOM.normal(size=(620, 24)) + 1).astype(np.float32)
+FEATURES = Features(X[:300], X[300:460], X[460:])
+SHORT = {
+    "fast": replace(PROTOCOLS["fast"], epochs=5, batch_sizes=(64,)),
+    "paper": replace(
+        PROTOCOLS["paper"], epochs=4, learning_rates=(1e-3, 1e-2), batch_sizes=(32, 64)
+    ),
+}
+
+
+def search(protocol, loss, draw=0, complete=0):
+    pick = (np.random.default_rng(draw).random((300, 6)) * TRUTH[:300]).argmax(axis=1)
+    named, is_complete = np.eye(6, dtype=bool)[pick], np.arange(300) < complete
+    named[is_complete] = TRUTH[:300][is_complete]
+    heads = [Head(c) for c in protocol.candidates(300, LOSSES[loss].search)]
+    return Search(str(draw), named, is_complete, TRUTH[300:460], heads)
+
+
+def group_of(protocol, loss, searches):
+    return Group(loss, protocol, 0, 2.2, np.arange(300), searches)
+
+
+def train(protocol, loss, searches):
+    engine.advance(group_of(protocol, loss, searches), LOSSES[loss], FEATURES)
+    return searches[0]
+
+
+def assert_same(one, other, tolerance=1e-3):
+    for a, b in zip(one.heads, other.heads, strict=True):
+        np.testing.assert_allclose(a.losses, b.losses, rtol=tolerance, atol=1e-6)
+        np.testing.assert_allclose(a.val_maps, b.val_maps, atol=50 * tolerance)
+    np.testing.assert_allclose(one.winner().best, other.winner().best, atol=10 * tolerance)
+
+
+def test_role_follows_the_authors_dense_adam():
+    given = {name: np.array(value) for name, value in reference("role-trajectory").items()}
+    x, named = given["features"].astype(np.float32), given["observed"].astype(bool)
+    head, lr = Head(Candidate(float(given["lr"]), 4, {})), given["lr"]
+
+    def with_moments(values, axis):
+        return np.stack([values, 0 * values, 0 * values], axis).astype(np.float32)
+
+    head.paused = {
+        "weight": with_moments(given["initial_weight"] / lr, 0),
+        "bias": with_moments(np.zeros(4), 0),
+        "table": with_moments(given["initial_estimator_logits"], 1),
+        "last_visit": np.zeros(24, int),
+        "steps": np.array(0),
+    }
+    run = Search("", named, np.zeros(24, bool), named, [head])
+    group = Group("role", PROTOCOLS["paper"], 0, 2.0, np.arange(24), [run])
+    pack = Pack([(run, head)], group, LOSSES["role"], prepare(Features(x, x, x), standardise=False))
+    for batches in given["batches"]:
+        pack.train_epoch(batches, lambda: None)
+    weight, bias = pack.stack.weights(0)
+    table = pack.tables.fetch(torch.arange(24), pack.steps + 1)[0]
+    np.testing.assert_allclose(weight, given["final_weight"], atol=1e-2)
+    np.testing.assert_allclose(bias, given["final_bias"], atol=1e-2)
+    np.testing.assert_allclose(table, given["final_estimator_logits"], atol=1e-2)
+
+
+@pytest.mark.parametrize("size", [1e-3, 1e-5, 1e-7])
+def test_caught_up_rows_equal_dense_adam(size):
+    """Also where gradients are so small that Adam's epsilon matters."""
+    generator = torch.Generator().manual_seed(0)
+    dense = torch.zeros(400, 3, requires_grad=True)
+    adam = torch.optim.Adam([dense], lr=0.1)
+    lazy = LabelTables([torch.zeros(400, 3, 3)], np.zeros(400, int), torch.full((1, 1, 1), 0.01))
+    visits = torch.cat([torch.randperm(400, generator=generator) for _ in range(4)]).view(-1, 4)
+    for step, rows in enumerate(visits, start=1):
+        np.testing.assert_allclose(lazy.fetch(rows, step)[0], dense.detach()[rows], atol=2e-3)
+        dense.grad = torch.zeros(400, 3)
+        dense.grad[rows] = size * torch.randn(4, 3, generator=generator)
+        lazy.apply(dense.grad[rows][None])
+        adam.step()
+    assert dense.abs().max() > 0.1
+
+
+def test_a_head_trains_as_a_plain_linear_layer_does():
+    protocol = replace(SHORT["paper"], batch_sizes=(16,))
+    run = train(protocol, "an", [search(protocol, "an")])
+    start = np.random.default_rng([0, 1]).uniform(-1, 1, (6, 25)) / np.sqrt(24)
+    for head in run.heads:
+        layer = torch.nn.Linear(24, 6)
+        layer.load_state_dict(
+            {"weight": torch.tensor(start[:, :-1]), "bias": torch.tensor(start[:, -1])}
+        )
+        adam, val_maps = torch.optim.Adam(layer.parameters(), head.candidate.lr), []
+        for epoch in range(4):
+            batches = engine.batches(group_of(protocol, "an", []), 16, epoch)
+            assert [len(rows) for rows in batches] == [16] * 18
+            for rows in batches:
+                adam.zero_grad()
+                target = torch.tensor(run.named[rows]).float()
+                torch.nn.BCEWithLogitsLoss()(layer(torch.tensor(X[rows])), target).backward()
+                adam.step()
+            scores = layer(torch.tensor(FEATURES.val)).detach()
+            val_maps.append(100 * average_precision_score(run.val_labels, scores))
+        np.testing.assert_allclose(head.val_maps, val_maps, atol=1e-3)
+
+
+@pytest.mark.parametrize("protocol", SHORT.values(), ids=SHORT)
+@pytest.mark.parametrize("loss", LOSSES)
+def test_every_loss_learns_and_ignores_its_company(loss, protocol):
+    alone = train(protocol, loss, [search(protocol, loss)])
+    company = [search(protocol, loss), search(protocol, loss, 1, complete=90)]
+    assert_same(alone, train(protocol, loss, company))
+    test_map = average_precision_score(TRUTH[460:], score(alone.winner().best, FEATURES.test))
+    assert test_map > TRUTH.mean() + 0.2
+
+
+@pytest.mark.parametrize("protocol", SHORT.values(), ids=SHORT)
+@pytest.mark.parametrize("loss", ["an", "role", "ll-ct"])
+def test_pausing_after_every_epoch_changes_nothing(loss, protocol):
+    group = group_of(protocol, loss, [search(protocol, loss)])
+    while not group.searches[0].finished:
+        group = copy.deepcopy(group)
+        engine.advance(group, LOSSES[loss], FEATURES, seconds=0)
+    assert_same(group.searches[0], train(protocol, loss, [search(protocol, loss)]), 1e-6)
+
+
+def test_with_little_memory_heads_train_one_by_one(monkeypatch):
+    protocol, sizes = SHORT["paper"], []
+    together = train(protocol, "role", [search(protocol, "role")])
+    monkeypatch.setattr(engine, "free_memory", lambda device: 1000)
+    monkeypatch.setattr(engine, "Pack", lambda *given: sizes.append(len(given[0])) or Pack(*given))
+    assert_same(together, train(protocol, "role", [search(protocol, "role")]))
+    assert sizes == [1, 1, 1, 1]
+
+
+def test_a_diverging_candidate_fails_alone():
+    calm = replace(SHORT["paper"], learning_rates=(1e-2,), batch_sizes=(32,))
+    wild = replace(calm, learning_rates=(1e-2, 1e38))
+    run = train(wild, "an", [search(wild, "an")])
+    assert [head.status for head in run.heads] == ["done", "diverged"]
+    alone = train(calm, "an", [search(calm, "an")])
+    np.testing.assert_allclose(run.winner().val_maps, alone.winner().val_maps, atol=1e-3)
+
+
+def test_calibration_finds_the_labelled_rates_and_keeps_the_ranking():
+    def scores(protocol):
+        run = train(protocol, "an", [search(protocol, "an")])
+        return score(run.winner().best, FEATURES.train), run.named
+
+    after, named = scores(SHORT["fast"])
+    before, _ = scores(replace(SHORT["fast"], calibrate=False))
+    assert average_precision_score(named, after) == pytest.approx(
+        average_precision_score(named, before), abs=1e-4
+    )
+    np.testing.assert_allclose((1 / (1 + np.exp(-after))).mean(0), named.mean(0), atol=0.02)
+    assert (1 / (1 + np.exp(-before))).mean() > named.mean() + 0.1
+
+
+def test_patience_stops_a_head_and_the_best_epoch_is_kept():
+    head, protocol = Head(Candidate(1, 1, {})), replace(PROTOCOLS["fast"], patience=2)
+    assert [head.end_epoch(1, value, protocol) for value in (50, 60, 59)] == [True, True, False]
+    assert head.status == "training"
+    assert not head.end_epoch(1, 60, protocol)
+    assert head.status == "done"
