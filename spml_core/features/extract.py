@@ -41,6 +41,9 @@ def extract(extractor: Extractor, photos: Iterable[Callable[[], Image.Image]]) -
 def _load(backbone: Backbone, resolution: int, _identity: str) -> Extractor:
     if not backbone.source:
         return Extractor(builtin.embed, resolution, builtin.DIMENSIONS, 8, ThreadPoolExecutor(2))
+    from spml_core.features.hub import model_folder
+
+    folder = backbone.folder or model_folder(backbone.source)  # can fail sooner than torch imports
     from spml_core.features.running import load_pretrained
 
-    return load_pretrained(backbone, resolution)
+    return load_pretrained(folder, backbone.name, resolution)

@@ -4,6 +4,7 @@ import inspect
 import json
 from collections.abc import Iterator
 from contextlib import contextmanager
+from logging import ERROR
 from pathlib import Path
 from typing import Any
 
@@ -13,8 +14,7 @@ from transformers import AutoModel
 from transformers.utils import logging
 
 from spml_core.errors import UserError
-from spml_core.features.backbones import Backbone
-from spml_core.features.hub import INSTEAD, model_folder
+from spml_core.features.hub import INSTEAD
 
 # Weights that a checkpoint may lack, since features do not depend on them.
 _UNUSED = ("pooler.", "mask_token", "num_batches_tracked")
@@ -23,17 +23,12 @@ _UNUSED = ("pooler.", "mask_token", "num_batches_tracked")
 class Pretrained(nn.Module):
     """(n, side, side, 3) uint8 RGB to (n, D) float32."""
 
-    scale: Tensor
-    shift: Tensor
-
-    def __init__(self, backbone: Backbone) -> None:
+    def __init__(self, folder: Path, name: str) -> None:
         super().__init__()
-        folder = backbone.folder or model_folder(backbone.source)
-        self.model, self.has_trained_pooler = _load_model(folder, backbone.name)
-        settings = _read_preprocessing(folder, backbone.name)
+        self.model, self.has_trained_pooler = _load_model(folder, name)
+        settings = _read_preprocessing(folder, name)
         self.wants_bgr = bool(settings.get("do_flip_channel_order"))
-        for name, values in zip(("scale", "shift"), _normalisation(settings), strict=True):
-            self.register_buffer(name, values)
+        self.scale, self.shift = map(nn.Buffer, _normalisation(settings))
         # Lets a vision transformer take another resolution than it was trained at.
         option = "interpolate_pos_encoding"
         accepted = inspect.signature(self.model.forward).parameters
@@ -123,8 +118,8 @@ def _normalisation(settings: dict[str, Any]) -> tuple[Tensor, Tensor]:
 def _quietly() -> Iterator[None]:
     """Transformers would print a table of the classifier's weights, which are never wanted."""
     verbosity = logging.get_verbosity()
-    logging.set_verbosity(logging.ERROR)
-    logging.disable_progress_bar()
+    logging.set_verbosity(ERROR)
+    logging.disable_progress_bar()  # type: ignore[no-untyped-call]
     try:
         yield
     finally:

@@ -4,6 +4,7 @@ import warnings
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from pathlib import Path
 from threading import Barrier, Lock
 
 import torch
@@ -11,7 +12,6 @@ from torch import Tensor, nn
 
 from spml_core.arrays import Array, Floats
 from spml_core.errors import UserError
-from spml_core.features.backbones import Backbone
 from spml_core.features.extractor import Extractor
 from spml_core.features.pretrained import Pretrained
 
@@ -20,8 +20,8 @@ MOST_THREADS = 8
 Forward = Callable[[Tensor], Tensor]
 
 
-def load_pretrained(backbone: Backbone, resolution: int) -> Extractor:
-    model = Pretrained(backbone)
+def load_pretrained(folder: Path, name: str, resolution: int) -> Extractor:
+    model = Pretrained(folder, name)
     generator = torch.Generator().manual_seed(0)
     noise = torch.randint(256, (2, resolution, resolution, 3), generator=generator).byte()
     try:
@@ -31,7 +31,7 @@ def load_pretrained(backbone: Backbone, resolution: int) -> Extractor:
         advice = f"Try {side} px." if side and side != resolution else "Choose another backbone."
         cause = str(error).partition("\n")[0].rstrip(".")
         raise UserError(
-            f"{backbone.name} cannot take images of {resolution} px ({cause}). {advice}"
+            f"{name} cannot take images of {resolution} px ({cause}). {advice}"
         ) from error
     if torch.cuda.is_available() or torch.backends.mps.is_available():
         device = "cuda" if torch.cuda.is_available() else "mps"

@@ -4,13 +4,15 @@ from functools import cache
 from itertools import cycle
 from random import Random
 
-from PIL import Image, ImageFilter
+from PIL import Image, ImageDraw, ImageFilter
 
 from spml_core.datasets.dataset import Dataset
 from spml_core.datasets.demo.backdrops import SKIES, backdrop
 from spml_core.datasets.demo.pen import Pen
 from spml_core.datasets.demo.sprites import LOOKS, SPRITES
 from spml_core.datasets.demo.world import HEIGHT, KINDS, WIDTH, place_of
+
+SHADOW = 38  # its opacity, out of 255
 
 
 def draw_scene(dataset: Dataset, row: int) -> Image.Image:
@@ -29,7 +31,7 @@ def draw_scene(dataset: Dataset, row: int) -> Image.Image:
     for name, (x, y, w, h) in sorted(things, key=lambda thing: thing[1][1] + thing[1][3]):
         if KINDS[name].band != "sky":
             depth = 4 + w // 10
-            scene.paste((30, 45, 70), (x, y + h - depth // 2 - 1), _shadow(w, depth))
+            scene.paste((30, 45, 70), (x, y + h - depth // 2 - 1), _shadow(w, depth, SHADOW))
         sizes = _sprite(name, next(looks[name]))
         source = next((size for size in sizes if size.height >= h), sizes[-1])
         sprite = source.resize((w, h), Image.Resampling.BILINEAR)
@@ -53,7 +55,7 @@ def _whole_blocks(image: Image.Image, side: int) -> tuple[int, int, int, int]:
 
 
 @cache
-def _shadow(width: int, depth: int) -> Image.Image:
+def _shadow(width: int, depth: int, opacity: int) -> Image.Image:
     mask = Image.new("L", (width, depth))
-    Pen(mask, 1).oval("#262626", width / 2, depth / 2, width * 0.46, depth / 2 - 1)
+    ImageDraw.Draw(mask).ellipse((width * 0.04, 1, width * 0.96, depth - 1), opacity)
     return mask.filter(ImageFilter.BoxBlur(1))

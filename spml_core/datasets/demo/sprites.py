@@ -202,8 +202,8 @@ def bus(pen: Pen, look: int) -> None:
     for x in (5, 22, 39, 56):
         pen.box("#41597f", x, 7, 14, 14, 2)
     pen.box("#41597f", 90, 7, 10, 16, 2)
-    for x in (74, 80.5):
-        pen.box(GLASS, x, 7, 5.5, 27, 1)
+    for door in (74, 80.5):
+        pen.box(GLASS, door, 7, 5.5, 27, 1)
     pen.box(INK, 0, 36, 100, 4, 1.5)
     pen.oval("#fff2b0", 96.5, 32, 2.2)
     for x in (19, 62):
