@@ -49,7 +49,8 @@ def batches(group: Group, size: int, epoch: int) -> list[Ints]:
     order = np.random.default_rng([group.seed, 0, epoch]).permutation(group.rows)
     if group.protocol.drop_last and len(order) > size:
         order = order[: len(order) - len(order) % size]
-    return np.split(order, range(size, len(order), size))
+    # Evenly, since Adam would give a last batch of a few images a whole, noisy step.
+    return np.array_split(order, math.ceil(len(order) / size))
 
 
 def _next_members(group: Group, loss: Loss, inputs: Inputs) -> list[tuple[Search, Head]]:

@@ -13,6 +13,7 @@ The sums depend on the two steps alone, so a row is brought up to date when it i
 """
 
 from functools import cache
+from itertools import pairwise
 
 import numpy as np
 import torch
@@ -22,6 +23,8 @@ from spml_core.arrays import Bools, Floats, Ints
 
 BETA1, BETA2, EPS = 0.9, 0.999, 1e-8
 LR_FACTOR = 10
+# In the first steps b_t changes too fast for one first-order term, so the sum is taken in pieces.
+_EARLY, _EARLY_CUTS = 100, (1, 2, 4, 7, 12, 20, 32)
 _SETTLED = 30_000  # steps after which Adam's bias corrections are 1
 
 
@@ -47,13 +50,15 @@ class LabelTables:
         self._rows, visited = rows, rows.cpu().numpy()
         last = self.last_visit[visited]
         self.last_visit[visited] = step
-        c1, c2 = (_sum_between(last, step, power) for power in (1, 2))
-        factors = np.stack([c1, EPS * c2 / c1, BETA1 ** (step - last), BETA2 ** (step - last)])
-        gain, eps, decay1, decay2 = torch.from_numpy(factors[..., None]).to(self.lr)
-
         self._block = torch.stack([table.index_select(0, rows) for table in self.tables])
         logits, m, v = self._block.unbind(2)
-        logits.addcdiv_(m * (self.lr * gain), v.sqrt().add_(eps), value=-1)
+        push, root = m * self.lr, v.sqrt()
+        cuts = _EARLY_CUTS if ((last > 0) & (last < _EARLY)).any() else ()
+        for start, stop in pairwise([0, *cuts, step]):
+            c1, c2 = (_sum(last, start, stop, step, power) for power in (1, 2))
+            gain, eps = self._columns(c1, EPS * (c2 + 1e-300) / (c1 + 1e-300))
+            logits.addcdiv_(push * gain, root + eps, value=-1)
+        decay1, decay2 = self._columns(BETA1 ** (step - last), BETA2 ** (step - last))
         m.mul_(decay1)
         v.mul_(decay2)
         return logits.clone()
@@ -66,13 +71,16 @@ class LabelTables:
         for table, block in zip(self.tables, self._block, strict=True):
             table.index_copy_(0, self._rows, block)
 
+    def _columns(self, *per_row: Floats) -> Tensor:
+        return torch.from_numpy(np.stack(per_row, dtype=np.float32)[..., None]).to(self.lr.device)
 
-def _sum_between(first: Ints, stop: int, power: int) -> Floats:
-    """The sum of a_t / b_t^power over first <= t < stop."""
+
+def _sum(last: Ints, start: int, stop: int, step: int, power: int) -> Floats:
+    """The sum of a_t / b_t^power over last + start <= t < min(last + stop, step)."""
     ratio, tails = _tail_sums(power)
-    return np.asarray(
-        tails[np.minimum(first, _SETTLED)] - ratio ** (stop - first) * tails[min(stop, _SETTLED)]
-    )
+    gaps = np.minimum([[start], [stop]], step - last)
+    from_start, from_stop = ratio**gaps * tails[np.minimum(last + gaps, _SETTLED)]
+    return np.asarray(from_start - from_stop)
 
 
 @cache
