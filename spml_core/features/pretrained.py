@@ -50,7 +50,7 @@ class Pretrained(nn.Module):
 
 def _load_model(folder: Path, name: str) -> tuple[nn.Module, bool]:
     try:
-        with _quietly():
+        with quietly():
             model, report = AutoModel.from_pretrained(
                 folder,
                 use_safetensors=True,
@@ -115,8 +115,8 @@ def _normalisation(settings: dict[str, Any]) -> tuple[Tensor, Tensor]:
 
 
 @contextmanager
-def _quietly() -> Iterator[None]:
-    """Transformers would print a table of the classifier's weights, which are never wanted."""
+def quietly() -> Iterator[None]:
+    """Transformers would print notes on classifiers and losses, which are never used."""
     verbosity = logging.get_verbosity()
     logging.set_verbosity(ERROR)
     logging.disable_progress_bar()  # type: ignore[no-untyped-call]

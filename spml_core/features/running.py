@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from spml_core.arrays import Array, Floats
 from spml_core.errors import UserError
 from spml_core.features.extractor import Extractor
-from spml_core.features.pretrained import Pretrained
+from spml_core.features.pretrained import Pretrained, quietly
 
 MOST_THREADS = 8
 
@@ -60,7 +60,7 @@ def _on_cpu(forward: Forward, resolution: int, dimensions: int) -> Extractor:
         with torch.inference_mode():
             return forward(torch.from_numpy(pixels)).numpy().copy()
 
-    batch_size = 2 if resolution <= 256 else 1
+    batch_size = 4 if resolution <= 256 else 1
     return Extractor(embed, resolution, dimensions, batch_size, _share_cores())
 
 
@@ -86,7 +86,7 @@ def _prepack(model: nn.Module, example: Tensor, expected: Tensor) -> Forward:
     another batch size, and the plain model is used if it fails.
     """
     if any(isinstance(module, nn.BatchNorm2d) for module in model.modules()):
-        with suppress(Exception), warnings.catch_warnings(action="ignore"), torch.no_grad():
+        with suppress(Exception), warnings.catch_warnings(action="ignore"), quietly():
             traced = torch.jit.trace(model, example[:1], check_trace=False)  # type: ignore[no-untyped-call]
             packed: Forward = torch.jit.optimize_for_inference(traced)
             tolerance = 1e-4 * float(expected.abs().max())
