@@ -16,7 +16,7 @@ def score(pairs: Pairs, probabilities: Floats, first: Ints) -> dict[str, float]:
     """
     likeliest = probabilities >= pairs.max_by_image(probabilities)[pairs.image] * (1 - 1e-9)
     answers = pairs.sum_by_image(first)
-    scores = {}
+    scores: dict[str, float] = {}
     for name, values, most in (
         ("log_loss", -np.log(np.maximum(probabilities, SMALLEST_PROBABILITY)), np.inf),
         ("top1", likeliest / pairs.sum_by_image(likeliest)[pairs.image], 1.0),

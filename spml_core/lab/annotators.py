@@ -12,6 +12,7 @@ from spml_core.bias import models
 from spml_core.bias.captions import Answers, match_labels
 from spml_core.bias.drawing import normalise
 from spml_core.bias.scoring import score
+from spml_core.datasets.single_positives import read_single_positives
 from spml_core.datasets.splits import hold_out
 from spml_core.errors import UserError, look_up
 from spml_core.lab import biases, evidence
@@ -52,8 +53,6 @@ def captioners(store: Store) -> People:
 
 def pilot_from_file(store: Store, path: Path) -> tuple[People, list[str]]:
     """From a CSV of the one class that was named in each image; with the report of reading it."""
-    from spml_core.datasets.single_positives import read_single_positives
-
     named, report = read_single_positives(path, store.dataset)
     answers = match_labels(evidence.pairs_of(store), named)
     return People(store, answers, f"the pilot {Path(path).name}"), list(report)
@@ -67,7 +66,7 @@ def pilot(store: Store, name: str) -> People:
 @lru_cache(maxsize=4)
 def _pilot(store: Store, label_set: LabelSet) -> People:
     answers = match_labels(evidence.pairs_of(store), named_classes(store, label_set))
-    return People(store, answers, f"the pilot {label_set.bias}")
+    return People(store, answers, f"the label set {label_set.bias}")
 
 
 def study(people: People, options: BiasOptions) -> Study:

@@ -10,6 +10,7 @@ import pandas as pd
 from spml_core.arrays import Bools, Floats, Ints, digest
 from spml_core.bias.drawing import draw
 from spml_core.bias.models import RESERVED
+from spml_core.datasets.single_positives import read_single_positives
 from spml_core.errors import UserError, look_up
 from spml_core.lab import biases
 from spml_core.lab.biases import BiasOptions
@@ -24,8 +25,7 @@ LARGEST_SEED = 2**32 - 1
 
 def label_set(store: Store, bias: str, seed: int, options: BiasOptions) -> LabelSet:
     """The stored label set, drawn now if there is none. An imported one serves every seed."""
-    if not 0 <= seed <= LARGEST_SEED:
-        raise UserError(f"A seed is a whole number from 0 to {LARGEST_SEED}, not {seed}.")
+    _check_seed(seed)
     if own := _imported(store, bias, options):
         return own
     if reason := biases.why_not_simulated(store):
@@ -53,6 +53,8 @@ def label_sets(
     """Every bias with every seed. Nothing is drawn unless all the biases are available."""
     for name in names:
         stored_sets(store, name, options)
+    for seed in seeds:
+        _check_seed(seed)
     return list(dict.fromkeys(label_set(store, b, seed, options) for b in names for seed in seeds))
 
 
@@ -84,8 +86,6 @@ def stored_sets(store: Store, bias: str, options: BiasOptions) -> list[LabelSet]
 
 def import_label_set(store: Store, name: str, path: Path) -> tuple[LabelSet, list[str]]:
     """Store a user's CSV of one class for each image. It is then a bias called `name`."""
-    from spml_core.datasets.single_positives import read_single_positives
-
     check_name(name)
     if name in RESERVED:
         raise UserError(f"{name!r} is a built-in bias. Choose another name for your labels.")
@@ -151,6 +151,11 @@ def counted_images(store: Store) -> Bools:
     if biases.why_not_simulated(store) or not len(dataset.splits.train):
         return dataset.fully_labelled
     return np.asarray(dataset.split_names == "train")
+
+
+def _check_seed(seed: int) -> None:
+    if not 0 <= seed <= LARGEST_SEED:
+        raise UserError(f"A seed is a whole number from 0 to {LARGEST_SEED}, not {seed}.")
 
 
 def _imported(store: Store, bias: str, options: BiasOptions) -> LabelSet | None:

@@ -3,9 +3,10 @@
 import pandas as pd
 import plotly.graph_objects as go
 
-from spml_core.plots.style import BLUE, SKY, colour, finish
+from spml_core.plots.style import BLUE, GREY, SKY, colour, finish
 from spml_core.text import escape_plotly
 
+_EVERY_CLASS = {"type": "category", "dtick": 1, "tickfont": {"size": 11}}
 _MEASURES = {
     "log_loss": ("Log loss (nats; lower is better)", ".2f"),
     "top1": ("Top-1 accuracy (higher is better)", ".0%"),
@@ -23,10 +24,14 @@ def scores(models: pd.DataFrame, measure: str) -> go.Figure:
         y=names,
         orientation="h",
         marker_color=[colour(name) for name in models["bias"]],
-        error_x={"array": high - values, "arrayminus": values - models[f"{measure}_low"]},
+        error_x={
+            "color": GREY,
+            "array": high - values,
+            "arrayminus": values - models[f"{measure}_low"],
+        },
         hovertemplate=f"%{{y}}: %{{x:{style}}}<extra></extra>",
     )
-    texts = [f" {value:{style}}" for value in values]
+    texts = [f"&nbsp;{value:{style}}" for value in values]
     labels = go.Scatter(
         x=high, y=names, text=texts, mode="text", textposition="middle right", hoverinfo="skip"
     )
@@ -41,9 +46,9 @@ def naming(classes: pd.DataFrame, *, first_only: bool) -> go.Figure:
     series = [("named_share", "Named anywhere", SKY), ("first_share", "Named first", BLUE)]
     for column, name, hue in series[first_only:]:
         figure.add_bar(x=_names(classes), y=classes[column], name=name, marker_color=hue)
-    finish(figure, x="Class", y="Share of answers where it is present")
+    finish(figure, x="Class", y="Share of answers")
     figure.update_yaxes(tickformat=".0%")
-    return figure.update_layout(barmode="overlay", hovermode="x unified", xaxis_type="category")
+    return figure.update_layout(barmode="overlay", hovermode="x unified", xaxis=_EVERY_CLASS)
 
 
 def weights(classes: pd.DataFrame) -> go.Figure:
@@ -55,8 +60,9 @@ def weights(classes: pd.DataFrame) -> go.Figure:
         marker={"color": colour("fitted"), "size": 8},
         hovertemplate="%{x}: %{y:.3g}<extra></extra>",
     )
-    figure = finish(go.Figure(dots), x="Class", y="Weight f_i (1 is typical; log scale)")
-    return figure.update_layout(yaxis={"type": "log", "dtick": "D2"}, xaxis_type="category")
+    ticks = [0.001, 0.01, 0.03, 0.1, 0.3, 1, 3, 10, 30, 100]
+    figure = finish(go.Figure(dots), x="Class", y="Weight f_i (log scale)")
+    return figure.update_layout(yaxis={"type": "log", "tickvals": ticks}, xaxis=_EVERY_CLASS)
 
 
 def _names(classes: pd.DataFrame) -> list[str]:

@@ -30,7 +30,7 @@ def photograph(
     tags = [
         {"x": box["x"], "y": box["y"], "xanchor": "left", "yanchor": "top", "showarrow": False}
         | {"text": escape_plotly(box["class"]), "font": {"color": "white", "size": 12}}
-        | {"bgcolor": colours[box["class"]], "borderpad": 0}
+        | {"bgcolor": colours[box["class"]], "borderpad": 0, "opacity": 0.85}
         | ({"yanchor": "bottom"} if box["y"] > 0.06 * high else {})
         | ({"x": box["x"] + box["w"], "xanchor": "right"} if box["x"] > 0.85 * wide else {})
         for _, box in largest_first.drop_duplicates("class").iterrows()
@@ -74,7 +74,7 @@ def _box(box: "pd.Series[Any]", hue: str, image_area: float) -> dict[str, Any]:
     }
 
 
-def probabilities(table: pd.DataFrame, drawn: pd.DataFrame, height: int = 300) -> go.Figure:
+def probabilities(table: pd.DataFrame, drawn: pd.DataFrame, height: int = 290) -> go.Figure:
     """A panel of bars for each bias (the columns) over the likeliest classes (the rows).
 
     A dot follows a bar for each row of `drawn` with that bias and class.

@@ -43,6 +43,7 @@ def survival(table: pd.DataFrame, classes: Sequence[str]) -> go.Figure:
     figure.update_xaxes(
         tickvals=list(range(len(ticks))), ticktext=ticks, range=[-0.6, len(ticks) - 0.4]
     )
+    figure.update_xaxes(tickangle=-40 if len(ticks) <= 40 else -90, ticklabeloverflow="allow")
     figure.update_yaxes(tickformat=".0%", rangemode="tozero")
     return figure.update_layout(barmode="overlay", hovermode="closest")
 

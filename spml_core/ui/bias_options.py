@@ -21,6 +21,9 @@ def bias_options(store: Store, biases: Sequence[str]) -> BiasOptions:
     needs_source = any(takes_frequencies(store, model) for model in chosen)
     sources = evidence.frequency_sources(store) if needs_source else []
     with st.container(horizontal=True, gap="medium"):
+        if any("exponents" in model.needs for model in chosen):
+            a = _exponent("size", "a", a, "0 ignores size, 1 is the size bias.")
+            b = _exponent("distance", "b", b, "0 ignores position, 1 is the location bias.")
         if sources:
             source = url.select(
                 "Class frequencies (f_i) from",
@@ -30,9 +33,6 @@ def bias_options(store: Store, biases: Sequence[str]) -> BiasOptions:
                 help="How often people notice each class. The semantic bias follows it.",
                 width=250,
             )
-        if any("exponents" in model.needs for model in chosen):
-            a = _exponent("size", "a", a, "0 ignores size, 1 is the size bias.")
-            b = _exponent("distance", "b", b, "0 ignores position, 1 is the location bias.")
     return BiasOptions(source, a, b, options.plugin)
 
 

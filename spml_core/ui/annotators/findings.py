@@ -2,6 +2,7 @@
 
 import streamlit as st
 
+from spml_core.bias.models import PAPER_BIASES
 from spml_core.lab.annotators import Study
 from spml_core.plots import annotators as plots
 from spml_core.text import counted, escape_markdown
@@ -24,12 +25,12 @@ _MODEL_COLUMNS = {"bias": "Bias"} | {
 
 
 def headline(study: Study) -> None:
-    best = study.models.sort_values("log_loss").iloc[0]
+    papers = study.models[study.models["bias"].isin(PAPER_BIASES)]
     with st.container(horizontal=True):
         st.metric(
-            "Best model",
-            escape_markdown(best["bias"]),
-            help="The lowest log loss on held-out images.",
+            "Best of the paper's biases",
+            papers.sort_values("log_loss")["bias"].iloc[0],
+            help="The one with the lowest log loss on held-out images.",
             border=True,
         )
         if study.fit:
@@ -85,7 +86,7 @@ def classes(study: Study) -> None:
     widgets.chart(plots.naming(common, first_only=not study.people.proxy), "naming")
     if study.fit:
         st.subheader("Class weights", anchor=False)
-        st.caption("How readily a class is named first, beside another of equal size and position.")
+        st.caption("How readily a class is named first, at equal size and position. 1 is typical.")
         widgets.chart(plots.weights(common), "weights")
     with st.expander("Classes as a table"):
         widgets.table(study.classes, "annotator-classes", column_config=_CLASS_COLUMNS)

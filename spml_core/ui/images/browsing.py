@@ -39,10 +39,8 @@ def choose_image(store: Store, options: BiasOptions) -> tuple[Ints, int | None]:
     rows = gallery.select(store, selection, options)
     row = _row_in_url(store)
     # New filters start from their own first image.
-    view, last_view, last_row = (
-        (store.id, selection),
-        *st.session_state.get("browsed", (None, None)),
-    )
+    view = store.id, selection
+    last_view, last_row = st.session_state.get("browsed", (None, None))
     if row is None or (not arrived and view != last_view and row == last_row):
         row = None
         if len(rows):

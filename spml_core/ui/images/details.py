@@ -86,7 +86,10 @@ def drawn(store: Store, row: int) -> None:
         context.link("label_sets", "Generate label sets")
         return
     if store.dataset.split_names[row] != "train":
-        st.caption("Outside training this image keeps its full labels; these serve exports.")
+        st.caption(
+            "Outside training an image keeps its full labels. "
+            "These draws serve exports and single-positive validation."
+        )
     widgets.table(table.rename(columns=str.capitalize), "drawn")
 
 

@@ -43,7 +43,7 @@ def thumbnails(
     on_click: Callable[[int], None] | None = None,
     *,
     chosen: int | None = None,
-    width: int = 100,
+    width: int = 106,
 ) -> int | None:
     """Draw thumbnails into a horizontal container, and return the row that was just clicked."""
     with ThreadPoolExecutor(8) as pool:  # photographs may have to be fetched

@@ -28,7 +28,7 @@ def cards(table: pd.DataFrame, few: int, split: str) -> None:
     """For each bias, the classes that it leaves with few labels or none."""
     with st.container(horizontal=True):
         for bias, rows in table.groupby("bias", sort=False):
-            with st.container(border=True, gap=None, width=232, height="stretch"):
+            with st.container(border=True, gap=None, width=238, height="stretch"):
                 _card(str(bias), rows, few, split)
 
 
@@ -38,10 +38,10 @@ def _card(bias: str, rows: pd.DataFrame, few: int, split: str) -> None:
     drawn = bool(rows["label_sets"].any())
     count = counted(len(starved), "class", "classes") if len(starved) else "no class"
     st.markdown(f"**{escape_markdown(bias)}** starves {count}")
-    basis = "Fewest drawn" if drawn else "Expected labels"
-    st.caption(f"{basis}, of positives" if len(starved) else f"{basis} of the poorest")
+    amount = f"Under {few:,} labels" if len(starved) else "The fewest labels"
+    st.caption(f"{amount} {'in some seed' if drawn else 'expected'}:")
     for _, row in (starved[:MOST_NAMED] if len(starved) else ranked[:1]).iterrows():
-        labels = f"{row['labels']:,.{0 if drawn else 1}f}" if row["labels"] else "**none**"
+        labels = f"{row['labels']:,.{0 if drawn else 1}f}" if row["labels"] >= 0.05 else "**none**"
         text = f"{escape_markdown(row['class'])}: {labels} of {row['positives']:,}"
         context.link("images", text, "image", **{"class": row["class"], "split": split})
     if len(starved) > MOST_NAMED:

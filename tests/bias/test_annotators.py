@@ -1,0 +1,170 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from sklearn.metrics import log_loss, top_k_accuracy_score
+
+from spml_core.bias.captions import match_labels
+from spml_core.bias.choice import fit_choice
+from spml_core.bias.drawing import draw, normalise
+from spml_core.bias.pairs import make_pairs
+from spml_core.bias.scoring import score
+from spml_core.bias.vocabulary import Vocabulary, built_in_vocabulary
+from spml_core.datasets.dataset import Captions
+from spml_core.datasets.reading import read_dataset
+from spml_core.errors import UserError
+from spml_core.lab import annotators, biases, evidence, fits, label_exports, labels
+from spml_core.lab.biases import BiasOptions
+from tests.bias.scenes import captioned, scenes
+from tests.support import spml, spml_json
+
+DEFAULT = BiasOptions()
+CLASSES = ("person", "dog", "bear", "teddy bear", "knife", "sofa", "Bow_(weapon)", "cherry", "bus")
+
+
+@pytest.mark.parametrize(
+    ("caption", "words"),
+    [
+        ("Two WOMEN walk a puppy.", {"WOMEN": "person", "puppy": "dog"}),
+        ("A hot dog and hot-dogs", {}),
+        ("The man's teddy  bears", {"man": "person", "teddy  bears": "teddy bear"}),
+        ("A baby bear at a bus stop", {"baby bear": "bear"}),
+        ("dogged manners, a cat", {}),
+        ("İİ knives on a couch", {"knives": "knife", "couch": "sofa"}),
+        ("bows, cherries, buses", {"bows": "Bow_(weapon)", "cherries": "cherry", "buses": "bus"}),
+    ],
+)
+def test_matching(caption, words):
+    found = Vocabulary(built_in_vocabulary(), CLASSES).mentions(caption, range(len(CLASSES)))
+    assert [(caption[m.start : m.stop], CLASSES[m.label]) for m in found] == list(words.items())
+
+
+def test_a_word_goes_to_a_class_that_the_image_contains():
+    vocabulary = Vocabulary(built_in_vocabulary(), CLASSES)
+    assert vocabulary.labels("a man with a bear", [3]) == [3]
+    assert vocabulary.labels("a man with a bear", [0, 2, 3]) == [0, 2]
+
+
+@pytest.mark.parametrize(("a", "b"), [(1.0, 0.0), (0.4, 1.5), (-0.7, -0.5)])
+def test_the_fit_recovers_simulated_annotators(a, b):
+    dataset, f = scenes(20_000), np.array([4, 2, 1, 0.5, 0.25])
+    pairs = make_pairs(dataset)
+    probabilities = normalise(pairs, f[pairs.label] * pairs.area**a / pairs.distance**b)[0]
+    named = draw(pairs, probabilities, dataset.splits.rows, seed=1)
+    choice = fit_choice(pairs, match_labels(pairs, named).first)
+    assert (choice.size_exponent, choice.distance_exponent) == pytest.approx((a, b), abs=0.06)
+    assert choice.frequencies == pytest.approx(f, rel=0.08)
+
+
+def test_scores_agree_with_scikit_learn_and_a_bootstrap():
+    dataset, rng = scenes(800), np.random.default_rng(0)
+    pairs, rows = make_pairs(dataset), dataset.splits.rows
+    size, uniform = (normalise(pairs, each)[0] for each in (pairs.area, np.ones(len(pairs))))
+    named = draw(pairs, size, rows, seed=0)
+    first = match_labels(pairs, named).first
+    dense = np.zeros(dataset.labels.shape)
+    dense[pairs.image, pairs.label] = size
+    found = score(pairs, size, first)
+    assert found["log_loss"] == pytest.approx(log_loss(named[rows], dense[rows]))
+    assert found["top1"] == pytest.approx(top_k_accuracy_score(named[rows], dense[rows], k=1))
+    means = rng.choice(-np.log(dense[rows, named[rows]]), (2000, len(rows))).mean(axis=1)
+    ends = [found["log_loss_low"], found["log_loss_high"]]
+    assert ends == pytest.approx(np.quantile(means, [0.025, 0.975]), abs=0.006)
+    # Repeating an image's answer adds no evidence, and ties are shared.
+    assert score(pairs, size, 5 * first) == pytest.approx(found)
+    assert score(pairs, uniform, first)["top1"] == pytest.approx(
+        np.mean(1 / pairs.class_counts[rows])
+    )
+
+
+def test_captions_of_test_images_change_the_scores_but_not_the_fit(workspace, store):
+    dataset = store.dataset
+    text = tuple(
+        "a person, a dog, a kite" if dataset.split_names[row] == "test" else caption
+        for row, caption in zip(dataset.captions.image, dataset.captions.text, strict=True)
+    )
+    other = workspace.add(
+        "other", replace(dataset, captions=Captions(dataset.captions.image, text))
+    )
+    ours, theirs = (annotators.study(annotators.captioners(s), DEFAULT) for s in (store, other))
+    assert ours.fit.choice == theirs.fit.choice == evidence.fit_in_use(other).choice
+    assert ours.models["log_loss"].min() < 0.2 < theirs.models["log_loss"].min()
+
+
+def test_without_boxes_only_the_class_weights_are_fitted(workspace):
+    store = workspace.add("tags", captioned(scenes(boxes=None)))
+    choice = evidence.fit_in_use(store).choice
+    assert (choice.size_exponent, choice.distance_exponent) == (0, 0)
+    assert list(choice.frequencies) == sorted(choice.frequencies)
+    assert labels.label_set(store, "fitted", 0, DEFAULT).fallbacks == 0
+
+
+def test_a_saved_fit_leaves_out_the_targets_test_images_and_no_others(workspace, store):
+    source, people = store.dataset, annotators.captioners(store)
+    # The same pictures, with other file names, test images and order of classes.
+    splits = replace(source.splits, train=source.splits.test, test=source.splits.train[:50])
+    names = tuple(f"copy_{name}" for name in source.file_names)
+    copy = scenes(file_names=names, splits=splits, classes=source.classes[::-1])
+    boxes = replace(copy.boxes, label=4 - copy.boxes.label)
+    target = workspace.add("copy", replace(copy, labels=copy.labels[:, ::-1], boxes=boxes))
+    assert biases.availability(target, DEFAULT)["fitted"]
+    fit = fits.save_fit(people, target)
+    assert fit.left_out == (source.labels[splits.test].sum(axis=1) > 1).sum()
+    assert fit.images == evidence.fit_in_use(store).images - fit.left_out
+    assert list(fit.choice.frequencies) == sorted(fit.choice.frequencies, reverse=True)
+    assert labels.label_set(target, "fitted", 0, DEFAULT).frequencies == fit.choice.frequencies
+    # Other pictures under the same ids agree only by chance.
+    unrelated = workspace.add("unrelated", scenes(seed=1, splits=splits, sizes=source.sizes * 2))
+    assert fits.save_fit(people, unrelated).left_out <= 4
+    with pytest.raises(UserError, match="other classes: a, b"):
+        fits.save_fit(people, workspace.add("letters", scenes(classes=tuple("abcde"))))
+
+
+def test_a_pilot_shows_its_own_bias(workspace, tmp_path):
+    store = workspace.add("team", scenes(3000))
+    answers = label_exports.as_csv(store, labels.label_set(store, "location", 0, DEFAULT))
+    (tmp_path / "pilot.csv").write_text(answers)
+    found = spml_json("annotators", "team", "--pilot", tmp_path / "pilot.csv", "--save-for", "team")
+    assert found["coverage"] == 1 and not found["proxy"]
+    assert found["models"]["location"]["log_loss"] < found["models"]["uniform"]["log_loss"]
+    exponents = evidence.fit_in_use(store).choice.exponents
+    assert exponents == pytest.approx({"size_exponent": 0, "distance_exponent": 1}, abs=0.15)
+    (tmp_path / "pilot.csv").write_text("\n".join(answers.splitlines()[:9]))
+    with pytest.raises(UserError, match="too little"):
+        annotators.study(annotators.pilot_from_file(store, tmp_path / "pilot.csv")[0], DEFAULT)
+
+
+def test_an_edited_vocabulary_takes_effect(store, tmp_path):
+    path, before = tmp_path / "words.txt", labels.label_set(store, "caption", 0, DEFAULT)
+    path.write_text("person man")
+    with pytest.raises(UserError, match="Line 1"):
+        evidence.set_vocabulary(store, path)
+    path.write_text("# ignore kites\r\n: a kite\r\n", encoding="utf-16")
+    spml("vocabulary", "scenes", "--use", path)
+    assert evidence.frequencies(store, "captions")[3] == 0
+    assert labels.label_set(store, "caption", 0, DEFAULT).variant != before.variant
+    evidence.set_vocabulary(store, None)
+    assert labels.label_set(store, "caption", 0, DEFAULT) == before
+
+
+def test_val2014s_captions_are_covered_and_predicted(workspace, real_data, sample):
+    folder = real_data / "coco-2014-annotations"
+    dataset = read_dataset(
+        folder / "instances_val2014.json.gz", captions=folder / "captions_val2014.json.gz"
+    )
+    people = annotators.captioners(workspace.add("val2014", dataset))
+    study = annotators.study(people, DEFAULT)
+    fitted = study.models.set_index("bias").loc["fitted"]
+    assert study.coverage >= 0.88 and fitted["log_loss"] <= 0.47 and fitted["top1"] >= 0.82
+    assert (study.classes["named_share"] > 0).all()
+    for name in dataset.classes:
+        assert f"\n{name}:" in built_in_vocabulary() or f"\n{name} /" in built_in_vocabulary()
+
+    target = workspace.add("sample", sample)
+    assert "hold only" in biases.availability(target, BiasOptions("captions"))["semantic"]
+    tested = np.isin(dataset.image_ids, [sample.image_ids[row] for row in sample.splits.test])
+    used = evidence.choosing(evidence.pairs_of(people.store), people.answers)
+    assert (
+        fits.save_fit(people, target).left_out
+        == (tested & used & (dataset.split_names != "test")).sum()
+    )
