@@ -17,9 +17,11 @@ from spml_core.cli.common import (
     store_named,
 )
 from spml_core.cli.labels import DistanceExponent, FrequencySource, SizeExponent
+from spml_core.errors import UserError
 from spml_core.lab import datasets
 from spml_core.lab.biases import BiasOptions
 from spml_core.lab.images import describe_image
+from spml_core.lab.photos import relocate
 from spml_core.text import counted, listed
 from spml_core.workspace.workspace import Workspace
 
@@ -29,7 +31,10 @@ commands = typer.Typer()
 @commands.command()
 def add(
     name: Annotated[str, typer.Argument(help="What to call it.")],
-    path: Annotated[Path, typer.Argument(help="An annotation file, a folder or a zip.")],
+    path: Annotated[
+        Path | None,
+        typer.Argument(help="An annotation file, folder or zip. Leave it out to move --images."),
+    ] = None,
     test: Annotated[Path | None, typer.Option(help="Annotations of the test split.")] = None,
     images: Annotated[Path | None, typer.Option(help="Where the photographs are.")] = None,
     captions: Annotated[list[Path] | None, typer.Option(help="A COCO captions file.")] = None,
@@ -41,7 +46,15 @@ def add(
     ] = None,
     as_json: Json = False,
 ) -> None:
-    """Add a dataset. Its format is detected, and its files are only read."""
+    """Add a dataset. Its format is detected, and its files are only read.
+
+    The same dataset again updates its photographs and side files, and keeps its results.
+    """
+    if path is None:
+        if images is None or test or captions or spotting or frequencies or single_positives:
+            raise UserError("Give PATH, the annotation file, folder or zip: spml add NAME PATH.")
+        print_summary(datasets.summary(relocate(Workspace(), store_named(name), images)), as_json)
+        return
     store = datasets.add_dataset(
         Workspace(),
         name,

@@ -1,8 +1,12 @@
 """Adding, describing and removing datasets."""
 
+import re
 import shutil
 import uuid
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from itertools import chain, count
 from pathlib import Path
 from typing import Any
 
@@ -10,10 +14,15 @@ import numpy as np
 import pandas as pd
 
 from spml_core.datasets.dataset import Dataset
+from spml_core.datasets.downloads import PRESETS
+from spml_core.datasets.loader import Loader
+from spml_core.datasets.readers.cole import feature_files
 from spml_core.datasets.reading import read_dataset
 from spml_core.errors import UserError
+from spml_core.jobs.queue import Queue
 from spml_core.lab.features import import_features
 from spml_core.lab.labels import import_label_set
+from spml_core.lab.photos import with_photographs
 from spml_core.lab.stores import DEMO, dataset_names, open_store
 from spml_core.workspace.store import Store
 from spml_core.workspace.workspace import Workspace, check_name
@@ -32,15 +41,14 @@ def add_dataset(
     single_positives: Path | None = None,
     within: Path | None = None,
     own_folder: Path | None = None,
+    source: str | None = None,
 ) -> Store:
     """Read a dataset and store it, whole or not at all.
 
-    `own_folder`, from `new_folder`, holds uploads and unpacked archives for as long as the dataset.
+    The same dataset again keeps its results, and the photographs and side files not given anew.
+    `own_folder`, from `new_folder`, holds uploads and unpacked archives while they are needed.
     """
-    from spml_core.datasets.readers.cole import feature_files
-
     folder = own_folder or new_folder(workspace)
-    existed = name in workspace.stores()
     try:
         check_new_name(name)
         dataset = read_dataset(
@@ -54,21 +62,61 @@ def add_dataset(
             unpack_to=folder,
             within=within,
         )
-        store = workspace.add(name, dataset)
-        try:
+        features = [] if test or single_positives else _cole_features(dataset, folder, within)
+        with _stored(workspace, name, replace(dataset, source=source or dataset.source)) as store:
             if single_positives:
-                import_label_set(store, "own", single_positives)
-            if files := feature_files(path):
-                import_features(store, files, "cole", "resnet50-cole")
-        except BaseException:
-            if not existed:
-                workspace.remove(name)
-            raise
+                import_label_set(store, "own", single_positives.expanduser())
+            if features:  # their rows are those of the labels beside them
+                import_features(store, features, "file", "resnet50-cole")
     except BaseException:
         shutil.rmtree(folder, ignore_errors=True)
         raise
     workspace.adopt(store, folder)
+    _drop_unused_imports(workspace, store)
     return store
+
+
+def _drop_unused_imports(workspace: Workspace, store: Store) -> None:
+    """Once a dataset is stored, only its photographs are read again."""
+    for marker in store.folder.glob("*.import"):
+        folder = str(workspace.folder("imports") / marker.stem)
+        if not any(photo.startswith(folder) for photo in store.dataset.photos):
+            shutil.rmtree(folder, ignore_errors=True)
+            marker.unlink()
+
+
+def _cole_features(dataset: Dataset, unpacked: Path, within: Path | None) -> list[Path]:
+    if dataset.boxes is not None:
+        return []
+    files = feature_files(Path(dataset.source)) or feature_files(unpacked) or ()
+    return [Loader([within, unpacked] if within else []).check(file) for file in files]
+
+
+@contextmanager
+def _stored(workspace: Workspace, name: str, dataset: Dataset) -> Iterator[Store]:
+    """Store a dataset, and undo that if what follows fails."""
+    earlier = workspace.stores().get(name)
+    old = earlier.dataset if earlier and earlier.key == dataset.key else None
+    store = workspace.add(name, _updated(old, dataset) if old else dataset)
+    try:
+        yield store
+    except BaseException:
+        if old:
+            workspace.add(name, old)
+        else:
+            workspace.remove(name)
+        raise
+
+
+def _updated(old: Dataset, new: Dataset) -> Dataset:
+    kept = {
+        field: getattr(old, field)
+        for field in ("captions", "clicks", "frequencies")
+        if getattr(new, field) is None and getattr(old, field) is not None
+    }
+    notes = [f"The {field} were kept from an earlier import." for field in kept]
+    new = replace(new, **kept, warnings=(*new.warnings, *notes))
+    return with_photographs(new, new.photos, old.photos)
 
 
 def new_folder(workspace: Workspace) -> Path:
@@ -81,9 +129,21 @@ def check_new_name(name: str) -> None:
         raise UserError(f"{DEMO!r} is the built-in dataset. Choose another name.")
 
 
+def suggest_name(workspace: Workspace, file_name: str) -> str:
+    """A name that is valid and free, after a file or folder."""
+    stem = "-".join(re.findall(r"[^\W_]+", file_name.partition(".")[0][:50])) or "dataset"
+    taken = {*dataset_names(workspace), *PRESETS}
+    names = chain([stem], (f"{stem}-{number}" for number in count(2)))
+    return next(name for name in names if name not in taken)
+
+
 def remove_dataset(workspace: Workspace, name: str) -> None:
     """The demo comes back, without its results, when it is next opened."""
     workspace.remove(open_store(workspace, name).name)
+    queue = Queue(workspace, start_workers=False)
+    for job in queue.jobs():
+        if job.dataset == name and job.kind == "download":  # other jobs notice by themselves
+            queue.cancel(job.id)
 
 
 def summary(store: Store) -> dict[str, Any]:
@@ -117,6 +177,17 @@ def class_counts(dataset: Dataset) -> pd.DataFrame:
     """The number of images that contain each class, commonest first."""
     table = pd.DataFrame({"class": dataset.classes, "images": dataset.labels.sum(axis=0)})
     return table.sort_values("images", ascending=False, ignore_index=True)
+
+
+def part_titles(dataset: Dataset) -> list[str]:
+    """For each annotation file or subset, in the order in which feature files are given."""
+    parts, sizes = np.unique(dataset.part, return_counts=True)
+    names = {1: ["All"], 2: ["Training", "Test"], 3: ["Training", "Validation", "Test"]}
+    titles = names.get(len(parts), [])
+    if not dataset.fully_labelled.all():
+        pilot = ["Pilot"] if len(parts) == 2 else [f"Pilot's part {n + 1}," for n in parts[:-1]]
+        titles = [*pilot, "Single-positive"]
+    return [f"{title} images ({size:,})" for title, size in zip(titles, sizes, strict=True)]
 
 
 def _classes_per_image(dataset: Dataset) -> float:

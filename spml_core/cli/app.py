@@ -1,0 +1,76 @@
+"""`spml app`, which is also what `spml` alone does."""
+
+import errno
+import os
+import socket
+import subprocess
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from spml_core.cli.common import stderr
+from spml_core.errors import UserError
+from spml_core.lab.bias_plugins import plugin_models
+from spml_core.lab.serving import DASHBOARD, EVERY_ADDRESS, is_loopback
+from spml_core.plugins import Plugin, all_losses
+from spml_core.workspace.workspace import Workspace
+
+commands = typer.Typer()
+
+
+@commands.command()
+def app(
+    port: Annotated[
+        int | None, typer.Option(min=1, max=65535, help="By default the first free one from 8501.")
+    ] = None,
+    address: Annotated[
+        str, typer.Option(help="Any but loopback lets other computers in, with no login.")
+    ] = "127.0.0.1",
+    plugin: Annotated[
+        Path | None,
+        typer.Option(envvar="SPML_PLUGIN", help="A Python file with your own LOSSES or BIASES."),
+    ] = None,
+    data_folder: Annotated[
+        Path | None,
+        typer.Option(envvar="SPML_DATA", help="Pages open paths only below this folder."),
+    ] = None,
+) -> None:
+    """Open the dashboard. `spml` alone does the same."""
+    Workspace()  # whatever is wrong is said here, before a browser opens
+    if plugin:
+        code = Plugin.read(plugin)
+        all_losses(code)
+        plugin_models(code)
+        os.environ["SPML_PLUGIN"] = str(plugin.expanduser().absolute())
+    if data_folder:
+        if not (data_folder := data_folder.expanduser().absolute()).is_dir():
+            raise UserError(f"The data folder {data_folder} is not a folder. Check the path.")
+        os.environ["SPML_DATA"] = str(data_folder)
+    _check_free(address, port)
+    if not is_loopback(address):
+        stderr.print("Warning: the dashboard has no login. Anyone who can reach it can use it.")
+
+    # -P keeps files in the working directory from being imported in place of libraries.
+    command = [sys.executable, "-P", "-m", "streamlit", "run", str(DASHBOARD / "app.py")]
+    command += [f"--server.address={address}"] + ([f"--server.port={port}"] if port else [])
+    if address in EVERY_ADDRESS:  # Streamlit would ask a web service for this computer's address
+        command.append("--browser.serverAddress=localhost")
+    if os.name == "nt":  # where exec would return to the prompt at once
+        raise typer.Exit(subprocess.call(command))
+    os.execv(sys.executable, command)
+
+
+def _check_free(address: str, port: int | None) -> None:
+    family = socket.AF_INET6 if ":" in address else socket.AF_INET
+    try:
+        socket.create_server((address, port or 0), family=family).close()
+    except OSError as error:
+        if error.errno in (errno.EADDRINUSE, errno.EACCES):
+            cause = "is in use" if error.errno == errno.EADDRINUSE else "is reserved"
+            raise UserError(f"Port {port} {cause}. Choose another with --port.") from error
+        raise UserError(
+            f"Cannot listen on {address!r}. Give --address one of this computer's addresses, "
+            "without a port."
+        ) from error

@@ -1,0 +1,100 @@
+"""COCO with one click."""
+
+import streamlit as st
+from rich.filesize import decimal
+
+from spml_core.datasets.downloads import OFFICIAL_MIRROR
+from spml_core.jobs.download import download_folder, mirror
+from spml_core.lab import downloads
+from spml_core.text import escape_markdown
+from spml_core.ui import access, context, jobs, url, widgets
+from spml_core.ui.datasets.stored import SECTION, announce
+
+_AWAITED = "awaited-download"
+
+
+def open_when_added() -> None:
+    """Choose the preset that was clicked on, once its annotations are in."""
+    name = st.session_state.get(_AWAITED)
+    in_view = st.query_params.get("section") == "Get COCO"
+    if name and name in context.workspace().stores():
+        del st.session_state[_AWAITED]
+        if in_view:  # never tear the user away from a half-filled form
+            announce(name, f"Added {name}. Its photographs are fetched as you look at them.")
+
+
+def show() -> None:
+    workspace = context.workspace()
+    st.caption(
+        "The annotations and captions are enough to browse and to draw label sets: single "
+        "photographs are fetched as you look. All of them are downloaded when features need them."
+    )
+    states = downloads.preset_states(workspace)
+    columns, notices = st.columns(len(states), border=True), st.container()
+    active = jobs.watch(lambda job: job.kind == "download", news=lambda: list(workspace.stores()))
+    for column, state in zip(columns, states, strict=True):
+        with column:
+            clicked = _card(state, busy=any(job.dataset == state.name for job in active))
+        if clicked:
+            with notices, widgets.messages():
+                downloads.start_download(jobs.queue(), state.name, annotations_only=not state.added)
+                if not state.added:
+                    st.session_state[_AWAITED] = state.name
+                st.rerun()
+    _mirror()
+
+
+def _card(state: downloads.PresetState, busy: bool) -> bool:
+    """Whether its next download was asked for: the annotations, and after them the photographs."""
+    st.markdown(f"**{state.name}**" + (" :green-badge[added]" if state.added else ""))
+    st.caption(state.help, width="stretch")
+    st.space("stretch")
+    st.markdown(
+        f"Annotations: {_size(state.annotation_bytes)}  \n"
+        f"Photographs: {_size(state.photograph_bytes)}"
+    )
+    with st.container(horizontal=True):
+        if not state.added:
+            label = (
+                f"Get it ({decimal(state.annotation_bytes)})"
+                if state.annotation_bytes
+                else "Add it"
+            )
+            icon = ":material/cloud_download:"
+            return st.button(label, f"get-{state.name}", type="primary", icon=icon, disabled=busy)
+        st.button("Open", f"open-{state.name}", on_click=_open, args=[state.name])
+        label = "Get all photographs"
+        return not state.complete and st.button(label, f"photos-{state.name}", disabled=busy)
+
+
+def _size(still_needed: int) -> str:
+    return f"{decimal(still_needed)} to download" if still_needed else "on disk"
+
+
+def _open(name: str) -> None:
+    url.put("dataset", name)
+    url.put("section", SECTION)
+
+
+def _mirror() -> None:
+    workspace, fixed = context.workspace(), access.current().confined
+    with st.expander("Mirror, and working offline"), st.form("mirror", border=False):
+        with st.container(horizontal=True, vertical_alignment="bottom"):
+            address = st.text_input(
+                "Mirror",
+                workspace.setting("mirror"),
+                placeholder=OFFICIAL_MIRROR,
+                help="A server with the official host's layout. Archives are checked by hash.",
+                disabled=fixed,
+            )
+            saving = st.form_submit_button("Save", disabled=fixed)
+        if fixed:
+            st.caption("On a shared dashboard, only `spml download --mirror URL` changes it.")
+        elif saving:
+            with widgets.messages():
+                downloads.set_mirror(workspace, address)
+                st.success(escape_markdown(f"Downloads now come from {mirror(workspace)}"))
+        st.caption(
+            "Offline? Put the official zips, not unpacked, into "
+            f"{escape_markdown(str(download_folder(workspace)))} and click as usual."
+        )

@@ -1,0 +1,140 @@
+"""The chosen dataset's features: those stored, and extracting or importing more."""
+
+from contextlib import ExitStack
+
+import pandas as pd
+import streamlit as st
+
+from spml_core.errors import UserError
+from spml_core.features.backbones import BACKBONES, HIGHEST_RESOLUTION, LOWEST_RESOLUTION
+from spml_core.features.imported import RowOrder
+from spml_core.lab import features
+from spml_core.lab.datasets import part_titles
+from spml_core.lab.downloads import download_note
+from spml_core.text import counted, duration, escape_markdown, listed
+from spml_core.ui import access, context, jobs, url, widgets
+from spml_core.ui.datasets import ways
+from spml_core.ui.label_sets.files import on_disk
+from spml_core.workspace.store import Store
+
+OTHER = "other"
+ROW_ORDERS: dict[RowOrder, str] = {
+    "file": "File: a row for each image, as the annotations list them",
+    "cole": "Cole et al.: a row for each labelled image, by id as text",
+}
+
+
+def show() -> None:
+    store = context.store()
+    st.caption(
+        f"Training fits a linear head on features: one vector for each image of "
+        f"**{escape_markdown(store.name)}**, from a frozen model. They are made once and kept."
+    )
+    if news := st.session_state.pop("features-news", None):
+        st.success(escape_markdown(news), icon=":material/check_circle:")
+    busy = bool(jobs.watch(jobs.of_dataset("extract")))
+    _offer_builtin(store)
+    if stored(store):
+        context.link("train", "Train on them")
+    left, right = st.columns(2, border=True)
+    with left, widgets.messages():
+        _extract(store, busy)
+    with right, widgets.messages():
+        _import(store)
+
+
+def stored(store: Store) -> bool:
+    """List the stored features, if there are any."""
+    found = features.stored_features(store)
+    if found:
+        rows = [
+            (name, each.dimensions, each.source, listed(each.warnings, 3))
+            for name, each in found.items()
+        ]
+        table = pd.DataFrame(rows, columns=["Features", "Dimensions", "From", "Notes"])
+        widgets.table(table, "features")
+    return bool(found)
+
+
+def _offer_builtin(store: Store) -> None:
+    latest = next(filter(jobs.of_dataset("extract"), jobs.queue().jobs()), None)
+    suggested = latest is not None and "'builtin'" in (latest.error or "")
+    if suggested and st.button("Use the built-in extractor instead", type="primary"):
+        with widgets.messages():
+            url.put("backbone", "builtin")
+            features.plan_extraction(store, "builtin", None).queue(jobs.queue())
+            st.rerun()
+
+
+def _extract(store: Store, busy: bool) -> None:
+    st.markdown("**Extract from the photographs**")
+    with st.container(horizontal=True):
+        name = url.select(
+            "Backbone",
+            "backbone",
+            [*BACKBONES, OTHER],
+            features.default_backbone(store.dataset),
+            format_func=lambda name: "Another model" if name == OTHER else name,
+            help="The frozen model that turns a photograph into a vector.",
+        )
+        resolution = url.number(
+            "Resolution (px)",
+            "resolution",
+            LOWEST_RESOLUTION,
+            HIGHEST_RESOLUTION,
+            BACKBONES.get(name, BACKBONES["resnet50"]).resolution,
+            widget=st.number_input,
+            step=32,
+            help="Photographs are resized to a square of this side. Twice the side takes four "
+            "times as long.",
+            width=150,
+        )
+    if name == OTHER:
+        typed = st.text_input(
+            "Hugging Face id, or model folder", placeholder="facebook/dinov2-base"
+        )
+        if not typed.strip():
+            return
+        name = access.current().backbone(typed)
+    else:
+        st.caption(BACKBONES[name].help)
+    if not (store.dataset.synthetic or any(store.dataset.photos)):
+        st.info("This dataset has no photographs. Set its image folder, or import features.")
+        return
+    plan = features.plan_extraction(store, name, resolution)
+    if plan.extraction is None:
+        st.markdown(f":material/check: Already stored, as {escape_markdown(plan.name)}.")
+        return
+    images = counted(len(store.dataset.splits.rows), "image")
+    note = download_note(context.workspace(), store.dataset)
+    st.markdown(f"{images}: about {duration(plan.seconds)} on two cores. {note}")
+    if st.button("Extract", type="secondary" if busy else "primary", icon=":material/play_arrow:"):
+        plan.queue(jobs.queue())
+        st.rerun()
+
+
+def _import(store: Store) -> None:
+    st.markdown("**Import .npy files**")
+    by_path, labels = ways.by_path(), part_titles(store.dataset)
+    with st.form("import-features", border=False):
+        typed = [st.text_input(label) for label in labels if by_path]
+        uploads = [st.file_uploader(label) for label in labels if not by_path]
+        order = st.radio(
+            "Row order",
+            list(ROW_ORDERS),
+            index=None,
+            format_func=ROW_ORDERS.__getitem__,
+            help="It is never guessed: both orders can have the same number of rows.",
+        )
+        with st.container(horizontal=True, vertical_alignment="bottom"):
+            name = st.text_input("Name", placeholder="After the file").strip()
+            if not st.form_submit_button("Import", icon=":material/upload:"):
+                return
+    if order is None:
+        raise UserError("Choose the row order of the files.")
+    with ExitStack() as copies, st.spinner("Reading the features"):
+        paths = [access.current().readable(text) for text in typed]
+        paths += [copies.enter_context(on_disk(file)) for file in uploads if file]
+        record = features.import_features(store, paths, order, name or None)
+    st.session_state["features-news"] = f"Imported {record.name}: {record.dimensions:,} dimensions."
+    st.rerun()

@@ -1,0 +1,126 @@
+"""The datasets that are there, and the chosen one in detail."""
+
+from typing import NoReturn
+
+import streamlit as st
+
+from spml_core.lab import datasets, photos
+from spml_core.lab.stores import DEMO
+from spml_core.text import counted, escape_markdown
+from spml_core.ui import access, context, jobs, url, widgets
+from spml_core.ui.datasets import features
+from spml_core.workspace.store import Store
+
+SECTION = "Your datasets"
+
+
+def announce(name: str, news: str) -> NoReturn:
+    """Choose a dataset, and open this section with a line on what has happened."""
+    url.put("dataset", name)
+    url.put("section", SECTION)
+    st.session_state["dataset-news"] = news
+    st.rerun()
+
+
+def show() -> None:
+    if news := st.session_state.pop("dataset-news", None):
+        st.success(escape_markdown(news), icon=":material/check_circle:")
+    store = context.store()
+    jobs.watch(lambda job: job.kind == "download" and job.dataset == store.name)
+    with st.container(border=True):
+        _chosen(store)
+
+    st.subheader("All datasets", anchor=False)
+    table = datasets.dataset_table(context.workspace())
+    widgets.table(table.rename(columns=str.capitalize), "datasets")
+    with st.container(horizontal=True):
+        for section, icon in (("Add your own", "add"), ("Get COCO", "cloud_download")):
+            st.button(
+                section, icon=f":material/{icon}:", on_click=url.put, args=("section", section)
+            )
+
+
+def _chosen(store: Store) -> None:
+    summary = datasets.summary(store)
+    with st.container(horizontal=True, vertical_alignment="center"):
+        st.subheader(escape_markdown(store.name), anchor=False, width="stretch")
+        if st.button("See its images", type="primary", icon=":material/image:"):
+            context.go_to("images")
+        if not (store.dataset.synthetic or store.dataset.preset) and access.current().takes_paths:
+            _image_folder(store)
+        if st.button("Remove", icon=":material/delete:"):
+            _confirm_removal(store)
+    with st.container(horizontal=True, gap="large"):
+        st.metric("Images", f"{summary['images']:,}", width="content")
+        st.metric("Classes", f"{len(summary['classes']):,}", width="content")
+        st.metric("Boxes", f"{summary['boxes']:,}", width="content")
+        st.metric(
+            "Classes an image",
+            f"{summary['classes_per_image']:.2f}",
+            help="The mean over images that have a label. A single-positive label keeps one.",
+            width="content",
+        )
+        st.metric(
+            "Train / validation / test",
+            " / ".join(f"{size:,}" for size in summary["splits"].values()),
+            help="Images in each split. Those without any label are in none.",
+            width="content",
+        )
+    extras = [counted(summary[f"{noun}s"], noun) for noun in ("photograph", "caption", "click")]
+    st.caption(escape_markdown(f"{summary['source'].rstrip('.')} · {' · '.join(extras)}"))
+    if photos.have_moved(store.dataset):
+        st.warning("Its photographs are no longer where they were. Set the image folder again.")
+    _report(summary["warnings"])
+    if not features.stored(store):
+        st.button(
+            "No features yet: extract or import them",
+            type="tertiary",
+            icon=":material/arrow_forward:",
+            on_click=url.put,
+            args=("section", "Features"),
+        )
+
+
+def _report(lines: list[str]) -> None:
+    if not lines:
+        st.caption(":material/check: Import report: nothing was repaired or skipped.")
+        return
+    with st.expander(f"Import report: {counted(len(lines), 'note')}", expanded=len(lines) <= 6):
+        st.markdown("\n".join(f"- {escape_markdown(' '.join(line.split()))}" for line in lines))
+
+
+def _image_folder(store: Store) -> None:
+    with (
+        st.popover("Image folder", icon=":material/drive_file_move:"),
+        st.form("image-folder", border=False),
+    ):
+        typed = st.text_input("Where the photographs are now", width=400)
+        st.caption("Label sets, features and runs are kept.")
+        if st.form_submit_button("Look there"):
+            with widgets.messages(), st.spinner("Looking for the photographs"):
+                rules = access.current()
+                folder = rules.readable(typed)
+                store = photos.relocate(context.workspace(), store, folder, rules.data_folder)
+                found = datasets.summary(store)["photographs"]
+                announce(store.name, f"{found:,} of {len(store.dataset):,} photographs were found.")
+
+
+@st.dialog("Remove this dataset?")
+def _confirm_removal(store: Store) -> None:
+    stays = "Your own files stay where they are; uploaded copies go."
+    if store.dataset.preset:
+        stays = "The downloaded files stay, so adding it again is quick."
+    elif store.name == DEMO:
+        stays = "The demo itself comes back, as new."
+    st.markdown(
+        f"**{escape_markdown(store.name)}** is deleted with its label sets, features and runs. "
+        f"This cannot be undone. {stays}"
+    )
+    with st.container(horizontal=True):
+        removing = st.button("Remove it", type="primary")
+        if st.button("Keep it"):
+            st.rerun()
+    if removing:
+        with widgets.messages():
+            datasets.remove_dataset(context.workspace(), store.name)
+            announce(DEMO, f"Removed {store.name}.")
