@@ -88,9 +88,10 @@ def _checked_members(
             raise refuse("needs a password")
         if stat.S_ISLNK(member.external_attr >> 16):
             links.append(name)
-        elif parts and not name.endswith("/") and not any(map(is_clutter, parts)):
-            if members.setdefault("/".join(parts), member).CRC != member.CRC:
-                raise refuse(f"holds two different files called {name}")
+        elif not parts or name.endswith("/") or any(map(is_clutter, parts)):
+            continue
+        elif members.setdefault("/".join(parts), member).CRC != member.CRC:
+            raise refuse(f"holds two different files called {name}")
     loader.count(links, "link", f"in {path.name} not unpacked")
     if not members:
         raise refuse("is empty")

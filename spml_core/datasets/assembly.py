@@ -1,5 +1,6 @@
 """Joining parts into one Dataset: classes by name, and splits from the subsets."""
 
+import zlib
 from collections import Counter
 from collections.abc import Sequence
 from itertools import chain, combinations
@@ -80,42 +81,53 @@ def assemble(loader: Loader, full: Sequence[Part], single: Part | None = None) -
 
 def _identities(part: Part) -> set[object]:
     """Without photographs, two files' 1.jpg are the same image only if labelled alike."""
-    marks = part.label * 0.0 + 1 if part.xywh is None else part.xywh.sum(axis=1)
-    if part.xywh is None:
-        marks = np.array([hash(name) % 1009 for name in part.classes])[part.label]
-    sums = np.bincount(part.image, marks, len(part.image_ids)).round(3).tolist()
+    marks = np.array([zlib.crc32(name.encode()) for name in part.classes], float)[part.label]
+    if part.xywh is not None:
+        marks += part.xywh.sum(axis=1)
+    sums = np.bincount(part.image, marks, len(part.image_ids)).round(1).tolist()
     return {
         photo or (name, total)
         for photo, name, total in zip(part.photos, part.file_names, sums, strict=True)
     }
 
 
+def _unify_spellings(loader: Loader, parts: Sequence[Part]) -> None:
+    """Where nothing declares the classes, Cat is a slip for cat. K and k may well be two."""
+    typed = [part for part in parts if not part.declared]
+    uses = Counter(part.classes[index] for part in typed for index in part.label.tolist())
+    usual = {name.casefold(): name for name in sorted(uses, key=lambda name: (uses[name], name))}
+    slips = {name: usual[name.casefold()] for name in uses if len(name) > 1}
+    changes = [f"{name} as {meant}" for name, meant in slips.items() if name != meant]
+    loader.count(changes, "class name", "read in the commoner letter case")
+    for part in typed:
+        part.classes = [slips.get(name, name) for name in part.classes]
+
+
 def _join_classes(loader: Loader, parts: Sequence[Part]) -> tuple[tuple[str, ...], list[Ints]]:
     """The classes that have a label, and where each part's classes are among them."""
+    _unify_spellings(loader, parts)
     used = {part.classes[index] for part in parts for index in np.unique(part.label)}
     if len(used) > limits.CLASSES:
         raise UserError(
             f"There are {len(used):,} classes, and the limit is {limits.CLASSES:,}. "
             "Check that the right column holds the class, or merge the rare ones."
         )
-    declared = dict.fromkeys(name for part in parts for name in part.classes)
+    typed = sorted({name for part in parts if not part.declared for name in part.classes})
+    declared = dict.fromkeys(
+        [*(n for part in parts if part.declared for n in part.classes), *typed]
+    )
     classes = tuple(name for name in declared if name in used)
     loader.count(
         [name for name in declared if name not in used], "class", "without any label dropped"
     )
-    for part in parts:
+    for part in (part for part in parts if part.declared):
         names = Counter(part.classes[index] for index in np.unique(part.label))
         merged = [name for name, count in names.items() if count > 1]
         loader.count(merged, "class", "declared under several ids and merged by name")
     spellings = Counter(name.casefold() for name in classes)
     alike = [name for name in classes if spellings[name.casefold()] > 1]
     loader.count(alike, "class", "kept apart though they differ only in letter case")
-    pairs = {pair for part in parts for pair in part.class_ids.items() if pair[1] in used}
-    ids, names_with_id = (
-        (set(side) for side in zip(*pairs, strict=True)) if pairs else (set(), set())
-    )
-    most_in_one = max(len(pairs & part.class_ids.items()) for part in parts)
-    if len(pairs) > max(min(len(ids), len(names_with_id)), most_in_one):
+    if any(_ids_differ(first, second) for first, second in combinations(parts, 2)):
         loader.note("Category ids differ between the files; classes were matched by name.")
     for part in parts[1:]:
         if not set(part.classes) & set(parts[0].classes) & used:
@@ -125,6 +137,11 @@ def _join_classes(loader: Loader, parts: Sequence[Part]) -> tuple[tuple[str, ...
             )
     place = {name: index for index, name in enumerate(classes)}
     return classes, [np.array([place.get(name, -1) for name in part.classes]) for part in parts]
+
+
+def _ids_differ(first: Part, second: Part) -> bool:
+    ours, theirs = ({name: key for key, name in part.class_ids.items()} for part in (first, second))
+    return any(ours[name] != theirs[name] for name in ours.keys() & theirs.keys())
 
 
 def _join_boxes(loader: Loader, parts: Sequence[Part], image: Ints, label: Ints) -> Boxes | None:
@@ -154,12 +171,12 @@ def _note_label_counts(loader: Loader, labels: Bools) -> None:
         )
 
 
-def _splits(image_ids: Sequence[str], rows: list[Ints]) -> Splits:
+def _splits(image_ids: Sequence[str], rows: Sequence[Ints]) -> Splits:
     val = rows[1] if len(rows) == 3 else None
     return make_splits(image_ids, rows[0], val, rows[-1] if len(rows) > 1 else None)
 
 
-def _pilot_splits(image_ids: Sequence[str], rows: list[Ints]) -> Splits:
+def _pilot_splits(image_ids: Sequence[str], rows: Sequence[Ints]) -> Splits:
     """The pilot's last subset is the test split; a pilot in one piece is halved."""
     *pilot, train = rows
     if len(pilot) == 1:

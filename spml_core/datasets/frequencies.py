@@ -30,7 +30,7 @@ def read_frequencies(
             f"Use the dataset's names, such as {classes[0]!r}."
         )
     given: dict[int, float] = {}
-    for row in np.flatnonzero(places >= 0):
+    for row in np.flatnonzero(places >= 0).tolist():
         if not 0 <= weights[row] < np.inf:
             raise UserError(
                 f"{table.where(row)}: the weight of {names[row]!r} is "

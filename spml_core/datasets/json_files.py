@@ -1,6 +1,7 @@
 """JSON by the fast path where a file is regular, and by a forgiving one where it is not."""
 
 import json
+from codecs import BOM_UTF8
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -21,7 +22,8 @@ def read_json(loader: Loader, path: Path) -> Any:
 def parse_regular(data: bytes, shape: type[T]) -> T | None:
     """Only the fields that `shape` names are built. None if the file does not fit it."""
     try:
-        return msgspec.json.decode(data, type=shape)
+        start = len(BOM_UTF8) if data.startswith(BOM_UTF8) else 0
+        return msgspec.json.decode(memoryview(data)[start:], type=shape)
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
         return None
 
@@ -33,6 +35,8 @@ def parse_json(loader: Loader, path: Path, data: bytes) -> Any:
         raise UserError(f"{path.name} is empty. Export it again.")
     if text[0] == "<":
         raise UserError(f"{path.name} holds HTML or XML, not JSON. Download or export it again.")
+    if text[0] in "{[" and text[-1] not in "}]":  # saves parsing a large file to find that out
+        raise UserError(f"{path.name} is truncated: its JSON ends early. Export or copy it again.")
     decoder, values, position = json.JSONDecoder(strict=False), [], 0
     try:
         while position < len(text):

@@ -4,7 +4,8 @@ GB = 10**9
 
 FILE_BYTES = 2 * GB  # one annotation file, after gunzip
 UNPACKED_BYTES = 100 * GB  # one zip
-COMPRESSION = 200  # unpacked over packed size of a zip that unpacks to more than 0.1 GB
+COMPRESSION = 200  # an archive's unpacked size over its packed size
+ALWAYS_UNPACKED = GB // 10  # whatever the compression
 FILES = 3_000_000  # in one folder or zip
 FOLDER_DEPTH = 12
 NESTING = 100  # of JSON, XML and YAML
@@ -24,4 +25,4 @@ def describe() -> str:
 
 def most_unpacked(packed_bytes: int) -> int:
     """What an archive of this size may unpack to."""
-    return min(UNPACKED_BYTES, max(GB // 10, COMPRESSION * packed_bytes))
+    return min(UNPACKED_BYTES, max(ALWAYS_UNPACKED, COMPRESSION * packed_bytes))

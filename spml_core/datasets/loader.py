@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from spml_core.datasets import limits
+from spml_core.datasets.photos import SUFFIXES
 from spml_core.errors import UserError
 from spml_core.text import counted, listed
 
@@ -38,6 +39,7 @@ _BYTE_ORDER_MARKS = {
 class Loader:
     within: list[Path] = field(default_factory=list)  # if any, nothing is read outside these
     report: list[str] = field(default_factory=list)
+    _recoded: int = 0
 
     def note(self, line: str) -> None:
         if line not in self.report:
@@ -60,7 +62,7 @@ class Loader:
         if "\0" in str(path) or not self.allows(path):
             where = f" Put it below {self.within[0]}." if self.within else ""
             raise UserError(f"{path} is outside the folder that may be read.{where}")
-        if not os.path.exists(path):  # noqa: PTH110 (this one never raises)
+        if not exists(path):
             raise UserError(f"{path} does not exist. Check the path.")
         return path
 
@@ -70,7 +72,8 @@ class Loader:
             data = self._read(path, size)
         except UserError:
             return ""
-        return data.replace(b"\0", b"").decode("utf-8", "ignore").lstrip("\ufeff \t\r\n")
+        text = data.replace(b"\0", b"").decode("utf-8", "ignore")
+        return re.sub(r"\r\n?", "\n", text).lstrip("\ufeff \t\n")
 
     def read_bytes(self, path: Path) -> bytes:
         """A text file's bytes, gunzipped if need be."""
@@ -89,10 +92,12 @@ class Loader:
         except UnicodeDecodeError:
             encoding = _legacy_encoding(data)
             text = data.decode(encoding, "replace")
-            self.note(f"{path.name} is not UTF-8 and was read as {encoding}: check its names.")
-        if "\0" in text:
+            self._recoded += 1
+            which = path.name if self._recoded <= 3 else "At least one more file"
+            self.note(f"{which} is not UTF-8 and was read as {encoding}: check its names.")
+        if text.rstrip("\0").count("\0") > 1 + len(text) // 1000:
             raise UserError(f"{path.name} is not a text file. Choose the annotation file.")
-        return text.lstrip("\ufeff").rstrip("\x1a")
+        return text.replace("\0", "").lstrip("\ufeff").rstrip("\x1a")
 
     def files_in(self, folder: Path, depth: int = limits.FOLDER_DEPTH) -> list[str]:
         """The files below a folder, from listings alone. Links that leave it are left out."""
@@ -107,15 +112,11 @@ class Loader:
                 continue
             seen.add(real)
             for entry in entries(current):
-                if entry.is_symlink():
-                    if (
-                        is_photo_folder(entry.name)
-                        and os.path.isdir(entry)
-                        and self.allows(entry.path)
-                    ):
-                        own.append(Path(entry.path))  # `images -> /big/disk` is common
-                    elif not (os.path.exists(entry) and is_below(entry.path, own)):  # noqa: PTH110
-                        continue
+                if not entry.name.isascii() and re.search("[\udc80-\udcff]", entry.name):
+                    self.note("Files whose names are not UTF-8 were skipped. Rename them.")
+                    continue
+                if entry.is_symlink() and not self._follows(entry, own):
+                    continue
                 if entry.is_file():
                     files.append(entry.path)
                 elif level < depth and entry.is_dir():
@@ -125,6 +126,21 @@ class Loader:
                     f"{folder} holds over {limits.FILES:,} files. Choose the dataset's own folder."
                 )
         return files
+
+    def _follows(self, link: os.DirEntry[str], own: list[Path]) -> bool:
+        """`images -> /big/disk` is common, so such a link adds to the dataset's own folders."""
+        if not (exists(link) and self.allows(link.path)):
+            return False
+        if link.is_file() and not link.name.lower().endswith(SUFFIXES):
+            return True  # no file_name can open it
+        if link.is_dir() and (is_photo_folder(link.name) or is_annotation_folder(link.name)):
+            own.append(Path(link.path))
+        if not (inside := is_below(link.path, own)):
+            self.note(
+                "Links that lead out of the dataset's folders were not followed. "
+                "If they are its photographs, name the folder that they lead to (--images)."
+            )
+        return inside
 
     def _read(self, path: Path, size: int | None = None) -> bytes:
         path = self.check(path)
@@ -158,12 +174,21 @@ def entries(folder: str | Path) -> list[os.DirEntry[str]]:
         return []
 
 
+def exists(path: os.PathLike[str]) -> bool:
+    """Unlike `Path.exists`, this never raises."""
+    return os.access(path, os.F_OK)
+
+
 def is_clutter(name: str) -> bool:
     return name.startswith(".") or name == "__MACOSX"
 
 
 def is_photo_folder(name: str) -> bool:
     return bool(re.search(r"image|img|photo|picture|frame|^(train|val|test|data$)", name.lower()))
+
+
+def is_annotation_folder(name: str) -> bool:
+    return bool(re.fullmatch(r"(annotation|annot|ann|label|xml)s?|json|csv|metadata", name.lower()))
 
 
 def is_below(path: str | Path, folders: Sequence[Path]) -> bool:

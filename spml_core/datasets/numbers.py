@@ -1,7 +1,8 @@
 """Columns of numbers, with either decimal mark and any thousands separator."""
 
 import re
-from collections.abc import Sequence
+import unicodedata
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
@@ -19,21 +20,29 @@ class AmbiguousNumber(ValueError):
         self.place = place
 
 
-def parse_numbers(cells: Sequence[str], delimiter: str) -> Floats:
-    """NaN where a cell is no number. The unmistakable cells settle what 1,234 means."""
-    plain = {cell: _SPACED.sub("", cell).replace("−", "-").strip("' ") for cell in set(cells)}
+def parse_numbers(cells: Sequence[str], delimiter: str, others: Iterable[str] = ()) -> Floats:
+    """NaN where a cell is no number.
+
+    What 1,234 means is settled by the unmistakable cells, then by the table's `others`, then by
+    the delimiter: semicolons go with decimal commas.
+    """
+    plain = {cell: _plain(cell) for cell in set(cells)}
     marks = {_decimal_mark(text) for text in plain.values()} - {None}
     unsure = {cell for cell, text in plain.items() if _EITHER.fullmatch(text)}
-    if len(marks) != 1 and unsure:
+    if unsure and not marks:
+        marks = {_decimal_mark(cell) for cell in set(others)} - {None}
+    if len(marks) != 1:
         usual = "," if delimiter == ";" else "."
-        # If every number is written so, they are three decimals: none is under a thousand.
-        all_alike = len(unsure) == sum(map(bool, plain))
         for place, cell in enumerate(cells):
-            if cell in unsure and usual not in cell and not all_alike:
+            if cell in unsure and usual not in cell:
                 raise AmbiguousNumber(place)
     mark = marks.pop() if len(marks) == 1 else None
     values = {cell: _value(text, _decimal_mark(text) or mark) for cell, text in plain.items()}
     return np.array([values[cell] for cell in cells], dtype=float)
+
+
+def _plain(cell: str) -> str:
+    return _SPACED.sub("", unicodedata.normalize("NFKC", cell)).replace("−", "-").strip("' ")
 
 
 def _decimal_mark(text: str) -> str | None:
@@ -41,7 +50,9 @@ def _decimal_mark(text: str) -> str | None:
     marks = re.findall("[.,]", text)
     if not marks or _EITHER.fullmatch(text) or not re.fullmatch(r"[-+\d.,eE% ]+", text):
         return None
-    return _OTHER_MARK[marks[-1]] if marks.count(marks[-1]) > 1 else str(marks[-1])
+    if marks.count(marks[-1]) == 1:
+        return str(marks[-1])
+    return _OTHER_MARK[marks[-1]] if _GROUPED.fullmatch(text) else None
 
 
 def _value(text: str, mark: str | None) -> float:

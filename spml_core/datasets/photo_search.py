@@ -9,13 +9,10 @@ from functools import cached_property, lru_cache
 from pathlib import Path
 from urllib.parse import unquote
 
-from spml_core.datasets.loader import entries, is_below, is_photo_folder
+from spml_core.datasets.loader import entries, is_annotation_folder, is_below, is_photo_folder
 from spml_core.datasets.photos import SUFFIXES
 from spml_core.datasets.readers.part import Part, Source
-from spml_core.datasets.values import as_text, base_name, stem, subset_named
-
-_ANNOTATION_FOLDER = re.compile(r"annotations?|annots?|anns?|labels?|json|xmls?|csv|meta(data)?")
-_UPLOAD_PREFIX = re.compile(r"^[0-9a-f]{8}(-|__)")  # Label Studio's
+from spml_core.datasets.values import as_text, as_uploaded, base_name, stem, subset_named
 
 Fit = tuple[int, ...]  # how well a photograph fits a name; greater is better
 
@@ -29,7 +26,7 @@ class PhotoIndex:
 
     @cached_property
     def by_stem(self) -> dict[str, list[str]]:
-        by_stem = defaultdict(list)
+        by_stem: dict[str, list[str]] = defaultdict(list)
         for name, files in self.by_name.items():
             by_stem[_loose(name)] += files
         return by_stem
@@ -41,7 +38,7 @@ class PhotoIndex:
         exact = self.by_name.get(base_name(name))
         files = exact or self.by_stem.get(_loose(name), [])
         if not files:
-            files = self.by_stem.get(_UPLOAD_PREFIX.sub("", _loose(unquote(name))), [])
+            files = self.by_stem.get(as_uploaded(_loose(unquote(name))), [])
         fits = [(bool(exact), *_fit(file, name, str(folder), subset)) for file in files]
         best = max(fits, default=())
         return [file for file, fit in zip(files, fits, strict=True) if fit == best], best
@@ -55,7 +52,7 @@ def index_photos(source: Source, names: Sequence[str] = ()) -> PhotoIndex:
     named = {part for name in names for part in name.replace("\\", "/").split("/")[:-1]}
     files = list(source.listing) if source.path.is_dir() else loader.files_in(folder, depth=0)
     beside = [] if source.path.is_dir() else _subfolders(folder)
-    around = _subfolders(folder.parent) if _ANNOTATION_FOLDER.fullmatch(folder.name.lower()) else []
+    around = _subfolders(folder.parent) if is_annotation_folder(folder.name) else []
     for other in beside + around:
         if is_photo_folder(other.name) or other.name in named:
             files += loader.files_in(other)

@@ -52,16 +52,17 @@ def read_dataset(
 
         if images and not (images := opened(images)).is_dir():
             raise UserError(f"{images} is not a folder. Name the folder of the photographs.")
-        source = Source(opened(path), loader, images)
-        parts = _full_parts(source, test and Source(opened(test), loader, images))
+        captions = [captions] if isinstance(captions, Path) else captions or []
+        side_files = filter(None, [test, spotting, frequencies, single_positives, *captions])
+        source = Source(opened(path), loader, images, [loader.check(file) for file in side_files])
+        parts = _full_parts(source, Source(opened(test), loader, images) if test else None)
         dataset = assemble(loader, parts)
         if single_positives:
             dataset = _with_single_positives(source, parts, dataset, loader.check(single_positives))
         _note_missing_photos(loader, dataset)
 
         if captions:
-            files = [captions] if isinstance(captions, Path) else captions
-            dataset = replace(dataset, captions=read_captions(loader, files, dataset))
+            dataset = replace(dataset, captions=read_captions(loader, captions, dataset))
         if spotting:
             ids = [part.class_ids for part in parts]
             dataset = replace(dataset, clicks=read_clicks(loader, spotting, dataset, ids))

@@ -95,7 +95,7 @@ def _repair_boxes(loader: Loader, part: Part, xywh: Floats) -> None:
         (kept & (overshoot > ROUNDING), "box", "clipped to the image"),
     ):
         loader.count(int(which.sum()), noun, f"{outcome} in {part.name}")
-    if len(kept) and not kept.any():
+    if len(xywh) and not kept.any():
         raise UserError(
             f"No box of {part.name} is usable: each is unreadable, has no area or lies outside "
             "its image. Check that they are four numbers, in pixels."

@@ -63,10 +63,12 @@ def beyond_pilot(loader: Loader, path: Path, pilot: Dataset) -> Part:
     new = sorted({name for name, place in zip(names, places, strict=True) if place < 0})
     loader.count(new, "class", "not in the pilot, to be trained but not scored")
     names = [pilot.classes[p] if p >= 0 else name for name, p in zip(names, places, strict=True)]
-    classes, label = numbered(names, alphabetical=True)
+    classes, label = numbered(names)
     image_ids, file_names, image = images_of(table)
     _refuse_second_classes(table, image, label)
-    return Part(path.name, path.parent, None, classes, image_ids, file_names, image, label)
+    return Part(
+        path.name, path.parent, None, classes, image_ids, file_names, image, label, declared=False
+    )
 
 
 def _read(loader: Loader, path: Path) -> Table:
@@ -84,12 +86,13 @@ def _rows(loader: Loader, table: Table, dataset: Dataset) -> Ints:
     """The image of each row, or -1. Two files may both have an image 1 called 1.jpg."""
     candidates = [tuple(rows) for rows in ImageFinder(dataset).candidates(table)]
     mentions, seen = Counter(candidates), Counter[tuple[int, ...]]()
+    as_exported = table.has(FILE) and table.has(IMAGE_ID)
     image, assumed = np.full(len(candidates), -1), 0
     for row, rows in enumerate(candidates):
         if len(rows) == 1:
             image[row] = rows[0]
-        elif rows and mentions[rows] == len(rows) == len(set(dataset.part[list(rows)])):
-            image[row] = rows[seen[rows]]  # as in an export: the training file's comes first
+        elif as_exported and 0 < mentions[rows] <= len(rows) == len(set(dataset.part[list(rows)])):
+            image[row] = rows[seen[rows]]  # the training file's comes first
             seen[rows] += 1
             assumed += 1
         elif rows:

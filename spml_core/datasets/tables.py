@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
@@ -67,12 +67,13 @@ class Table:
         """(rows, columns), with NaN where a cell holds no number."""
         cells = [cell for spellings in columns for cell in self.texts(spellings)]
         try:
-            return parse_numbers(cells, self.delimiter).reshape(len(columns), -1).T
+            numbers = parse_numbers(cells, self.delimiter, chain.from_iterable(self.rows))
         except AmbiguousNumber as error:
             raise UserError(
                 f"{self.where(error.place % len(self.rows))}: {cells[error.place]!r} could have "
                 "a decimal mark or a thousands separator. Save numbers without separators."
             ) from error
+        return numbers.reshape(len(columns), len(self.rows)).T
 
     def where(self, row: int) -> str:
         return f"{self.name}, line {self.lines[row]}"

@@ -6,6 +6,7 @@ import unicodedata
 
 from spml_core.datasets.photos import SUFFIXES
 
+_INVISIBLE = str.maketrans({"\xa0": " ", "\u3000": " ", "\u200b": "", "\ufeff": ""})
 _WHOLE_NUMBER = re.compile(r"(\d+)[.,]0+")
 _SUBSET = re.compile(
     r"(?<![a-z])(?:(train)(?:ing|val)?|(val)(?:id|idation)?|(test)(?:ing)?)(?![a-z])"
@@ -14,7 +15,10 @@ _SUBSET = re.compile(
 
 def as_text(value: object) -> str:
     """One spelling for a name, whatever its spaces and the form of its accents."""
-    return "" if value is None else unicodedata.normalize("NFC", str(value)).strip()
+    text = "" if value is None else str(value)
+    if not text.isascii():
+        text = unicodedata.normalize("NFC", text).translate(_INVISIBLE)
+    return text.strip(" \t\r\n\0")
 
 
 def as_id(value: object) -> str:
@@ -27,7 +31,9 @@ def as_id(value: object) -> str:
 
 def as_number(value: object) -> float:
     """NaN for whatever is not a number."""
-    if isinstance(value, bool) or not isinstance(value, int | float | str):
+    if type(value) is float:
+        return value
+    if isinstance(value, bool) or not isinstance(value, (int, str)):
         return math.nan
     try:
         return float(value.replace(",", ".") if isinstance(value, str) else value)
@@ -44,6 +50,11 @@ def stem(file_name: str) -> str:
     """The base name without a photograph's suffix."""
     name = base_name(file_name)
     return name.rpartition(".")[0] if name.lower().endswith(SUFFIXES) else name
+
+
+def as_uploaded(name: str) -> str:
+    """Without the hash that Label Studio puts before a file's name."""
+    return re.sub(r"^[0-9a-f]{8}(-|__)", "", name)
 
 
 def ids_from_names(file_names: list[str]) -> list[str]:

@@ -74,7 +74,7 @@ def _parts(loader: Loader, table: Table, folder: Path, subset: str | None) -> li
     loader.count(lines, "box", f"without a class in {table.name} skipped")
 
     image_ids, file_names, image = images_of(table)
-    classes, label = numbered([name for name in names if name], alphabetical=True)
+    classes, label = numbered([name for name in names if name])
     finite = xywh[np.isfinite(xywh).all(axis=1)]
     relative = (
         layout not in (None, "corner and size")
@@ -87,6 +87,7 @@ def _parts(loader: Loader, table: Table, folder: Path, subset: str | None) -> li
         *(table.name, folder, subset, classes, image_ids, file_names),
         *(image[named], label, xywh[named]),
         relative=relative,
+        declared=False,
         sizes=_sizes(loader, table, xywh, image),
     )
     return by_subset_column(loader, table, image, whole)
@@ -110,7 +111,7 @@ def _sizes(loader: Loader, table: Table, xywh: Floats, image: Ints) -> Floats:
     sizes = np.zeros((image.max() + 1, 2))
     known = np.isfinite(given).all(axis=1)
     of_boxes = (np.abs(given - xywh[:, 2:]) <= 1).all(axis=1) | np.isnan(xywh).any(axis=1)
-    if not table.has(columns[0]) and of_boxes[known].all():
+    if not table.has(columns[0]) and (of_boxes | ~known).all():
         return sizes
     sizes[image[known]] = given[known]
     doubtful = np.unique(image[known & (sizes[image] != given).any(axis=1)])

@@ -18,20 +18,20 @@ from spml_core.errors import UserError
 from spml_core.text import listed
 
 _NO_BOX = (math.nan,) * 4
-_COCO_KEYS = re.compile(r'"(images|categories|licenses)"\s*:\s*\[|"(image_id|iscrowd)"')
-_OTHER_TASKS = re.compile(r"caption|keypoints|panoptic|stuff_|image_info|^labels_")
+_COCO_KEYS = re.compile(r'"(images|licenses)"\s*:\s*\[|"(image_id|iscrowd|synset)"')
+_OTHER_TASKS = re.compile(r"caption|keypoints|panoptic|stuff_|image_info|click|spotting")
 
 
 def find(source: Source) -> list[Path]:
     files = source.starting_with("{[", ".json")
     if not source.path.is_dir():
         return files or source.files(".json")
-    files = [
-        file
-        for file in files
-        if _COCO_KEYS.search(source.loader.head(file)) or "instances" in file.name
-    ]
-    return [file for file in files if not _OTHER_TASKS.search(file.name.lower())]
+    return [file for file in files if _is_instances(file.name.lower(), source.loader.head(file))]
+
+
+def _is_instances(name: str, head: str) -> bool:
+    looks_right = "instances" in name or (head.startswith("{") and _COCO_KEYS.search(head))
+    return bool(looks_right) and not _OTHER_TASKS.search(name)
 
 
 def read(source: Source, files: list[Path]) -> list[Part]:
@@ -190,7 +190,7 @@ def _geometry(
 
     area = np.array([as_number(record.area) for record in records])
     area[~(np.isfinite(area) & (area >= 0))] = np.nan
-    boxless = np.isnan(xywh).any(axis=1) | ~xywh.any(axis=1)
+    boxless = np.asarray(np.isnan(xywh).any(axis=1) | ~xywh.any(axis=1))
     derived: Counter[str] = Counter()
     for index in np.flatnonzero(masked & (boxless | np.isnan(area))):
         shape = masks.measure(records[index].segmentation)

@@ -33,7 +33,6 @@ class Annotation(msgspec.Struct, gc=False):
     area: Any = None
     segmentation: msgspec.Raw = msgspec.Raw()
     caption: Any = None
-    score: Any = None
     segments_info: msgspec.Raw = msgspec.Raw()
 
 

@@ -34,10 +34,11 @@ _KNOWN = {"COCO": (r"(COCO_\w+_)?\d{12}", _COCO), "PASCAL VOC": (r"20\d\d_\d{6}"
 
 
 def feature_files(path: Path) -> tuple[Path, Path] | None:
-    """The train and val features of a folder, or of the folder that one of its arrays is in."""
+    """The train and val features in or below a folder, or beside one of its arrays."""
     folder = path.parent if _ARRAY.fullmatch(path.name) else path
-    train, val = (folder / f"{phase}_features_imagenet_resnet50.npy" for phase in _PHASES)
-    return (train, val) if train.is_file() and val.is_file() else None
+    files = Source(folder.absolute(), Loader()).files("_features_imagenet_resnet50.npy")
+    is_pair = [file.name.partition("_")[0] for file in files] == list(_PHASES)
+    return (files[0], files[1]) if is_pair and files[0].parent == files[1].parent else None
 
 
 def find(source: Source) -> list[Path]:

@@ -1,7 +1,9 @@
 """A CSV of labels without boxes: a list of classes for each image, or a 0/1 column for each."""
 
 import re
+import unicodedata
 from collections import Counter
+from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
@@ -18,7 +20,7 @@ from spml_core.datasets.readers.image_table import (
 )
 from spml_core.datasets.readers.part import Part, Source, numbered
 from spml_core.datasets.tables import CLASS, CLASS_ID, FILE, IMAGE_ID, Table
-from spml_core.datasets.values import as_id
+from spml_core.datasets.values import as_id, as_number
 from spml_core.errors import UserError
 
 _LISTS = "labels classes tags categories objects classnames findinglabels"
@@ -70,12 +72,15 @@ def _parts(loader: Loader, table: Table, folder: Path, subset: str | None) -> li
         *(table.name, folder, subset, classes, image_ids, file_names),
         image=image[[row for row, _ in pairs]],
         label=np.array([place[name] for _, name in pairs]),
+        declared=only_marks,
     )
     return by_subset_column(loader, table, image, whole)
 
 
+@lru_cache(maxsize=1024)
 def _mark(cell: str) -> str:
-    return "-1" if cell in ("-1.0", "-1,0") else as_id(cell).casefold()
+    number = as_number(unicodedata.normalize("NFKC", cell))
+    return str(int(number)) if number in (-1, 0, 1) else cell.casefold()
 
 
 def _from_lists(loader: Loader, table: Table, columns: list[int]) -> Labels:
@@ -84,7 +89,7 @@ def _from_lists(loader: Loader, table: Table, columns: list[int]) -> Labels:
     separator = _separator(loader, table, distinct)
     names = {cell: _names(cell, separator) for cell in distinct}
     pairs = [(row, name) for row, cell in cells for name in names[cell]]
-    return numbered([name for _, name in pairs], alphabetical=True)[0], pairs
+    return numbered([name for _, name in pairs])[0], pairs
 
 
 def _separator(loader: Loader, table: Table, cells: set[str]) -> str | None:
@@ -130,7 +135,8 @@ def _from_marks(loader: Loader, table: Table) -> Labels:
             for row, mark in enumerate(marks)
             if mark not in _PRESENT and mark not in absent and mark not in _BLANK
         ]
-        if 2 * len(odd) > len(marks) and "-1" not in seen:
+        filled = sum(mark not in _BLANK for mark in marks)
+        if 2 * len(odd) > filled and "-1" not in seen:
             ignored.append(name)
             continue
         if odd:
@@ -138,7 +144,7 @@ def _from_marks(loader: Loader, table: Table) -> Labels:
                 f"{table.where(odd[0])}, has {table.rows[odd[0]][column]!r} under {name!r}, which "
                 "is neither present nor absent. Write 1 or 0, or remove the column if it is no class."
             )
-        blanks += sum(mark in _BLANK for mark in marks) if seen & absent else 0
+        blanks += len(marks) - filled if seen & absent else 0
         classes.append(name)
         pairs += [(row, name) for row, mark in enumerate(marks) if mark in _PRESENT]
     if not classes:

@@ -23,6 +23,7 @@ class Source:
     path: Path
     loader: Loader
     images: Path | None = None  # the user's folder of photographs
+    side_files: Sequence[Path] = ()  # given for another purpose, so not the dataset's annotations
 
     @cached_property
     def folder(self) -> Path:
@@ -30,7 +31,10 @@ class Source:
 
     @cached_property
     def listing(self) -> list[str]:
-        return self.loader.files_in(self.path) if self.path.is_dir() else [str(self.path)]
+        if not self.path.is_dir():
+            return [str(self.path)]
+        taken = set(map(str, self.side_files))
+        return [file for file in self.loader.files_in(self.path) if file not in taken]
 
     def files(self, *suffixes: str) -> list[Path]:
         """The source's files of these kinds, gzipped or not."""
@@ -92,6 +96,7 @@ class Part:
     relative: bool = False  # xywh is in fractions of the image's size
     sizes: Floats = field(default_factory=lambda: np.zeros((0, 2)))  # (n, 2), 0 where unknown
     photos: list[str] = field(default_factory=list)  # (n,) if the reader has found them itself
+    declared: bool = True  # false where the classes are only what each label was typed as
     class_ids: dict[str, str] = field(default_factory=dict)  # the file's own ids, to names
 
     def __post_init__(self) -> None:
@@ -102,11 +107,11 @@ class Part:
         self.sizes = np.where(usable, sizes, 0.0)
 
 
-def numbered(names: Sequence[str], *, alphabetical: bool = False) -> tuple[list[str], Ints]:
-    """The distinct names, and each entry's place among them."""
-    distinct = sorted(set(names)) if alphabetical else list(dict.fromkeys(names))
-    place = {name: index for index, name in enumerate(distinct)}
-    return distinct, np.array([place[name] for name in names], dtype=np.int64)
+def numbered(names: Sequence[str]) -> tuple[list[str], Ints]:
+    """The distinct names in order of appearance, and each entry's place among them."""
+    place: dict[str, int] = {}
+    places = [place.setdefault(name, len(place)) for name in names]
+    return list(place), np.array(places, dtype=np.int64)
 
 
 def rows_by_subset(subsets: Sequence[str | None]) -> dict[str | None, list[int]]:

@@ -43,7 +43,7 @@ def find(source: Source) -> list[Path]:
 
 def read(source: Source, files: list[Path]) -> list[Part]:
     roots = ((file, _parse(source.loader, file)) for file in files)
-    sheets = [_sheet(source.loader, file, root) for file, root in roots if root.tag == "annotation"]
+    sheets = [_sheet(file, root) for file, root in roots if root.tag == "annotation"]
     if not sheets:
         raise UserError(
             f"{files[0].name} is not PASCAL VOC XML: it has no <annotation> at its top. "
@@ -84,14 +84,9 @@ def _parse(loader: Loader, path: Path) -> Element:
     return root
 
 
-def _sheet(loader: Loader, path: Path, root: Element) -> Sheet:
-    objects = []
+def _sheet(path: Path, root: Element) -> Sheet:
     # An object's <part>s have names and boxes too, but are no objects.
-    for element in root.iter("object"):
-        if name := as_text(element.findtext("name")):
-            objects.append((name, _corners(element)))
-        else:
-            loader.note(f"An object without a name in {path.name} was skipped.")
+    objects = [(as_text(item.findtext("name")), _corners(item)) for item in root.iter("object")]
     size = tuple(as_number(root.findtext(f"size/{side}")) for side in ("width", "height"))
     return Sheet(path, as_text(root.findtext("filename")), size, objects)
 
@@ -147,7 +142,10 @@ def _subsets(source: Source, sheets: list[Sheet]) -> dict[str | None, list[int]]
 
 def _part(source: Source, subset: str | None, sheets: list[Sheet]) -> Part:
     objects = [(row, *found) for row, sheet in enumerate(sheets) for found in sheet.objects]
-    classes, label = numbered([name for _, name, _ in objects], alphabetical=True)
+    nameless = [sheets[row].path.name for row, name, _ in objects if not name]
+    source.loader.count(nameless, "object", "without a name skipped")
+    objects = [(row, name, box) for row, name, box in objects if name]
+    classes, label = numbered([name for _, name, _ in objects])
     corners = np.array([box for _, _, box in objects]).reshape(-1, 4)
     file_names = [sheet.file_name for sheet in sheets]
     if len(set(file_names)) < len(file_names):  # the same names in several folders
@@ -162,6 +160,7 @@ def _part(source: Source, subset: str | None, sheets: list[Sheet]) -> Part:
         file_names=file_names,
         image=np.array([row for row, _, _ in objects]),
         label=label,
+        declared=False,
         xywh=np.hstack([corners[:, :2], corners[:, 2:] - corners[:, :2]]),
         sizes=np.array([sheet.size for sheet in sheets]),
     )

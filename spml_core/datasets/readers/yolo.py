@@ -2,6 +2,7 @@
 fractions of its size, or of a class and a polygon."""
 
 import math
+import os
 import re
 from collections import Counter
 from pathlib import Path
@@ -16,6 +17,7 @@ from spml_core.datasets.values import as_id, as_number, ids_from_names
 from spml_core.errors import UserError
 from spml_core.text import listed
 
+_OTHER_TEXT = re.compile(r"train|val(id|idation)?|test|readme.*|licen[cs]e", re.IGNORECASE)
 _LINE = re.compile(r"^\s*\d+(\.0+)?([ \t,;]+-?[\d.][\d.eE+-]*){4,}\s*$", re.MULTILINE)
 
 
@@ -47,13 +49,14 @@ def read(source: Source, files: list[Path]) -> list[Part]:
         source.loader.note("No data.yaml or classes.txt names the classes, so they are numbered.")
     title = source.subset_title
     source = Source(source.folder, source.loader, source.images)
-    texts = [file for file in source.files(".txt") if not _names_classes(file)]
-    folders = {file.parent for file in _one_with_boxes_per_folder(source, texts)}
-    label_files = [file for file in texts if file.parent in folders and not _is_list(file)]
+    if not (label_files := _label_files(source)) and (images := source.images):
+        # data.yaml is often kept apart from the data.
+        source = Source(images.parent if images.name == "images" else images, source.loader)
+        label_files = _label_files(source)
     if not label_files:
         raise UserError(
-            f"There are no YOLO label files in or below {source.folder}. "
-            f"Put {files[0].name} in the folder that holds images/ and labels/."
+            f"There are no YOLO label files in or below {source.folder}. Put {files[0].name} in "
+            "the folder that holds images/ and labels/, or name that folder (--images)."
         )
     groups = divide(source, config, pair_up(source, label_files))
     if len({tuple(items) for items in groups.values()}) == 1:  # `val` often repeats `train`
@@ -65,23 +68,19 @@ def _names_classes(file: Path) -> bool:
     return file.suffix.lower() in YAML or bool(NAME_LIST.fullmatch(file.name))
 
 
-def _is_list(file: Path) -> bool:
-    return bool(re.fullmatch(r"(train|val|valid|validation|test|readme.*)\.txt", file.name.lower()))
-
-
 def _has_boxes(source: Source, file: Path) -> bool:
-    return bool(_LINE.search(source.loader.head(file, 4096).replace("\r", "\n")))
+    return bool(_LINE.search(source.loader.head(file, 4096)))
 
 
-def _one_with_boxes_per_folder(source: Source, files: list[Path]) -> list[Path]:
-    """Text files elsewhere, such as a licence, are not labels."""
-    found: dict[Path, Path] = {}
-    for file in files:
-        if file.parent not in found and (
-            "labels" in source.name_of(file).lower().split("/") or _has_boxes(source, file)
-        ):
-            found[file.parent] = file
-    return list(found.values())
+def _label_files(source: Source) -> list[Path]:
+    """The text files of the folders that have boxes, without lists of images and the like."""
+    texts = [file for file in source.files(".txt") if not _names_classes(file)]
+    folders = {file.parent for file in texts if file.parent.name == "labels"}
+    for file in texts:
+        if file.parent not in folders and _has_boxes(source, file):
+            folders.add(file.parent)
+    texts = [file for file in texts if file.parent in folders]
+    return [f for f in texts if not _OTHER_TEXT.fullmatch(f.stem) or _has_boxes(source, f)]
 
 
 def _part(source: Source, config: Config, name: str, subset: str | None, items: list[Item]) -> Part:
@@ -122,7 +121,7 @@ def _part(source: Source, config: Config, name: str, subset: str | None, items: 
     file_names = [Path(item.photo).name for item in items]
     if len(set(file_names)) < len(file_names):
         root = source.images or source.folder
-        file_names = [item.photo.removeprefix(f"{root}/") for item in items]
+        file_names = [os.path.relpath(item.photo, root) for item in items]
     return Part(
         *(
             name,

@@ -55,7 +55,7 @@ def _parse(path: Path, text: str) -> Any:
         raise UserError(f"{path.name} is too large for a data.yaml. Choose the right file.")
     # Windows paths in double quotes, and tabs, are not YAML but are often written.
     text = re.sub(r'"([A-Za-z]:|\.+)\\[^"\n]*"', lambda path: path[0].replace("\\", "/"), text)
-    text, depth = text.replace("\t", "  "), 0
+    text, depth = text.replace("\t", "  ").replace("\xa0", " "), 0
     try:
         for event in yaml.parse(text, yaml.BaseLoader):
             depth += isinstance(event, yaml.CollectionStartEvent)

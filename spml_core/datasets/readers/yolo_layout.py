@@ -4,6 +4,7 @@ Both go by a file's *place*: its path without the suffix and without `images` or
 The paths in data.yaml are often another computer's, so they are matched and never followed.
 """
 
+import os
 import re
 from collections import Counter
 from pathlib import Path
@@ -12,7 +13,7 @@ from typing import NamedTuple
 from spml_core.datasets.photo_search import index_photos
 from spml_core.datasets.readers.part import Source, rows_by_subset
 from spml_core.datasets.readers.yolo_config import Config
-from spml_core.datasets.values import as_text, base_name, subset_named
+from spml_core.datasets.values import as_text, as_uploaded, base_name, subset_named
 from spml_core.errors import UserError
 
 _NEUTRAL = ("", ".", "..", "images", "labels", "jpegimages")
@@ -27,9 +28,7 @@ class Item(NamedTuple):
 def pair_up(source: Source, label_files: list[Path]) -> list[Item]:
     index = index_photos(source)
     photos = sorted(photo for photos in index.by_name.values() for photo in photos)
-    root = str(source.images or source.folder.parent)
-    inside = f"{source.folder}/"
-    places = [_file_place(photo.removeprefix(inside).removeprefix(root)) for photo in photos]
+    places = [_file_place(os.path.relpath(p, source.images or source.folder)) for p in photos]
     by_place = {_file_place(source.name_of(file)): file for file in label_files}
 
     # What is left over on both sides is paired by name alone, where the name is unique.
@@ -100,7 +99,7 @@ def _file_place(path: str) -> str:
 
 
 def _last(place: str) -> str:
-    return re.sub(r"^[0-9a-f]{8}(-|__)", "", place.rpartition("/")[2])
+    return as_uploaded(base_name(place))
 
 
 def _tails(place: str) -> list[str]:
