@@ -18,7 +18,8 @@ with widgets.messages():
         findings.headline(study)
         findings.scores(study)
         findings.classes(study)
-        sources.use_fit(study.people)
+        if study.fitted_here:
+            sources.use_fit(study.people)
 
 st.subheader("Your own annotators", anchor=False)
 st.caption(

@@ -1,7 +1,7 @@
 import streamlit as st
 
 from spml_core.bias.models import PAPER_BIASES
-from spml_core.lab import biases
+from spml_core.lab import biases, images
 from spml_core.ui import context, widgets
 from spml_core.ui.bias_options import bias_options, choose_biases, explain_unavailable
 from spml_core.ui.images import browsing, details
@@ -25,12 +25,13 @@ with gallery:
 
 if row is not None:
     shown = [biases.resolve(store, name, options) for name in names]
+    drawn = images.drawn(store, row)
     with left:
         browsing.steps(rows, row)
         show_photograph(store, row)
         details.identity(store, row)
         details.captions(store, row)
     with chart:
-        details.probabilities(store, row, shown)
+        details.probabilities(store, row, shown, drawn)
     details.numbers(store, row, shown)
-    details.drawn(store, row)
+    details.draws(store, row, drawn)

@@ -17,10 +17,11 @@ reasons = biases.model_availability(store, biases.BiasOptions(plugin=context.plu
 reasons |= dict.fromkeys(imported_sets(store))
 pilot = biases.why_not_simulated(store)
 
-with st.container(horizontal=True, vertical_alignment="bottom"):
+left, middle, button = st.columns([5, 2.5, 2], vertical_alignment="bottom")
+with left:
     names = choose_biases(reasons, PAPER_BIASES)
+with middle:
     seeds = generating.choose_seeds()
-    button = st.container(width="content")
 summary = st.container()
 with st.container(horizontal=True, gap="medium"):
     few = url.number(

@@ -30,6 +30,7 @@ class Vocabulary:
 
     def __init__(self, text: str, classes: Sequence[str]) -> None:
         self._labels: dict[Words, list[int]] = {}
+        self.listed: set[int] = set()  # the classes that have a line
         labels_of: dict[Words, list[int]] = {}
         for label, name in enumerate(classes):
             labels_of.setdefault(_words(name), []).append(label)
@@ -37,6 +38,7 @@ class Vocabulary:
         for names, phrases in _entries(text):
             # A line of another dataset's class still takes up its words: a hot dog is no dog.
             labels = [label for name in names for label in labels_of.get(_words(name), [])]
+            self.listed.update(labels)
             for phrase in (*names, *phrases):
                 self._add(phrase, labels)
         self._longest: dict[str, int] = {}

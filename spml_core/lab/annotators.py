@@ -42,6 +42,7 @@ class Study:
     scored_images: int
     scored_answers: int
     fit: Fit | None
+    fitted_here: bool  # false if the answers were too few, and `fit` is a saved one or none
     models: pd.DataFrame  # bias, log_loss, top1, and the ends of their intervals
     classes: pd.DataFrame  # class, answers, named_share, first_share, weight
     notes: tuple[str, ...]
@@ -97,8 +98,12 @@ def _study(people: People, others: tuple[Bias, ...], saved: Fit | None) -> Study
         probabilities["semantic"] = normalise(pairs, counts[pairs.label])[0]
     else:
         fit = saved
-        instead = f"fitted is the saved fit to {saved.source}" if saved else "there is no fit"
-        notes.append(f"Too few answers lie outside the test split to fit to, so {instead}.")
+        instead = (
+            f"Here fitted is the saved fit to {saved.source}."
+            if saved
+            else "Supply more, or save a fit from a larger dataset with the same classes."
+        )
+        notes.append(f"Too few answers lie outside the test split for a fit. {instead}")
     f = np.array(fit.choice.frequencies) if fit else np.full(len(pairs.classes), np.nan)
     if fit:
         weights = models.fitted(replace(pairs, frequency=f[pairs.label]), **fit.choice.exponents)
@@ -112,6 +117,7 @@ def _study(people: People, others: tuple[Bias, ...], saved: Fit | None) -> Study
         scored_images=int(scored.sum()),
         scored_answers=int(first.sum()),
         fit=fit,
+        fitted_here=bool(fitting.any()),
         models=pd.DataFrame(
             {"bias": name} | score(pairs, each, first) for name, each in probabilities.items()
         ),

@@ -47,9 +47,11 @@ def vocabulary_text(store: Store) -> str:
 def set_vocabulary(store: Store, path: Path | None) -> None:
     """Match this dataset's captions with an edited vocabulary; with None, the built-in one."""
     text = "" if path is None else Loader().read_text(path)
-    if path is not None and not text.strip():
-        raise UserError(f"{path.name} is empty. Write lines such as `person: man, woman`.")
-    Vocabulary(text, store.dataset.classes)  # refuses a malformed line
+    if path is not None and not Vocabulary(text, store.dataset.classes).listed:
+        raise UserError(
+            f"No line of {path.name} starts with a class of this dataset. "
+            f"Write lines such as `{store.dataset.classes[0]}: one word, another word`."
+        )
     store.put(OwnVocabulary(key=IN_USE, text=text))
 
 

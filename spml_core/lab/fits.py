@@ -20,6 +20,11 @@ from spml_core.workspace.store import Store
 def save_fit(people: People, target: Store) -> Fit:
     """Make a fit to these people the `fitted` bias of `target`, without its test images."""
     source, pairs = people.store, evidence.pairs_of(people.store)
+    if people.proxy and not evidence.can_fit_captions(source):
+        raise UserError(
+            f"{source.name} has too few captions outside its test split for a fit. "
+            "Add more, or fit to another dataset."
+        )
     index = {name.casefold(): label for label, name in enumerate(pairs.classes)}
     if missing := [name for name in target.dataset.classes if name.casefold() not in index]:
         raise UserError(

@@ -7,15 +7,16 @@ import pandas as pd
 import plotly.graph_objects as go
 from PIL import Image
 
-from spml_core.plots.style import colour, finish, translucent
+from spml_core.plots.style import colour, translucent
 from spml_core.plots.thumbnails import BLANK, Size, class_colours, data_uri, frame
 from spml_core.text import escape_plotly
 
 MOST_CLASSES = 14
+PANEL = 1.1  # the width of a bias's panel, in which a certain class's bar has length 1
 
 
 def photograph(
-    photo: Image.Image | None, size: Size, boxes: pd.DataFrame, height: int = 390
+    photo: Image.Image | None, size: Size, boxes: pd.DataFrame, height: int = 372
 ) -> go.Figure:
     """The photograph at its declared size. `boxes` is as `lab.images.boxes` gives it."""
     wide, high = frame(photo, size, boxes)
@@ -35,6 +36,9 @@ def photograph(
         | ({"x": box["x"] + box["w"], "xanchor": "right"} if box["x"] > 0.85 * wide else {})
         for _, box in largest_first.drop_duplicates("class").iterrows()
     ]
+    if photo is None:
+        place = {"x": wide / 2, "y": 0, "yanchor": "top", "showarrow": False}
+        tags.append(place | {"text": "No photograph", "font": {"color": "#555A63"}})
     background = photo or Image.new("RGB", (1, 1), BLANK)
     axis = {"visible": False, "constrain": "domain"}
     layout = {
@@ -74,45 +78,51 @@ def _box(box: "pd.Series[Any]", hue: str, image_area: float) -> dict[str, Any]:
     }
 
 
-def probabilities(table: pd.DataFrame, drawn: pd.DataFrame, height: int = 290) -> go.Figure:
+def probabilities(table: pd.DataFrame, drawn: pd.DataFrame, height: int = 280) -> go.Figure:
     """A panel of bars for each bias (the columns) over the likeliest classes (the rows).
 
     A dot follows a bar for each row of `drawn` with that bias and class.
     """
     table = table.loc[table.mean(axis=1).nlargest(MOST_CLASSES).index]
-    names = [escape_plotly(name) for name in table.index]
     draws = Counter(zip(drawn["bias"], drawn["class"], strict=True))
-    traces, axes, width = [], {}, 1 / len(table.columns)
-    for number, bias in enumerate(table.columns, start=1):
-        shares = table[bias]
-        traces.append(
-            go.Bar(
-                x=shares,
-                y=names,
-                xaxis=f"x{number}",
-                orientation="h",
-                marker_color=colour(bias),
-                text=[_percent(shares[name], draws[bias, name]) for name in table.index],
-                textposition=["inside" if share > 0.55 else "outside" for share in shares],
-                insidetextfont_color="white",
-                textangle=0,
-                constraintext="none",
-                cliponaxis=False,
-                name=escape_plotly(bias),
-                hovertemplate="%{y}: %{x:.1%}",
-            )
-        )
-        axes[f"xaxis{number}"] = {
-            "domain": [(number - 1) * width, (number - 0.08) * width],
-            "range": [0, 1],
-            "side": "top",
-            "title": {"text": escape_plotly(bias).replace("-", "-<br>", 1), "standoff": 4},
-            "showticklabels": False,
-            "fixedrange": True,
-        }
-    figure = finish(go.Figure(traces), height=height)
-    classes = {"type": "category", "autorange": "reversed", "fixedrange": True}
-    return figure.update_layout(axes, yaxis=classes, showlegend=False, bargap=0.3)
+    cells = [
+        (panel, str(bias), name, share)
+        for panel, (bias, shares) in enumerate(table.items())
+        for name, share in shares.items()
+    ]
+    # One trace whose bars start at their panel's edge is much quicker than a subplot each.
+    bars = go.Bar(
+        base=[panel * PANEL for panel, _, _, _ in cells],
+        x=[share for _, _, _, share in cells],
+        y=[escape_plotly(str(name)) for _, _, name, _ in cells],
+        orientation="h",
+        marker={"color": [colour(bias) for _, bias, _, _ in cells]},
+        text=[_percent(share, draws[bias, name]) for _, bias, name, share in cells],
+        textposition=["inside" if share > 0.55 else "outside" for _, _, _, share in cells],
+        insidetextfont={"color": "white"},
+        textangle=0,
+        constraintext="none",
+        cliponaxis=False,
+        hovertext=[escape_plotly(f"{name}, {bias}: {share:.1%}") for _, bias, name, share in cells],
+        hoverinfo="text",
+    )
+    axis = {"fixedrange": True, "automargin": True, "showgrid": False, "zeroline": False}
+    panels = {
+        "side": "top",
+        "range": [0, len(table.columns) * PANEL],
+        "tickvals": [panel * PANEL + 0.4 for panel in range(len(table.columns))],
+        "ticktext": [escape_plotly(bias).replace("-", "-<br>", 1) for bias in table.columns],
+        "tickfont": {"size": 13},
+    }
+    layout = {
+        "xaxis": axis | panels,
+        "yaxis": axis | {"type": "category", "autorange": "reversed", "tickfont": {"size": 13}},
+        "margin": {"l": 10, "r": 10, "t": 30, "b": 0},
+        "barmode": "overlay",
+        "bargap": 0.3,
+        "height": height,
+    }
+    return go.Figure(bars, layout)
 
 
 def _percent(share: float, draws: int) -> str:

@@ -58,7 +58,7 @@ def choose_biases(reasons: Mapping[str, str | None], default: Sequence[str]) -> 
         f"**{escape_markdown(name)}**: {escape_markdown(describe(name, options))}"
         for name in usable
     ]
-    return url.multiselect("Biases", "biases", usable, default, help="\n\n".join(lines))
+    return url.multiselect("Biases", "biases", usable, default, help="\n\n".join(lines), wrap=True)
 
 
 def explain_unavailable(reasons: Mapping[str, str | None]) -> None:

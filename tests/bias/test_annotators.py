@@ -139,7 +139,10 @@ def test_an_edited_vocabulary_takes_effect(store, tmp_path):
     path.write_text("person man")
     with pytest.raises(UserError, match="Line 1"):
         evidence.set_vocabulary(store, path)
-    path.write_text("# ignore kites\r\n: a kite\r\n", encoding="utf-16")
+    path.write_text('{"people": ["man"]}')
+    with pytest.raises(UserError, match="No line"):
+        evidence.set_vocabulary(store, path)
+    path.write_text("Dog: puppy\r\n# ignore kites\r\n: a kite\r\n", encoding="utf-16")
     spml("vocabulary", "scenes", "--use", path)
     assert evidence.frequencies(store, "captions")[3] == 0
     assert labels.label_set(store, "caption", 0, DEFAULT).variant != before.variant
@@ -157,11 +160,12 @@ def test_val2014s_captions_are_covered_and_predicted(workspace, real_data, sampl
     fitted = study.models.set_index("bias").loc["fitted"]
     assert study.coverage >= 0.88 and fitted["log_loss"] <= 0.47 and fitted["top1"] >= 0.82
     assert (study.classes["named_share"] > 0).all()
-    for name in dataset.classes:
-        assert f"\n{name}:" in built_in_vocabulary() or f"\n{name} /" in built_in_vocabulary()
+    assert len(Vocabulary(built_in_vocabulary(), dataset.classes).listed) == 80
 
     target = workspace.add("sample", sample)
     assert "hold only" in biases.availability(target, BiasOptions("captions"))["semantic"]
+    with pytest.raises(UserError, match="too few captions"):
+        fits.save_fit(annotators.captioners(target), target)
     tested = np.isin(dataset.image_ids, [sample.image_ids[row] for row in sample.splits.test])
     used = evidence.choosing(evidence.pairs_of(people.store), people.answers)
     assert (

@@ -3,6 +3,7 @@
 import html
 from collections.abc import Sequence
 
+import pandas as pd
 import streamlit as st
 
 from spml_core.bias.vocabulary import Mention
@@ -41,8 +42,8 @@ def identity(store: Store, row: int) -> None:
     st.caption(escape_markdown(" · ".join([*facts, SPLITS[dataset.split_names[row]]])))
 
 
-def probabilities(store: Store, row: int, shown: Sequence[Bias]) -> None:
-    table, drawn = images.probabilities(store, row, shown), images.drawn(store, row)
+def probabilities(store: Store, row: int, shown: Sequence[Bias], drawn: pd.DataFrame) -> None:
+    table = images.probabilities(store, row, shown)
     if not store.dataset.fully_labelled[row]:
         st.info("This image's full labels are unknown. The pilot's images show probabilities.")
     elif not store.dataset.labels[row].any():
@@ -78,9 +79,9 @@ def numbers(store: Store, row: int, shown: Sequence[Bias]) -> None:
     widgets.table(table, "probabilities", column_config=_COLUMNS | percents)
 
 
-def drawn(store: Store, row: int) -> None:
+def draws(store: Store, row: int, drawn: pd.DataFrame) -> None:
     st.subheader("What each stored label set drew", anchor=False)
-    table = images.drawn(store, row).drop(columns="variant")
+    table = drawn.drop(columns="variant")
     if table.empty:
         st.caption("No stored label set names a class in this image.")
         context.link("label_sets", "Generate label sets")

@@ -21,7 +21,6 @@ def choose_seeds() -> list[int]:
         [0, 1, 2],
         accept_new_options=True,
         help="Each seed draws one label set. Type a number to add it.",
-        width=230,
     )
 
 
@@ -38,6 +37,7 @@ def generate(
         type="primary",
         icon=":material/casino:" if wanted else ":material/check:",
         disabled=not wanted,
+        width="stretch",
     ):
         labels.label_sets(store, names, seeds, options)
         st.rerun()
