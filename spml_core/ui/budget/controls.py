@@ -1,0 +1,111 @@
+"""The annotators' times, what to measure, and the button that measures it."""
+
+import re
+
+import streamlit as st
+
+from spml_core.lab import biases, budget
+from spml_core.lab.budget import CURVE
+from spml_core.lab.budget_costs import LEAST_SECONDS, MOST_SECONDS, Prices
+from spml_core.lab.features import feature_choices
+from spml_core.lab.training import Plan, Request
+from spml_core.plugins import all_losses
+from spml_core.text import escape_markdown
+from spml_core.training.protocols import PROTOCOLS
+from spml_core.ui import context, jobs, url
+from spml_core.ui.bias_options import bias_options, choose_biases, explain_unavailable
+from spml_core.ui.label_sets.generating import choose_seeds
+from spml_core.workspace.runs import Study
+from spml_core.workspace.store import Store
+
+NEW_STUDY = "Choose features and protocol"
+PERCENTAGES = (0, 1, 2, 5, 10, 20, 30, 50, 75)
+
+
+def choose_seconds() -> tuple[float, float]:
+    return (
+        _seconds("Seconds per single label", "single", Prices.single, "name one class in an image"),
+        _seconds("Seconds per full image", "full", Prices.full, "mark every class in an image"),
+    )
+
+
+def choose_runs(store: Store) -> tuple[Request, Study | None]:
+    reasons = biases.availability(store, biases.BiasOptions(plugin=context.plugin()))
+    studies = budget.studies(store)
+    with st.container(horizontal=True):
+        names = choose_biases(reasons, CURVE.biases or ())
+        losses = url.multiselect(
+            "Losses",
+            "losses",
+            list(all_losses(context.plugin())),
+            CURVE.losses,
+            help="How training treats the unknown labels of images that have only one.",
+        )
+    options = bias_options(store, names)
+    with st.container(horizontal=True):
+        shares, seeds = _choose_shares(), choose_seeds()
+    features, protocol = None, CURVE.protocol
+    with st.container(horizontal=True):
+        title = NEW_STUDY
+        if studies:
+            meaning = "Features and protocol. Runs of different studies never share a curve."
+            title = url.select("Study", "study", [*studies, NEW_STUDY], help=meaning)
+        if title == NEW_STUDY:
+            features = url.select("Features", "features", feature_choices(store))
+            protocol = url.select("Protocol", "protocol", list(PROTOCOLS))
+    explain_unavailable(reasons)
+    request = Request(
+        losses=losses,
+        biases=names,
+        seeds=seeds,
+        full_fractions=shares,
+        features=features,
+        protocol=protocol,
+        options=options,
+    )
+    return request, studies.get(title)
+
+
+def measure(plan: Plan, *, begun: bool) -> None:
+    """The jobs under way, and a button for whatever is neither stored nor queued."""
+    active = jobs.watch(
+        jobs.of_dataset("train", "extract"), news=lambda: len(budget.measured(plan))
+    )
+    rest = budget.unqueued(plan, jobs.queue(), active)
+    if not rest.todo():
+        return
+    with st.container(horizontal=True, vertical_alignment="center"):
+        label = "Measure what is missing" if begun else "Measure the curve"
+        if st.button(label, type="primary", icon=":material/play_arrow:"):
+            rest.queue(jobs.queue())
+            st.rerun()
+        st.caption(escape_markdown(rest.describe()))
+
+
+def _seconds(label: str, key: str, default: float, task: str) -> float:
+    return url.number(
+        label,
+        f"{key}_seconds",
+        LEAST_SECONDS,
+        MOST_SECONDS,
+        default,
+        widget=st.number_input,
+        step=1.0,
+        format="%g",
+        help=f"How long your annotators take to {task}. {default:g} is only an example: time them.",
+        width=190,
+    )
+
+
+def _choose_shares() -> list[float]:
+    typed = re.findall(r"(?:^|,)(\d\d?(?:\.\d{1,3})?)(?=,|$)", st.query_params.get("shares", ""))
+    chosen = url.multiselect(
+        "Shares to label fully (%)",
+        "shares",
+        sorted({*map(str, PERCENTAGES), *typed}, key=float),
+        [f"{100 * share:g}" for share in CURVE.full_fractions],
+        accept_new_options=True,
+        help="Of the training images; the others get one label each. Type a number to add it. "
+        "Shares that are measured already stay on the curve.",
+    )
+    return [round(float(percent) / 100, 5) for percent in chosen]

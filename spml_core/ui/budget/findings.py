@@ -1,0 +1,124 @@
+"""The cheapest plan under each bias, the curves, and the tables behind them."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import pandas as pd
+import streamlit as st
+
+from spml_core.lab import budget, budget_choice, budget_costs
+from spml_core.lab.budget_choice import Answer
+from spml_core.lab.budget_costs import Prices
+from spml_core.plots import budget as plots
+from spml_core.text import escape_markdown
+from spml_core.ui import context, url, widgets
+from spml_core.workspace.store import Store
+
+_NUMBER = st.column_config.NumberColumn
+_PLAN: dict[str, Any] = {
+    "bias": st.column_config.TextColumn(
+        "Bias", help="`none` trains on the fully labelled images alone; `full` labels them all."
+    ),
+    "loss": "Loss",
+    "full_fraction": _NUMBER("Share", format="percent", help="Of the training images."),
+    "full_images": _NUMBER("Full images", format="localized"),
+    "single_labels": _NUMBER("Single labels", format="localized"),
+    "hours": _NUMBER("Hours", format="%.1f", help="With the validation images."),
+}
+_TEST: dict[str, Any] = {
+    "seeds": "Seeds",
+    "test_map": _NUMBER("Test mAP", format="%.1f", help="The mean over seeds."),
+    "test_deviation": _NUMBER("±", format="%.1f", help="The standard deviation over seeds."),
+}
+_VALIDATION: dict[str, Any] = {
+    "val_map": _NUMBER("Validation mAP", format="%.1f"),
+    "margin": _NUMBER("Margin", format="%.1f", help="By which it must clear the target."),
+}
+_EQUAL: dict[str, Any] = {
+    "equal_full_images": _NUMBER("Or: full images alone", format="localized"),
+    "equal_test_map": _NUMBER("Their test mAP", format="%.1f"),
+    "equal_test_deviation": _TEST["test_deviation"],
+    "advantage": _NUMBER("Advantage", format="%+.1f", help="Above 0, the single labels pay."),
+}
+_HEADLINES = {"not enough evidence": "Not enough evidence", "not reached": "No measured plan reaches it"}
+
+
+def quote(store: Store, shares: Sequence[float], prices: Prices, validation: str) -> None:
+    st.subheader("What each share would cost", anchor=False)
+    st.caption(
+        "A random share of the training images is labelled fully, and the rest get one label each. "
+        "Measure the curve to see the mAP that each share buys."
+    )
+    widgets.chart(plots.quote(budget_costs.quote(store, shares, prices, validation)), "quote")
+
+
+def choose_target(plans: pd.DataFrame) -> float:
+    return url.number(
+        "Target mAP",
+        "target",
+        0.0,
+        100.0,
+        budget_choice.default_target(plans),
+        widget=st.number_input,
+        step=1.0,
+        format="%g",
+        help="The mean average precision that your model needs, from 0 to 100. It starts at "
+        f"{budget_choice.DEFAULT_TARGET:.0%} of the best on validation.",
+        width=150,
+    )
+
+
+def cards(answers: list[Answer]) -> None:
+    for start in range(0, len(answers), 2):
+        for column, answer in zip(st.columns(2), answers[start:], strict=False):
+            with column.container(border=True, gap="xsmall", height="stretch"):
+                _card(answer)
+
+
+def _card(answer: Answer) -> None:
+    condition = f"If your annotators' bias is **{escape_markdown(answer.bias)}**"
+    if plan := answer.plan:
+        st.markdown(f"{condition}: :green-badge[**{plan['hours']:,.1f} hours**]")
+        st.markdown(
+            f"Buy {escape_markdown(budget_choice.describe_plan(plan))}. "
+            f"Test mAP **{plan['test_map']:.1f}** ± {plan['test_deviation']:.1f}."
+        )
+    else:
+        st.markdown(f"{condition}: :orange-badge[**{_HEADLINES[answer.verdict]}**]")
+    st.caption(escape_markdown(answer.reason))
+
+
+def curves(plans: pd.DataFrame, answers: list[Answer], study: str) -> None:
+    left, right = st.columns(2)
+    with left:
+        widgets.chart(plots.against_share(plans), "against-share")
+    with right:
+        chosen = [answer.plan for answer in answers if answer.plan]
+        widgets.chart(plots.against_cost(plans, chosen), "against-cost")
+    st.caption(
+        f"{escape_markdown(study)}. Points are means over seeds, and bars their standard "
+        "deviation; only the points are measured. Hours include the validation images, "
+        "not the test images."
+    )
+    st.caption(f"**The rule.** {budget_choice.RULE}")
+    context.link("annotators", "A bias is how people behave, not a choice. Find out yours")
+
+
+def equal_cost(plans: pd.DataFrame) -> None:
+    mixed = budget.with_single_labels(plans).sort_values(["bias", "loss", "hours"])
+    st.caption(
+        "Each plan against the same hours spent on full labels for fewer images, with no label on "
+        "the rest. Both sides are trained; nothing is interpolated."
+    )
+    if waiting := int((mixed["equal_fraction"].notna() & mixed["equal_test_map"].isna()).sum()):
+        st.info(f"At these seconds, {waiting} of {len(mixed)} comparisons are not measured yet.")
+    _table(mixed, "equal-cost", _PLAN | _TEST | _EQUAL)
+
+
+def every_plan(plans: pd.DataFrame) -> None:
+    st.caption("Cheapest first.")
+    _table(plans, "plans", _PLAN | _VALIDATION | _TEST)
+
+
+def _table(plans: pd.DataFrame, name: str, columns: dict[str, Any]) -> None:
+    widgets.table(plans[list(columns)], name, column_config=columns, placeholder="–")
