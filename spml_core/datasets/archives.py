@@ -114,7 +114,7 @@ def _extract(
     if size > (free := shutil.disk_usage(home.parent).free):
         raise UserError(
             f"{path.name} unpacks to {size / limits.GB:.1f} GB, and only {free / limits.GB:.1f} GB "
-            f"are free in {home.parent}. Free some space, or unpack it elsewhere and add the folder."
+            f"are free in {home.parent}. Free some space, or unpack it elsewhere yourself."
         )
     with tempfile.TemporaryDirectory(dir=home.parent, prefix=".") as scratch:
         partial = Path(scratch, "partial")

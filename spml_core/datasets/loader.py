@@ -1,6 +1,5 @@
 """The one door through which users' files are read: it keeps the limits and the import report."""
 
-import codecs
 import gzip
 import os
 import re
@@ -12,6 +11,7 @@ from pathlib import Path
 
 from spml_core.datasets import limits
 from spml_core.datasets.photos import SUFFIXES
+from spml_core.datasets.text_encodings import legacy_encoding, unicode_encoding
 from spml_core.errors import UserError
 from spml_core.text import counted, listed
 
@@ -26,12 +26,6 @@ _NOT_TEXT = {
     b"PAR1": "a Parquet file. Save the table as CSV",
     b"\x80\x04\x95": "a pickle, which is never loaded. Save the data as JSON or CSV",
     b"version https://git-lfs": "a Git LFS pointer. Fetch the real file with `git lfs pull`",
-}
-_BYTE_ORDER_MARKS = {
-    codecs.BOM_UTF32_LE: "utf-32",
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
 }
 
 
@@ -88,9 +82,9 @@ class Loader:
 
     def decode(self, data: bytes, path: Path) -> str:
         try:
-            text = data.decode(_unicode_encoding(data))
+            text = data.decode(unicode_encoding(data))
         except UnicodeDecodeError:
-            encoding = _legacy_encoding(data)
+            encoding = legacy_encoding(data)
             text = data.decode(encoding, "replace")
             self._recoded += 1
             which = path.name if self._recoded <= 3 else "At least one more file"
@@ -213,23 +207,3 @@ def _check_size(path: Path, size: int, most: int) -> None:
             f"{limits.FILE_BYTES / limits.GB:g} GB, and {limits.COMPRESSION} times a file's "
             "packed size. Leave out the masks, or some of the images."
         )
-
-
-def _unicode_encoding(data: bytes) -> str:
-    for mark, encoding in _BYTE_ORDER_MARKS.items():
-        if data.startswith(mark):
-            return encoding
-    if len(data) > 3 and data[:4].count(0) == 2 and (data[0] == data[2] or data[1] == data[3]):
-        return "utf-16-le" if data[0] else "utf-16-be"
-    return "utf-8"
-
-
-def _legacy_encoding(data: bytes) -> str:
-    """Western text has lone accents among plain letters; detectors misjudge it in short files."""
-    sample = data[: 1 << 22]
-    if re.search(rb"[\x80-\xff]{3}", sample):
-        from charset_normalizer import from_bytes
-
-        if best := from_bytes(b" ".join(re.findall(rb"[\x80-\xff][\x40-\xff]*", sample))).best():
-            return best.encoding
-    return "Windows-1252"

@@ -22,6 +22,7 @@ FILE = "filename file imagefilename imagefile imagename imgname imagepath imgpat
 FILE += " image img photo picture fname"
 IMAGE_ID = "imid imageid imgid cocoid imageindex id"
 CLASS = "class classname label labelname category categoryname object tag"
+CLASS_LIST = "labels classes tags categories objects classnames findinglabels"
 CLASS_ID = "categoryid catid classid labelid"
 
 HEADER_WITHIN = 50  # rows
@@ -104,7 +105,10 @@ def find_header(text: str, is_header: IsHeader) -> Table | None:
                 table = Table("", _cleaned(cells), [], [reader.line_num], delimiter)
                 if sum(map(bool, table.header)) > 1 and is_header(table):
                     found.append(table)
-    return max(found, key=lambda table: sum(map(bool, table.header)), default=None)
+    known = set(f"{FILE} {IMAGE_ID} {CLASS} {CLASS_LIST}".split())
+    return max(
+        found, key=lambda t: (sum(map(bool, t.header)), len(known & {*t.keys})), default=None
+    )
 
 
 def read_table(loader: Loader, path: Path, is_header: IsHeader, expected: str) -> Table:

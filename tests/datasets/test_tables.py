@@ -80,6 +80,7 @@ def test_a_split_column_gives_the_subsets(read):
     [
         "file,labels\na.jpg,cat;dog\nb.jpg,dog\nc.jpg,\nd.jpg,cat",
         'file;labels\na.jpg;"cat, dog"\nb.jpg;dog\nc.jpg;\nd.jpg;cat',
+        "File,pets.csv\nfile,labels\na.jpg,cat|dog\nb.jpg,dog\nc.jpg,\nd.jpg,cat",
         "image_name,tags\na.jpg,cat dog\nb.jpg,dog\nc.jpg,\nd.jpg,cat",
         "file,classes\na.jpg,\"['cat', 'dog']\"\nb.jpg,['dog']\nc.jpg,[]\nd.jpg,['cat']",
         "file,class\na.jpg,cat\nb.jpg,dog\na.jpg,dog\nc.jpg,\nd.jpg,cat",
@@ -93,6 +94,11 @@ def test_label_tables(text, read):
     dataset = read(text)
     assert labels_of(dataset) == [["cat", "dog"], ["dog"], [], ["cat"]]
     assert dataset.boxes is None
+
+
+def test_columns_that_are_not_understood_are_reported(read):
+    dataset = read("file,class,p,q,r,s\na.jpg,cat,10,20,30,40")
+    assert "read as labels alone: p, q, r, s" in report(dataset)
 
 
 def test_names_with_spaces_stay_whole_and_one_class_each_is_flagged(read):

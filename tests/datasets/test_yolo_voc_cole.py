@@ -177,3 +177,9 @@ def test_cole_object_arrays_are_refused_without_unpickling(tmp_path):
 def test_cole_refusals(labels, cause, tmp_path):
     write(cole_folder(tmp_path, train=[1, 2]), {"formatted_train_labels.npy": labels})
     assert cause in refusal(tmp_path)
+
+
+def test_cole_file_names_that_are_not_text_are_refused(tmp_path):
+    path = cole_folder(tmp_path, train=[1, 2]) / "formatted_train_images.npy"
+    path.write_bytes(path.read_bytes()[:-4] + b"\xff" * 4)
+    assert "damaged" in refusal(tmp_path)

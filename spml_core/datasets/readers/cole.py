@@ -88,7 +88,10 @@ def _part(loader: Loader, folder: Path, phase: str) -> Part:
 def _load(loader: Loader, path: Path) -> Array:
     """Mapped, so that a header's promise of a huge array costs nothing."""
     try:
-        return np.lib.format.open_memmap(loader.check(path), mode="r")
+        array = np.lib.format.open_memmap(loader.check(path), mode="r")
+        if array.dtype.kind == "U":  # NumPy does not check that these bytes are characters
+            array.tobytes().decode("utf-32-be" if array.dtype.byteorder == ">" else "utf-32-le")
+        return array
     except UserError:
         raise
     except (OSError, ValueError, SyntaxError, OverflowError) as error:
@@ -98,7 +101,7 @@ def _load(loader: Loader, path: Path) -> Array:
                 "Save it again as plain text or numbers: np.save(path, array.astype(str))."
             ) from error
         raise UserError(
-            f"{path.name} is truncated, or not a NumPy array. Copy it again."
+            f"{path.name} is truncated, damaged or not a NumPy array. Copy it again."
         ) from error
 
 

@@ -19,11 +19,10 @@ from spml_core.datasets.readers.image_table import (
     read_tables,
 )
 from spml_core.datasets.readers.part import Part, Source, numbered
-from spml_core.datasets.tables import CLASS, CLASS_ID, FILE, IMAGE_ID, Table
+from spml_core.datasets.tables import CLASS, CLASS_ID, CLASS_LIST, FILE, IMAGE_ID, Table
 from spml_core.datasets.values import as_id, as_number
 from spml_core.errors import UserError
 
-_LISTS = "labels classes tags categories objects classnames findinglabels"
 _NUMBERED = re.compile(r"(label|class|tag|category)\d+")
 _PRESENT = {"1", "true", "yes", "y", "x", "✓", "wahr", "ja", "vrai", "oui"}
 _ABSENT = {"0", "false", "no", "n", "falsch", "nein", "faux", "non"}
@@ -52,7 +51,7 @@ def read(source: Source, files: list[Path]) -> list[Part]:
 def _parts(loader: Loader, table: Table, folder: Path, subset: str | None) -> list[Part]:
     image_ids, file_names, image = images_of(table)
     columns = [place for place, name in enumerate(table.keys) if _NUMBERED.fullmatch(name)]
-    if (column := table.find(_LISTS, CLASS, CLASS_ID)) is not None:
+    if (column := table.find(CLASS_LIST, CLASS, CLASS_ID)) is not None:
         columns.append(column)
     marks = {_mark(row[column]) for row in table.rows for column in columns}
     # A class may be called `tag` or `class 1`, so marks under such a name are marks.
@@ -61,7 +60,7 @@ def _parts(loader: Loader, table: Table, folder: Path, subset: str | None) -> li
         classes, pairs = _from_marks(loader, table)
     else:
         classes, pairs = _from_lists(loader, table, columns)
-    if len(image) > len(image_ids) and (only_marks or table.has(_LISTS)):
+    if len(image) > len(image_ids) and (only_marks or table.has(CLASS_LIST)):
         loader.count(
             len(image) - len(image_ids),
             "row",
@@ -83,7 +82,20 @@ def _mark(cell: str) -> str:
     return str(int(number)) if number in (-1, 0, 1) else cell.casefold()
 
 
+def _other_columns(table: Table) -> list[int]:
+    """The columns that do not say which image a row is, or which subset."""
+    taken = {
+        table.find(FILE),
+        table.find(IMAGE_ID),
+        table.find(SUBSET),
+        table.find("unnamed0 index"),
+    }
+    return [column for column, name in enumerate(table.header) if name and column not in taken]
+
+
 def _from_lists(loader: Loader, table: Table, columns: list[int]) -> Labels:
+    unread = [table.header[column] for column in _other_columns(table) if column not in columns]
+    loader.count(unread, "column", f"of {table.name} ignored, as it was read as labels alone")
     cells = [(row, cells[column]) for row, cells in enumerate(table.rows) for column in columns]
     distinct = {cell for _, cell in cells}
     separator = _separator(loader, table, distinct)
@@ -102,7 +114,7 @@ def _separator(loader: Loader, table: Table, cells: set[str]) -> str | None:
     words = {word for phrase in phrases for word in phrase}
     if 2 * sum(company[word] > 1 for word in words) <= len(words):
         return None
-    if not table.has(_LISTS):
+    if not table.has(CLASS_LIST):
         loader.note(
             f"Each cell of {table.name} was read as one class, spaces and all. "
             "If they are lists, call the column 'labels'."
@@ -122,11 +134,9 @@ def _names(cell: str, separator: str | None) -> list[str]:
 
 
 def _from_marks(loader: Loader, table: Table) -> Labels:
-    others = {table.find(FILE), table.find(IMAGE_ID), table.find(SUBSET)}
     classes, pairs, ignored, blanks = [], [], [], 0
-    for column, name in enumerate(table.header):
-        if column in others or not name or table.keys[column] in ("unnamed0", "index"):
-            continue
+    for column in _other_columns(table):
+        name = table.header[column]
         marks = [_mark(row[column]) for row in table.rows]
         seen = set(marks)
         absent = _ABSENT if seen & _ABSENT else {"-1"}  # beside 0, -1 would mean 'unsure'
@@ -142,7 +152,7 @@ def _from_marks(loader: Loader, table: Table) -> Labels:
         if odd:
             raise UserError(
                 f"{table.where(odd[0])}, has {table.rows[odd[0]][column]!r} under {name!r}, which "
-                "is neither present nor absent. Write 1 or 0, or remove the column if it is no class."
+                "is neither present nor absent. Write 1 or 0, or remove the column."
             )
         blanks += len(marks) - filled if seen & absent else 0
         classes.append(name)

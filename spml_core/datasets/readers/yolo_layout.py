@@ -43,8 +43,8 @@ def pair_up(source: Source, label_files: list[Path]) -> list[Item]:
     ]
     if not any(item.labels for item in items):
         raise UserError(
-            f"No label file of {source.path.name} has a photograph of the same name, and YOLO boxes "
-            "need its size. Export with the images, or name their folder (--images)."
+            f"No label file of {source.path.name} has a photograph of the same name, and YOLO "
+            "boxes need its size. Export with the images, or name their folder (--images)."
         )
     orphans = sorted(source.name_of(by_place[place]) for place in by_place.keys() - set(places))
     source.loader.count(orphans, "label file", "with no image skipped")
