@@ -123,10 +123,8 @@ def _print_findings(
     for answer in answers:
         print(f"\nIf the annotators' bias is {answer.bias}: {answer.verdict}.")
         if plan := answer.plan:
-            print(
-                f"  Buy {budget_choice.describe_plan(plan)}: {plan['hours']:,.1f} hours, "
-                f"test mAP {plan['test_map']:.1f}."
-            )
+            print(f"  {budget_choice.advice(plan)}")
+            print(f"  {plan['hours']:,.1f} hours, test mAP {plan['test_map']:.1f}.")
         print(f"  {answer.reason}")
 
 
@@ -145,7 +143,7 @@ def review_labels(
     ] = None,
     as_json: Json = False,
 ) -> None:
-    """Rank the training labels most probably missing, by the matching run best on validation."""
+    """Rank the training labels most probably missing, for annotators to check."""
     store = store_named(name)
     chosen = review.find_run(
         store, study, key=run, loss=loss, bias=bias, seed=seed, full_fraction=full_fraction

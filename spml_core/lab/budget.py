@@ -127,6 +127,7 @@ def plan_table(store: Store, runs: Sequence[Run], prices: Prices) -> pd.DataFram
                 "full_fraction": 1.0 if spec.bias == FULL else fraction,
                 "full_images": work.full,
                 "single_labels": work.single,
+                "validation_images": validation.full + validation.single,
                 "hours": work.hours(prices) + validation.hours(prices),
                 "seeds": len(cell),
                 "val_map": cell["val_map"].mean(),

@@ -79,14 +79,19 @@ def check_target(target: float) -> None:
         raise UserError(f"A target mAP lies between 0 and 100, not at {target:g}.")
 
 
-def describe_plan(plan: dict[str, Any]) -> str:
+def advice(plan: dict[str, Any]) -> str:
+    validation = counted(plan["validation_images"], "fully labelled validation image")
+    return f"Buy {_describe(plan)}, besides {validation}."
+
+
+def _describe(plan: dict[str, Any]) -> str:
     full = f"{counted(plan['full_images'], 'image')} ({100 * plan['full_fraction']:.3g}%)"
     single = f"one label on {counted(plan['single_labels'], 'image')}"
     if not plan["single_labels"]:
         rest = "" if plan["full_fraction"] == 1 else " and none on the rest"
         return f"full labels on {full}{rest}"
     labels = f"full labels on {full} and {single}" if plan["full_images"] else single
-    return f"{labels}, trained with {plan['loss']}"
+    return f"{labels} (loss: {plan['loss']})"
 
 
 def _answer(bias: str, plans: pd.DataFrame, target: float) -> Answer:
@@ -97,7 +102,7 @@ def _answer(bias: str, plans: pd.DataFrame, target: float) -> Answer:
         plan = _best(plans[passed & (plans["hours"] <= SAME_COST * least)])
         reason = f"Validation mAP {_bounds(plan)} clears {target:g}."
         if plan["test_map"] < target:
-            reason += " On the test images it falls short."
+            reason += " On the test images it falls short of that."
         if cheaper := int((SAME_COST * undecided["hours"] < plan["hours"]).sum()):
             reason += (
                 f" For {counted(cheaper, 'cheaper plan')}, from {undecided['hours'].min():,.1f} "
@@ -106,7 +111,7 @@ def _answer(bias: str, plans: pd.DataFrame, target: float) -> Answer:
         return Answer(bias, "reached", plan, reason)
     if undecided.empty:
         best = _best(plans)
-        reason = f"The best, {describe_plan(best)}, has validation mAP {_bounds(best)}."
+        reason = f"The best, {_describe(best)}, has validation mAP {_bounds(best)}."
         return Answer(bias, "not reached", None, reason)
     return Answer(bias, "not enough evidence", None, _doubt(undecided, target))
 
@@ -115,7 +120,7 @@ def _doubt(undecided: pd.DataFrame, target: float) -> str:
     plan = _best(undecided)
     if plan["seeds"] < FEWEST_SEEDS:
         return (
-            f"The likeliest plan, {describe_plan(plan)}, has {counted(plan['seeds'], 'seed')}. "
+            f"The likeliest plan, {_describe(plan)}, has {counted(plan['seeds'], 'seed')}. "
             f"Measure at least {FEWEST_SEEDS}."
         )
     if math.isnan(plan["margin"]):
@@ -124,13 +129,13 @@ def _doubt(undecided: pd.DataFrame, target: float) -> str:
             "against a target. Validate on full labels."
         )
     return (
-        f"The likeliest plan, {describe_plan(plan)}, has validation mAP {_bounds(plan)}, too near "
+        f"The likeliest plan, {_describe(plan)}, has validation mAP {_bounds(plan)}, too near "
         f"{target:g} to tell. More validation images or seeds would narrow the margin."
     )
 
 
 def _bounds(plan: dict[str, Any]) -> str:
-    return f"{plan['val_map']:.1f} ± {plan['margin']:.1f}"
+    return f"{plan['val_map']:.1f} (margin {plan['margin']:.1f})"
 
 
 def _best(plans: pd.DataFrame) -> dict[str, Any]:

@@ -60,9 +60,9 @@ class Review:
 
 
 def reviewable(runs: Iterable[Run]) -> list[Run]:
-    """The runs that have unknown labels, best on validation first."""
+    """The runs that have unknown labels: the least labelled first, then the best on validation."""
     partial = [run for run in runs if run.spec.bias != FULL and run.spec.full_fraction < 1]
-    return sorted(partial, key=lambda run: -run.val_map)
+    return sorted(partial, key=lambda run: (run.spec.full_fraction, -run.val_map))
 
 
 def run_names(runs: list[Run]) -> dict[str, str]:
@@ -75,10 +75,10 @@ def run_names(runs: list[Run]) -> dict[str, str]:
 
 
 def find_run(store: Store, study: str | None = None, **wanted: object) -> Run:
-    """The best on validation, within one study, of the runs with these values of `describe_run`."""
+    """The first reviewable run with these values of `describe_run`, from the newest such study."""
     wanted = {name: value for name, value in wanted.items() if value is not None}
-    newest = results.find_study(store, study)[1]
-    for runs in [newest] if study else results.studies(store).values():
+    of_study = results.find_study(store, study)[1]  # also says so if there is no run at all
+    for runs in [of_study] if study else results.studies(store).values():
         matches = [run for run in runs if wanted.items() <= results.describe_run(run).items()]
         if found := reviewable(matches):
             return found[0]

@@ -11,7 +11,6 @@ from spml_core.plots.style import BLUE, GREY, INDIGO, ORANGE, colour, finish
 from spml_core.text import escape_plotly
 from spml_core.workspace.runs import FULL, NONE
 
-HEIGHT = 380
 _DASHES = ("solid", "dash", "dashdot", "longdash", "longdashdot")
 _SYMBOLS = ("circle", "square", "triangle-up", "cross", "x", "triangle-down", "pentagon")
 _SHARE = "Training images fully labelled"
@@ -40,7 +39,7 @@ def against_share(plans: pd.DataFrame) -> go.Figure:
     figure = _curves(plans[plans["bias_name"] != FULL], "full_fraction")
     for ceiling in plans.loc[plans["bias_name"] == FULL, "test_map"]:
         _level(figure, ceiling, f"every image fully labelled: {ceiling:.1f}")
-    finish(figure, x=_SHARE, y="Test mAP", height=HEIGHT)
+    finish(figure, x=_SHARE, y="Test mAP")
     return figure.update_xaxes(tickformat=".0%")
 
 
@@ -56,8 +55,7 @@ def against_cost(plans: pd.DataFrame, chosen: Sequence[dict[str, Any]]) -> go.Fi
             name="chosen",
             hoverinfo="skip",
         )
-    finish(figure, x="Labelling time with validation (hours)", y="Test mAP", height=HEIGHT)
-    return figure
+    return finish(figure, x="Labelling time with validation (hours)", y="Test mAP")
 
 
 def precision(curve: pd.DataFrame, chance: float) -> go.Figure:

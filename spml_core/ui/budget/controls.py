@@ -42,10 +42,10 @@ def choose_runs(store: Store) -> tuple[Request, Study | None]:
             help="How training treats the unknown labels of images that have only one.",
         )
     options = bias_options(store, names)
-    with st.container(horizontal=True):
-        shares, seeds = _choose_shares(), choose_seeds()
+    shares = _choose_shares()
     features, protocol = None, CURVE.protocol
     with st.container(horizontal=True):
+        seeds = choose_seeds()
         title = NEW_STUDY
         if studies:
             meaning = "Features and protocol. Runs of different studies never share a curve."

@@ -40,14 +40,17 @@ _EQUAL: dict[str, Any] = {
     "equal_test_deviation": _TEST["test_deviation"],
     "advantage": _NUMBER("Advantage", format="%+.1f", help="Above 0, the single labels pay."),
 }
-_HEADLINES = {"not enough evidence": "Not enough evidence", "not reached": "No measured plan reaches it"}
+_HEADLINES = {
+    "not enough evidence": "Not enough evidence",
+    "not reached": "No measured plan reaches it",
+}
 
 
 def quote(store: Store, shares: Sequence[float], prices: Prices, validation: str) -> None:
     st.subheader("What each share would cost", anchor=False)
     st.caption(
         "A random share of the training images is labelled fully, and the rest get one label each. "
-        "Measure the curve to see the mAP that each share buys."
+        "Enter your own annotators' seconds, and measure the curve to see what mAP each share buys."
     )
     widgets.chart(plots.quote(budget_costs.quote(store, shares, prices, validation)), "quote")
 
@@ -80,7 +83,7 @@ def _card(answer: Answer) -> None:
     if plan := answer.plan:
         st.markdown(f"{condition}: :green-badge[**{plan['hours']:,.1f} hours**]")
         st.markdown(
-            f"Buy {escape_markdown(budget_choice.describe_plan(plan))}. "
+            f"{escape_markdown(budget_choice.advice(plan))} "
             f"Test mAP **{plan['test_map']:.1f}** ± {plan['test_deviation']:.1f}."
         )
     else:

@@ -39,8 +39,9 @@ def from_runs(store: Store, runs: list[Run]) -> None:
         context.link("train", "Train one")
         return
     names = review.run_names(list(by_key.values()))
-    least = min(by_key.values(), key=lambda run: run.spec.full_fraction)
-    key = url.select("Run", "run", list(names), least.key, format_func=names.get, width=480)
+    key = url.select(
+        "Run", "run", list(names), next(iter(by_key)), format_func=names.get, width=480
+    )
     labels_to_check(store, by_key[key])
 
 
