@@ -5,6 +5,7 @@ from spml_core.ui.missing import (
     advice,
     article,
     calculator,
+    dataset,
     evaluation,
     mechanism,
     repair,
@@ -19,6 +20,7 @@ SECTIONS = {
     "Repair": repair,
     "Calculator": calculator,
     "Evaluation": evaluation,
+    "Your dataset": dataset,
     "Worth the cost?": advice,
 }
 

@@ -7,6 +7,7 @@ import pandas as pd
 import typer
 from typer import Option
 
+from spml_core.cli import sweep
 from spml_core.cli.common import Json, comma_list, print_json, print_table, write_file
 from spml_core.errors import UserError
 from spml_core.missing.experiment import ARTICLE_RATES, Experiment
@@ -17,6 +18,7 @@ from spml_core.text import to_csv
 commands = typer.Typer()
 simulate = typer.Typer(subcommand_metavar="[CALCULATOR]")
 commands.add_typer(simulate, name="simulate")
+commands.add_typer(sweep.commands)
 
 RATES = ",".join(f"{rate:g}" for rate in ARTICLE_RATES)
 MEASURES = ["auroc", "precision", "recall", "mean_risk"]
@@ -67,11 +69,9 @@ def experiment(
     where = "evaluation" if evaluation else "training"
     if repair:
         _refuse_options(context, "with --repair", "evaluation", "repeats", "scores")
-        rows = []
-        for rate in rates:
-            table = lab.compare_repairs(setting, rate, threshold=threshold, audited=audited)
-            diagrams = lab.repair_reliability(setting, rate, audited=audited)
-            rows.append(table.assign(reliability=list(map(diagrams.get, table.repair))))
+        rows = [
+            lab.compare_repairs(setting, r, threshold=threshold, audited=audited) for r in rates
+        ]
         _report(pd.concat(rows), [*REPAIR_COLUMNS, *MEASURES[1:]], json)
         return
     _refuse_options(context, "without --repair", "audited")

@@ -5,7 +5,8 @@ from typing import ClassVar
 from msgspec import Struct
 
 from spml_core.plugins import Plugin
-from spml_core.workspace.runs import RunSpec, Study
+from spml_core.workspace.runs import RunSpec
+from spml_core.workspace.sweeps import PointSpec
 
 
 class _Task(Struct, frozen=True, kw_only=True, tag=str.lower):
@@ -25,7 +26,8 @@ class Train(_Task, frozen=True, kw_only=True):
 
 
 class Sweep(_Task, frozen=True, kw_only=True):
-    study: Study
+    points: tuple[PointSpec, ...]
+    scheduler: str | None = None
 
 
 # Slow work has a lane of its own, so that a click on Train does not wait behind it.

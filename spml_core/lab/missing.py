@@ -8,7 +8,7 @@ import pandas as pd
 from spml_core.errors import look_up
 from spml_core.missing import measures, simulation
 from spml_core.missing.article import PUBLISHED, PUBLISHED_TRUE_RATE
-from spml_core.missing.comparison import judge, repair_every_way
+from spml_core.missing.comparison import Repaired, judge, repair_every_way
 from spml_core.missing.experiment import ARTICLE_RATES, Experiment
 from spml_core.missing.population import population
 
@@ -41,7 +41,8 @@ def check_article() -> pd.DataFrame:
     ours = simulate()
     table = PUBLISHED.melt("missing", var_name="measure", value_name="published")
     table["computed"] = ours[PUBLISHED.columns].melt("missing")["value"]
-    table.loc[len(table)] = [float("nan"), "true_rate", PUBLISHED_TRUE_RATE, ours.true_rate[0]]
+    rate = {"measure": "true_rate", "published": PUBLISHED_TRUE_RATE, "computed": ours.true_rate[0]}
+    table = pd.concat([table, pd.DataFrame([rate])], ignore_index=True)
     return table.assign(agrees=table.computed.round(4) == table.published)
 
 
@@ -69,19 +70,12 @@ def recorded_by_difficulty(experiment: Experiment, missing: float) -> pd.DataFra
 def compare_repairs(
     experiment: Experiment, missing: float, *, threshold: float = 0.5, audited: int = 500
 ) -> pd.DataFrame:
-    """One row for each repair."""
-    table = judge(_repairs(experiment, missing, audited), population(experiment)[1].y, threshold)
+    """One row for each repair, and last, as `complete`, a model with no label missing."""
+    repairs = _repairs(experiment, _trained(experiment, missing), audited)
+    complete = {"complete": Repaired(_trained(experiment, 0.0).scores)}
+    table = judge(repairs | complete, population(experiment)[1].y, threshold)
     table.insert(0, "missing", missing)
     return table.assign(true_rate=_true_rate(experiment))
-
-
-def repair_reliability(
-    experiment: Experiment, missing: float, *, audited: int = 500
-) -> dict[str, pd.DataFrame]:
-    """Each repair's reliability diagram."""
-    labels = population(experiment)[1].y
-    repairs = _repairs(experiment, missing, audited)
-    return {name: measures.reliability(labels, each.scores) for name, each in repairs.items()}
 
 
 def _run(

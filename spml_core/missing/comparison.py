@@ -12,7 +12,7 @@ from spml_core.missing.learners import LEARNERS
 from spml_core.missing.measures import at_threshold, reliability
 from spml_core.missing.population import Rows, population
 from spml_core.missing.repairs import Audit, audit_c, correct_prior_odds, divide, elkan_noto_c
-from spml_core.missing.simulation import missing_in_training
+from spml_core.missing.simulation import Trial
 
 HELD_OUT = 0.25  # of the training rows, for Elkan and Noto's estimate
 
@@ -26,11 +26,9 @@ class Repaired:
     clipped: float = np.nan  # the share of test rows whose q / c was over 1
 
 
-def repair_every_way(experiment: Experiment, missing: float, audited: int) -> dict[str, Repaired]:
-    """Test scores by repair, and those of a model with no label missing as `complete`."""
+def repair_every_way(experiment: Experiment, trial: Trial, audited: int) -> dict[str, Repaired]:
+    """The test scores that each repair makes of a training trial's."""
     train, _ = population(experiment)
-    (trial,) = missing_in_training(experiment, [missing])
-    (complete,) = missing_in_training(experiment, [0])
     q, recorded = trial.scores, trial.recorded
 
     def divided(c: float, c_low: float = np.nan, c_high: float = np.nan) -> Repaired:
@@ -43,21 +41,21 @@ def repair_every_way(experiment: Experiment, missing: float, audited: int) -> di
         "elkan-noto": divided(_held_out_c(experiment, train, recorded)),
         "audit": divided(**vars(_audit(experiment, train, recorded, audited))),
         "prior-odds": Repaired(correct_prior_odds(q, **priors)),
-        "complete": Repaired(complete.scores),
     }
 
 
 def judge(repairs: dict[str, Repaired], labels: Bools, threshold: float) -> pd.DataFrame:
-    """One row for each repair. The calibration error is the reliability diagram's mean gap."""
+    """One row for each repair. The calibration error is the mean gap in its `reliability`."""
     rows = []
     for name, repaired in repairs.items():
         bands = reliability(labels, repaired.scores)
-        gap = np.average((bands.predicted - bands.observed).abs(), weights=bands["rows"])
+        gap = np.average(abs(bands["predicted"] - bands["observed"]), weights=bands["rows"])
         rows.append(
             {"repair": name, "brier": np.mean((repaired.scores - labels) ** 2)}
             | {"calibration_error": gap}
             | at_threshold(labels, repaired.scores, threshold)
             | {field: value for field, value in vars(repaired).items() if field != "scores"}
+            | {"reliability": bands}
         )
     return pd.DataFrame(rows)
 

@@ -1,10 +1,17 @@
 """What is measured on one class's scores. A measure that is undefined is NaN, never 0."""
 
+from collections.abc import Mapping, Sequence
+from math import isnan, nan
+from statistics import fmean
+from typing import SupportsFloat
+
 import numpy as np
 import pandas as pd
 
-from spml_core.arrays import Bools, Floats
+from spml_core.arrays import Array, Bools, Floats
 from spml_core.missing.shares import check_share
+
+MEASURES = ("map", "auroc", "precision", "recall", "mean_risk")
 
 
 def auroc(labels: Bools, scores: Floats) -> float:
@@ -14,7 +21,7 @@ def auroc(labels: Bools, scores: Floats) -> float:
     """
     positives, negatives = np.sort(scores[labels]), np.sort(scores[~labels])
     below, not_above = negatives.searchsorted(positives), negatives.searchsorted(positives, "right")
-    return _ratio((below + not_above).sum() / 2, len(positives) * len(negatives))
+    return ratio((below + not_above).sum() / 2, len(positives) * len(negatives))
 
 
 def at_threshold(labels: Bools, scores: Floats, threshold: float) -> dict[str, float]:
@@ -22,19 +29,24 @@ def at_threshold(labels: Bools, scores: Floats, threshold: float) -> dict[str, f
     predicted = scores >= threshold
     hits, count = np.count_nonzero(predicted & labels), np.count_nonzero(predicted)
     return {
-        "precision": _ratio(hits, count),
-        "recall": _ratio(hits, np.count_nonzero(labels)),
-        "false_positive_rate": _ratio(count - hits, np.count_nonzero(~labels)),
+        "precision": ratio(hits, count),
+        "recall": ratio(hits, np.count_nonzero(labels)),
+        "false_positive_rate": ratio(count - hits, np.count_nonzero(~labels)),
         "mean_risk": float(scores.mean()),
         "predicted_positives": int(count),
     }
 
 
-def over_repeats(table: pd.DataFrame, by: list[str], measures: list[str]) -> pd.DataFrame:
-    """Every column's mean, and each measure's `_low` and `_high`, over repeats that have one."""
-    groups = table.groupby(by, sort=False)
-    low, high = groups[measures].min(), groups[measures].max()
-    return groups.mean().join([low.add_suffix("_low"), high.add_suffix("_high")]).reset_index()
+def over_repeats(repeats: Sequence[Mapping[str, float]]) -> dict[str, float]:
+    """Each value's mean, and each measure's `_low` and `_high`, over the repeats that have one."""
+    known = {
+        name: [row[name] for row in repeats if not isnan(row[name])] or [nan] for name in repeats[0]
+    }
+    summary = {name: fmean(values) for name, values in known.items()}
+    for name in MEASURES:
+        if name in known:
+            summary |= {f"{name}_low": min(known[name]), f"{name}_high": max(known[name])}
+    return summary
 
 
 def histogram(labels: Bools, scores: Floats, bins: int = 25) -> pd.DataFrame:
@@ -64,19 +76,17 @@ def operating_points(labels: Bools, scores: Floats, most: int = 150) -> pd.DataF
     )
 
 
-def reliability(labels: Bools, scores: Floats, bins: int = 6) -> pd.DataFrame:
+def reliability(labels: Bools, scores: Floats, bins: int = 6) -> dict[str, Array]:
     """For each band of scores that has rows: their mean, and the share that is truly positive."""
     band = np.minimum((scores * bins).astype(int), bins - 1)
     rows = np.bincount(band)
     used = rows > 0
-    return pd.DataFrame(
-        {
-            "predicted": np.bincount(band, scores)[used] / rows[used],
-            "observed": np.bincount(band, labels)[used] / rows[used],
-            "rows": rows[used],
-        }
-    )
+    return {
+        "predicted": np.bincount(band, scores)[used] / rows[used],
+        "observed": np.bincount(band, labels)[used] / rows[used],
+        "rows": rows[used],
+    }
 
 
-def _ratio(part: float, whole: float) -> float:
-    return float(part / whole) if whole else float("nan")
+def ratio(part: SupportsFloat, whole: SupportsFloat) -> float:
+    return float(part) / float(whole) if whole else nan

@@ -22,6 +22,15 @@ def hide_hard_ones(
     return _hide(labels, missing, rng, weights / weights.sum())
 
 
+def hide_smallest(labels: Bools, missing: float, rng: np.random.Generator, sizes: Floats) -> Bools:
+    """Strictly in order of size. Chance only breaks ties, and an unknown (NaN) size goes last."""
+    positives = rng.permutation(np.flatnonzero(labels))
+    by_size = positives[sizes.flat[positives].argsort(kind="stable")]
+    recorded = labels.copy()
+    recorded.flat[by_size[: int(len(positives) * missing)]] = False
+    return recorded
+
+
 def _hide(labels: Bools, missing: float, rng: np.random.Generator, p: Floats | None) -> Bools:
     positives = np.flatnonzero(labels)
     recorded = labels.copy()

@@ -25,7 +25,7 @@ class Audit:
 def divide(q: Floats, c: float) -> Floats:
     """min(q / c, 1): right where c is the same for every positive."""
     check_c(c)
-    return np.minimum(q / c, 1)
+    return (q / c).clip(max=1)
 
 
 def correct_prior_odds(q: Floats, *, true_prior: float, recorded_prior: float) -> Floats:

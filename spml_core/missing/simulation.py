@@ -1,5 +1,6 @@
 """The article's two experiments: positives go missing in training, or in evaluation."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -68,15 +69,14 @@ def missing_in_evaluation(
 
 def measure(trials: Sequence[Trial], threshold: float = 0.5) -> pd.DataFrame:
     """One row for each rate: the mean and range over its repeats."""
-    rows = [
-        {"missing": trial.missing, "auroc": trial.auroc}
-        | at_threshold(trial.labels, trial.scores, threshold)
-        | {"recorded_rate": np.count_nonzero(trial.recorded) / len(trial.recorded)}
-        for trial in trials
-    ]
-    return over_repeats(
-        pd.DataFrame(rows), ["missing"], ["auroc", "precision", "recall", "mean_risk"]
-    )
+    repeats = defaultdict(list)
+    for trial in trials:
+        repeats[trial.missing].append(
+            {"missing": trial.missing, "auroc": trial.auroc}
+            | at_threshold(trial.labels, trial.scores, threshold)
+            | {"recorded_rate": float(np.count_nonzero(trial.recorded) / len(trial.recorded))}
+        )
+    return pd.DataFrame(map(over_repeats, repeats.values()))
 
 
 def recorded_by_difficulty(experiment: Experiment, trial: Trial, groups: int = 5) -> pd.DataFrame:

@@ -1,19 +1,14 @@
-"""Measures against the share of positives left unlabelled.
+"""Measures against the share of positives left unlabelled."""
 
-Figures are made from plain dicts in one call: `add_trace`, `add_vline` and `make_subplots` would
-take most of the time that a slider's move is allowed.
-"""
-
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import pandas as pd
 import plotly.graph_objects as go
 
-from spml_core.plots.style import BLUE, GREEN, GREY, PINK, VERMILION, finish, translucent
-
-Spec = dict[str, Any]
+from spml_core.plots.missing_panels import GUIDE, Panel, Spec, axis, figure
+from spml_core.plots.style import BLUE, GREEN, PINK, VERMILION, colour, translucent
+from spml_core.text import escape_plotly
 
 TITLES = {
     "map": "mAP",
@@ -23,104 +18,115 @@ TITLES = {
     "mean_risk": "Mean predicted risk",
 }
 COLOURS = {"auroc": BLUE, "precision": GREEN, "recall": VERMILION, "mean_risk": PINK}
+PAIR = (BLUE, VERMILION)
 SHARE = "Positives left unlabelled"
-SHARE_AXIS = {"tickformat": ".0%", "range": [-0.02, 1.0]}
-GUIDE = {"color": GREY, "width": 1.5, "dash": "dot"}
+SHARE_AXIS = axis(SHARE, tickformat=".0%", range=[-0.02, 1.0])
 
 
-def training_curves(curves: pd.DataFrame, chosen: pd.Series) -> go.Figure:
-    """The four measures on one axis. The dots are one model, at the chosen share."""
-    traces = [
-        t for name, colour in COLOURS.items() for t in band(curves, name, TITLES[name], colour)
-    ]
+def training_figure(curves: pd.DataFrame, chosen: pd.Series, below: Sequence[Panel]) -> go.Figure:
+    """The four measures on one axis, with dots for the one model that `below` looks into."""
+    lines = [t for name, hue in COLOURS.items() for t in band(curves, name, TITLES[name], hue)]
     dots = {
         "x": [chosen.missing] * len(COLOURS),
         "y": [chosen[name] for name in COLOURS],
         "mode": "markers",
         "marker": {"color": list(COLOURS.values()), "size": 10},
-        "showlegend": False,
-        "hoverinfo": "skip",
+        "hovertemplate": "%{y:.3f}<extra>The chosen model</extra>",
     }
-    layout = {
-        "xaxis": SHARE_AXIS,
-        "yaxis": {"range": [-0.03, 1.03]},
-        "shapes": [upright(chosen.missing)],
-        "annotations": _undefined_precision(curves),
-        "hovermode": "x unified",
-    }
-    figure = go.Figure([*traces, true_rate(curves), dots], layout)
-    return finish(figure, x=f"{SHARE} in training", y="On the test set (0 to 1)", height=270)
+    gap = curves["missing"][curves["precision"].isna()]
+    undefined = {"text": "precision<br>undefined", "font": {"color": GREEN}, "y": 0.65}
+    panel = Panel(
+        [*lines, true_rate(curves), dots],
+        SHARE_AXIS,
+        axis("On the test set", range=[-0.03, 1.03]),
+        marked=chosen.missing,
+        notes=[undefined | {"x": gap.mean()}] if len(gap) else [],
+    )
+    return figure([[panel], below], [195, 115])
 
 
-def compared_curves(curves: Mapping[str, pd.DataFrame], chosen: float) -> go.Figure:
-    """A panel for each measure, and in it a line for each of two experiments."""
-    panels = {}
-    for name in COLOURS:
-        lines = zip(curves.items(), (BLUE, VERMILION), strict=True)
-        panels[TITLES[name]] = [t for (title, df), hue in lines for t in band(df, name, title, hue)]
-    panels[TITLES["mean_risk"]].append(true_rate(next(iter(curves.values()))))
-    return grid(panels, columns=2, height=430, marked=chosen)
+def evaluation_figure(curves: Mapping[str, pd.DataFrame], chosen: float) -> go.Figure:
+    panels = [compared(curves, measure, chosen) for measure in COLOURS]
+    return figure([panels[:2], panels[2:]], [150, 150])
 
 
-def grid(
-    panels: Mapping[str, list[Spec]], *, columns: int, height: int, marked: float | None = None
+def mechanism_figure(
+    curves: Mapping[str, pd.DataFrame], chosen: float, groups: Mapping[str, pd.DataFrame]
 ) -> go.Figure:
-    """Panels with one legend, each named by its y axis."""
-    rows = -(-len(panels) // columns)
-    gaps = {"xgap": 0.09 * columns + 0.04, "ygap": 0.2}
-    layout: Spec = {"grid": {"rows": rows, "columns": columns, "pattern": "independent"} | gaps}
-    traces, shapes, listed = [], [], set()
-    for place, (title, panel) in enumerate(panels.items()):
-        axis = str(place + 1) if place else ""
-        lowest = place >= len(panels) - columns
-        layout[f"xaxis{axis}"] = SHARE_AXIS | {"title": SHARE if lowest else ""}
-        layout[f"yaxis{axis}"] = {"title": {"text": title, "standoff": 6}}
-        if marked is not None:
-            shapes.append(upright(marked, axis))
-        for trace in panel:
-            shown = trace.get("showlegend", True) and trace["name"] not in listed
-            listed |= {trace["name"]} if shown else set()
-            traces.append(trace | {"xaxis": f"x{axis}", "yaxis": f"y{axis}", "showlegend": shown})
-    figure = go.Figure(traces, layout | {"shapes": shapes})
-    return finish(figure, x=layout["xaxis"]["title"], y=next(iter(panels)), height=height)
+    """The four measures, and c from the easiest positives to the hardest."""
+    panels = [compared(curves, measure, chosen) for measure in COLOURS]
+    lines = [
+        _line(table["difficulty"], table["c"], name, hue) | {"mode": "lines+markers"}
+        for (name, table), hue in zip(groups.items(), PAIR, strict=True)
+    ]
+    x = axis("Fifths of the positives, easiest to hardest", dtick=1)
+    chance = Panel(lines, x, axis("Share recorded, c", range=[-0.05, 1.05]))
+    return figure([panels[:3], [panels[3], chance]], [150, 150])
 
 
-def band(curves: pd.DataFrame, measure: str, name: str, colour: str) -> list[Spec]:
+def sweep_figure(curves: Mapping[str, pd.DataFrame], runs: pd.DataFrame, score: str) -> go.Figure:
+    """A dataset's curves, with a diamond for each bias's single-positive runs."""
+    panels = [compared(curves, measure, None) for measure in TITLES]
+    panels[0].y.update(axis(score))
+    kept = [
+        _line(table["missing"], table["c"], name, hue)
+        for (name, table), hue in zip(curves.items(), PAIR, strict=False)
+    ]
+    panels.append(Panel(kept, SHARE_AXIS, axis("Share recorded, c")))
+    for panel, measure in zip(panels, [*TITLES, "c"], strict=True):
+        panel.traces.extend(_diamond(run, measure) for _, run in runs.iterrows())
+    return figure([panels[:3], panels[3:]], [150, 150])
+
+
+def compared(curves: Mapping[str, pd.DataFrame], measure: str, chosen: float | None) -> Panel:
+    """One measure, with a line for each of one or two experiments."""
+    lines = [
+        trace
+        for (name, table), hue in zip(curves.items(), PAIR, strict=False)
+        for trace in band(table, measure, name, hue)
+    ]
+    if measure == "mean_risk" and curves:
+        lines.append(true_rate(next(iter(curves.values()))))
+    return Panel(lines, SHARE_AXIS, axis(TITLES[measure]), marked=chosen)
+
+
+def band(curves: pd.DataFrame, measure: str, name: str, hue: str) -> list[Spec]:
     """The range over repeats, and the mean. Both stop where the measure is undefined."""
-    missing, mean = curves["missing"].to_numpy(), curves[measure].to_numpy()
-    low, high = (curves[f"{measure}_{end}"].to_numpy() for end in ("low", "high"))
-    known = ~np.isnan(mean)
-    shared = {"name": name, "legendgroup": name, "mode": "lines"}
+    known = curves[measure].notna().to_numpy()
+    x, low, high = (
+        curves[column].to_numpy()[known]
+        for column in ("missing", f"{measure}_low", f"{measure}_high")
+    )
     area = {
-        "x": np.concatenate([missing[known], missing[known][::-1]]),
-        "y": np.concatenate([low[known], high[known][::-1]]),
+        "x": np.concatenate([x, x[::-1]]),
+        "y": np.concatenate([low, high[::-1]]),
+        "mode": "none",
         "fill": "toself",
-        "fillcolor": translucent(colour, 0.22),
-        "line": {"width": 0},
+        "fillcolor": translucent(hue, 0.22),
+        "legendgroup": name,
         "showlegend": False,
         "hoverinfo": "skip",
     }
-    line = {"x": missing, "y": mean, "line": {"color": colour}, "yhoverformat": ".3f"}
-    return [shared | area, shared | line]
+    return [area, _line(curves["missing"], curves[measure], name, hue)]
 
 
 def true_rate(curves: pd.DataFrame) -> Spec:
-    return {
-        "x": curves["missing"].to_numpy(),
-        "y": curves["true_rate"].to_numpy(),
-        "name": "True rate",
+    line = _line(curves["missing"], curves["true_rate"], "True rate", "")
+    return line | {"line": GUIDE | {"dash": "dash"}}
+
+
+def _diamond(run: pd.Series, measure: str) -> Spec:
+    name, outline = escape_plotly(run["bias"]), {"color": "white", "width": 1}
+    marker = {"color": colour(run["bias"]), "symbol": "diamond", "size": 10, "line": outline}
+    place = {"x": [run["missing"]], "y": [run[measure]], "yhoverformat": ".3f"}
+    return place | {"name": name, "legendgroup": name, "mode": "markers", "marker": marker}
+
+
+def _line(x: pd.Series, y: pd.Series, name: str, hue: str) -> Spec:
+    named = {"name": name, "legendgroup": name, "yhoverformat": ".3f"}
+    return named | {
+        "x": x.to_numpy(),
+        "y": y.to_numpy(),
         "mode": "lines",
-        "line": GUIDE | {"dash": "dash"},
-        "yhoverformat": ".3f",
+        "line": {"color": hue},
     }
-
-
-def upright(x: float, axis: str = "") -> Spec:
-    ends = {"x0": x, "x1": x, "y0": 0, "y1": 1}
-    return {"type": "line", "xref": f"x{axis}", "yref": f"y{axis} domain", "line": GUIDE} | ends
-
-
-def _undefined_precision(curves: pd.DataFrame) -> list[Spec]:
-    gap = curves["missing"][curves["precision"].isna()]
-    note = {"text": "precision<br>undefined", "font": {"color": GREEN}, "showarrow": False}
-    return [note | {"x": gap.mean(), "y": 0.7}] if len(gap) else []

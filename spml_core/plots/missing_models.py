@@ -6,8 +6,9 @@ import numpy as np
 import pandas as pd
 import plotly.graph_objects as go
 
-from spml_core.plots.missing import GUIDE, Spec, upright
-from spml_core.plots.style import BLUE, GREEN, GREY, ORANGE, PINK, SKY, VERMILION, finish
+from spml_core.arrays import Array
+from spml_core.plots.missing_panels import GUIDE, Panel, Spec, axis, figure
+from spml_core.plots.style import BLUE, GREEN, GREY, ORANGE, PINK, SKY, VERMILION
 
 REPAIRS = {
     "none": ("No repair", VERMILION),
@@ -18,150 +19,76 @@ REPAIRS = {
     "complete": ("No label missing", GREY),
 }
 UNIT = {"range": [-0.03, 1.03], "dtick": 0.5}
-SMALL = 200
 
 
-def score_histogram(bands: pd.DataFrame, threshold: float) -> go.Figure:
-    bars = [
-        go.Bar(x=bands.score, y=bands[name], name=name, marker_color=colour, opacity=0.7)
-        for name, colour in (("negatives", BLUE), ("positives", ORANGE))
+def score_histogram(bands: pd.DataFrame, threshold: float) -> Panel:
+    colours = {"negatives": BLUE, "positives": ORANGE}
+    steps: list[Spec] = [
+        {
+            "x": bands["score"].to_numpy(),
+            "y": bands[name].to_numpy(),
+            "name": name,
+            "mode": "lines",
+            "line": {"color": colour, "shape": "hvh", "width": 1},
+            "fill": "tozeroy",
+        }
+        for name, colour in colours.items()
     ]
-    layout = {
-        "barmode": "overlay",
-        "bargap": 0,
-        "xaxis": UNIT,
-        "yaxis": {"tickformat": ".0%"},
-        "shapes": [upright(threshold)],
-    }
-    title = " and ".join(
-        f'<span style="color:{bar.marker.color}">{bar.name}</span>' for bar in bars
-    )
-    figure = go.Figure(bars, layout | _titled(title))
-    return finish(figure, x="Predicted risk", y="Share of class", height=SMALL)
+    title = ", ".join(f'<span style="color:{hue}">{name}</span>' for name, hue in colours.items())
+    y = axis("Share of class", tickformat=".0%")
+    return Panel(steps, axis("Predicted risk", **UNIT), y, title, marked=threshold)
 
 
 def trade_off(
-    points: pd.DataFrame, complete: pd.DataFrame, chosen: pd.Series, *, x: str, y: str, name: str
-) -> go.Figure:
+    points: pd.DataFrame, complete: pd.DataFrame, chosen: pd.Series, *, x: str, y: str, title: str
+) -> Panel:
     """A ROC or precision-recall curve over that of complete labels. The dot is the threshold."""
-    hover = "(%{x:.3f}, %{y:.3f}) at threshold %{customdata:.3f}"
     traces: list[Spec] = [
         {
             "x": table[x].to_numpy(),
             "y": table[y].to_numpy(),
             "customdata": table["threshold"].to_numpy(),
-            "hovertemplate": hover,
+            "hovertemplate": "(%{x:.3f}, %{y:.3f}) at threshold %{customdata:.3f}",
             "mode": "lines",
-            "name": title,
+            "name": name,
             "line": line,
         }
-        for table, title, line in (
+        for table, name, line in (
             (complete, "None missing", GUIDE),
-            (points, name, {"color": BLUE}),
+            (points, "Chosen share", {"color": BLUE}),
         )
     ]
-    dot = {"x": [chosen[x]], "y": [chosen[y]], "name": "Threshold"}
-    traces.append(dot | {"mode": "markers", "marker": {"color": VERMILION, "size": 10}})
-    figure = go.Figure(traces, {"xaxis": UNIT, "yaxis": UNIT} | _titled(name))
-    x_title, y_title = (column.replace("_", " ").capitalize() for column in (x, y))
-    return finish(figure, x=x_title, y=y_title, height=SMALL)
+    dot = {"x": [chosen[x]], "y": [chosen[y]], "name": "Threshold", "mode": "markers"}
+    traces.append(dot | {"marker": {"color": VERMILION, "size": 10}})
+    x_axis, y_axis = (axis(column.replace("_", " ").capitalize(), **UNIT) for column in (x, y))
+    return Panel(traces, x_axis, y_axis, title)
 
 
-def reliability_diagrams(diagrams: Mapping[str, Mapping[str, pd.DataFrame]]) -> go.Figure:
-    """A panel for each mechanism, and in it a line for each repair. Small dots have few rows."""
-    traces: list[Spec] = []
-    layout: Spec = {"grid": {"rows": 1, "columns": len(diagrams), "xgap": 0.08}, "annotations": []}
-    for place, (title, repairs) in enumerate(diagrams.items()):
-        axis = f"x{place + 1 if place else ''}"
-        layout[axis.replace("x", "xaxis")] = UNIT | {"title": "Predicted risk"}
-        corner = {"xref": axis, "x": 0, "y": 1.08, "xanchor": "left", "showarrow": False}
-        layout["annotations"].append(corner | {"text": f"<b>{title}</b>"})
-        shared = {"xaxis": axis, "showlegend": not place}
-        ideal = {"x": [0, 1], "y": [0, 1], "mode": "lines", "line": GUIDE, "hoverinfo": "skip"}
-        traces.append(shared | ideal | {"showlegend": False})
-        for repair, bands in repairs.items():
-            name, colour = REPAIRS[repair]
-            line = {
-                "x": bands["predicted"].to_numpy(),
-                "y": bands["observed"].to_numpy(),
-                "customdata": bands["rows"].to_numpy(),
-                "hovertemplate": "%{y:.0%} of the %{customdata} rows near %{x:.2f} are positive",
-                "line": {"color": colour, "width": 3.5 if repair == "known-c" else 1.5},
-                "marker": {
-                    "size": 2 + 2 * np.log10(bands["rows"].to_numpy()),
-                    "line": {"width": 0},
-                },
-            }
-            traces.append(shared | line | {"name": name, "legendgroup": name})
-    layout |= {"yaxis": {"range": [-0.03, 1.14], "dtick": 0.5}}
-    return finish(
-        go.Figure(traces, layout), x="Predicted risk", y="Share truly positive", height=330
-    )
-
-
-def recording_chance(groups: Mapping[str, pd.DataFrame]) -> go.Figure:
-    """c from the easiest positives to the hardest, for each of two mechanisms."""
-    bars = [
-        go.Bar(x=table.difficulty, y=table.c, name=name, marker_color=colour, yhoverformat=".2f")
-        for (name, table), colour in zip(groups.items(), (BLUE, VERMILION), strict=True)
+def reliability_diagrams(tables: Mapping[str, pd.DataFrame]) -> go.Figure:
+    """A panel for each mechanism, and in it a line for each repair."""
+    ideal = {"x": [0, 1], "y": [0, 1], "mode": "lines", "line": GUIDE, "hoverinfo": "skip"}
+    panels = [
+        Panel(
+            [ideal, *map(_reliability, table["repair"], table["reliability"])],
+            axis("Predicted risk", **UNIT),
+            axis("Share truly positive", **UNIT),
+            title,
+        )
+        for title, table in tables.items()
     ]
-    figure = go.Figure(bars, {"yaxis": {"range": [0, 1]}, "xaxis": {"dtick": 1}})
-    x = "Fifths of the training positives, from the easiest (1) to the hardest"
-    return finish(figure, x=x, y="Share recorded, c", height=240)
+    return figure([panels], [220])
 
 
-def one_risk(risks: Mapping[str, float], true_risk: float) -> go.Figure:
-    """Bars named by repair, against the risk that they should reach."""
-    names, colours = zip(*(REPAIRS[repair] for repair in risks), strict=True)
-    bars = go.Bar(
-        y=names,
-        x=list(risks.values()),
-        orientation="h",
-        marker_color=colours,
-        texttemplate="%{x:.3~f}",
-        hoverinfo="skip",
-    )
-    note = {"x": true_risk, "y": 1.14, "yref": "paper", "text": "True risk", "showarrow": False}
-    layout = {
-        "xaxis": {"range": [0, 1.05]},
-        "yaxis": {"autorange": "reversed"},
-        "shapes": [upright(true_risk)],
-        "annotations": [note],
-    }
-    return finish(go.Figure(bars, layout), x="Predicted risk", height=220)
-
-
-def audit_interval(c: float, c_low: float, c_high: float) -> go.Figure:
-    dot = go.Scatter(
-        x=[c],
-        y=["Audit"],
-        error_x={"array": [c_high - c], "arrayminus": [c - c_low], "width": 8},
-        marker={"color": BLUE, "size": 12},
-        hoverinfo="skip",
-    )
-    figure = go.Figure(dot, {"xaxis": {"range": [0, 1.02]}})
-    return finish(figure, x="c, with its 95% interval", height=220)
-
-
-def judged_rows(rows: int, positives: int, hidden: int) -> go.Figure:
-    """A square for each test row of a perfect model."""
-    kinds = (
-        ("Found, and labelled", GREEN, np.arange(positives - hidden)),
-        ("Found, but counted wrong", VERMILION, np.arange(positives - hidden, positives)),
-        ("Negative", GREY, np.arange(positives, rows)),
-    )
-    squares = [
-        {"x": row // 5, "y": -(row % 5), "name": name, "mode": "markers", "hoverinfo": "name"}
-        | {"marker": {"color": colour, "symbol": "square", "size": 15}}
-        for name, colour, row in kinds
-    ]
-    hide = {"visible": False, "fixedrange": True}
-    return finish(go.Figure(squares, {"xaxis": hide, "yaxis": hide}), height=170)
-
-
-def _titled(title: str) -> Spec:
-    """In a small chart, a legend would take the room of the plot."""
+def _reliability(repair: str, bands: Mapping[str, Array]) -> Spec:
+    name, colour = REPAIRS[repair]
+    rows = bands["rows"]
     return {
-        "showlegend": False,
-        "title": {"text": title, "font": {"size": 13}, "x": 0.6, "xanchor": "center"},
+        "x": bands["predicted"],
+        "y": bands["observed"],
+        "customdata": rows,
+        "hovertemplate": "%{y:.0%} of the %{customdata} rows near %{x:.2f} are positive",
+        "line": {"color": colour, "width": 3.5 if repair == "known-c" else 1.5},
+        "marker": {"size": 2 + 2 * np.log10(rows), "line": {"width": 0}},
+        "name": name,
+        "legendgroup": name,
     }

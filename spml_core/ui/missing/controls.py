@@ -1,17 +1,18 @@
 """The sliders that the synthetic experiments share."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
 import pandas as pd
 import streamlit as st
-from streamlit.delta_generator import DeltaGenerator
 
 from spml_core.lab.missing import ARTICLE, CURVE_RATES, simulate
 from spml_core.missing.experiment import Experiment
 from spml_core.missing.learners import LEARNERS
 from spml_core.missing.mechanisms import MECHANISMS
 from spml_core.ui import url
+from spml_core.ui.widgets import messages
 
 KEYS = ("missing", "threshold", "repeats", "audited", *vars(ARTICLE))
 SIZES = (200, 500, 1_000, 2_000, 5_000, 10_000, 20_000, 50_000, 100_000)
@@ -48,12 +49,22 @@ class Settings:
 
 
 def beside_sliders(
-    *, mechanism: bool = True, audit: bool = False
-) -> tuple[Settings, DeltaGenerator]:
-    """Draw the sliders on the left. Returns their values, and the column to their right."""
+    stage: Callable[[Settings], None], *, mechanism: bool = True, audit: bool = False
+) -> None:
+    """Draw the sliders, and to their right what `stage` makes of their values."""
     left, right = st.columns([3, 7], gap="medium")
+    top, body = left.container(), right.container()
     with left:
-        return _sliders(mechanism, audit), right
+        experiment, repeats, audited = _slow_sliders(mechanism, audit)
+
+    @st.fragment  # The two sliders that must feel instant redraw nothing but the stage.
+    def explore() -> None:
+        with top:
+            missing, threshold = _quick_sliders()
+        with body, messages():
+            stage(Settings(experiment, missing, threshold, repeats, audited))
+
+    explore()
 
 
 def reset() -> None:
@@ -61,7 +72,7 @@ def reset() -> None:
         st.query_params.pop(key, None)
 
 
-def _sliders(with_mechanism: bool, with_audit: bool) -> Settings:
+def _quick_sliders() -> tuple[float, float]:
     missing = url.number(
         "**Positives left unlabelled**",
         "missing",
@@ -78,6 +89,10 @@ def _sliders(with_mechanism: bool, with_audit: bool) -> Settings:
         step=0.01,
         help="A row is predicted positive when its predicted risk is at least this.",
     )
+    return missing, threshold
+
+
+def _slow_sliders(with_mechanism: bool, with_audit: bool) -> tuple[Experiment, int, int]:
     cells = iter([cell for _ in range(3) for cell in st.columns(2)])
     with next(cells):
         prevalence = url.number(
@@ -158,4 +173,4 @@ def _sliders(with_mechanism: bool, with_audit: bool) -> Settings:
         mechanism=mechanism,
         noise=noise,
     )
-    return Settings(experiment, missing, threshold, repeats, audited)
+    return experiment, repeats, audited

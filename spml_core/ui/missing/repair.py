@@ -3,10 +3,10 @@
 import pandas as pd
 import streamlit as st
 
-from spml_core.lab.missing import compare_repairs, repair_reliability
+from spml_core.lab.missing import compare_repairs
 from spml_core.missing.mechanisms import MECHANISMS
 from spml_core.plots.missing_models import REPAIRS, reliability_diagrams
-from spml_core.ui.missing.controls import beside_sliders
+from spml_core.ui.missing.controls import Settings, beside_sliders
 from spml_core.ui.missing.words import MEANINGS, number
 from spml_core.ui.widgets import chart, table
 
@@ -21,32 +21,30 @@ COLUMNS = {
 
 
 def show() -> None:
-    settings, stage = beside_sliders(mechanism=False, audit=True)
+    beside_sliders(_stage, mechanism=False, audit=True)
+
+
+def _stage(settings: Settings) -> None:
     missing, audited = settings.missing, settings.audited
     both = {title: settings.but(mechanism=name).experiment for name, title in MECHANISMS.items()}
-    with stage:
-        tables = {
-            title: compare_repairs(each, missing, threshold=settings.threshold, audited=audited)
-            for title, each in both.items()
-        }
-        random, hard = (each.set_index("repair").to_dict("index") for each in tables.values())
-        st.markdown(
-            f"Dividing by the known c = {random['known-c']['c']:.2f} takes mean risk from "
-            f"{random['none']['mean_risk']:.3f} to **{random['known-c']['mean_risk']:.3f}** when "
-            f"positives are missed at random, and to **{hard['known-c']['mean_risk']:.3f}** when "
-            f"hard ones are missed more often. The true rate is "
-            f"**{random['none']['true_rate']:.3f}**. "
-            "A repair has worked if its line follows the diagonal.",
-            help="c is the chance that a true positive is recorded. If it is the same for all, "
-            "the model learns c × risk, and dividing by c undoes that.",
-        )
-        diagrams = {
-            title: repair_reliability(each, missing, audited=audited)
-            for title, each in both.items()
-        }
-        chart(reliability_diagrams(diagrams), "reliability")
-        _table(pd.concat(tables, names=["mechanism"]).reset_index(level=0))
-        st.markdown(_notes(random))
+    tables = {
+        title: compare_repairs(each, missing, threshold=settings.threshold, audited=audited)
+        for title, each in both.items()
+    }
+    random, hard = (each.set_index("repair").to_dict("index") for each in tables.values())
+    st.markdown(
+        f"Dividing by the known c = {random['known-c']['c']:.2f} takes mean risk from "
+        f"{random['none']['mean_risk']:.3f} to **{random['known-c']['mean_risk']:.3f}** when "
+        f"positives are missed at random, and to **{hard['known-c']['mean_risk']:.3f}** when "
+        f"hard ones are missed more often. The true rate is "
+        f"**{random['none']['true_rate']:.3f}**. "
+        "A repair has worked if its line follows the diagonal.",
+        help="c is the chance that a true positive is recorded. If it is the same for all, "
+        "the model learns c × risk, and dividing by c undoes that.",
+    )
+    chart(reliability_diagrams(tables), "reliability")
+    _table(pd.concat(tables, names=["mechanism"]).reset_index(level=0).drop(columns="reliability"))
+    st.markdown(_notes(random))
 
 
 def _table(repairs: pd.DataFrame) -> None:

@@ -4,36 +4,38 @@ import pandas as pd
 import streamlit as st
 
 from spml_core.lab import missing as lab
-from spml_core.plots.missing import training_curves
+from spml_core.plots.missing import training_figure
 from spml_core.plots.missing_models import score_histogram, trade_off
+from spml_core.plots.missing_panels import Panel
 from spml_core.text import to_csv
 from spml_core.ui.missing.controls import Settings, beside_sliders
-from spml_core.ui.missing.words import GLOSSARY, change, measures_table
+from spml_core.ui.missing.words import GLOSSARY, change, curves_table
 from spml_core.ui.widgets import chart, download
 
 
 def show() -> None:
-    settings, stage = beside_sliders()
-    with stage:
-        chosen = settings.chosen()
-        st.markdown(_finding(settings, chosen), help=GLOSSARY)
-        curves = settings.curves()
-        chart(training_curves(curves, chosen), "training-curves")
-        _look_closer(settings, chosen)
-        st.caption(
-            "Synthetic data; the test labels stay complete. Lines are means over the repeats and "
-            "bands their range. The dots and the small charts are one model, at your share and "
-            "threshold; the dotted curves have no label missing. The model learns whether a "
-            "positive was *recorded*, so its scores shrink: lower the threshold and see how much "
-            "recall comes back."
-        )
-        measures_table(curves, "missing-in-training")
-        download(
-            "This model's test scores",
-            lambda: to_csv(lab.scored_rows(settings.experiment, settings.missing)),
-            "scores.csv",
-            type="tertiary",
-        )
+    beside_sliders(_stage)
+
+
+def _stage(settings: Settings) -> None:
+    chosen = settings.chosen()
+    st.markdown(_finding(settings, chosen), help=GLOSSARY)
+    curves = settings.curves()
+    chart(training_figure(curves, chosen, _look_closer(settings, chosen)), "training")
+    st.caption(
+        "Synthetic data; the test labels stay complete. Lines are means over the repeats and "
+        "bands their range. The dots and the small charts are one model, at your share and "
+        "threshold; the dotted curves have no label missing. The model learns whether a "
+        "positive was *recorded*, so its scores shrink: lower the threshold and see how much "
+        "recall comes back."
+    )
+    curves_table(curves, "missing-in-training")
+    download(
+        "This model's test scores",
+        lambda: to_csv(lab.scored_rows(settings.experiment, settings.missing)),
+        "scores.csv",
+        type="tertiary",
+    )
 
 
 def _finding(settings: Settings, after: pd.Series) -> str:
@@ -50,14 +52,11 @@ def _finding(settings: Settings, after: pd.Series) -> str:
     )
 
 
-def _look_closer(settings: Settings, chosen: pd.Series) -> None:
+def _look_closer(settings: Settings, chosen: pd.Series) -> list[Panel]:
     experiment, missing = settings.experiment, settings.missing
     curves = lab.operating_points(experiment, missing), lab.operating_points(experiment, 0.0)
-    figures = {
-        "scores": score_histogram(lab.score_histogram(experiment, missing), settings.threshold),
-        "roc": trade_off(*curves, chosen, x="false_positive_rate", y="recall", name="ROC curve"),
-        "pr": trade_off(*curves, chosen, x="recall", y="precision", name="Precision–recall"),
-    }
-    for column, (key, figure) in zip(st.columns(3), figures.items(), strict=True):
-        with column:
-            chart(figure, key)
+    return [
+        score_histogram(lab.score_histogram(experiment, missing), settings.threshold),
+        trade_off(*curves, chosen, x="false_positive_rate", y="recall", title="ROC curve"),
+        trade_off(*curves, chosen, x="recall", y="precision", title="Precision–recall"),
+    ]

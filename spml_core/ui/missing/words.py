@@ -43,6 +43,9 @@ def measures_table(frame: pd.DataFrame, name: str, *first: str) -> None:
         measure: st.column_config.NumberColumn(TITLES[measure], format="%.4f", help=meaning)
         for measure, meaning in MEANINGS.items()
     }
+    if "map" in frame:
+        columns = {"map": st.column_config.NumberColumn("mAP", format="%.2f")} | columns
+        frame = frame.fillna({"bias": ""})
     table(
         frame,
         name,
@@ -50,3 +53,11 @@ def measures_table(frame: pd.DataFrame, name: str, *first: str) -> None:
         column_config=columns | share_column() | {column: column.capitalize() for column in first},
         placeholder="undefined",
     )
+
+
+def curves_table(frame: pd.DataFrame, name: str, *first: str) -> None:
+    """Folded, and not even sent until it is opened: redrawing a table would slow the sliders."""
+    fold = st.expander("The curves as a table", key=f"fold-{name}", on_change="rerun")
+    if fold.open:
+        with fold:
+            measures_table(frame, name, *first)

@@ -1,0 +1,90 @@
+"""The sweep job: trains `an` with more and more positives hidden, and stores each point."""
+
+from collections import deque
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from spml_core.errors import UserError
+from spml_core.jobs.context import Context
+from spml_core.jobs.pools import run_pieces
+from spml_core.jobs.tasks import Sweep
+from spml_core.jobs.train import HEADS_IN_A_GROUP, train_slice
+from spml_core.missing.multilabel import measure_classes, recorded_labels
+from spml_core.text import counted
+from spml_core.training.state import Features, Group, Head, Search, score
+from spml_core.workspace import checkpoints
+from spml_core.workspace.features import load_features
+from spml_core.workspace.store import Store
+from spml_core.workspace.sweeps import Point, PointSpec
+
+
+def run(task: Sweep, context: Context) -> None:
+    store = context.store
+    todo = {spec.key: spec for spec in task.points if store.get(Point, spec.key) is None}
+    if not todo:
+        return
+    features = load_features(store, task.points[0].study.features)
+    progress = {spec.key: float(spec.key not in todo) for spec in task.points}
+    fresh, paused = _groups(store, list(todo.values())), deque[Group]()
+
+    def show(status: list[dict[str, Any]]) -> None:
+        for search in status:
+            progress[search["key"]] = max(progress[search["key"]], search["progress"])
+        shares = list(progress.values())
+        done = f"{shares.count(1)} of {counted(len(shares), 'model')} done"
+        context.report(sum(shares) / len(shares), done)
+
+    for group in run_pieces(
+        train_slice,
+        lambda: paused.popleft() if paused else next(fresh, None),
+        (features, None),
+        context=context,
+        scheduler=task.scheduler,
+        on_status=show,
+    ):
+        for search in group.searches:
+            if search.finished:
+                _store_point(store, todo[search.key], search, features)
+                checkpoints.drop_checkpoint(store, search.key)
+                show([{"key": search.key, "progress": 1}])
+            else:
+                checkpoints.save_checkpoint(store, search)
+        if unfinished := [search for search in group.searches if not search.finished]:
+            paused.append(replace(group, searches=unfinished))
+
+
+def _groups(store: Store, specs: list[PointSpec]) -> Iterator[Group]:
+    """Seed by seed, so that whole curves appear early. Images left without a label stay in."""
+    dataset, protocol = store.dataset, specs[0].study.protocol
+    rows = np.arange(len(dataset.splits.train))
+    candidates = protocol.candidates(len(rows), {})
+    size = max(1, HEADS_IN_A_GROUP // len(candidates))
+    complete, val_labels = np.zeros(len(rows), bool), dataset.labels[dataset.splits.val]
+    for seed in dict.fromkeys(spec.seed for spec in specs):
+        members = [spec for spec in specs if spec.seed == seed]
+        for start in range(0, len(members), size):
+            searches = []
+            for spec in members[start : start + size]:
+                named = recorded_labels(dataset, spec.mechanism, spec.missing, seed)
+                heads = [Head(candidate) for candidate in candidates]
+                searches.append(Search(spec.key, named, complete, val_labels, heads))
+                checkpoints.restore_checkpoint(store, searches[-1])
+            yield Group("an", protocol, seed, None, rows, searches)
+
+
+def _store_point(store: Store, spec: PointSpec, search: Search, features: Features) -> None:
+    winner = search.winner()
+    if winner is None or winner.best is None:
+        raise UserError("Training diverged at every learning rate. Check the features' values.")
+    labels = store.dataset.labels[store.dataset.splits.test]
+    point = Point(
+        key=spec.key,
+        spec=spec,
+        lr=winner.candidate.lr,
+        epoch=int(np.argmax(winner.val_maps)) + 1,
+        val_map=max(winner.val_maps),
+    )
+    store.put(point, measure_classes(labels, score(winner.best, features.test), search.named))

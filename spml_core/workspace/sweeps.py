@@ -1,0 +1,33 @@
+"""Stored points of the missing-label curves."""
+
+from msgspec import Struct
+
+from spml_core.arrays import digest
+from spml_core.workspace.runs import Study
+from spml_core.workspace.store import Record
+
+VERSION = 1  # of the hiding and the measuring; part of every point's key
+
+
+class PointSpec(Struct, frozen=True, kw_only=True):
+    """All that is needed to train `an` again with a share of the positives hidden."""
+
+    study: Study
+    mechanism: str
+    missing: float
+    seed: int
+    version: int = VERSION
+
+    @property
+    def key(self) -> str:
+        return digest(self)
+
+
+class Point(Record, frozen=True, kw_only=True):
+    """Its arrays are those of `measure_classes`, on the test split."""
+
+    kind = "sweep"
+    spec: PointSpec
+    lr: float
+    epoch: int
+    val_map: float

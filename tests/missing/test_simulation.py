@@ -1,0 +1,160 @@
+"""The synthetic experiments, against the article's figures and scikit-learn."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from sklearn import metrics
+from sklearn.calibration import calibration_curve
+
+from spml_core.errors import UserError
+from spml_core.lab import missing as lab
+from spml_core.missing import measures
+from spml_core.missing.article import judge_perfect_model
+from spml_core.missing.experiment import Experiment
+from spml_core.missing.mechanisms import hide_at_random, hide_hard_ones, hide_smallest
+from spml_core.missing.population import population
+from spml_core.missing.simulation import missing_in_training
+
+ARTICLE = Experiment()
+HARD = Experiment(mechanism="hard")
+
+
+@st.composite
+def scored(draw):
+    """Labels of both classes, and scores with many ties."""
+    rng = np.random.default_rng(draw(st.integers(0, 2**32)))
+    labels = np.append(rng.random(draw(st.integers(0, 80))) < 0.3, [True, False])
+    return labels, rng.random(len(labels)).round(draw(st.integers(0, 3)))
+
+
+def test_all_21_of_the_articles_figures_reproduce():
+    checked = lab.check_article()
+    assert len(checked) == 21
+    assert checked.computed.to_numpy() == pytest.approx(checked.published, abs=5e-5)
+    assert checked.agrees.all()
+
+
+@given(scored(), st.sampled_from([0, 0.3, 0.5, 1]))
+def test_measures_agree_with_scikit_learn(data, threshold):
+    labels, scores = data
+    found, predicted = measures.at_threshold(labels, scores, threshold), scores >= threshold
+    precision = metrics.precision_score(labels, predicted, zero_division=np.nan)
+    assert found["precision"] == pytest.approx(precision, nan_ok=True)
+    assert found["recall"] == pytest.approx(metrics.recall_score(labels, predicted))
+    assert measures.auroc(labels, scores) == pytest.approx(metrics.roc_auc_score(labels, scores))
+
+
+@given(scored())
+def test_operating_points_lie_on_scikit_learns_curves(data):
+    points = measures.operating_points(*data, most=12)
+    false_rate, recall, thresholds = metrics.roc_curve(*data, drop_intermediate=False)
+    precision = metrics.precision_recall_curve(*data)[0][::-1]
+    at = [list(thresholds).index(threshold) for threshold in points.threshold]
+    expected = np.column_stack([false_rate, recall, precision])[at]
+    assert points[["false_positive_rate", "recall", "precision"]].values == pytest.approx(expected)
+    assert at[-1] == len(thresholds) - 1
+
+
+def test_reliability_and_histogram():
+    rows = lab.scored_rows(ARTICLE, 0.2)
+    labels, scores = rows.label.to_numpy() == 1, rows.score.to_numpy()
+    bands = measures.reliability(labels, scores, bins=6)
+    observed, predicted = calibration_curve(labels, scores, n_bins=6)
+    assert bands["observed"] == pytest.approx(observed)
+    assert bands["predicted"] == pytest.approx(predicted)
+    histogram = lab.score_histogram(ARTICLE, 0.2)
+    above = histogram.positives[histogram.score > 0.4].sum()
+    assert above == pytest.approx(metrics.recall_score(labels, scores >= 0.4))
+
+
+@given(scored(), st.floats(0, 1))
+def test_every_mechanism_hides_the_same_number_and_only_positives(data, missing):
+    (labels, values), rng = data, np.random.default_rng(0)
+    smallest = hide_smallest(labels, missing, rng, values)
+    hard = hide_hard_ones(labels, missing, rng, values)
+    for recorded in (hide_at_random(labels, missing, rng), hard, smallest):
+        assert not (recorded & ~labels).any()
+        assert (labels & ~recorded).sum() == int(labels.sum() * missing)
+    assert values[labels & ~smallest].max(initial=0) <= values[smallest].min(initial=1)
+
+
+def test_only_under_the_hard_mechanism_does_c_depend_on_the_input():
+    assert lab.recorded_by_difficulty(ARTICLE, 0.5).c.between(0.42, 0.58).all()
+    c = lab.recorded_by_difficulty(HARD, 0.5).c
+    assert c.is_monotonic_decreasing and c.iloc[0] > 0.9 and c.iloc[-1] < 0.1
+    assert c.mean() == pytest.approx(0.5, abs=0.01)
+
+
+def test_repeats_give_a_band_and_undefined_precision_is_not_zero():
+    trials = missing_in_training(ARTICLE, (0.5, 0.95), 3)
+    recalls = [metrics.recall_score(t.labels, t.scores >= 0.5) for t in trials[::2]]
+    half, most = lab.simulate(ARTICLE, (0.5, 0.95), repeats=3).itertuples()
+    assert len(set(recalls)) == 3
+    assert (half.recall_low, half.recall, half.recall_high) == pytest.approx(
+        (min(recalls), np.mean(recalls), max(recalls))
+    )
+    assert most.predicted_positives == 0 and np.isnan(most.precision) and most.recall == 0
+
+
+def test_a_repeat_without_precision_is_left_out_of_its_mean():
+    summary = measures.over_repeats([{"precision": value} for value in (0.5, np.nan, 1)])
+    assert summary == {"precision": 0.75, "precision_low": 0.5, "precision_high": 1}
+
+
+def test_noise_flips_training_labels_only_and_hidden_positives_stay_hidden():
+    train, test = population(ARTICLE)
+    (noisy,) = missing_in_training(Experiment(noise=0.2), [0])
+    for truth in (True, False):
+        assert (noisy.recorded != truth)[train.y == truth].mean() == pytest.approx(0.2, abs=0.03)
+    assert (noisy.labels == test.y).all()
+    (both,) = missing_in_training(Experiment(noise=0.2), [0.5])
+    assert both.recorded[train.y].mean() == pytest.approx(0.5 * 0.8, abs=0.03)
+
+
+def test_boosting_loses_ranking_that_logistic_regression_keeps():
+    logistic = lab.simulate(ARTICLE, (0, 0.9)).auroc
+    boosting = lab.simulate(replace(ARTICLE, learner="boosting"), (0, 0.9)).auroc
+    assert abs(logistic[0] - logistic[1]) < 0.01
+    assert boosting[0] - boosting[1] > 0.02
+
+
+def test_missing_in_evaluation_scales_precision_by_c_and_leaves_recall():
+    full, half = lab.simulate(ARTICLE, (0, 0.5), repeats=20, where="evaluation").itertuples()
+    assert half.precision == pytest.approx(0.5 * full.precision, abs=0.01)
+    assert half.recall == pytest.approx(full.recall, abs=0.01)
+    assert half.auroc < full.auroc - 0.02
+    assert half.mean_risk == full.mean_risk
+    flattered = lab.simulate(HARD, [0.5], where="evaluation").recall[0]
+    assert flattered > full.recall + 0.2
+
+
+def test_the_hundred_row_example():
+    found = judge_perfect_model(rows=100, positives=40, hidden=20)
+    assert found == {"precision": 0.5, "recall": 1.0, "auroc": 0.875}
+
+
+@pytest.mark.parametrize(
+    ("experiment", "options", "cause"),
+    [
+        ({}, {"rates": [1]}, "c = 0"),
+        ({}, {"rates": [0.2, 20]}, "write 0.2"),
+        ({}, {"rates": [-0.1]}, "from 0 to 1"),
+        ({}, {"rates": [np.nan]}, "from 0 to 1"),
+        ({}, {"threshold": 1.5}, "threshold"),
+        ({}, {"repeats": 0}, "repeats"),
+        ({}, {"where": "test"}, "evaluation"),
+        ({"prevalence": 0}, {}, "one class only"),
+        ({"prevalence": 0.01, "size": 20}, {}, "one class only"),
+        ({"noise": 2}, {}, "noise"),
+        ({"size": 5}, {}, "sample size"),
+        ({"seed": -1}, {}, "seed"),
+        ({"separation": np.inf}, {}, "separation"),
+        ({"learner": "boosted"}, {}, "Did you mean 'boosting'"),
+    ],
+)
+def test_an_impossible_setting_gets_a_plain_message(experiment, options, cause):
+    with pytest.raises(UserError, match=cause):
+        lab.simulate(Experiment(**experiment), **options)

@@ -1,0 +1,147 @@
+"""The missing-label curves of a dataset."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from scipy.special import expit
+from sklearn import metrics
+
+from spml_core.datasets.demo import make_demo
+from spml_core.errors import UserError
+from spml_core.jobs import train
+from spml_core.jobs.queue import Queue
+from spml_core.jobs.waiting import wait
+from spml_core.lab.sweeps import plan_sweep, random_map_at
+from spml_core.lab.training import Request, plan_training
+from spml_core.missing.multilabel import measure_classes, recorded_labels, summarise
+from spml_core.workspace.features import FeatureSet, put_features
+from spml_core.workspace.workspace import Workspace
+from tests.support import open_page, spml_json
+
+SWEEP = {"rates": (0, 0.5, 0.9), "seeds": (0,)}
+
+
+def with_features(workspace, dataset, name="scenes"):
+    """Noisy copies of the labels: quick to learn from, and not perfectly."""
+    store = workspace.add(name, dataset)
+    noisy = dataset.labels + np.random.default_rng(0).normal(0, 0.6, dataset.labels.shape)
+    record = FeatureSet(key="noisy", name="noisy", dimensions=noisy.shape[1])
+    put_features(store, record, np.tile(noisy, 20).astype(np.float32))
+    return store
+
+
+def carry_out(plan, workspace):
+    queue = Queue(workspace, start_workers=False)
+    wait(queue, plan.queue(queue))
+    return plan
+
+
+@pytest.fixture(scope="module")
+def scenes():
+    dataset = make_demo()
+    splits = replace(dataset.splits, train=dataset.splits.train[:400])
+    return replace(dataset, splits=splits, classes=("<b>$x$</b>", *dataset.classes[1:]))
+
+
+@pytest.fixture(scope="module")
+def swept(tmp_path_factory, scenes):
+    workspace = Workspace(tmp_path_factory.mktemp("swept"))
+    store = with_features(workspace, scenes)
+    request = Request(losses=["an"], biases=["size", "full"], seeds=[0])
+    runs = carry_out(plan_training(store, request), workspace).finished()
+    carry_out(plan_training(store, replace(request, epochs=1)), workspace)  # another protocol
+    return carry_out(plan_sweep(store, **SWEEP), workspace), runs, workspace
+
+
+def test_the_smallest_objects_lose_their_labels_first(scenes):
+    areas = np.zeros(scenes.labels.shape)
+    boxes = scenes.boxes
+    shares = boxes.xywh[:, 2:].prod(axis=1) / scenes.sizes[boxes.image].prod(axis=1)
+    np.add.at(areas, (boxes.image, boxes.label), shares)
+    areas, truth = areas[scenes.splits.train], scenes.labels[scenes.splits.train]
+    kept = recorded_labels(scenes, "smallest", 0.4, 0)
+    assert (truth & ~kept).sum() == int(0.4 * truth.sum())
+    assert areas[truth & ~kept].max() <= areas[kept].min() + 1e-6
+
+
+def test_summaries_agree_with_scikit_learn():
+    rng = np.random.default_rng(0)
+    labels = rng.random((200, 4)) < [0.3, 0.1, 0.5, 0]
+    logits = rng.normal(size=labels.shape) + labels
+    measured, predicted = measure_classes(labels, logits, labels), expit(logits) >= 0.7
+    assert summarise(measured, slice(None), 0.7) == pytest.approx(
+        {
+            "map": 100 * metrics.average_precision_score(labels[:, :3], logits[:, :3]),
+            "auroc": metrics.roc_auc_score(labels[:, :3], logits[:, :3]),
+            "precision": metrics.precision_score(labels, predicted, average="micro"),
+            "recall": metrics.recall_score(labels, predicted, average="micro"),
+            "mean_risk": expit(logits).mean(),
+        }
+    )
+    one, absent = (summarise(measured, slice(i, i + 1), 0.7) for i in (1, 3))
+    assert one["precision"] == metrics.precision_score(labels[:, 1], predicted[:, 1])
+    assert np.isnan([absent["map"], absent["recall"]]).all()
+
+
+def test_the_curves_start_at_the_ceiling_and_runs_are_marked_at_their_own_rate(swept):
+    plan, (size, full), _ = swept
+    curves = plan.curves()
+    random, smallest, marked = (rows for _, rows in curves.groupby("mechanism", sort=False))
+    assert list(random.missing) == list(smallest.missing) == [0, 0.5, 0.9]
+    assert random["map"].iloc[0] == smallest["map"].iloc[0] == pytest.approx(full.test_map, abs=0.1)
+    assert random.recall.is_monotonic_decreasing and random["map"].iloc[-1] < full.test_map
+    assert list(random.mean_risk / random.true_rate) == pytest.approx([1, 0.5, 0.1], rel=0.15)
+    assert list(random.c) == pytest.approx([1, 0.5, 0.1], abs=0.01)
+    assert random_map_at(curves, 0.25) == pytest.approx(random["map"].iloc[:2].mean())
+
+    (run,) = marked.itertuples()
+    truth = plan.store.dataset.labels[plan.store.dataset.splits.train]
+    assert (run.bias, run.seeds) == ("size", 1)
+    assert run.missing == pytest.approx(1 - len(truth) / truth.sum())
+    assert (run.map, run.recall) == pytest.approx((size.test_map, size.recall))
+
+
+def test_stored_points_are_not_trained_again(swept):
+    plan, _, workspace = swept
+    assert plan.queue(Queue(workspace, start_workers=False)) is None
+    wider = plan_sweep(plan.store, rates=(-0.0, 0.5, 0.7), mechanisms=["smallest"], seeds=(0,))
+    assert [spec.missing for spec in wider.todo()] == [0.7]
+
+
+def test_a_point_depends_neither_on_its_company_nor_on_pauses(swept, workspace, monkeypatch):
+    monkeypatch.setattr(train, "SLICE_SECONDS", 0)
+    store = with_features(workspace, swept[0].store.dataset)
+    alone = carry_out(plan_sweep(store, rates=[0.5], mechanisms=["random"], seeds=[0]), workspace)
+    assert alone.curves()["map"][0] == pytest.approx(swept[0].curves()["map"][1], abs=0.05)
+    assert not list(store.folder.glob("checkpoint-*"))
+
+
+def test_the_command_and_the_page_show_one_class(swept, monkeypatch):
+    plan, _, workspace = swept
+    monkeypatch.setenv("SPML_HOME", str(workspace.home))
+    name = plan.store.dataset.classes[0]
+    expected = plan.curves(one_class=name, threshold=0.2)
+    assert list(expected["map"]) != list(plan.curves()["map"])
+    flags = ("--missing", "0,0.5,0.9", "--seeds", 0, "--threshold", 0.2, "--class", name)
+    rows = spml_json("sweep", "scenes", *flags)
+    assert [row["recall"] for row in rows] == list(expected.recall)
+    app = open_page("missing_labels", dataset="scenes", section="Your dataset", **{"class": name})
+    text = " ".join(markdown.value for markdown in app.markdown)
+    assert f"AP goes from {expected['map'][0]:.1f}" in text
+    assert f"**{expected['map'].iloc[-1]:.1f}** (size)" in text
+
+
+def test_what_cannot_be_swept_is_refused_with_the_reason(workspace, scenes):
+    store = with_features(workspace, replace(scenes, boxes=None))
+    assert plan_sweep(store).mechanisms == ("random",)
+    pilot = replace(scenes, fully_labelled=~np.isin(scenes.split_names, ["train"]))
+    for target, options, cause in (
+        (store, {"mechanisms": ["smallest"]}, "no boxes"),
+        (store, {"mechanisms": ["hard"]}, "Choose from: random, smallest"),
+        (store, {"rates": [1]}, "c = 0"),
+        (store, {"seeds": [-1]}, "seed"),
+        (with_features(workspace, pilot, "pilot"), {}, "unknown"),
+    ):
+        with pytest.raises(UserError, match=cause):
+            plan_sweep(target, **options)
