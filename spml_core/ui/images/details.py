@@ -76,7 +76,7 @@ def numbers(store: Store, row: int, shown: Sequence[Bias]) -> None:
     chances = images.probabilities(store, row, shown).rename(columns="P({})".format)
     table = images.numbers(store, row, shown).join(chances).reset_index()
     percents = {name: _NUMBER(format="percent") for name in chances.columns}
-    widgets.table(table, "probabilities", column_config=_COLUMNS | percents)
+    widgets.table(table, "probabilities", column_config=_COLUMNS | percents, placeholder="–")
 
 
 def draws(store: Store, row: int, drawn: pd.DataFrame) -> None:
@@ -91,7 +91,7 @@ def draws(store: Store, row: int, drawn: pd.DataFrame) -> None:
             "Outside training an image keeps its full labels. "
             "These draws serve exports and single-positive validation."
         )
-    widgets.table(table.rename(columns=str.capitalize), "drawn")
+    widgets.table(table.rename(columns=str.capitalize), "drawn", placeholder="–")
 
 
 def _marked(text: str, mentions: Sequence[Mention], classes: Sequence[str]) -> str:

@@ -22,21 +22,13 @@ def stored(store: Store) -> None:
     if not (found := {each.key: each for each in store.all(LabelSet)}):
         return
     st.subheader("Stored label sets", anchor=False)
+    # Numbered, since label sets from two versions of a file or a fit can read alike.
+    names = {key: f"{n}. {label_exports.title(found[key])}" for n, key in enumerate(found, 1)}
     with st.container(horizontal=True, vertical_alignment="bottom"):
-        key = url.select(
-            "Download",
-            "label_set",
-            list(found),
-            format_func=lambda key: _name(found[key]),
-            width=300,
-        )
+        key = url.select("Download", "label_set", list(found), format_func=names.get, width=300)
         _downloads(store, found[key])
-    rows = [(label_exports.title(each), labels.remarks(each)) for each in found.values()]
+    rows = [(names[key], labels.remarks(each)) for key, each in found.items()]
     widgets.table(pd.DataFrame(rows, columns=["Label set", "Notes"]), "label-sets")
-
-
-def _name(label_set: LabelSet) -> str:
-    return label_exports.title(label_set) + (f" ({label_set.note})" if label_set.note else "")
 
 
 def _downloads(store: Store, label_set: LabelSet) -> None:

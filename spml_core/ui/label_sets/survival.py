@@ -78,7 +78,12 @@ def by_class(table: pd.DataFrame, split: str) -> None:
     st.subheader("Every class", anchor=False)
     table = table.sort_values("expected_share").dropna(axis=1, how="all")
     event = widgets.table(
-        table, "survival", column_config=_COLUMNS, on_select="rerun", selection_mode="single-cell"
+        table,
+        "survival",
+        column_config=_COLUMNS,
+        placeholder="–",
+        on_select="rerun",
+        selection_mode="single-cell",
     )
     for row, column in event.selection.cells:
         if column == "class":
