@@ -1,0 +1,111 @@
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from spml_core.datasets.splits import make_splits
+from spml_core.lab import labels
+from spml_core.lab.training import Request, plan_training
+from spml_core.workspace.runs import Run
+from tests.bias.scenes import as_pilot, scenes
+from tests.budget.study import AS_FLAGS, AS_LINK, SCENES, add, carry_out
+from tests.support import dashboard, open_page, settle, spml, spml_json
+
+
+def words(app):
+    return " ".join(each.value for each in [*app.markdown, *app.caption]).replace("\\", "")
+
+
+def measure_buttons(app):
+    return [button.label for button in app.button if button.label.startswith("Measure")]
+
+
+def test_the_command_and_the_page_give_one_answer(store, tmp_path):
+    report = spml_json("budget", "scenes", *AS_FLAGS, "--target", 50, "--out", tmp_path / "p.csv")
+    assert len(store.all(Run)) == 21  # all were stored already
+    assert [answer["bias"] for answer in report["answers"]] == ["uniform", "size"]
+    hours = [plan["hours"] for plan in report["plans"]]
+    assert pd.read_csv(tmp_path / "p.csv")["hours"].tolist() == pytest.approx(hours)
+    app = open_page("budget", **AS_LINK, target="50", section="Every plan")
+    assert app.dataframe[0].value["hours"].tolist() == hours and not measure_buttons(app)
+    for answer in report["answers"]:
+        assert answer["reason"] in words(app)
+        assert f"Test mAP **{answer['plan']['test_map']:.1f}**" in words(app)
+    assert "size: not reached" in spml("budget", "scenes", *AS_FLAGS, "--target", 100).stdout
+
+
+def test_the_annotators_file_holds_no_answers_and_no_formulas(workspace, tmp_path):
+    formulas = tuple(f"={name}" for name in SCENES.classes)
+    store = add(workspace, "odd", replace(SCENES, classes=formulas))
+    request = Request(losses=["an"], biases=["size"], seeds=[0], epochs=1)
+    carry_out(workspace, plan_training(store, request))
+    report = spml_json("review", "odd", "--length", 40, "--out", tmp_path / "check.csv")
+    file = pd.read_csv(tmp_path / "check.csv")
+    assert file["class"].tolist() == ["'" + line["class"] for line in report["labels"]]
+    assert len(file) == 40 and file["present"].isna().all()
+    assert report["precision"][-1]["found"] == sum(line["present"] for line in report["labels"])
+
+
+def test_a_pilot_has_no_curve_but_gets_its_list(workspace, tmp_path):
+    store, file = add(workspace, "pilot", as_pilot(SCENES)), tmp_path / "own.csv"
+    assert "are unknown" in spml("budget", "pilot", status=2).stderr
+    assert "needs a run" in open_page("budget", dataset="pilot").info[1].value
+    names = np.array(SCENES.classes)[SCENES.labels.argmax(axis=1)]
+    own = pd.DataFrame({"file_name": SCENES.file_names, "class": names}).iloc[SCENES.splits.train]
+    own.to_csv(file, index=False)
+    labels.import_label_set(store, "own", file)
+    carry_out(workspace, plan_training(store, Request(losses=["an"], seeds=[0], epochs=1)))
+    app = open_page("budget", dataset="pilot")
+    assert "are unknown" in app.info[0].value and not measure_buttons(app)
+    assert "truth is unknown" in words(app) and not app.get("plotly_chart")
+    assert len(app.dataframe[0].value) == 192 * (len(SCENES.classes) - 1)
+    assert "present" not in app.dataframe[0].value
+
+
+def test_the_page_explains_what_it_cannot_do(workspace):
+    workspace.add("tiny", scenes(2, splits=make_splits(("5", "6"), np.array([1]))))
+    assert "too small" in open_page("budget", dataset="tiny").info[0].value
+    workspace.add("no-photos", scenes())
+    app = open_page("budget", dataset="no-photos")
+    assert "photographs" in app.error[0].value and app.get("plotly_chart")
+    assert "save nothing" in open_page("budget", **AS_LINK | {"full_seconds": "4"}).error[0].value
+    assert "Choose a bias" in open_page("budget", **AS_LINK, biases="").error[0].value
+
+
+def test_a_stale_link_falls_back(workspace):
+    stale = {
+        "study": "gone",
+        "run": "gone",
+        "target": "nan",
+        "to_check": "7",
+        "shares": "x,2.5,400",
+    }
+    app = open_page("budget", **AS_LINK | stale, section="Labels to check")
+    assert not app.error and len(app.get("plotly_chart")) == 3
+    assert app.multiselect(key="shares").value == ["2.5"]
+    assert measure_buttons(app) == ["Measure what is missing"]
+
+
+def test_an_annotation_lead_learns_how_much_to_pay_for(workspace, page):
+    add(workspace, "export")
+    with dashboard() as address:
+        page.goto(f"{address}/budget?dataset=export&shares=0,25&biases=size&target=50")
+        page.get_by_text("What each share would cost").wait_for()
+        page.get_by_text("15 runs to train, in about").wait_for()
+        page.get_by_role("button", name="Measure the curve").click()
+        page.get_by_text("besides 48 fully labelled validation images").wait_for()
+        page.get_by_role("button", name="Cancel").wait_for(state="detached")
+        settle(page)
+        assert page.locator(".js-plotly-plot").count() == 2
+
+        page.get_by_role("spinbutton", name="Seconds per single label").fill("12")
+        page.keyboard.press("Enter")
+        page.get_by_text("2 of 2 comparisons are not measured yet").wait_for()
+        page.get_by_role("button", name="Measure what is missing").wait_for()
+        assert "single_seconds=12" in page.url
+
+        page.get_by_role("radio", name="Labels to check").click()
+        with page.expect_download() as download:
+            page.get_by_role("button", name="List for annotators").click()
+        assert pd.read_csv(download.value.path())["score"].is_monotonic_decreasing

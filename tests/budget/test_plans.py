@@ -1,0 +1,105 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from spml_core.errors import UserError
+from spml_core.jobs.queue import Queue
+from spml_core.lab import budget, budget_choice, labels
+from spml_core.lab.budget_costs import Prices, Work, share_of
+from spml_core.lab.training import plan_training
+from spml_core.workspace.runs import Run, fully_labelled, observed_labels
+from tests.budget.study import CURVE, PRICES, carry_out
+
+
+def table(store, request=CURVE, prices=PRICES, study=None):
+    runs = budget.measured(budget.plan_budget(store, request, prices, study))
+    return budget.plan_table(store, runs, prices).set_index(["bias", "full_fraction"])
+
+
+def test_costs_count_the_labels_that_training_really_had(store):
+    plans = table(store)
+    for run in store.all(Run):
+        named, complete = observed_labels(store, run.spec)
+        plan = plans.loc[run.spec.bias, 1 if run.spec.bias == "full" else run.spec.full_fraction]
+        seconds = 20 * (complete.sum() + 48) + 5 * named[~complete].sum()
+        assert 3600 * plan["hours"] == pytest.approx(seconds)
+    assert len(plans) == 7 and plans["hours"].is_monotonic_increasing
+
+
+def test_the_alternative_is_trained_at_the_same_cost(store):
+    plans = table(store)
+    mixed = plans.loc["size", 0.25]
+    alone = plans.loc["none", mixed["equal_fraction"]]
+    assert mixed["equal_full_images"] == alone["full_images"] == 48 + 144 // 4
+    assert alone["hours"] == pytest.approx(mixed["hours"])
+    scores = [
+        run.test_map
+        for run in store.all(Run)
+        if run.spec.bias == "none" and observed_labels(store, run.spec)[1].sum() == 84
+    ]
+    assert len(scores) == 3
+    assert mixed["advantage"] == pytest.approx(mixed["test_map"] - np.mean(scores))
+
+
+def test_new_seconds_leave_gaps_and_ask_only_for_those(workspace, store):
+    prices = Prices(10, 20)
+    assert table(store, prices=prices)["equal_test_map"].isna().all()
+    # Also for the share that is on the curve but no longer asked for.
+    plan = budget.plan_budget(store, replace(CURVE, full_fractions=[0]), prices)
+    wanted = {(spec.bias, round(192 * spec.full_fraction)) for spec in plan.todo()}
+    assert wanted == {("none", 96), ("none", 120)}
+    queue = Queue(workspace, start_workers=False)
+    assert not budget.unqueued(plan, queue, [plan.queue(queue)]).todo()
+
+
+def test_studies_and_variants_stay_apart(workspace, store):
+    before = table(store)
+    other = replace(CURVE, biases=["size"], seeds=[0], full_fractions=[0], epochs=1)
+    (run,) = carry_out(workspace, plan_training(store, other))
+    assert table(store).equals(before)
+    assert list(budget.studies(store)) == ["made-up, fast", "made-up, fast, 1 epochs"]
+    assert table(store, study=run.spec.study)["test_map"].tolist() == [run.test_map]
+    with pytest.raises(ValueError, match="one study"):
+        budget.plan_table(store, store.all(Run), PRICES)
+    for smoothing in (0.1, 0.2):
+        variant = replace(other, losses=["an-ls"], parameters={"smoothing": [smoothing]})
+        carry_out(workspace, plan_training(store, variant))
+    assert table(store, variant, study=run.spec.study)["seeds"].tolist() == [1, 1]
+
+
+def test_only_the_images_that_a_team_named_are_paid_for(store, tmp_path):
+    dataset, file = store.dataset, tmp_path / "own.csv"
+    rows = dataset.splits.train[:96]
+    lines = [f"{dataset.file_names[r]},{dataset.classes[dataset.labels[r].argmax()]}" for r in rows]
+    file.write_text("\n".join(["file_name,class", *lines]))
+    labels.import_label_set(store, "own", file)
+    plan = budget.plan_budget(store, replace(CURVE, biases=["own"], full_fractions=[0]), PRICES)
+    assert {spec.full_fraction for spec in plan.runs if spec.bias == "none"} == {24 / 192}
+
+
+def test_single_positive_validation_is_cheaper_but_decides_nothing(workspace, store):
+    request = replace(CURVE, biases=["size"], full_fractions=[0], validation="single", epochs=1)
+    runs = carry_out(workspace, plan_training(store, request))
+    plans = budget.plan_table(store, runs, PRICES)
+    assert 3600 * plans["hours"].item() == pytest.approx(5 * (192 + 48))
+    plans = budget_choice.with_margins(plans, budget_choice.validation_error(store, runs))
+    (answer,) = budget_choice.answers(plans, 1)
+    assert answer.verdict == "not enough evidence" and "one positive" in answer.reason
+
+
+@given(st.integers(0, 3000), st.integers(1, 3000), st.floats(0.01, 50), st.floats(1.01, 40))
+def test_the_equal_share_spends_the_budget_to_within_an_image(full, single, seconds, ratio):
+    prices, work = Prices(seconds, seconds * ratio), Work(full, single)
+    share = share_of(work.as_full_images(prices), full + single)
+    bought = int(fully_labelled(full + single, share, seed=0).sum())
+    assert Work(bought).hours(prices) <= work.hours(prices) + 1e-6
+    assert Work(bought + 1).hours(prices) > work.hours(prices)
+
+
+@pytest.mark.parametrize("seconds", [(0, 30), (3, float("nan")), (-1, 30), (30, 30), (3, 1e9)])
+def test_impossible_seconds_are_refused(seconds):
+    with pytest.raises(UserError):
+        Prices(*seconds)
