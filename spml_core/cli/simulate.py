@@ -7,7 +7,6 @@ import pandas as pd
 import typer
 from typer import Option
 
-from spml_core.cli import sweep
 from spml_core.cli.common import Json, comma_list, print_json, print_table, write_file
 from spml_core.errors import UserError
 from spml_core.missing.experiment import ARTICLE_RATES, Experiment
@@ -18,7 +17,6 @@ from spml_core.text import to_csv
 commands = typer.Typer()
 simulate = typer.Typer(subcommand_metavar="[CALCULATOR]")
 commands.add_typer(simulate, name="simulate")
-commands.add_typer(sweep.commands)
 
 RATES = ",".join(f"{rate:g}" for rate in ARTICLE_RATES)
 MEASURES = ["auroc", "precision", "recall", "mean_risk"]

@@ -24,7 +24,7 @@ def words(app):
         ({"section": "Training", "missing": "0.95", **QUICK}, "precision is **undefined**"),
         ({"section": "Training", "missing": "1.0"}, "one class only"),
         ({"section": "The article's table"}, "21 of the 21 figures"),
-        ({"section": "Mechanism", **QUICK}, "0% of the hardest"),
+        ({"section": "Mechanism", "repeats": "1"}, "AUROC then falls from 0.932 to **0.924**"),
         ({"section": "Repair"}, "from 0.081 to **0.155**"),
         ({"section": "Calculator"}, "gives **0.6**, and division by c gives **0.8**"),
         ({"section": "Calculator", "c": "0.0"}, "nothing can be recovered"),

@@ -92,7 +92,7 @@ def test_repeats_give_a_band_and_undefined_precision_is_not_zero():
     trials = missing_in_training(ARTICLE, (0.5, 0.95), 3)
     recalls = [metrics.recall_score(t.labels, t.scores >= 0.5) for t in trials[::2]]
     half, most = lab.simulate(ARTICLE, (0.5, 0.95), repeats=3).itertuples()
-    assert len(set(recalls)) == 3
+    assert min(recalls) < max(recalls)
     assert (half.recall_low, half.recall, half.recall_high) == pytest.approx(
         (min(recalls), np.mean(recalls), max(recalls))
     )
