@@ -18,6 +18,7 @@ def admit_address() -> None:
 
 def warn() -> None:
     if current().public:
+        st.space("xxsmall")  # or the toolbar covers its top
         st.warning(
             "This dashboard has no login. Anyone who can reach it can see and remove its datasets "
             "and results, and start jobs.",

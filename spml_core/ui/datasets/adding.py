@@ -60,7 +60,7 @@ def show() -> None:
             with st.container(horizontal=True, vertical_alignment="bottom"):
                 name = st.text_input(
                     "Name",
-                    placeholder="After the file",
+                    placeholder="Optional",
                     help="The same dataset under the same name updates its photographs and side "
                     "files, and keeps its results.",
                     width=260,

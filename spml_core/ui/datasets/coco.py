@@ -15,12 +15,12 @@ _AWAITED = "awaited-download"
 
 def open_when_added() -> None:
     """Choose the preset that was clicked on, once its annotations are in."""
-    name = st.session_state.get(_AWAITED)
-    in_view = st.query_params.get("section") == "Get COCO"
-    if name and name in context.workspace().stores():
+    id = st.session_state.get(_AWAITED)
+    if id and (job := jobs.queue().job(id)).state == "done":
         del st.session_state[_AWAITED]
-        if in_view:  # never tear the user away from a half-filled form
-            announce(name, f"Added {name}. Its photographs are fetched as you look at them.")
+        if st.query_params.get("section") == "Get COCO":  # never leave a half-filled form
+            news = f"Added {job.dataset}. Its photographs are fetched as you look at them."
+            announce(job.dataset, news)
 
 
 def show() -> None:
@@ -31,15 +31,19 @@ def show() -> None:
     )
     states = downloads.preset_states(workspace)
     columns, notices = st.columns(len(states), border=True), st.container()
-    active = jobs.watch(lambda job: job.kind == "download", news=lambda: list(workspace.stores()))
+    active = jobs.watch(
+        lambda job: job.kind == "download", history=1, news=lambda: list(workspace.stores())
+    )
     for column, state in zip(columns, states, strict=True):
         with column:
             clicked = _card(state, busy=any(job.dataset == state.name for job in active))
         if clicked:
             with notices, widgets.messages():
-                downloads.start_download(jobs.queue(), state.name, annotations_only=not state.added)
+                job = downloads.start_download(
+                    jobs.queue(), state.name, annotations_only=not state.added
+                )
                 if not state.added:
-                    st.session_state[_AWAITED] = state.name
+                    st.session_state[_AWAITED] = job.id
                 st.rerun()
     _mirror()
 

@@ -59,7 +59,7 @@ def stored(store: Store) -> bool:
 def _offer_builtin(store: Store) -> None:
     latest = next(filter(jobs.of_dataset("extract"), jobs.queue().jobs()), None)
     suggested = latest is not None and "'builtin'" in (latest.error or "")
-    if suggested and st.button("Use the built-in extractor instead", type="primary"):
+    if suggested and st.button("Extract with builtin now", type="primary"):
         with widgets.messages():
             url.put("backbone", "builtin")
             features.plan_extraction(store, "builtin", None).queue(jobs.queue())
@@ -117,7 +117,9 @@ def _import(store: Store) -> None:
     st.markdown("**Import .npy files**")
     by_path, labels = ways.by_path(), part_titles(store.dataset)
     with st.form("import-features", border=False):
-        typed = [st.text_input(label) for label in labels if by_path]
+        typed = [
+            st.text_input(label, placeholder="Path of an .npy file") for label in labels if by_path
+        ]
         uploads = [st.file_uploader(label) for label in labels if not by_path]
         order = st.radio(
             "Row order",
@@ -127,7 +129,7 @@ def _import(store: Store) -> None:
             help="It is never guessed: both orders can have the same number of rows.",
         )
         with st.container(horizontal=True, vertical_alignment="bottom"):
-            name = st.text_input("Name", placeholder="After the file").strip()
+            name = st.text_input("Name", placeholder="Optional").strip()
             if not st.form_submit_button("Import", icon=":material/upload:"):
                 return
     if order is None:

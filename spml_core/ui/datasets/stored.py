@@ -32,7 +32,11 @@ def show() -> None:
 
     st.subheader("All datasets", anchor=False)
     table = datasets.dataset_table(context.workspace())
-    widgets.table(table.rename(columns=str.capitalize), "datasets")
+    table = table.rename(columns=str.capitalize)
+    numbers = dict.fromkeys(
+        table.select_dtypes("number"), st.column_config.NumberColumn(format="%,d")
+    )
+    widgets.table(table, "datasets", column_config=numbers)
     with st.container(horizontal=True):
         for section, icon in (("Add your own", "add"), ("Get COCO", "cloud_download")):
             st.button(
@@ -66,7 +70,8 @@ def _chosen(store: Store) -> None:
             help="Images in each split. Those without any label are in none.",
             width="content",
         )
-    extras = [counted(summary[f"{noun}s"], noun) for noun in ("photograph", "caption", "click")]
+    extras = [counted(summary["photographs"], "photograph")]
+    extras += [counted(n, noun) for noun in ("caption", "click") if (n := summary[f"{noun}s"])]
     st.caption(escape_markdown(f"{summary['source'].rstrip('.')} · {' · '.join(extras)}"))
     if photos.have_moved(store.dataset):
         st.warning("Its photographs are no longer where they were. Set the image folder again.")

@@ -1,0 +1,75 @@
+import numpy as np
+
+from spml_core.jobs.queue import Queue
+from spml_core.lab.datasets import add_dataset
+from spml_core.lab.features import plan_extraction, stored_features
+from spml_core.lab.stores import open_store
+from tests.adding.samples import coco_files, npy, write
+from tests.mirror import zipped
+from tests.support import dashboard, open_page, settle
+
+
+def labelled(elements, start):
+    return next(element for element in elements if element.label.startswith(start))
+
+
+def test_adding_by_path_chooses_the_new_dataset(workspace, tmp_path):
+    coco = write(tmp_path / "my pets", coco_files())
+    app = open_page("datasets", section="Add your own")
+    labelled(app.text_input, "Annotation").set_value(str(coco / "nothing.json"))
+    labelled(app.button, "Add dataset").click().run()
+    assert "does not exist" in app.error[0].value
+    labelled(app.text_input, "Annotation").set_value(f'"{coco}"')
+    labelled(app.button, "Add dataset").click().run()
+    assert "30 images" in app.success[0].value
+    assert app.session_state["dataset"] == "my-pets"
+    assert labelled(app.metric, "Images").value == "30"
+
+
+def test_importing_features_needs_a_row_order(workspace, tmp_path):
+    folder = write(tmp_path / "coco", coco_files() | {"clip.npy": npy(np.eye(30))})
+    store = add_dataset(workspace, "mine", folder)
+    app = open_page("datasets", dataset="mine", section="Features")
+    labelled(app.text_input, "All images (30)").set_value(str(folder / "clip.npy"))
+    labelled(app.button, "Import").click().run()
+    assert "row order" in app.error[0].value
+    labelled(app.radio, "Row order").set_value("file")
+    labelled(app.button, "Import").click().run()
+    assert stored_features(store)["clip"].dimensions == 30
+
+
+def test_builtin_is_offered_when_the_hub_fails(workspace, monkeypatch):
+    from spml_core.features.hub import INSTEAD
+
+    monkeypatch.setattr(Queue, "_start_worker", lambda *_: None)
+    queue = Queue(workspace)
+    job = plan_extraction(open_store(workspace, "demo"), "resnet50", None).queue(queue)
+    queue.end(job.id, "failed", f"Cannot reach the hub. {INSTEAD}")
+    labelled(open_page("datasets", section="Features").button, "Extract with builtin").click().run()
+    assert queue.task(queue.jobs()[0].id).backbone == "builtin"
+
+
+def test_download_upload_and_remove_in_a_browser(page, workspace, mirror):
+    with dashboard() as address:
+        page.goto(f"{address}/datasets?section=Get COCO")
+        page.get_by_role("button", name="Get it").first.click()
+        page.get_by_text("Added coco-val2017").wait_for()
+        assert "dataset=coco-val2017" in page.url
+
+        page.goto(f"{address}/datasets?section=Add your own&by=upload")
+        file = {"name": "pets.zip", "mimeType": "application/zip", "buffer": zipped(coco_files())}
+        with page.expect_response(lambda response: "upload_file" in response.url):
+            uploader = page.get_by_test_id("stFileUploader").filter(has_text="Annotations: a file")
+            uploader.locator("input").set_input_files(file)
+        settle(page)
+        page.get_by_role("button", name="Add dataset").click()
+        page.get_by_text("Added pets: 30 images").wait_for()
+
+        page.get_by_role("button", name="Remove").click()
+        confirm = page.get_by_role("button", name="Remove it")
+        confirm.wait_for()
+        assert all(workspace.stores()["pets"].dataset.photos)
+        confirm.click()
+        page.get_by_text("Removed pets").wait_for()
+        settle(page)
+    assert "pets" not in workspace.stores()

@@ -1,0 +1,101 @@
+"""A public dashboard is tested by its setting alone: nothing here listens beyond loopback."""
+
+import socket
+
+import pytest
+from streamlit import config
+from streamlit.testing.v1 import AppTest
+
+from spml_core.errors import UserError
+from spml_core.lab.serving import Access, allowed_hosts, is_loopback
+from tests.adding.samples import coco_files, write
+from tests.support import open_page
+
+LOCAL = ["localhost", "127.0.0.1"]
+
+
+@pytest.fixture
+def public():
+    before = {key: config.get_option(key) for key in ("server.address", "server.allowedHosts")}
+    config.set_option("server.address", "0.0.0.0")
+    yield
+    for key, value in before.items():
+        config.set_option(key, value)
+
+
+@pytest.fixture
+def data(tmp_path, monkeypatch):
+    """A data folder with annotations, and their photographs outside it."""
+    write(tmp_path / "data-private", coco_files())
+    folder = write(tmp_path / "data", {"instances.json": coco_files()["instances.json"]})
+    (folder / "images").symlink_to(tmp_path / "data-private" / "images")
+    monkeypatch.setenv("SPML_DATA", str(folder))
+    return folder
+
+
+def test_only_loopback_is_private():
+    assert all(map(is_loopback, ["localhost", "127.0.0.1", "127.0.0.2", "::1"]))
+    assert not any(map(is_loopback, [None, "", "0.0.0.0", "::", "192.0.2.7", "127.example.org"]))
+
+
+def test_the_address_asked_for_is_admitted():
+    assert allowed_hosts("127.0.0.1", LOCAL) == LOCAL
+    assert allowed_hosts("192.0.2.7", LOCAL) == [*LOCAL, "192.0.2.7", socket.gethostname()]
+    assert allowed_hosts("0.0.0.0", LOCAL) == ["*"]
+    assert allowed_hosts("0.0.0.0", ["lab.example.org"]) == ["lab.example.org"]
+
+
+def test_paths_stay_below_the_data_folder(data, monkeypatch):
+    access = Access.on("0.0.0.0")
+    assert access.readable("instances.json") == data / "instances.json"
+    assert access.readable(str(data)) == data
+    for outside in ("..", "../data-private", f"{data}-private", "images", "~", "../absent", "a\0"):
+        with pytest.raises(UserError, match="outside the folder"):
+            access.readable(outside)
+
+
+def test_a_model_folder_is_a_path_too(data, monkeypatch):
+    monkeypatch.chdir(data.parent)
+    (data / "models" / "mine").mkdir(parents=True)
+    access = Access.on("0.0.0.0")
+    assert access.backbone("facebook/dinov2-base") == "facebook/dinov2-base"
+    assert access.backbone("models/mine") == str(data / "models" / "mine")
+    for outside in ("data-private/images", "data-private", f"{data}-private"):
+        with pytest.raises(UserError):
+            access.backbone(outside)
+
+
+def test_without_a_data_folder_only_uploads_work(public, tmp_path):
+    with pytest.raises(UserError, match="opens no paths"):
+        Access.on("0.0.0.0").readable(str(tmp_path))
+    app = open_page("datasets", section="Add your own", by="path")
+    assert [field.label for field in app.text_input] == ["Name"]
+    assert app.get("file_uploader")
+    assert open_page("datasets", section="Get COCO").text_input[0].disabled
+
+
+def test_a_dataset_cannot_lead_out_of_the_data_folder(public, data, workspace):
+    app = open_page("datasets", section="Add your own")
+    app.text_input[0].set_value(f"{data}-private")
+    app.button[0].click().run()
+    assert "outside the folder" in app.error[0].value
+    app.text_input[0].set_value("instances.json")
+    app.button[0].click().run()
+    assert not any(workspace.stores()["instances"].dataset.photos)
+
+
+def test_the_frame_of_every_page_warns(request):
+    def warnings():
+        script = (
+            "from unittest.mock import patch\n"
+            "from spml_core.ui import main\n"
+            "with patch.object(main, 'navigation'):\n"
+            "    main.main()"
+        )
+        app = AppTest.from_string(script, default_timeout=120).run()
+        assert not app.exception
+        return [warning.value for warning in app.warning]
+
+    assert warnings() == []
+    request.getfixturevalue("public")
+    assert "no login" in warnings()[0]

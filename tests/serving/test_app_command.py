@@ -1,0 +1,59 @@
+import socket
+import subprocess
+import sys
+import tomllib
+
+import pytest
+
+from tests.support import ROOT, answers, free_port, need, settle, spml, wait_until
+
+
+def test_it_serves_from_any_folder_on_the_address_asked_for(page, tmp_path, monkeypatch):
+    """127.0.0.2 is loopback too, but not among the bundled allowedHosts."""
+    need(sys.platform == "linux", "a second loopback address")
+    (tmp_path / "app.py").write_text("raise SystemExit('the wrong app.py')")
+    (tmp_path / "mine.py").write_text("BIASES = {'my-own': lambda pairs: pairs.label + 1.0}")
+    monkeypatch.setenv("STREAMLIT_SERVER_HEADLESS", "true")
+    monkeypatch.setenv("PYTHONPATH", str(ROOT))
+    port = free_port()
+    options = ["--address", "127.0.0.2", "--port", str(port), "--plugin", "mine.py"]
+    server = subprocess.Popen([sys.executable, "-m", "spml_core", "app", *options], cwd=tmp_path)
+    try:
+        wait_until(lambda: answers(f"http://127.0.0.2:{port}/_stcore/health") or server.poll())
+        page.goto(f"http://127.0.0.2:{port}/label_sets?biases=my-own")
+        page.get_by_text("my-own").first.wait_for()
+        settle(page)
+        assert not page.get_by_text("no login").count()
+    finally:
+        server.kill()
+        server.wait()
+
+
+def test_a_port_in_use_is_one_line():
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        port = taken.getsockname()[1]
+        done = spml("app", "--port", port, status=2)
+    assert done.stderr == f"Error: Port {port} is in use. Choose another with --port.\n"
+
+
+def test_no_arguments_mean_the_dashboard_whose_plugin_is_checked_first(tmp_path, monkeypatch):
+    (tmp_path / "mine.py").write_text("BIASES = {'mine': 1 / 0}")
+    monkeypatch.setenv("SPML_PLUGIN", str(tmp_path / "mine.py"))
+    (line,) = spml(status=2).stderr.splitlines()
+    assert "mine.py failed at line 1" in line
+
+
+@pytest.mark.parametrize("arguments", [["shwo"], ["show", "demo", "--jsn"]])
+def test_a_usage_error_is_one_line(arguments):
+    (line,) = spml(*arguments, status=2).stderr.splitlines()
+    assert arguments[-1] in line
+
+
+def test_the_version_comes_without_heavy_imports(monkeypatch):
+    monkeypatch.setenv("PYTHONPROFILEIMPORTTIME", "1")
+    done = spml("--version")
+    version = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["version"]
+    assert done.stdout == f"spml {version}\n"
+    imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
+    assert "typer" in imported
+    assert not imported & {"sklearn", "scipy", "torch", "plotly", "streamlit"}
