@@ -1,7 +1,7 @@
 """How soon the Missing labels page has redrawn after a slider moves, in a real browser.
 
 The clock runs in the browser, from the release of the mouse button until the frame after the last
-change to a chart or sentence. No move returns to a value that was just seen.
+change to a chart or sentence. Each move is to a new value.
 """
 
 import shutil
@@ -42,11 +42,12 @@ def redraw_seconds(page: Page, key: str, position: float) -> float:
 
 
 def measure(page: Page, address: str, section: str, key: str) -> list[float]:
-    page.goto(f"{address}/missing_labels?section={section}")
+    seed = 10 + SECTIONS.index(section)  # so that no section finds another one's fits
+    page.goto(f"{address}/missing_labels?section={section}&seed={seed}")
     page.locator(".js-plotly-plot").first.wait_for()
     page.wait_for_timeout(1000)
     page.evaluate(WATCH)
-    # Other sizes than the default are not the target's subject; the next one down stands for them.
+    # The target is for the default size, so that slider moves by one step only.
     return [redraw_seconds(page, key, at) for at in ((0.62,) if key == "size" else POSITIONS)]
 
 
@@ -59,7 +60,7 @@ def main() -> None:
     work += [("Training", key) for key in OTHERS if key != "seed"]
     with (
         tempfile.TemporaryDirectory() as home,
-        dashboard(SPML_HOME=home) as address,
+        dashboard(SPML_HOME=home, STREAMLIT_LOGGER_HIDE_WELCOME_MESSAGE="true") as address,
         sync_playwright() as playwright,
     ):
         browser = playwright.chromium.launch(executable_path=chromium)

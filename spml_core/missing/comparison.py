@@ -74,8 +74,6 @@ def _held_out_c(experiment: Experiment, train: Rows, recorded: Bools) -> float:
 
 def _audit(experiment: Experiment, train: Rows, recorded: Bools, audited: int) -> Audit:
     """Look up the truth of random recorded negatives; of all of them, if there are too few."""
-    if audited < 1:
-        raise UserError(f"An audit needs at least 1 row, not {audited:,}.")
     rng = np.random.default_rng(experiment.seed).spawn(1)[0]
-    truth = rng.permutation(train.y[~recorded])[:audited]
+    truth = rng.permutation(train.y[~recorded])[: max(audited, 0)]
     return audit_c(recorded_rate=float(recorded.mean()), audited=len(truth), found=int(truth.sum()))

@@ -5,7 +5,6 @@ c is the chance that a true positive is recorded; q is a model's estimate of bei
 
 from dataclasses import dataclass
 
-import numpy as np
 from scipy.special import betaincinv
 
 from spml_core.arrays import Bools, Floats
@@ -58,7 +57,7 @@ def audit_c(*, recorded_rate: float, audited: int, found: int) -> Audit:
             "Choose one above 0 and below 1."
         )
     if audited < 1:
-        raise UserError(f"An audit needs at least 1 row, not {audited:,}.")
+        raise UserError("An audit needs at least 1 row.")
     if not 0 <= found <= audited:
         raise UserError(f"An audit of {audited:,} can find from 0 to {audited:,}, not {found:,}.")
     fewest = betaincinv(found, audited - found + 1, 0.025) if found else 0

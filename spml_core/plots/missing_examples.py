@@ -12,7 +12,8 @@ from spml_core.plots.style import BLUE, GREEN, GREY, VERMILION, finish
 
 def one_risk(risks: Mapping[str, float], true_risk: float) -> go.Figure:
     """Bars named by repair, against the risk that they should reach."""
-    names, colours = zip(*(REPAIRS[repair] for repair in risks), strict=True)
+    titles = REPAIRS | {"known-c": ("Division by c", REPAIRS["known-c"][1])}
+    names, colours = zip(*(titles[repair] for repair in risks), strict=True)
     bars = go.Bar(
         y=names,
         x=list(risks.values()),

@@ -12,9 +12,9 @@ from spml_core.plots.style import BLUE, GREEN, GREY, ORANGE, PINK, SKY, VERMILIO
 
 REPAIRS = {
     "none": ("No repair", VERMILION),
-    "known-c": ("÷ known c", BLUE),
-    "elkan-noto": ("÷ Elkan–Noto c", GREEN),
-    "audit": ("÷ audited c", SKY),
+    "known-c": ("Known c", BLUE),
+    "elkan-noto": ("Elkan–Noto c", GREEN),
+    "audit": ("Audited c", SKY),
     "prior-odds": ("Prior odds", PINK),
     "complete": ("No label missing", GREY),
 }

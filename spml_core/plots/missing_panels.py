@@ -17,7 +17,7 @@ from spml_core.plots.style import GREY
 Spec = dict[str, Any]  # a trace, axis or annotation, as Plotly takes it
 
 GUIDE = {"color": GREY, "width": 1.5, "dash": "dot"}
-LEFT, TOP, BELOW_PANEL, BETWEEN_ROWS = 52, 34, 46, 30  # pixels
+LEFT, TOP, LEGEND, BELOW_PANEL, BETWEEN_ROWS = 52, 38, 30, 46, 30  # pixels
 BETWEEN_COLUMNS = 0.11  # of the width
 
 
@@ -43,7 +43,12 @@ def figure(rows: Sequence[Sequence[Panel]], heights: Sequence[int]) -> go.Figure
     layout: Spec = {
         "height": top + inner + BELOW_PANEL,
         "margin": {"l": LEFT, "r": 16, "t": top, "b": BELOW_PANEL, "pad": 2},
-        "legend": {"orientation": "h", "x": 0, "y": 1 + (top - TOP) / inner, "yanchor": "bottom"},
+        "legend": {
+            "orientation": "h",
+            "x": 0,
+            "y": 1 + (top - LEGEND) / inner,
+            "yanchor": "bottom",
+        },
         "shapes": [],
         "annotations": [],
     }

@@ -122,4 +122,4 @@ def _finding(curves: pd.DataFrame, score: str) -> str:
         random = random_map_at(curves, share)
         beside = "" if pd.isna(random) else f"; the random curve is at {random:.1f} there"
         sentences.append(f"One label an image leaves out {share:.0%} and scores {scores}{beside}.")
-    return " ".join(sentences) or "The first models of the curves:"
+    return " ".join(sentences) or "The curves fill in as more models finish."
