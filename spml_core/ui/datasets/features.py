@@ -10,7 +10,6 @@ from spml_core.features.backbones import BACKBONES, HIGHEST_RESOLUTION, LOWEST_R
 from spml_core.features.imported import RowOrder
 from spml_core.lab import features
 from spml_core.lab.datasets import part_titles
-from spml_core.lab.downloads import download_note
 from spml_core.text import counted, duration, escape_markdown, listed
 from spml_core.ui import access, context, jobs, url, widgets
 from spml_core.ui.datasets import ways
@@ -106,8 +105,7 @@ def _extract(store: Store, busy: bool) -> None:
         st.markdown(f":material/check: Already stored, as {escape_markdown(plan.name)}.")
         return
     images = counted(len(store.dataset.splits.rows), "image")
-    note = download_note(context.workspace(), store.dataset)
-    st.markdown(f"{images}: about {duration(plan.seconds)} on two cores. {note}")
+    st.markdown(f"{images}: about {duration(plan.seconds)} on two cores. {plan.download}")
     if st.button("Extract", type="secondary" if busy else "primary", icon=":material/play_arrow:"):
         plan.queue(jobs.queue())
         st.rerun()
