@@ -3,8 +3,13 @@
 import html
 import re
 from collections.abc import Sequence
+from typing import TypeVar
 
 import pandas as pd
+
+from spml_core.errors import UserError
+
+Number = TypeVar("Number", int, float)
 
 _FORMULA_START = re.compile(r"[=+\-@\t\r]")
 _LATEX = {
@@ -36,6 +41,24 @@ def duration(seconds: float) -> str:
     if seconds < 90:
         return f"{max(seconds, 1):.0f} s"
     return f"{seconds / 60:.0f} min" if seconds < 5400 else f"{seconds / 3600:.1f} h"
+
+
+def numbers(name: str, text: str, kind: type[Number]) -> list[Number]:
+    """The distinct numbers in a list with commas, which a user typed into `name`."""
+    try:
+        return list(dict.fromkeys(kind(item) for item in text.split(",") if item.strip()))
+    except ValueError:
+        wanted = "whole numbers" if kind is int else "numbers"
+        raise UserError(f"{name} takes {wanted} separated by commas, not {text!r}.") from None
+
+
+def number(name: str, text: str, kind: type[Number]) -> Number | None:
+    """One typed number, or None for a blank."""
+    try:
+        return kind(text) if text.strip() else None
+    except ValueError:
+        wanted = "a whole number" if kind is int else "a number"
+        raise UserError(f"{name} takes {wanted}, not {text!r}.") from None
 
 
 def escape_markdown(text: str) -> str:

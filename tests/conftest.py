@@ -1,3 +1,4 @@
+import os
 import shutil
 
 import pytest
@@ -5,6 +6,9 @@ from hypothesis import settings
 
 from spml_core.workspace.workspace import Workspace
 from tests.support import ROOT, need
+
+# Tests run side by side, with workers of their own: more threads would only wait for each other.
+os.environ.setdefault("OMP_NUM_THREADS", "1")
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import socket
 import subprocess
 import sys
@@ -24,6 +25,11 @@ def need(present, what):
 
 def reference(name):
     return json.loads((FIXTURES / "reference" / f"{name}.json").read_text())
+
+
+def code_blocks(page, language):
+    text = (ROOT / "docs" / f"{page}.md").read_text()
+    return re.findall(rf"```{language}\n(.*?)```", text, re.DOTALL)
 
 
 def spml(*arguments, status=0):

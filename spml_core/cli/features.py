@@ -62,7 +62,7 @@ def features(
         queue = open_queue(detach, foreground)
         plan = plan_extraction(store, backbone, resolution, scheduler)
         if plan.extraction:
-            stderr.print(f"This should take about {duration(plan.seconds)} on two cores.")
+            stderr.print(f"About {duration(plan.seconds)} on two cores. {plan.download}".strip())
         follow(queue, plan.queue(queue), detach, as_json)
         record = store.put(store.require(FeatureSet, plan.key))  # now the newest
     if as_json:

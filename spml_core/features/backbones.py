@@ -28,6 +28,7 @@ class Backbone:
     resolution: int = 224  # the default side of the square that photographs are resized to
     help: str = ""
     images_per_second: float = 4.0  # roughly, at 224 px on two cores
+    dimensions: int = 512  # roughly, for estimates of training time
 
     @property
     def folder(self) -> Path | None:
@@ -50,6 +51,7 @@ BACKBONES = {
         "microsoft/resnet-50",
         help="The paper's architecture, at 448 px there. 2,048 dimensions; downloads 102 MB once.",
         images_per_second=17,
+        dimensions=2048,
     ),
     "builtin": Backbone(
         "builtin",

@@ -36,7 +36,7 @@ def run_on_cluster(
     attempt = uuid.uuid4().hex
     statuses: list[Any] = []
     running: set[Any] = set()
-    with _connect(scheduler) as client:
+    with _connect(scheduler) as client, client.as_current():
         try:
             client.subscribe_topic(attempt, lambda event: statuses.append(event[1]["status"]))
             client.register_plugin(_Shared(shared, attempt), name=name)

@@ -92,11 +92,11 @@ def extract_shard(
     warnings: list[str] = []
 
     def image(index: int) -> Image.Image:
+        tick(lambda: None)
         photo = open_photo(demo, shard.rows[index]) if demo else read_photo(*shard.photos[index])
         warnings.extend(photo.warnings)
         return photo.image
 
-    tick(lambda: None)
     openers = [partial(image, index) for index in range(len(shard.rows))]
     return shard.file, extract(load_extractor(backbone, resolution), openers), sorted(warnings)
 

@@ -6,6 +6,7 @@ import subprocess
 import sys
 import time
 from dataclasses import dataclass, fields
+from pathlib import Path
 from typing import Any
 
 import msgspec
@@ -58,6 +59,7 @@ class Job:
 
 
 _COLUMNS = ", ".join(field.name for field in fields(Job))
+_last_started: dict[tuple[Path, str], subprocess.Popen[bytes]] = {}
 
 
 class Queue:
@@ -78,7 +80,7 @@ class Queue:
                     "created) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?) RETURNING id",
                     (*names, msgspec.json.encode(task), needs and needs.id, time.time()),
                 ).fetchall()[0]
-        return self.job(row["id"])
+        return self._queued(row["id"])
 
     def jobs(self) -> list[Job]:
         """Newest first."""
@@ -116,7 +118,7 @@ class Queue:
             "seconds_left = NULL, finished = NULL WHERE id IN (?, ?) AND state IN (?, ?, ?)",
             *(id, job.needs, *STOPPED),
         )
-        return self.job(id)
+        return self._queued(id)
 
     def ready(self) -> dict[int, str]:
         """The lane of each job that could start now, oldest first."""
@@ -157,13 +159,21 @@ class Queue:
             for lane in set(self.ready().values()):
                 self._start_worker(lane)
 
+    def _queued(self, id: int) -> Job:
+        _last_started.clear()  # new work never counts on a worker that may be leaving
+        return self.job(id)
+
     def _start_worker(self, lane: str) -> None:
+        # A starting worker holds no lock yet, and each poll would otherwise start another.
+        starting = _last_started.get((self.workspace.home, lane))
+        if starting and starting.poll() is None:
+            return
         try:
             self.lock(lane).acquire(blocking=False).lock.release()
         except Timeout:
             return
         with (self.workspace.home / "worker.log").open("ab") as log:
-            subprocess.Popen(
+            _last_started[self.workspace.home, lane] = subprocess.Popen(
                 [sys.executable, "-m", "spml_core.jobs.worker", self.workspace.home, lane],
                 stdin=subprocess.DEVNULL,
                 stdout=log,

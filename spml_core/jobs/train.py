@@ -41,7 +41,9 @@ def run(task: Train, context: Context) -> None:
     def show(status: list[dict[str, Any]]) -> None:
         for search in status:
             progress[search["key"]] = max(progress[search["key"]], search["progress"])
-        context.curves = [search | {"run": _title(specs[search["key"]])} for search in status]
+            spec = specs[search["key"]]
+            search |= {"run": _title(spec), "bias": spec.bias}
+        context.curves = status
         done = sum(share == 1 for share in progress.values())
         context.report(
             sum(progress.values()) / len(specs), f"{done} of {counted(len(specs), 'run')} done"

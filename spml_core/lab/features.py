@@ -16,10 +16,11 @@ from spml_core.features.backbones import (
 from spml_core.features.imported import RowOrder, read_features
 from spml_core.jobs.queue import Job, Queue
 from spml_core.jobs.tasks import Extract
+from spml_core.lab.downloads import download_note
 from spml_core.text import counted
 from spml_core.workspace.features import FeatureSet, photo_stamps, put_features
 from spml_core.workspace.store import Store
-from spml_core.workspace.workspace import check_name
+from spml_core.workspace.workspace import Workspace, check_name
 
 
 @dataclass(frozen=True)
@@ -31,6 +32,7 @@ class FeaturePlan:
     dimensions: int
     extraction: Extract | None = None
     seconds: float = 0
+    download: str = ""  # a sentence on the photographs that have to be fetched first
 
     def queue(self, queue: Queue) -> Job | None:
         return self.extraction and queue.submit(self.extraction, f"Extract {self.name} features")
@@ -87,7 +89,8 @@ def plan_extraction(
         scheduler=scheduler,
     )
     seconds = backbone.seconds(len(dataset.splits.rows), resolution)
-    return FeaturePlan(key, name, 2048 if backbone.name == "resnet50" else 512, task, seconds)
+    download = download_note(Workspace(store.database.path.parent), dataset)
+    return FeaturePlan(key, name, backbone.dimensions, task, seconds, download)
 
 
 def import_features(

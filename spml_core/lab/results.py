@@ -2,6 +2,8 @@
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import pandas as pd
@@ -10,15 +12,89 @@ from spml_core.arrays import digest
 from spml_core.bias.models import MODELS
 from spml_core.errors import UserError, look_up
 from spml_core.lab.features import stored_features
+from spml_core.text import counted
 from spml_core.training.losses import LOSSES
 from spml_core.training.protocols import ALGORITHM_VERSION, PROTOCOLS
 from spml_core.workspace.runs import FULL, NONE, Method, Run, Study
 from spml_core.workspace.store import Store
 
 
+@dataclass(frozen=True)
+class Table:
+    """The runs of one study and one full fraction. The ceiling belongs to every fraction."""
+
+    store: Store
+    study: str
+    full_fraction: float
+    runs: dict[str, Run]
+    frame: pd.DataFrame  # their `run_table`
+
+    @cached_property
+    def cells(self) -> pd.DataFrame:
+        return cells(self.frame)
+
+    @property
+    def caption(self) -> str:
+        data = self.store.name + " (synthetic data)" * self.store.dataset.synthetic
+        share = f", {100 * self.full_fraction:g}% fully labelled" if self.full_fraction else ""
+        return f"Test mAP on {data}: {self.study}{share}. Mean ± standard deviation over seeds."
+
+    def rows(self) -> list[str]:
+        return list(self.cells["row"].unique())
+
+    def columns(self, row: str) -> list[str]:
+        return list(self.cells.loc[self.cells["row"] == row, "column"])
+
+    def cell(self, row: str, column: str) -> list[Run]:
+        """Its runs by seed; none where it is empty."""
+        chosen = (self.frame["row"] == row) & (self.frame["column"] == column)
+        return [self.runs[key] for key in self.frame.loc[chosen, "key"]]
+
+    def require(self, row: str, column: str) -> list[Run]:
+        look_up("loss in this table", row, dict.fromkeys(self.rows()))
+        look_up(f"bias with runs of {row}", column, dict.fromkeys(self.columns(row)))
+        return self.cell(row, column)
+
+    def edge_warning(self) -> str | None:
+        flagged = self.frame["at_edge"].str.split(", ").explode()
+        counts = flagged[flagged != ""].value_counts()
+        if counts.empty:
+            return None
+        where = ", ".join(f"{count} at the {edge}" for edge, count in counts.items())
+        return (
+            f"Of {counted(len(self.frame), 'run')}, some did best at the edge of their search: "
+            f"{where}. A wider search might score higher."
+        )
+
+
 def studies(store: Store) -> dict[str, list[Run]]:
     """The stored runs that may share a table, by the title of what they share. Newest first."""
     return by_study(store, store.all(Run)[::-1])
+
+
+def tables(store: Store, study: str, runs: Sequence[Run]) -> dict[float, Table]:
+    """A study's tables, by full fraction."""
+    frame, by_key = run_table(runs), {run.key: run for run in runs}
+    ceiling = frame["bias"] == FULL
+    return {
+        share: Table(
+            store, study, share, by_key, frame[ceiling | (frame["full_fraction"] == share)]
+        )
+        for share in sorted(set(frame.loc[~ceiling, "full_fraction"])) or [0.0]
+    }
+
+
+def all_tables(store: Store, runs: Iterable[Run]) -> list[Table]:
+    return [
+        table
+        for study, its_runs in by_study(store, runs).items()
+        for table in tables(store, study, its_runs).values()
+    ]
+
+
+def find_table(store: Store, study: str | None, full_fraction: float) -> Table:
+    found = tables(store, *find_study(store, study))
+    return look_up("full fraction", f"{full_fraction:g}", {f"{s:g}": found[s] for s in found})
 
 
 def by_study(store: Store, runs: Iterable[Run]) -> dict[str, list[Run]]:
@@ -118,18 +194,12 @@ def wide(summary: pd.DataFrame, values: str) -> pd.DataFrame:
     return table.set_axis(list(table.index)).set_axis(list(table.columns), axis=1)
 
 
-def at_fraction(table: pd.DataFrame, full_fraction: float) -> pd.DataFrame:
-    """The runs of one table. The ceiling belongs to them all."""
-    return table[(table["full_fraction"] == full_fraction) | (table["bias"] == FULL)]
-
-
-def fractions(table: pd.DataFrame) -> list[float]:
-    return sorted(set(table.loc[table["bias"] != FULL, "full_fraction"])) or [0.0]
-
-
-def study_title(store: Store, study: Study) -> str:
+def study_title(store: Store, study: Study, unextracted: str = "") -> str:
     features = {record.key: name for name, record in stored_features(store).items()}
-    protocol, parts = study.protocol, [features[study.features], study.protocol.name]
+    protocol, parts = (
+        study.protocol,
+        [features.get(study.features, unextracted), study.protocol.name],
+    )
     usual = PROTOCOLS.get(protocol.name, protocol)
     if protocol.learning_rates != usual.learning_rates:
         parts.append("lr " + _values(protocol.learning_rates))

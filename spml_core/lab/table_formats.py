@@ -81,12 +81,6 @@ FORMATS: dict[str, Callable[[pd.DataFrame, str], str]] = {
 }
 
 
-def caption(dataset: str, synthetic: bool, study: str, full_fraction: float) -> str:
-    data = dataset + (" (synthetic data)" if synthetic else "")
-    share = f", {100 * full_fraction:g}% fully labelled" if full_fraction else ""
-    return f"Test mAP on {data}: {study}{share}. Mean ± standard deviation over seeds."
-
-
 def _mean(cell: pd.Series, with_deviation: str) -> str:
     mean = f"{cell['mean']:.1f}"
     if pd.isna(cell["deviation"]):

@@ -7,12 +7,14 @@ from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
+from spml_core.bias.models import PAPER_BIASES
 from spml_core.errors import UserError, look_up
 from spml_core.jobs.queue import Job, Queue
 from spml_core.jobs.tasks import Train
 from spml_core.lab.biases import BiasOptions, availability, unavailable, why_not_simulated
 from spml_core.lab.features import FeaturePlan, plan_features
 from spml_core.lab.labels import LARGEST_SEED, label_set
+from spml_core.lab.results import study_title
 from spml_core.plugins import all_losses
 from spml_core.text import counted, duration, listed
 from spml_core.training.losses import LOSSES, PAPER_LOSSES
@@ -20,7 +22,6 @@ from spml_core.training.protocols import PROTOCOLS, Protocol
 from spml_core.workspace.runs import FULL, NONE, Method, Run, RunSpec, Study, single_positives
 from spml_core.workspace.store import Store
 
-PAPER_BIASES = ("uniform", "size", "location", "semantic")
 VALIDATION = {"full": "Full labels", "single": "One positive an image"}
 
 
@@ -52,6 +53,11 @@ class Plan:
     runs: tuple[RunSpec, ...]
     left_out: dict[str, str]  # biases that the dataset cannot supply, with the reason
 
+    @property
+    def title(self) -> str:
+        """Of the study that the runs will stand in."""
+        return study_title(self.store, self.runs[0].study, self.features.name)
+
     def todo(self) -> list[RunSpec]:
         return [spec for spec in self.runs if self.store.get(Run, spec.key) is None]
 
@@ -66,7 +72,8 @@ class Plan:
         text = f"{counted(todo, 'run')} to train, in about {duration(self.seconds())}"
         if self.features.extraction:
             text += f", after {duration(self.features.seconds)} for {self.features.name} features"
-        return text + (f"; {stored} stored already." if stored else ".")
+        text += f"; {stored} stored already." if stored else "."
+        return f"{text} {self.features.download}".strip()
 
     def seconds(self) -> float:
         """Roughly how long training takes on two cores, features aside."""

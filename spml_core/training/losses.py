@@ -117,9 +117,13 @@ LOSSES = {
         {"strength": [1, 30]},
         "Expected positive regularisation: ignores unknown labels, but predicts k an image.",
         needs_k=True,
+        starts_low=True,
     ),
     "hill": Loss(
-        hill, {"margin": [1, 0]}, "Hill: lets go of unknown labels that look clearly positive."
+        hill,
+        {"margin": [1, 0]},
+        "Hill: lets go of unknown labels that look clearly positive.",
+        starts_low=True,
     ),
     "asl": Loss(
         asymmetric,

@@ -31,6 +31,16 @@ class Protocol(Struct, frozen=True, kw_only=True):
         """For estimates of time and progress."""
         return min(self.epochs, 12) if self.patience else self.epochs
 
+    def settings(self) -> dict[str, str]:
+        """In words."""
+        stop = "until validation stops improving, at most " * bool(self.patience)
+        return {
+            "Features": "standardised" if self.standardise else "as extracted",
+            "Batch size": ", ".join(map(str, self.batch_sizes)) or "up to 256",
+            "Learning rates": ", ".join(f"{rate:g}" for rate in self.learning_rates),
+            "Epochs": f"{stop}{self.epochs}",
+        }
+
     def candidates(self, images: int, search: Mapping[str, Sequence[float]]) -> list[Candidate]:
         sizes = self.batch_sizes or (automatic_batch_size(images),)
         return [
@@ -61,7 +71,7 @@ def automatic_batch_size(images: int) -> int:
 PROTOCOLS = {
     "fast": Protocol(
         name="fast",
-        learning_rates=(1e-4, 3e-4, 1e-3),
+        learning_rates=(1e-4, 3e-4, 1e-3, 3e-3),
         batch_sizes=(),
         epochs=60,
         patience=3,

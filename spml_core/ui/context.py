@@ -29,6 +29,11 @@ def plugin() -> Plugin | None:
     return Plugin.read(path) if path else None
 
 
+def scheduler() -> str | None:
+    """The Dask scheduler that the Train page was given."""
+    return workspace().setting("scheduler") or None
+
+
 def page(name: str) -> Path:
     return DASHBOARD / "pages" / f"{name}.py"
 

@@ -22,6 +22,7 @@ def watch(
     history: int = 0,
     details: Callable[[Job], None] = lambda job: None,
     news: Callable[[], object] = lambda: None,
+    empty: str = "",
 ) -> list[Job]:
     """Show the wanted jobs that are active, and return them.
 
@@ -46,6 +47,8 @@ def watch(
                 st.rerun()
             for job in active_now + ended:
                 _card(job, details)
+            if empty and not active_now + ended:
+                st.caption(empty)
 
     cards()
     return active
@@ -78,3 +81,5 @@ def _card(job: Job, details: Callable[[Job], None]) -> None:
             details(job)
         elif job.error:
             st.error(escape_markdown(job.error), icon=":material/error:")
+            if "builtin" in job.error:
+                context.link("train", "Use the built-in features instead", features="builtin")

@@ -66,6 +66,12 @@ def number(
     return value
 
 
+def text(label: str, key: str, default: str = "", **settings: Any) -> str:
+    value = st.query_params.get(key, default)
+    st.text_input(label, **_bind(key, value), **settings)
+    return value
+
+
 def toggle(label: str, key: str, default: bool = False, **settings: Any) -> bool:
     value = st.query_params.get(key, str(default)) == "True"
     st.toggle(label, **_bind(key, value), **settings)

@@ -80,6 +80,10 @@ class Store:
         decoder = msgspec.json.Decoder(kind)
         return [decoder.decode(row[0]) for row in self.database.read(query, self.id, kind.kind)]
 
+    def count(self, kind: type[Record]) -> int:
+        query = "SELECT count(*) FROM records WHERE dataset = ? AND kind = ?"
+        return int(self.database.read(query, self.id, kind.kind)[0][0])
+
     def arrays(self, record: Record, *names: str) -> dict[str, Array]:
         try:
             return load_arrays(self._path(record), *names)

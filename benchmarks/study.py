@@ -1,0 +1,70 @@
+"""The paper's 48 runs under `fast`, as whole commands; and how a busy job answers."""
+
+import time
+from collections.abc import Iterator
+
+import numpy as np
+import psutil
+
+from benchmarks.common import (
+    Row,
+    add_sample,
+    empty_workspace,
+    print_rows,
+    product_rate,
+    scaled,
+    spml,
+)
+from spml_core.jobs.queue import Queue
+from spml_core.workspace.runs import Run
+from spml_core.workspace.store import Store
+from spml_core.workspace.workspace import Workspace
+
+
+def epochs_trained(store: Store) -> int:
+    curves = (store.arrays(run, "val_maps")["val_maps"] for run in store.all(Run))
+    return sum(int(np.isfinite(curve).sum()) for curve in curves)
+
+
+def stopping(queue: Queue, how: str) -> float:
+    """Seconds from cancelling or killing a busy job until the queue says so."""
+    id = spml("train", "sample", "--protocol=paper", "--detach").result[0]["id"]
+    while not queue.curves(id):
+        time.sleep(0.1)
+    start = time.perf_counter()
+    if how == "cancel":
+        queue.cancel(id)
+    else:
+        for process in psutil.process_iter(["cmdline"]):
+            if (process.info["cmdline"] or [])[3:] == [str(queue.workspace.home), "train"]:
+                process.kill()
+    while queue.job(id).active:
+        time.sleep(0.02)
+    return time.perf_counter() - start
+
+
+def rows() -> Iterator[Row]:
+    yield "`torch.mm`", f"{product_rate() / 1e9:.0f} GFLOP/s", ""
+    with empty_workspace():
+        done = spml("train", "demo")
+        yield (
+            f"{len(done.result)} runs on `demo`, from nothing",
+            f"{done.seconds:.0f} s",
+            scaled(30),
+        )
+    with empty_workspace():
+        add_sample()
+        done, queue = spml("train", "sample"), Queue(Workspace())
+        yield f"{len(done.result)} runs on the sample", f"{done.seconds:.0f} s", scaled(90)
+        store, job = queue.workspace.stores()["sample"], queue.jobs()[0]
+        splits = store.dataset.splits
+        work = epochs_trained(store) * 2048 * 80 * (4 * len(splits.train) + 2 * len(splits.val))
+        assert job.started and job.finished
+        share = work / (job.finished - job.started) / product_rate()
+        yield "Their matrix products over the whole job's time", f"{share:.0%} of the rate", "50%"
+        yield "Cancel", f"{stopping(queue, 'cancel'):.2f} s", "2 s"
+        yield "A killed worker shows as crashed", f"{stopping(queue, 'kill'):.2f} s", "seconds"
+
+
+if __name__ == "__main__":
+    print_rows(rows())

@@ -1,0 +1,25 @@
+"""Label bias in one picture."""
+
+import streamlit as st
+
+from spml_core.bias.models import PAPER_BIASES
+from spml_core.lab import biases, gallery, images
+from spml_core.plots.images import probabilities
+from spml_core.ui import widgets
+from spml_core.ui.images.pictures import show_photograph
+from spml_core.workspace.store import Store
+
+
+def example(store: Store) -> None:
+    """An image on which the biases disagree, with the chance that each names each class."""
+    options = biases.BiasOptions()
+    rows = gallery.select(store, gallery.Selection(), options)
+    if not len(rows):
+        return
+    row, reasons = gallery.telling(store, rows), biases.model_availability(store, options)
+    show_photograph(store, row)
+    shown = [biases.resolve(store, name, options) for name in PAPER_BIASES if not reasons[name]]
+    table = images.probabilities(store, row, shown)
+    if not table.empty:
+        widgets.chart(probabilities(table, images.drawn(store, row)[:0], height=190), "example")
+        st.caption("The chance that each class is the one label, under each bias.")

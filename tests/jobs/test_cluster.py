@@ -1,0 +1,86 @@
+"""A real scheduler and two worker processes, on loopback."""
+
+import subprocess
+import sys
+from dataclasses import replace
+
+import distributed
+import numpy as np
+import pytest
+
+from spml_core.datasets.demo import draw_scene, make_demo
+from spml_core.jobs.queue import Queue
+from spml_core.jobs.waiting import wait
+from spml_core.lab.features import plan_extraction
+from spml_core.workspace.features import load_features
+from tests import toy
+from tests.support import free_port, spml, wait_until
+
+
+@pytest.fixture
+def cluster(tmp_path):
+    port, dask = free_port(), [sys.executable, "-m", "dask"]
+    address, local = f"tcp://127.0.0.1:{port}", ["--host=127.0.0.1", "--no-dashboard"]
+    local.append("--dashboard-address=127.0.0.1:0")
+    worker = [*dask, "worker", address, "--nthreads=1", "--no-nanny", *local]
+    commands = [[*dask, "scheduler", f"--port={port}", *local], worker, worker]
+    processes = [subprocess.Popen(command, cwd=tmp_path) for command in commands]
+    try:
+        with distributed.Client(address, timeout=120, set_as_default=False) as client:
+            client.wait_for_workers(2, timeout=120)
+            yield address, client, {process.pid: process for process in processes[1:]}
+    finally:
+        for process in processes:
+            process.kill()
+            process.wait()
+
+
+def test_a_cluster_gives_the_local_results_and_survives_a_death(workspace, cluster, gate, tmp_path):
+    address, client, workers = cluster
+    queue = Queue(workspace, start_workers=False)
+
+    # Extraction, from photograph files.
+    demo = make_demo(images=140)
+    paths = tuple(str(tmp_path / f"{row}.jpg") for row in range(len(demo)))
+    for row, path in enumerate(paths):
+        draw_scene(demo, row).save(path)
+    features = []
+    for name, scheduler in (("here", None), ("there", address)):
+        store = workspace.add(name, replace(demo, photos=paths, synthetic=False))
+        plan = plan_extraction(store, "builtin", None, scheduler)
+        wait(queue, plan.queue(queue))
+        features.append(load_features(store, plan.key).train)
+    np.testing.assert_allclose(*features, atol=1e-5)
+
+    # Training, with a plugin's loss, while one worker is killed.
+    settings = {"losses": ["role", "gated"], "seeds": [0, 1], "options": gate.options}
+    remote = toy.plan(toy.add_toy(workspace, "remote"), scheduler=address, **settings)
+    queue = Queue(workspace)
+    job = remote.queue(queue)
+    workers[gate.reached()].kill()
+    wait_until(lambda: len(client.nthreads()) == 1)
+    gate.open()
+    wait(queue, job)
+    local = toy.train(workspace, toy.add_toy(workspace, "local"), **settings)
+    assert len(local) == 4
+    assert [run.test_map for run in remote.finished()] == pytest.approx(
+        [run.test_map for run in local], abs=0.01
+    )
+
+    # A cancelled task stops on its worker, and the features leave it.
+    job = toy.plan(remote.store, protocol="paper", epochs=10_000, scheduler=address).queue(queue)
+    wait_until(lambda: queue.curves(job.id))
+    queue.cancel(job.id)
+    wait_until(lambda: not queue.job(job.id).active)
+
+    def busy(dask_worker):
+        return dask_worker.state.executing_count or "spml-" in str(list(dask_worker.plugins))
+
+    wait_until(lambda: not any(client.run(busy).values()), seconds=30)
+
+
+def test_an_unreachable_scheduler_is_one_clear_error(workspace):
+    toy.add_toy(workspace)
+    address = f"tcp://127.0.0.1:{free_port()}"
+    error = spml("train", "toy", "--scheduler", address, status=2).stderr.splitlines()[-1]
+    assert error.startswith(f"Error: No Dask scheduler answers at {address}")

@@ -1,0 +1,228 @@
+"""Real worker processes, killed, cancelled and crowded."""
+
+import json
+import shutil
+import subprocess
+import sys
+
+import numpy as np
+import psutil
+import pytest
+
+from spml_core.errors import UserError
+from spml_core.jobs import train as train_job
+from spml_core.jobs.queue import Queue
+from spml_core.jobs.waiting import wait
+from spml_core.jobs.worker import serve
+from spml_core.lab.biases import BiasOptions
+from spml_core.plugins import Plugin
+from spml_core.workspace import checkpoints
+from spml_core.workspace.runs import Run
+from tests import toy
+from tests.support import ROOT, need, spml, spml_json, wait_until
+
+
+@pytest.fixture
+def queue(workspace):
+    return Queue(workspace)
+
+
+@pytest.fixture
+def store(workspace):
+    return toy.add_toy(workspace)
+
+
+def ended(queue, job):
+    return wait_until(lambda: not (now := queue.job(job.id)).active and now)
+
+
+def workers(workspace):
+    """Those that this test started, directly or through a command."""
+    mark = ["spml_core.jobs.worker", str(workspace.home)]
+    return [p for p in psutil.process_iter(["cmdline"]) if (p.info["cmdline"] or [])[2:4] == mark]
+
+
+def test_a_killed_worker_is_noticed_and_retry_keeps_finished_runs(queue, store, gate):
+    job = toy.plan(store, losses=["an", "gated"], options=gate.options).queue(queue)
+    psutil.Process(gate.reached()).kill()
+    assert ended(queue, job).state == "crashed"
+    (kept,) = store.all(Run)
+    written = (store.folder / f"run-{kept.key}.npz").stat().st_mtime_ns
+
+    gate.open()
+    spml("jobs", "--retry", job.id)
+    assert ended(queue, job).state == "done"
+    assert [run.spec.method.loss for run in store.all(Run)] == ["an", "gated"]
+    assert (store.folder / f"run-{kept.key}.npz").stat().st_mtime_ns == written
+
+
+def test_cancel_stops_a_stuck_job_and_the_next_one_runs(queue, store, gate):
+    stuck = toy.plan(store, losses=["gated"], options=gate.options).queue(queue)
+    gate.reached()
+    endless = toy.plan(store, protocol="paper", epochs=10_000).queue(queue)
+    waiting = toy.plan(store, seeds=[5]).queue(queue)
+    assert queue.cancel(waiting.id).state == "cancelled"
+
+    spml("jobs", "--cancel", stuck.id)
+    assert ended(queue, stuck).state == "cancelled"
+    wait_until(lambda: any(run["val_maps"] for run in queue.curves(endless.id)))
+    queue.cancel(endless.id)
+    assert ended(queue, endless).state == "cancelled"
+    assert not store.all(Run)
+    wait_until(lambda: not workers(queue.workspace))
+
+
+def test_twenty_processes_submit_the_same_job(queue, store):
+    code = """
+import os, sys
+from spml_core.jobs.queue import Queue
+from spml_core.workspace.workspace import Workspace
+from tests import toy
+barrier, release = os.pipe()
+children = []
+for _ in range(20):
+    if pid := os.fork():
+        children.append(pid)
+        continue
+    os.close(release)
+    os.read(barrier, 1)
+    workspace = Workspace()
+    toy.plan(workspace.stores()["toy"], seeds=[0, 1]).queue(Queue(workspace))
+    os._exit(0)
+os.close(release)
+sys.exit(any([os.waitpid(pid, 0)[1] for pid in children]))
+"""
+    subprocess.run([sys.executable, "-c", code], check=True, cwd=ROOT)
+    wait_until(lambda: not any(job.active for job in queue.jobs()))
+    assert {job.state for job in queue.jobs()} == {"done"}
+    assert sorted(run.spec.seed for run in store.all(Run)) == [0, 1]
+    assert len(list(store.folder.glob("run-*"))) == 2
+
+
+def test_the_same_job_twice_is_one_job(workspace, store):
+    queue = Queue(workspace, start_workers=False)
+    job = toy.plan(store).queue(queue)
+    assert toy.plan(store).queue(queue).id == job.id
+    wait(queue, job)
+    assert toy.plan(store).queue(queue) is None
+
+
+def test_a_job_submitted_as_the_worker_exits_still_runs(workspace, store):
+    """Another process submits after the worker's last look, while it still holds its lock."""
+
+    class Interrupted(Queue):
+        late = None
+
+        def ready(self):
+            found = super().ready()
+            if not found and self.late is None:
+                self.late = spml_json(
+                    "train",
+                    "toy",
+                    "--loss=an",
+                    "--bias=size",
+                    "--seeds=1",
+                    "--epochs=1",
+                    "--detach",
+                )
+                assert not workers(workspace)
+            return found
+
+    queue = Interrupted(workspace, start_workers=False)
+    toy.plan(store).queue(queue)
+    serve(queue, "train")
+    assert queue.job(queue.late[0]["id"]).state == "done"
+
+
+def test_a_dataset_removed_in_mid_job(queue, store, gate):
+    job = toy.plan(store, losses=["gated"], options=gate.options).queue(queue)
+    gate.reached()
+    spml("remove", "toy")
+    again = toy.add_toy(queue.workspace)
+    gate.open()
+    assert "was removed" in ended(queue, job).error
+    assert not again.all(Run)
+    assert not store.folder.exists()
+
+
+def test_a_full_disk_fails_the_job_and_retry_finishes_it(tmp_path):
+    isolated = ["unshare", "--map-root-user", "--mount"]
+    can_mount = shutil.which("unshare") and not subprocess.run([*isolated, "true"]).returncode
+    need(can_mount, "unshare, to mount a small disk")
+    code = """
+import json, os, subprocess
+from pathlib import Path
+from spml_core.jobs.queue import Queue
+from spml_core.workspace.runs import Run
+from spml_core.workspace.workspace import Workspace
+from tests import toy
+from tests.support import wait_until
+home = Path(os.environ["SPML_HOME"])
+home.mkdir()
+subprocess.run(["mount", "-t", "tmpfs", "-o", "size=2m", "none", home], check=True)
+workspace = Workspace()
+store, queue = toy.add_toy(workspace), Queue(workspace)
+toy.plan(store, seeds=range(40))
+(home / "filler").write_bytes(bytes(os.statvfs(home).f_bavail * 4096 - 200_000))
+job = toy.plan(store, seeds=range(40), epochs=1).queue(queue)
+
+def end():
+    try:
+        return not queue.job(job.id).active
+    except ValueError:  # the queue itself cannot be opened on a full disk
+        return True
+
+wait_until(end)
+(home / "filler").unlink()
+wait_until(lambda: not queue.job(job.id).active)
+error, kept = queue.job(job.id).error, len(store.all(Run))
+queue.retry(job.id)
+wait_until(lambda: not queue.job(job.id).active)
+whole = [store.arrays(run)["weights"].shape for run in store.all(Run)]
+print(json.dumps([error, kept, len(whole), len(list(home.rglob("*.partial")))]))
+"""
+    output = subprocess.check_output([*isolated, sys.executable, "-c", code], cwd=ROOT)
+    error, kept, finished, partial_files = json.loads(output)
+    assert "disk" in error
+    assert 0 < kept < 40
+    assert (finished, partial_files) == (40, 0)
+
+
+def test_a_diverging_rate_fails_alone(store):
+    common = ["train", "toy", "--loss=an", "--bias=size", "--seeds=0", "--epochs=2"]
+    (run,) = spml_json(*common, "--lr=1e-2,1e38")
+    assert (run["lr"], run["diverged"]) == (1e-2, 1)
+
+
+def test_a_run_that_diverges_at_every_rate_says_so(workspace, store):
+    source = 'LOSSES = {"broken": lambda b: b.cost(named=(0 * b.p).log(), unknown=0)}'
+    options = BiasOptions(plugin=Plugin("broken.py", source))
+    with pytest.raises(UserError, match="diverged at every learning rate for broken on uniform"):
+        toy.train(workspace, store, losses=["broken", "an"], options=options)
+    assert [run.spec.method.loss for run in store.all(Run)] == ["an"]
+
+
+@pytest.mark.parametrize("protocol", ["fast", "paper"])
+def test_a_resumed_run_equals_an_uninterrupted_one(workspace, store, monkeypatch, protocol):
+    settings = {"losses": ["role"], "protocol": protocol, "epochs": 4}
+    other = toy.add_toy(workspace, "other")
+    (straight,) = toy.train(workspace, other, **settings)
+    save, saved = checkpoints.save_checkpoint, []
+
+    def save_then_fail(store, search):
+        save(store, search)
+        saved.append(sum(head.epochs for head in search.heads))
+        if len(saved) == 2:
+            raise UserError("interrupted")
+
+    monkeypatch.setattr(train_job, "SLICE_SECONDS", 0)
+    monkeypatch.setattr(checkpoints, "save_checkpoint", save_then_fail)
+    with pytest.raises(UserError, match="interrupted"):
+        toy.train(workspace, store, **settings)
+    (resumed,) = toy.train(workspace, store, **settings)
+    assert saved[:3] == [1, 2, 3]
+    assert resumed == straight
+    np.testing.assert_array_equal(
+        store.arrays(resumed)["weights"], other.arrays(straight)["weights"]
+    )
+    assert not list(store.folder.glob("checkpoint-*"))

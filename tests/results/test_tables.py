@@ -1,0 +1,148 @@
+import io
+import re
+
+import numpy as np
+import pandas as pd
+import pytest
+from msgspec.structs import replace
+from scipy import stats
+from sklearn.metrics import average_precision_score
+
+from spml_core.datasets.demo import make_demo
+from spml_core.lab import per_class, results
+from spml_core.lab.comparison import compare
+from spml_core.lab.observations import observe
+from spml_core.lab.published import published_cells
+from spml_core.lab.table_formats import FORMATS
+from spml_core.report.html import render
+from spml_core.workspace.runs import Run, run_scores
+from spml_core.workspace.workspace import Workspace
+from tests import toy
+from tests.support import spml, spml_json
+
+HOSTILE = "=1+1 <script>alert(1)</script> 50%_&|"
+
+
+@pytest.fixture(scope="module")
+def studied(tmp_path_factory):
+    workspace = Workspace(tmp_path_factory.mktemp("studied"))
+    store = toy.add_toy(workspace, images=600, classes=(HOSTILE, *make_demo(images=5).classes[1:]))
+    toy.train(workspace, store, losses=["an", "em"], biases=["uniform", "size"], seeds=[0, 1, 2])
+    return workspace
+
+
+@pytest.fixture
+def table(studied, monkeypatch):
+    monkeypatch.setenv("SPML_HOME", str(studied.home))
+    return results.find_table(studied.stores()["toy"], None, 0)
+
+
+def test_the_published_table_gives_the_papers_own_observations():
+    found = observe(published_cells())
+    assert found.by_bias[["size", "location"]].tolist() == pytest.approx([-7.3, -1.4], abs=0.05)
+    # The paper averaged unrounded figures.
+    assert found.by_loss.tolist() == pytest.approx([-3.1, -5.1, -2.0, -5.7], abs=0.1)
+    ranking = found.sentences["Does the ranking of losses hold?"]
+    assert "em > role > an-ls > an. It holds under location." in ranking
+    assert "Under size, an passes an-ls by 0.30" in ranking
+    assert "Under semantic, role passes em by 0.80" in ranking
+
+
+def test_an_unfinished_table_averages_only_comparable_cells():
+    cells = published_cells()
+    found = observe(cells[(cells["loss"] != "em") | cells["bias"].isin(["uniform", "size"])])
+    assert list(found.by_loss.index) == ["an", "an-ls", "role"]
+    assert found.by_bias["size"] == pytest.approx((-5.3 - 8.1 - 6.2) / 3)
+    assert observe(cells[cells["bias"] == "size"]) is None
+    assert observe(cells[cells["bias"] == "uniform"]) is None
+
+
+def test_every_format_shows_the_mean_and_deviation_of_the_runs(table):
+    runs = pd.DataFrame(spml_json("results", "toy"))
+    maps = runs.query("loss == 'em' and bias == 'size'")["test_map"]
+    mean, deviation = np.mean(maps), np.std(maps, ddof=1)
+    csv = pd.read_csv(io.StringIO(spml("results", "toy", "--format", "csv").stdout))
+    assert csv.iloc[-1][["mean", "deviation", "seeds"]].tolist() == pytest.approx(
+        [mean, deviation, 3]
+    )
+    texts = {name: write(table.cells, table.caption) for name, write in FORMATS.items()}
+    assert f"{mean:.1f} ± {deviation:.1f} (3) |" in texts["markdown"]
+    assert rf"{mean:.1f} \pm {deviation:.1f}" in texts["latex"]
+    assert all("synthetic" in text for text in texts.values())
+
+
+def test_users_text_stays_text_in_exports(table):
+    cells = table.cells.assign(row=table.cells["row"].cat.rename_categories({"an": HOSTILE}))
+    assert f"\n'{HOSTILE}," in FORMATS["csv"](cells, "")
+    assert r"\textless{}script\textgreater{}" in FORMATS["latex"](cells, "")
+    assert r"50\%\_\&\textbar{} &" in FORMATS["latex"](cells, "")
+    assert r"50%\_\&\| |" in FORMATS["markdown"](cells, "")
+
+
+def test_the_interval_covers_seeds_and_test_images(table):
+    first, second = table.cell("an", "size"), table.cell("an", "uniform")
+    found = compare(table.store, first, second)
+    welch = stats.ttest_ind(
+        *([r.test_map for r in cell] for cell in (first, second)), equal_var=False
+    )
+    assert found.difference / found.error_from_seeds == pytest.approx(welch.statistic)
+    least = 1.96 * np.hypot(found.error_from_seeds, found.error_from_images)
+    assert least < found.high - found.difference < 2.2 * least
+
+    labels = table.store.dataset.labels[table.store.dataset.splits.test]
+    scores = [run_scores(table.store, cell[0], "test") for cell in (first, second)]
+    gaps = []
+    for rows in np.random.default_rng(1).integers(len(labels), size=(60, len(labels))):
+        y = labels[rows]
+        a, b = (average_precision_score(y[:, y.any(0)], z[rows][:, y.any(0)]) for z in scores)
+        gaps.append(100 * (a - b))
+    single = compare(table.store, first[:1], second[:1])
+    assert single.error_from_images == pytest.approx(np.std(gaps), rel=0.3)
+    assert "one seed only" in single.verdict()
+    assert "could be noise" in compare(table.store, first, first).verdict()
+    assert spml_json("compare", "toy", "an:size", "an:uniform")["low"] == pytest.approx(found.low)
+
+
+def test_class_changes_add_up_to_the_cells_drop(table):
+    classes = pd.DataFrame(spml_json("classes", "toy", "--loss", "an", "--bias", "size"))
+    means = results.wide(table.cells, "mean").loc["an"]
+    assert classes["change"].mean() == pytest.approx(means["size"] - means["uniform"])
+    dataset = table.store.dataset
+    positives = classes["class"].map(
+        dict(zip(dataset.classes, dataset.labels[dataset.splits.train].sum(0), strict=True))
+    )
+    assert (classes["kept_share"] * positives).sum() == pytest.approx(len(dataset.splits.train))
+    scarce = classes.loc[classes["test_positives"] < 5, "class"]
+    assert len(scarce) and all(name in per_class.scarcity_warning(table.store) for name in scarce)
+
+
+def test_missed_images_are_the_false_negatives(table):
+    run, dataset = table.cell("an", "size")[0], table.store.dataset
+    missed = pd.concat(per_class.missed_images(table.store, run, c) for c in dataset.classes)
+    assert len(missed) == round((1 - run.recall) * dataset.labels[dataset.splits.test].sum())
+    assert set(missed["row"]) <= set(dataset.splits.test)
+
+
+@pytest.mark.parametrize(
+    ("chosen", "epoch", "flag"),
+    [(1, 2, ""), (0, 2, "lowest rate"), (2, 3, "highest rate, last epoch"), (1, 1, "first epoch")],
+)
+def test_the_edge_of_a_search_is_flagged(table, chosen, epoch, flag):
+    spec = toy.plan(table.store, learning_rates=[0.1, 0.001, 0.01]).runs[0]
+    candidates = tuple(spec.study.protocol.candidates(100, {}))
+    run = replace(table.store.all(Run)[0], spec=spec, candidates=candidates)
+    assert results.edges(replace(run, chosen=chosen, epoch=epoch)) == flag
+
+
+def test_the_report_stands_alone(table, page, tmp_path):
+    path, requests, alerts = tmp_path / "report.html", [], []
+    path.write_text(render(table.store), encoding="utf-8")
+    page.on("request", lambda request: requests.append(request.url))
+    page.on("dialog", alerts.append)
+    page.goto(path.as_uri())
+    page.locator(".js-plotly-plot").nth(6).wait_for()
+    text = page.inner_text("body")
+    assert f"{table.cells['mean'][0]:.1f} ±" in text
+    assert "Synthetic data" in text and "Published figures" in text and HOSTILE in text
+    assert re.search(r"torch \d", text)
+    assert requests == [path.as_uri()] and not alerts

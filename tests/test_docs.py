@@ -1,0 +1,56 @@
+"""The manual's examples run as written, and its links lead somewhere."""
+
+import re
+import shlex
+
+import numpy as np
+import pytest
+
+from spml_core import Lab, UserError
+from tests import toy
+from tests.support import ROOT, code_blocks, spml
+
+
+@pytest.fixture
+def small_demo(workspace, tmp_path, monkeypatch):
+    """A smaller demo stands in, so that the examples take seconds."""
+    monkeypatch.chdir(tmp_path)
+    return toy.add_toy(workspace, "demo")
+
+
+def test_the_python_example(small_demo):
+    scope = {}
+    exec(code_blocks("command-line-and-api", "python")[0], scope)
+    lab, runs = scope["lab"], scope["runs"]
+    assert len(runs) == len(lab.runs("demo")) == 8
+    expected = runs.query("loss == 'role' and bias == 'size'")["test_map"].mean()
+    assert lab.table("demo").loc["role", "size"] == pytest.approx(expected)
+
+
+def test_the_api_adds_a_dataset_and_its_features(tmp_path):
+    lab = Lab(tmp_path / "elsewhere")
+    report = lab.add("pets", str(ROOT / "tests/fixtures/user-files/zero-area/annotations.json"))
+    assert lab.datasets() == ["demo", "pets"] and "2 " in " ".join(report)
+    np.save(tmp_path / "mine.npy", np.eye(4))
+    assert lab.import_features("pets", tmp_path / "mine.npy", row_order="file") == "mine"
+    with pytest.raises(UserError, match="too small to split"):
+        lab.train("pets")
+
+
+def test_the_short_study(small_demo, tmp_path):
+    for line in code_blocks("command-line-and-api", "sh")[0].splitlines():
+        spml(*shlex.split(line)[1:])
+    written = {path.name for path in tmp_path.iterdir() if path.is_file() and path.stat().st_size}
+    assert written == {"size.csv", "scores.csv", "weights.npz", "report.html"}
+
+
+@pytest.mark.parametrize(
+    "page", [ROOT / "README.md", *ROOT.glob("docs/*.md")], ids=lambda p: p.name
+)
+def test_links_lead_somewhere(page):
+    for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+        path = page.parent / target if target else page
+        assert path.exists(), target
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", path.read_text().lower(), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", h).replace(" ", "-") for h in headings]

@@ -1,0 +1,101 @@
+"""No page shows a traceback, whatever state the workspace or the link is in."""
+
+import subprocess
+import sys
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from spml_core.datasets.splits import make_splits
+from spml_core.errors import UserError
+from spml_core.jobs.queue import Queue
+from spml_core.lab.biases import BiasOptions
+from spml_core.lab.datasets import add_dataset
+from spml_core.lab.labels import import_label_set
+from spml_core.plugins import Plugin
+from spml_core.ui.main import PAGES
+from spml_core.workspace.workspace import Workspace
+from tests import toy
+from tests.support import FIXTURES, ROOT, open_page
+
+VIEWS = [
+    *((name, {}) for name in PAGES),
+    *(("results", {"section": name}) for name in ("Compare", "Classes", "Runs", "Export")),
+]
+STALE = dict.fromkeys(
+    ["study", "share", "loss", "bias", "class", "image", "seed", "section", "features", "losses", "biases", "split", "order"],
+    "gone*<b>",
+)
+
+
+@pytest.fixture(scope="module")
+def troubled(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("troubled")
+    workspace, both = Workspace(folder / "home"), {"biases": ["uniform", "size", "full"]}
+    toy.add_toy(workspace, "demo", images=60)
+
+    moved = toy.add_toy(workspace, "moved", 100, synthetic=False, photos=(str(folder / "x"),) * 100)
+    toy.train(workspace, moved, **both)
+    failing = BiasOptions(plugin=Plugin("bad.py", "LOSSES = {'bad': lambda b: 1 / 0}"))
+    with pytest.raises(UserError):
+        toy.train(workspace, moved, losses=["bad"], options=failing)
+
+    bare = {"boxes": None, "clicks": None, "captions": None, "synthetic": False}
+    toy.train(workspace, toy.add_toy(workspace, "boxless", 100, sizes=np.zeros((100, 2)), **bare))
+
+    full, known = moved.dataset, np.arange(100) >= 60
+    splits = make_splits(full.image_ids, np.arange(60), np.arange(60, 80), np.arange(80, 100))
+    hidden = replace(full, labels=full.labels & known[:, None], fully_labelled=known, splits=splits)
+    changes = {name: getattr(hidden, name) for name in ("labels", "fully_labelled", "splits")}
+    pilot = toy.add_toy(workspace, "pilot", 100, **changes | bare)
+    rows = [
+        f"{full.file_names[row]},{full.classes[full.labels[row].argmax()]}" for row in range(60)
+    ]
+    (folder / "own.csv").write_text("\n".join(["file_name,class", *rows]))
+    import_label_set(pilot, "own", folder / "own.csv")
+    toy.train(workspace, pilot, biases=None)
+
+    add_dataset(workspace, "tiny", FIXTURES / "user-files" / "clean" / "annotations.json")
+    return workspace
+
+
+@pytest.mark.parametrize("dataset", ["moved", "boxless", "pilot", "tiny", "removed"])
+def test_every_view_draws(troubled, monkeypatch, dataset):
+    monkeypatch.setenv("SPML_HOME", str(troubled.home))
+    for name, query in VIEWS:
+        app = open_page(name, dataset=dataset, **query)
+        assert ("no dataset called" in str(app.warning.values)) == (dataset == "removed")
+        if name == "results" and dataset in ("moved", "boxless", "pilot"):
+            assert app.selectbox(key="study").value.startswith("generated, fast")
+            assert len(app.error) == (dataset == "moved")  # its failed job
+
+
+def test_a_stale_link_falls_back(troubled, monkeypatch):
+    monkeypatch.setenv("SPML_HOME", str(troubled.home))
+    for name, query in VIEWS:
+        open_page(name, dataset="moved", **STALE | query)
+    assert "whole numbers" in open_page("train", dataset="moved", seeds="x").error[0].value
+
+
+def test_a_failed_job_shows_its_cause_and_can_be_retried(troubled, monkeypatch):
+    monkeypatch.setenv("SPML_HOME", str(troubled.home))
+    monkeypatch.setattr(Queue, "_start_worker", lambda queue, lane: None)
+    app = open_page("train", dataset="moved")
+    assert "ZeroDivisionError" in app.error[0].value
+    next(button for button in app.button if button.label == "Retry").click().run()
+    (retried,) = [job for job in Queue(troubled).jobs() if job.active]
+    app.button(key=f"cancel-{retried.id}").click().run()
+    assert Queue(troubled).job(retried.id).state == "cancelled"
+
+
+def test_an_empty_workspace_draws_every_page_without_torch():
+    code = """
+import sys
+from spml_core.ui.main import PAGES
+from tests.support import open_page
+for name in PAGES:
+    assert not open_page(name).error, name
+assert "torch" not in sys.modules and "transformers" not in sys.modules
+"""
+    subprocess.run([sys.executable, "-c", code], check=True, cwd=ROOT)
