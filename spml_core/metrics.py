@@ -48,7 +48,7 @@ def precision_and_recall(labels: Bools, predicted: Bools) -> tuple[float | None,
 
 
 def resampled_map(labels: Bools, scores: Floats, counts: Floats) -> Floats:
-    """(R,) mAP of one model on R resamples, where `counts` (N, R) says how often each image came."""
+    """(R,) mAP of one model on R resamples. `counts` (N, R) says how often each image came."""
     from scipy.sparse import csr_array
 
     images = np.arange(len(labels))

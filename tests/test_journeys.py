@@ -104,9 +104,9 @@ def test_an_annotation_lead_uploads_an_export_and_gets_a_plan(page, workspace, t
         assert "dataset=project" in page.url
 
         page.goto(f"{address}/budget?dataset=project&features=builtin")
-        page.get_by_role("button", name="Measure").click()
+        page.get_by_role("button", name="Measure the curve").click()
         expect(
-            page.get_by_text(re.compile("(?i)cheapest|not enough evidence")).first
+            page.get_by_text(re.compile("cheapest|not enough evidence", re.I)).first
         ).to_be_visible()
         wait_until(lambda: not any(job.active for job in Queue(workspace).jobs()))
     shares = {run.spec.full_fraction for run in workspace.stores()["project"].all(Run)}

@@ -23,10 +23,8 @@ VIEWS = [
     *((name, {}) for name in PAGES),
     *(("results", {"section": name}) for name in ("Compare", "Classes", "Runs", "Export")),
 ]
-STALE = dict.fromkeys(
-    ["study", "share", "loss", "bias", "class", "image", "seed", "section", "features", "losses", "biases", "split", "order"],
-    "gone*<b>",
-)
+SELECTIONS = "study share loss bias class image seed section features losses biases split order"
+STALE = dict.fromkeys(SELECTIONS.split(), "gone*<b>")
 
 
 @pytest.fixture(scope="module")

@@ -1,21 +1,15 @@
 """The sweep job: trains `an` with more and more positives hidden, and stores each point."""
 
-from collections import deque
 from collections.abc import Iterator
-from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
 from spml_core.errors import UserError
 from spml_core.jobs.context import Context
-from spml_core.jobs.pools import run_pieces
+from spml_core.jobs.slices import HEADS_IN_A_GROUP, train_groups
 from spml_core.jobs.tasks import Sweep
-from spml_core.jobs.train import HEADS_IN_A_GROUP, train_slice
 from spml_core.missing.multilabel import measure_classes, recorded_labels
-from spml_core.text import counted
 from spml_core.training.state import Features, Group, Head, Search, score
-from spml_core.workspace import checkpoints
 from spml_core.workspace.features import load_features
 from spml_core.workspace.store import Store
 from spml_core.workspace.sweeps import Point, PointSpec
@@ -27,33 +21,14 @@ def run(task: Sweep, context: Context) -> None:
     if not todo:
         return
     features = load_features(store, task.points[0].study.features)
-    progress = {spec.key: float(spec.key not in todo) for spec in task.points}
-    fresh, paused = _groups(store, list(todo.values())), deque[Group]()
-
-    def show(status: list[dict[str, Any]]) -> None:
-        for search in status:
-            progress[search["key"]] = max(progress[search["key"]], search["progress"])
-        shares = list(progress.values())
-        done = f"{shares.count(1)} of {counted(len(shares), 'model')} done"
-        context.report(sum(shares) / len(shares), done)
-
-    for group in run_pieces(
-        train_slice,
-        lambda: paused.popleft() if paused else next(fresh, None),
-        (features, None),
-        context=context,
-        scheduler=task.scheduler,
-        on_status=show,
+    legends = {
+        spec.key: {"run": f"{spec.missing:.0%} missing, seed {spec.seed}"} for spec in task.points
+    }
+    groups = _groups(store, list(todo.values()))
+    for search in train_groups(
+        groups, features, todo=todo, legends=legends, context=context, scheduler=task.scheduler
     ):
-        for search in group.searches:
-            if search.finished:
-                _store_point(store, todo[search.key], search, features)
-                checkpoints.drop_checkpoint(store, search.key)
-                show([{"key": search.key, "progress": 1}])
-            else:
-                checkpoints.save_checkpoint(store, search)
-        if unfinished := [search for search in group.searches if not search.finished]:
-            paused.append(replace(group, searches=unfinished))
+        _store_point(store, todo[search.key], search, features)
 
 
 def _groups(store: Store, specs: list[PointSpec]) -> Iterator[Group]:
@@ -71,7 +46,6 @@ def _groups(store: Store, specs: list[PointSpec]) -> Iterator[Group]:
                 named = recorded_labels(dataset, spec.mechanism, spec.missing, seed)
                 heads = [Head(candidate) for candidate in candidates]
                 searches.append(Search(spec.key, named, complete, val_labels, heads))
-                checkpoints.restore_checkpoint(store, searches[-1])
             yield Group("an", protocol, seed, None, rows, searches)
 
 

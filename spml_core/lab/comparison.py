@@ -41,8 +41,8 @@ def compare(store: Store, first: Sequence[Run], second: Sequence[Run]) -> Differ
 
     labels = store.dataset.labels[store.dataset.splits.test]
     evenly = np.full(len(labels), 1 / len(labels))
-    counts = np.random.default_rng(0).multinomial(len(labels), evenly, RESAMPLES)
-    counts = np.ascontiguousarray(counts.T, np.float32)
+    drawn = np.random.default_rng(0).multinomial(len(labels), evenly, RESAMPLES)
+    counts = np.ascontiguousarray(drawn.T, np.float32)
 
     def resampled(runs: Sequence[Run]) -> Floats:
         maps = [resampled_map(labels, run_scores(store, run, "test"), counts) for run in runs]

@@ -72,17 +72,7 @@ def add_dataset(
         shutil.rmtree(folder, ignore_errors=True)
         raise
     workspace.adopt(store, folder)
-    _drop_unused_imports(workspace, store)
     return store
-
-
-def _drop_unused_imports(workspace: Workspace, store: Store) -> None:
-    """Once a dataset is stored, only its photographs are read again."""
-    for marker in store.folder.glob("*.import"):
-        folder = str(workspace.folder("imports") / marker.stem)
-        if not any(photo.startswith(folder) for photo in store.dataset.photos):
-            shutil.rmtree(folder, ignore_errors=True)
-            marker.unlink()
 
 
 def _cole_features(dataset: Dataset, unpacked: Path, within: Path | None) -> list[Path]:

@@ -35,7 +35,9 @@ class FeaturePlan:
     download: str = ""  # a sentence on the photographs that have to be fetched first
 
     def queue(self, queue: Queue) -> Job | None:
-        return self.extraction and queue.submit(self.extraction, f"Extract {self.name} features")
+        if self.extraction is None:
+            return None
+        return queue.submit(self.extraction, f"Extract {self.name} features")
 
 
 def stored_features(store: Store) -> dict[str, FeatureSet]:

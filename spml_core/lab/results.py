@@ -163,7 +163,7 @@ def describe_run(run: Run) -> dict[str, Any]:
 
 
 def edges(run: Run) -> str:
-    """Where the best setting lies at the edge of the search, so that a better one may lie beyond."""
+    """Where the best setting is at the edge of the search, so a better one may lie beyond."""
     protocol, chosen = run.spec.study.protocol, run.candidates[run.chosen]
     rates, found = protocol.learning_rates, []
     if len(rates) > 1 and chosen.lr in (rates[0], rates[-1]):

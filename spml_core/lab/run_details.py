@@ -31,7 +31,8 @@ def live_curves(queue: Queue, job: Job) -> pd.DataFrame:
     """The same for the best candidate of each run that a job is training, with its bias."""
     runs = queue.curves(job.id)
     table = _curve_table((run["run"], run["losses"], run["val_maps"]) for run in runs)
-    return table.assign(bias=table["curve"].map({run["run"]: run["bias"] for run in runs}))
+    biases = {run["run"]: run["bias"] for run in runs if "bias" in run}
+    return table.assign(bias=table["curve"].map(biases)) if biases else table
 
 
 def _curve_table(curves: Iterable[tuple[str, Iterable[float], Iterable[float]]]) -> pd.DataFrame:
@@ -49,10 +50,8 @@ def precision_recall_curves(store: Store, run: Run, classes: Sequence[str]) -> p
 
     dataset = store.dataset
     labels, scores = dataset.labels[dataset.splits.test], run_scores(store, run, "test")
-    columns = [
-        (ALL_CLASSES, slice(None)),
-        *((name, dataset.classes.index(name)) for name in classes),
-    ]
+    columns: list[tuple[str, slice | int]] = [(ALL_CLASSES, slice(None))]
+    columns += [(name, dataset.classes.index(name)) for name in classes]
     tables = []
     for name, column in columns:
         if labels[:, column].any():

@@ -27,7 +27,7 @@ def advance(
     `tick` is called after every step, and may raise to cancel.
     """
     deadline = time.monotonic() + seconds
-    inputs = prepare(features, standardise=group.protocol.standardise)
+    inputs = prepare(features, standardise=group.protocol.standardise, rows=group.rows)
     while members := _next_members(group, loss, inputs):
         pack = Pack(members, group, loss, inputs)
         first = pack.heads[0]

@@ -7,7 +7,7 @@ import psutil
 import torch
 from torch import Tensor
 
-from spml_core.arrays import Floats, Ints
+from spml_core.arrays import Floats, Ints, digest
 from spml_core.training.state import Features
 
 
@@ -30,13 +30,18 @@ class Inputs:
         return self.train[rows] @ (self.scale * weight.T) + (bias + weight @ self.centre)
 
 
-_prepared: WeakKeyDictionary[Features, dict[bool, Inputs]] = WeakKeyDictionary()
+_prepared: WeakKeyDictionary[Features, dict[str, Inputs]] = WeakKeyDictionary()
 
 
-def prepare(features: Features, *, standardise: bool) -> Inputs:
-    """Made once for as long as the features live."""
-    made = _prepared.setdefault(features, {})
-    if standardise not in made:
+def prepare(features: Features, *, standardise: bool, rows: Ints | None = None) -> Inputs:
+    """Standardised on the `rows` in use: an offset in them would be learnt in place of the bias.
+
+    The latest is kept for as long as the features live.
+    """
+    used = slice(None) if rows is None or len(rows) == len(features.train) else rows
+    made, key = _prepared.setdefault(features, {}), digest(standardise, standardise and rows)
+    if key not in made:
+        made.clear()
         device = torch.accelerator.current_accelerator(check_available=True)
         train, val = (
             torch.tensor(split, dtype=torch.float32, device=device)
@@ -44,12 +49,12 @@ def prepare(features: Features, *, standardise: bool) -> Inputs:
         )
         centre, scale = torch.zeros_like(train[0]), 1.0
         if standardise:
-            centre = train.mean(0)
-            scale = float(train.sub_(centre).std()) or 1.0
+            centre = train[used].mean(0)
+            scale = float(train.sub_(centre)[used].std()) or 1.0
             train.div_(scale)
             val.sub_(centre).div_(scale)
-        made[standardise] = Inputs(train, val, centre, scale)
-    return made[standardise]
+        made[key] = Inputs(train, val, centre, scale)
+    return made[key]
 
 
 def free_memory(device: torch.device) -> int:

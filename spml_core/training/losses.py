@@ -138,7 +138,7 @@ LOSSES = {
     "ll-ct": Loss(
         correct_large_losses,
         {"rate": [0.002, 0.0002]},
-        "Large-loss correction: treats a growing share of the likeliest unknown labels as positive.",
+        "Large-loss correction: turns a growing share of the likeliest unknown labels positive.",
     ),
 }
 PAPER_LOSSES = ("an", "an-ls", "role", "em")

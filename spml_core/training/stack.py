@@ -70,5 +70,5 @@ class Stack:
         }
 
     def _by_head(self, heads: slice) -> tuple[Tensor, Tensor]:
-        shape = (len(self.lr), -1)
-        return self.weight[0].unflatten(0, shape)[heads], self.bias[0].view(shape)[heads]
+        shape, weight = (len(self.lr), -1), self.weight[0]
+        return weight.view(*shape, weight.shape[1])[heads], self.bias[0].view(shape)[heads]

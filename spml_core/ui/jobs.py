@@ -5,8 +5,9 @@ from collections.abc import Callable
 import streamlit as st
 
 from spml_core.jobs.queue import Job, Queue
+from spml_core.lab.features import plan_extraction
 from spml_core.text import duration, escape_markdown
-from spml_core.ui import context
+from spml_core.ui import context, url
 from spml_core.ui.widgets import messages
 
 _BADGES = {"done": "green", "failed": "red", "crashed": "red", "running": "blue"}
@@ -71,15 +72,26 @@ def _card(job: Job, details: Callable[[Job], None]) -> None:
                 + escape_markdown(f"{job.title} · {job.dataset} · job {job.id}"),
                 width="stretch",
             )
-            if job.active:
-                st.button("Cancel", key=f"cancel-{job.id}", on_click=queue().cancel, args=[job.id])
-            elif job.state != "done" and st.button("Retry", key=f"retry-{job.id}"):
-                queue().retry(job.id)
+            label, act = ("Cancel", queue().cancel) if job.active else ("Retry", queue().retry)
+            if job.state != "done" and st.button(label, key=f"{label.lower()}-{job.id}"):
+                act(job.id)
                 st.rerun()
         if job.active:
             st.progress(min(job.progress, 1.0), escape_markdown(job.status))
             details(job)
         elif job.error:
             st.error(escape_markdown(job.error), icon=":material/error:")
-            if "builtin" in job.error:
-                context.link("train", "Use the built-in features instead", features="builtin")
+            _offer_builtin(job)
+
+
+def _offer_builtin(job: Job) -> None:
+    """Where a backbone could not be loaded: the extractor that needs no download."""
+    store = context.workspace().stores().get(job.dataset)
+    if store is None or "'builtin'" not in (job.error or ""):
+        return
+    if st.button("Extract with builtin now", key=f"builtin-{job.id}", type="primary"):
+        plan = plan_extraction(store, "builtin", None)
+        plan.queue(queue())
+        url.put("backbone", "builtin")
+        url.put("features", "builtin")
+        st.rerun()

@@ -50,7 +50,7 @@ class RunSpec(Struct, frozen=True, kw_only=True):
 
 
 class Run(Record, frozen=True, kw_only=True):
-    """Arrays: `weights` (L, D + 1), `test_ap` (L,), `losses` and `val_maps` (candidates, epochs)."""
+    """Arrays: `weights` (L, D + 1), `test_ap` (L,), `losses` and `val_maps` by candidate."""
 
     kind = "run"
     spec: RunSpec

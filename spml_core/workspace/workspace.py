@@ -85,11 +85,13 @@ class Workspace:
         shutil.rmtree(store.folder, ignore_errors=True)
 
     def adopt(self, store: Store, folder: Path) -> None:
-        """Keep a folder under `imports` until the dataset is removed, unless it is empty."""
-        if any(folder.iterdir()):
-            (store.folder / f"{folder.name}.import").touch()
-        else:
-            folder.rmdir()
+        """Tie a folder under `imports` to a dataset, for as long as its photographs lie there."""
+        (store.folder / f"{folder.name}.import").touch()
+        for marker in store.folder.glob("*.import"):
+            held = str(self.home / "imports" / marker.stem)
+            if not any(photo.startswith(held) for photo in store.dataset.photos):
+                shutil.rmtree(held, ignore_errors=True)
+                marker.unlink()
 
     def setting(self, name: str, default: str = "") -> str:
         rows = self.database.read("SELECT value FROM settings WHERE name = ?", name)

@@ -10,7 +10,7 @@ import psutil
 import pytest
 
 from spml_core.errors import UserError
-from spml_core.jobs import train as train_job
+from spml_core.jobs import slices
 from spml_core.jobs.queue import Queue
 from spml_core.jobs.waiting import wait
 from spml_core.jobs.worker import serve
@@ -215,7 +215,7 @@ def test_a_resumed_run_equals_an_uninterrupted_one(workspace, store, monkeypatch
         if len(saved) == 2:
             raise UserError("interrupted")
 
-    monkeypatch.setattr(train_job, "SLICE_SECONDS", 0)
+    monkeypatch.setattr(slices, "SLICE_SECONDS", 0)
     monkeypatch.setattr(checkpoints, "save_checkpoint", save_then_fail)
     with pytest.raises(UserError, match="interrupted"):
         toy.train(workspace, store, **settings)

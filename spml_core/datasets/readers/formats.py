@@ -32,7 +32,7 @@ _UNREAD = {
         ".tar.gz",
         ".7z",
         ".rar",
-    ): "an archive that is not unpacked. Unpack it, and add the folder",
+    ): "an archive that is not unpacked. Add a zip by its own path, or unpack it first",
     (".tfrecord", ".record"): "a TFRecord, which is not read. Export as 'COCO' or 'YOLOv8'",
     (
         ".pkl",

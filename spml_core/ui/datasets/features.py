@@ -32,7 +32,6 @@ def show() -> None:
     if news := st.session_state.pop("features-news", None):
         st.success(escape_markdown(news), icon=":material/check_circle:")
     busy = bool(jobs.watch(jobs.of_dataset("extract")))
-    _offer_builtin(store)
     if stored(store):
         context.link("train", "Train on them")
     left, right = st.columns(2, border=True)
@@ -53,16 +52,6 @@ def stored(store: Store) -> bool:
         table = pd.DataFrame(rows, columns=["Features", "Dimensions", "From", "Notes"])
         widgets.table(table, "features")
     return bool(found)
-
-
-def _offer_builtin(store: Store) -> None:
-    latest = next(filter(jobs.of_dataset("extract"), jobs.queue().jobs()), None)
-    suggested = latest is not None and "'builtin'" in (latest.error or "")
-    if suggested and st.button("Extract with builtin now", type="primary"):
-        with widgets.messages():
-            url.put("backbone", "builtin")
-            features.plan_extraction(store, "builtin", None).queue(jobs.queue())
-            st.rerun()
 
 
 def _extract(store: Store, busy: bool) -> None:
