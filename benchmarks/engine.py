@@ -3,6 +3,7 @@
 import itertools
 import time
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import torch
@@ -14,6 +15,7 @@ from benchmarks.common import Row, print_rows, product_rate
 from spml_core.arrays import Bools
 from spml_core.training import engine
 from spml_core.training.batch import Batch
+from spml_core.training.hardware import share_cores, threads_limited_to
 from spml_core.training.losses import LOSSES, PAPER_LOSSES
 from spml_core.training.protocols import PROTOCOLS
 from spml_core.training.state import Features, Group, Head, Search
@@ -56,18 +58,25 @@ def plain(problem: Problem, name: str, size: int, epochs: int, steps: int | None
 
 
 def product(problem: Problem, name: str, sizes: tuple[int, ...], epochs: int, runs: int) -> float:
-    """Seconds for each training of a group, set-up and validation included."""
+    """Seconds for each training, with cores shared as a job does; set-up and validation included."""
     features, named, val_labels = problem
     protocol = replace(PROTOCOLS["paper"], epochs=epochs, batch_sizes=sizes)
     candidates = protocol.candidates(len(named), LOSSES[name].search)
-    searches = [
-        Search("", named, np.zeros(len(named), bool), val_labels, list(map(Head, candidates)))
-        for _ in range(runs)
-    ]
+    streams, threads = share_cores(2 if runs > 1 else 1, named.size)
+
+    def train(seed: int) -> None:
+        searches = [
+            Search("", named, np.zeros(len(named), bool), val_labels, list(map(Head, candidates)))
+            for _ in range(runs)
+        ]
+        group = Group(name, protocol, seed, K, np.arange(len(named)), searches)
+        with threads_limited_to(threads):
+            engine.advance(group, LOSSES[name], features)
+
     start = time.perf_counter()
-    group = Group(name, protocol, 0, K, np.arange(len(named)), searches)
-    engine.advance(group, LOSSES[name], features)
-    return (time.perf_counter() - start) / (runs * len(candidates))
+    with ThreadPoolExecutor(streams) as pool:
+        list(pool.map(train, range(streams)))
+    return (time.perf_counter() - start) / (streams * runs * len(candidates))
 
 
 def rows() -> Iterator[Row]:

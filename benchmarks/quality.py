@@ -16,6 +16,8 @@ def rows() -> Iterator[Row]:
         yield f"{len(done.result)} runs under `{protocol}`", f"{done.seconds:.0f} s", ""
     gap = means["fast"] - means["paper"]
     yield "`fast` minus `paper`, by cell", f"{gap.min():+.1f} to {gap.max():+.1f} mAP", "from -0.5"
+    for protocol, cells in means.items():
+        print(f"\n{protocol}\n{cells.unstack().round(1)}")
 
 
 if __name__ == "__main__":

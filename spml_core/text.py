@@ -3,11 +3,12 @@
 import html
 import re
 from collections.abc import Sequence
-from typing import TypeVar
-
-import pandas as pd
+from typing import TYPE_CHECKING, TypeVar
 
 from spml_core.errors import UserError
+
+if TYPE_CHECKING:  # workers start faster without it
+    import pandas as pd
 
 Number = TypeVar("Number", int, float)
 
@@ -75,7 +76,7 @@ def escape_latex(text: str) -> str:
     return "".join(_LATEX.get(character, character) for character in text)
 
 
-def to_csv(table: pd.DataFrame) -> str:
+def to_csv(table: "pd.DataFrame") -> str:
     """CSV in which an apostrophe keeps a spreadsheet from running text as a formula."""
 
     def defuse(cell: object) -> object:

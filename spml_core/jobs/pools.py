@@ -1,10 +1,12 @@
-"""Where a job's pieces run: in the worker itself, or on a Dask cluster."""
+"""Where a job's pieces run: in the worker's own threads, or on a Dask cluster."""
 
+import threading
 from collections.abc import Callable, Iterator
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from typing import Any, TypeVar
 
 from spml_core.errors import UserError
-from spml_core.jobs.context import Context, Tick, every
+from spml_core.jobs.context import Cancelled, Context, Tick, every
 
 Piece = TypeVar("Piece")
 Shared = TypeVar("Shared")
@@ -18,9 +20,13 @@ def run_pieces(
     *,
     context: Context,
     scheduler: str | None,
+    streams: int = 1,
     on_status: Callable[[Any], None] = lambda status: None,
 ) -> Iterator[Result]:
-    """Yield results as they come. `next_piece` is asked again after each, so work can be added."""
+    """Yield results as they come. `next_piece` is asked again after each, so work can be added.
+
+    Without a scheduler, `streams` pieces are under way at once.
+    """
     if scheduler:
         try:
             from spml_core.jobs.cluster import run_on_cluster
@@ -31,12 +37,29 @@ def run_pieces(
         yield from run_on_cluster(function, next_piece, shared, context, scheduler, on_status)
         return
 
-    due = every(0.25)
+    stopped = threading.Event()
 
-    def tick(status: Callable[[], Any]) -> None:
-        context.check()
-        if due():
-            on_status(status())
+    def start(piece: Piece) -> Result:
+        due = every(0.25)
 
-    while (piece := next_piece()) is not None:
-        yield function(piece, shared, tick)
+        def tick(status: Callable[[], Any]) -> None:
+            context.check()
+            if stopped.is_set():
+                raise Cancelled
+            if due():
+                on_status(status())
+
+        return function(piece, shared, tick)
+
+    running: set[Future[Result]] = set()
+    with ThreadPoolExecutor(streams) as pool:
+        try:
+            while True:
+                while len(running) < streams and (piece := next_piece()) is not None:
+                    running.add(pool.submit(start, piece))
+                if not running:
+                    return
+                done, running = wait(running, return_when=FIRST_COMPLETED)
+                yield from (future.result() for future in done)
+        finally:
+            stopped.set()

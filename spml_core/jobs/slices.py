@@ -3,6 +3,8 @@
 from collections import deque
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
+from functools import partial
+from itertools import chain, islice
 from typing import Any
 
 from spml_core.jobs.context import Context, Tick
@@ -34,6 +36,14 @@ def train_groups(
     store, paused = context.store, deque[Group]()
     progress = dict.fromkeys(legends, 1.0) | dict.fromkeys(todo, 0.0)
 
+    streams, threads = 1, None
+    if not scheduler:
+        from spml_core.training.hardware import MOST_STREAMS, share_cores
+
+        first = list(islice(groups, MOST_STREAMS))
+        streams, threads = share_cores(len(first), first[0].searches[0].named.size)
+        groups = chain(first, groups)
+
     def next_group() -> Group | None:
         if paused:
             return paused.popleft()
@@ -45,7 +55,10 @@ def train_groups(
     def show(status: list[dict[str, Any]]) -> None:
         for search in status:
             progress[search["key"]] = max(progress[search["key"]], search["progress"])
-        context.curves = [search | legends[search["key"]] for search in status]
+        # Of several groups under way, the curves follow one until it is done.
+        followed = {search["key"] for search in context.curves if progress[search["key"]] < 1}
+        if not followed or followed & {search["key"] for search in status}:
+            context.curves = [search | legends[search["key"]] for search in status]
         shares = list(progress.values())
         done = f"{shares.count(1)} of {counted(len(shares), 'run')} done"
         context.report(sum(shares) / len(shares), done)
@@ -53,9 +66,10 @@ def train_groups(
     for group in run_pieces(
         train_slice,
         next_group,
-        (features, plugin),
+        (features, plugin, threads),
         context=context,
         scheduler=scheduler,
+        streams=streams,
         on_status=show,
     ):
         for search in group.searches:
@@ -70,15 +84,20 @@ def train_groups(
             paused.append(replace(group, searches=unfinished))
 
 
-def train_slice(group: Group, shared: tuple[Features, Plugin | None], tick: Tick) -> Group:
+def train_slice(
+    group: Group, shared: tuple[Features, Plugin | None, int | None], tick: Tick
+) -> Group:
     """What a worker runs, here or on a cluster."""
     from spml_core.training.engine import advance
+    from spml_core.training.hardware import threads_limited_to
 
-    features, plugin = shared
+    features, plugin, threads = shared
     loss = all_losses(plugin)[group.loss]
     if plugin and group.loss in plugin.table("LOSSES"):
         loss = replace(loss, function=plugin.guard_loss(loss.function))
-    advance(group, loss, features, seconds=SLICE_SECONDS, tick=lambda: tick(lambda: _status(group)))
+    report = partial(tick, partial(_status, group))
+    with threads_limited_to(threads):
+        advance(group, loss, features, seconds=SLICE_SECONDS, tick=report)
     return group
 
 

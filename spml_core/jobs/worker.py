@@ -38,6 +38,9 @@ def serve(queue: Queue, lane: str) -> None:
 
 
 def run_job(queue: Queue, id: int, on_stuck: Callable[[int], None] = lambda id: None) -> None:
+    # Read when torch loads. Threads that spin while they wait run 2 to 3 times slower as soon as
+    # anything else wants a core, and are no faster on an idle machine.
+    os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
     with queue.lock(id):
         if not queue.claim(id):
             return

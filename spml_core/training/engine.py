@@ -8,7 +8,8 @@ import numpy as np
 
 from spml_core.arrays import Ints
 from spml_core.training.calibration import calibrate
-from spml_core.training.inputs import Inputs, free_memory, prepare
+from spml_core.training.hardware import free_memory
+from spml_core.training.inputs import Inputs, prepare
 from spml_core.training.losses import Loss
 from spml_core.training.pack import Pack
 from spml_core.training.state import Features, Group, Head, Search
@@ -27,7 +28,7 @@ def advance(
     `tick` is called after every step, and may raise to cancel.
     """
     deadline = time.monotonic() + seconds
-    inputs = prepare(features, standardise=group.protocol.standardise, rows=group.rows)
+    inputs = prepare(features, group.rows, standardise=group.protocol.standardise)
     while members := _next_members(group, loss, inputs):
         pack = Pack(members, group, loss, inputs)
         first = pack.heads[0]

@@ -1,13 +1,14 @@
 """Features as tensors on the best device, scaled as the protocol asks."""
 
+import threading
 from dataclasses import dataclass
 from weakref import WeakKeyDictionary
 
-import psutil
 import torch
 from torch import Tensor
 
 from spml_core.arrays import Floats, Ints, digest
+from spml_core.training.hardware import best_device
 from spml_core.training.state import Features
 
 
@@ -30,34 +31,29 @@ class Inputs:
         return self.train[rows] @ (self.scale * weight.T) + (bias + weight @ self.centre)
 
 
-_prepared: WeakKeyDictionary[Features, dict[str, Inputs]] = WeakKeyDictionary()
+_latest: WeakKeyDictionary[Features, tuple[str, Inputs]] = WeakKeyDictionary()
+_preparing = threading.Lock()
 
 
-def prepare(features: Features, *, standardise: bool, rows: Ints | None = None) -> Inputs:
-    """Standardised on the `rows` in use: an offset in them would be learnt in place of the bias.
-
-    The latest is kept for as long as the features live.
-    """
-    used = slice(None) if rows is None or len(rows) == len(features.train) else rows
-    made, key = _prepared.setdefault(features, {}), digest(standardise, standardise and rows)
-    if key not in made:
-        made.clear()
-        device = torch.accelerator.current_accelerator(check_available=True)
-        train, val = (
-            torch.tensor(split, dtype=torch.float32, device=device)
-            for split in (features.train, features.val)
-        )
-        centre, scale = torch.zeros_like(train[0]), 1.0
-        if standardise:
-            centre = train[used].mean(0)
-            scale = float(train.sub_(centre)[used].std()) or 1.0
-            train.div_(scale)
-            val.sub_(centre).div_(scale)
-        made[key] = Inputs(train, val, centre, scale)
-    return made[key]
+def prepare(features: Features, rows: Ints, *, standardise: bool) -> Inputs:
+    """The latest inputs are kept for as long as the features live."""
+    key = digest(standardise and rows)
+    with _preparing:
+        if features not in _latest or _latest[features][0] != key:
+            _latest.pop(features, None)  # first, so that memory never holds both
+            _latest[features] = key, _inputs(features, rows, standardise)
+        return _latest[features][1]
 
 
-def free_memory(device: torch.device) -> int:
-    if device.type == "cuda":
-        return torch.cuda.mem_get_info(device)[0]
-    return psutil.virtual_memory().available
+def _inputs(features: Features, rows: Ints, standardise: bool) -> Inputs:
+    train, val = (
+        torch.tensor(split, dtype=torch.float32, device=best_device())
+        for split in (features.train, features.val)
+    )
+    if not standardise:
+        return Inputs(train, val, torch.zeros_like(train[0]), 1.0)
+    # On the rows in use: an offset in them would be learnt in place of the bias.
+    used = slice(None) if len(rows) == len(train) else rows
+    centre = train[used].mean(0)
+    scale = float(train.sub_(centre)[used].std()) or 1.0
+    return Inputs(train.div_(scale), val.sub_(centre).div_(scale), centre, scale)

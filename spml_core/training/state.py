@@ -8,7 +8,7 @@ import numpy as np
 from spml_core.arrays import Array, Bools, Floats, Ints
 from spml_core.training.protocols import Candidate, Protocol
 
-LEAST_GAIN = 0.02  # in mAP; a smaller one does not count against `patience`
+LEAST_GAIN = 0.1  # in mAP; a smaller one does not count against `patience`
 
 
 @dataclass(frozen=True, eq=False)

@@ -226,3 +226,15 @@ def test_a_resumed_run_equals_an_uninterrupted_one(workspace, store, monkeypatch
         store.arrays(resumed)["weights"], other.arrays(straight)["weights"]
     )
     assert not list(store.folder.glob("checkpoint-*"))
+
+
+def test_groups_side_by_side_give_the_same_runs(workspace, store, monkeypatch):
+    settings = ["--loss=an,role", "--bias=size,none", "--full-fraction=0.3", "--epochs=3"]
+    toy.add_toy(workspace, "other")
+    one_core = spml_json("train", "toy", *settings)
+    monkeypatch.setenv("OMP_NUM_THREADS", "2")
+    two_cores = spml_json("train", "other", *settings)
+    assert len(one_core) == 12
+    assert [run["test_map"] for run in two_cores] == pytest.approx(
+        [run["test_map"] for run in one_core], abs=0.01
+    )

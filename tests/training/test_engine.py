@@ -69,7 +69,12 @@ def test_role_follows_the_authors_dense_adam():
     }
     run = Search("", named, np.zeros(24, bool), named, [head])
     group = Group("role", PROTOCOLS["paper"], 0, 2.0, np.arange(24), [run])
-    pack = Pack([(run, head)], group, LOSSES["role"], prepare(Features(x, x, x), standardise=False))
+    pack = Pack(
+        [(run, head)],
+        group,
+        LOSSES["role"],
+        prepare(Features(x, x, x), group.rows, standardise=False),
+    )
     for batches in given["batches"]:
         pack.train_epoch(batches, lambda: None)
     weight, bias = pack.stack.weights(0)

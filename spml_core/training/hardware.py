@@ -1,0 +1,41 @@
+"""The device, its memory, and how the processor's cores are shared out."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import psutil
+import torch
+
+MOST_STREAMS = 4  # more would only wait for the interpreter's lock
+SMALL_TABLE = 2_000_000  # images × classes; past it, each further group costs too much memory
+
+
+def best_device() -> torch.device:
+    return torch.accelerator.current_accelerator(check_available=True) or torch.device("cpu")
+
+
+def free_memory(device: torch.device) -> int:
+    if device.type == "cuda":
+        return torch.cuda.mem_get_info(device)[0]
+    return psutil.virtual_memory().available
+
+
+def share_cores(groups: int, labels: int) -> tuple[int, int]:
+    """How many groups to train at once, and the threads for each.
+
+    A step is many small operations, so two groups on a core each beat one group on two.
+    """
+    cores = torch.get_num_threads()
+    side_by_side = best_device().type == "cpu" and labels <= SMALL_TABLE
+    streams = min(groups, cores, MOST_STREAMS) if side_by_side else 1
+    return streams, cores // streams
+
+
+@contextmanager
+def threads_limited_to(threads: int | None) -> Iterator[None]:
+    before = torch.get_num_threads()
+    torch.set_num_threads(threads or before)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)
