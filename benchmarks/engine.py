@@ -58,7 +58,7 @@ def plain(problem: Problem, name: str, size: int, epochs: int, steps: int | None
 
 
 def product(problem: Problem, name: str, sizes: tuple[int, ...], epochs: int, runs: int) -> float:
-    """Seconds for each training, with cores shared as a job does; set-up and validation included."""
+    """Seconds for each training, cores shared as in a job, set-up and validation included."""
     features, named, val_labels = problem
     protocol = replace(PROTOCOLS["paper"], epochs=epochs, batch_sizes=sizes)
     candidates = protocol.candidates(len(named), LOSSES[name].search)

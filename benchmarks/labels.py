@@ -19,8 +19,8 @@ from pathlib import Path
 from playwright.sync_api import sync_playwright
 
 from spml_core.datasets.reading import read_dataset
-from spml_core.lab import evidence, labels
-from spml_core.lab.biases import BiasOptions
+from spml_core.lab.labelling import evidence, labels
+from spml_core.lab.labelling.biases import BiasOptions
 from spml_core.workspace.store import Store
 from spml_core.workspace.workspace import Workspace
 from tests.support import ROOT, dashboard

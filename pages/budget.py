@@ -1,8 +1,9 @@
 import streamlit as st
 
 from spml_core.errors import UserError
-from spml_core.lab import budget, budget_choice, results
-from spml_core.lab.budget_costs import Prices
+from spml_core.lab.analysis.naming import study_title
+from spml_core.lab.pricing import budget, budget_choice
+from spml_core.lab.pricing.budget_costs import Prices
 from spml_core.text import escape_markdown
 from spml_core.ui import context, url, widgets
 from spml_core.ui.budget import controls, findings, review
@@ -45,7 +46,7 @@ plans = budget_choice.with_margins(
 with beside:
     answers = budget_choice.answers(plans, findings.choose_target(plans))
 findings.cards(answers)
-findings.curves(plans, answers, results.study_title(store, runs[0].spec.study))
+findings.curves(plans, answers, study_title(store, runs[0].spec.study))
 section = url.section("section", (EQUAL_COST, PLANS, REVIEW))
 if section == EQUAL_COST:
     findings.equal_cost(plans)

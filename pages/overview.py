@@ -1,6 +1,6 @@
 import streamlit as st
 
-from spml_core.lab import datasets
+from spml_core.lab.data import datasets
 from spml_core.plots.overview import class_counts
 from spml_core.text import escape_markdown
 from spml_core.ui import context, experiment, jobs, widgets

@@ -1,6 +1,6 @@
 import streamlit as st
 
-from spml_core.lab import published, results
+from spml_core.lab.analysis import published, results
 from spml_core.plots.results import heatmap
 from spml_core.ui import context, experiment, jobs, url, widgets
 from spml_core.ui.results import choosing, classes, compare, export, runs, table

@@ -9,9 +9,12 @@ import pandas as pd
 from spml_core.features.imported import RowOrder
 from spml_core.jobs.queue import Queue
 from spml_core.jobs.waiting import wait
-from spml_core.lab import datasets, features, labels, results, training
-from spml_core.lab.biases import BiasOptions
-from spml_core.lab.stores import dataset_names, open_store
+from spml_core.lab import training
+from spml_core.lab.analysis import results
+from spml_core.lab.data import datasets, features
+from spml_core.lab.data.stores import dataset_names, open_store
+from spml_core.lab.labelling import labels
+from spml_core.lab.labelling.biases import BiasOptions
 from spml_core.plugins import Plugin
 from spml_core.training.losses import PAPER_LOSSES
 from spml_core.workspace.runs import Run

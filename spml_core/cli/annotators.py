@@ -17,9 +17,9 @@ from spml_core.cli.common import (
     write_file,
 )
 from spml_core.errors import UserError
-from spml_core.lab import annotators, evidence, fits
-from spml_core.lab.annotators import People, Study
-from spml_core.lab.biases import BiasOptions
+from spml_core.lab.labelling import annotators, evidence, fits
+from spml_core.lab.labelling.annotators import People, Study
+from spml_core.lab.labelling.biases import BiasOptions
 from spml_core.text import counted
 from spml_core.workspace.label_sets import imported_sets
 from spml_core.workspace.store import Store

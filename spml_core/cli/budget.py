@@ -24,10 +24,12 @@ from spml_core.cli.labels import DistanceExponent, FrequencySource, SizeExponent
 from spml_core.cli.results import StudyTitle
 from spml_core.cli.train import Features, Seeds, carry_out
 from spml_core.errors import UserError, look_up
-from spml_core.lab import budget, budget_choice, results, review
-from spml_core.lab.biases import BiasOptions
-from spml_core.lab.budget import CURVE
-from spml_core.lab.budget_costs import Prices
+from spml_core.lab.analysis import results
+from spml_core.lab.analysis.naming import study_title
+from spml_core.lab.labelling.biases import BiasOptions
+from spml_core.lab.pricing import budget, budget_choice, review
+from spml_core.lab.pricing.budget import CURVE
+from spml_core.lab.pricing.budget_costs import Prices
 from spml_core.lab.training import Request
 from spml_core.text import to_csv
 
@@ -99,7 +101,7 @@ def measure_budget(
     plans = budget_choice.with_margins(budget.plan_table(store, runs, prices), error)
     target = budget_choice.default_target(plans) if target is None else target
     answers = budget_choice.answers(plans, target)
-    title = results.study_title(store, runs[0].spec.study)
+    title = study_title(store, runs[0].spec.study)
     if out:
         write_file(out, to_csv(plans))
     if as_json:
@@ -149,7 +151,7 @@ def review_labels(
         store, study, key=run, loss=loss, bias=bias, seed=seed, full_fraction=full_fraction
     )
     found = review.review(store, chosen, length)
-    title = results.study_title(store, chosen.spec.study)
+    title = study_title(store, chosen.spec.study)
     stderr.print(f"From {review.run_names([chosen])[chosen.key]} ({title}).")
     if out:
         write_file(out, to_csv(found.for_annotators()))

@@ -12,7 +12,7 @@ import typer
 from rich.console import Console
 
 from spml_core.errors import UserError
-from spml_core.lab.stores import open_store
+from spml_core.lab.data.stores import open_store
 from spml_core.plugins import Plugin
 from spml_core.workspace.files import write_whole
 from spml_core.workspace.store import Store

@@ -18,10 +18,10 @@ from spml_core.cli.common import (
 )
 from spml_core.cli.labels import DistanceExponent, FrequencySource, SizeExponent
 from spml_core.errors import UserError
-from spml_core.lab import datasets
-from spml_core.lab.biases import BiasOptions
-from spml_core.lab.images import describe_image
-from spml_core.lab.photos import relocate
+from spml_core.lab.data import datasets
+from spml_core.lab.data.photos import relocate
+from spml_core.lab.labelling.biases import BiasOptions
+from spml_core.lab.labelling.images import describe_image
 from spml_core.text import counted, listed
 from spml_core.workspace.workspace import Workspace
 

@@ -9,10 +9,15 @@ from functools import cached_property, lru_cache
 from pathlib import Path
 from urllib.parse import unquote
 
-from spml_core.datasets.loader import entries, is_annotation_folder, is_below, is_photo_folder
+from spml_core.datasets.parsing.loader import (
+    entries,
+    is_annotation_folder,
+    is_below,
+    is_photo_folder,
+)
+from spml_core.datasets.parsing.values import as_text, as_uploaded, base_name, stem, subset_named
 from spml_core.datasets.photos import SUFFIXES
 from spml_core.datasets.readers.part import Part, Source
-from spml_core.datasets.values import as_text, as_uploaded, base_name, stem, subset_named
 
 Fit = tuple[int, ...]  # how well a photograph fits a name; greater is better
 

@@ -5,18 +5,18 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from pathlib import Path
 
-from spml_core.datasets.archives import is_zip, unpack
 from spml_core.datasets.assembly import assemble, distinct_subsets
-from spml_core.datasets.captions import read_captions
-from spml_core.datasets.clicks import read_clicks
 from spml_core.datasets.dataset import Dataset
-from spml_core.datasets.frequencies import read_frequencies
-from spml_core.datasets.loader import Loader
+from spml_core.datasets.parsing.archives import is_zip, unpack
+from spml_core.datasets.parsing.loader import Loader
 from spml_core.datasets.photo_search import find_photos
 from spml_core.datasets.readers.formats import read_parts
 from spml_core.datasets.readers.part import Part, Source
 from spml_core.datasets.repairs import repair
-from spml_core.datasets.single_positives import beyond_pilot
+from spml_core.datasets.side_files.captions import read_captions
+from spml_core.datasets.side_files.clicks import read_clicks
+from spml_core.datasets.side_files.frequencies import read_frequencies
+from spml_core.datasets.side_files.single_positives import beyond_pilot
 from spml_core.errors import UserError
 from spml_core.text import listed
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
-from spml_core.datasets.loader import Loader
+from spml_core.datasets.parsing.loader import Loader
 from spml_core.errors import UserError
 from spml_core.features.backbones import BACKBONES
 

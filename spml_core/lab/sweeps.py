@@ -13,9 +13,9 @@ from spml_core.arrays import Array
 from spml_core.errors import UserError, look_up
 from spml_core.jobs.queue import Job, Queue
 from spml_core.jobs.tasks import Sweep
-from spml_core.lab.features import FeaturePlan, plan_features
-from spml_core.lab.labels import LARGEST_SEED
-from spml_core.lab.results import run_table
+from spml_core.lab.analysis.results import run_table
+from spml_core.lab.data.features import FeaturePlan, plan_features
+from spml_core.lab.labelling.labels import LARGEST_SEED
 from spml_core.lab.training import check_trainable
 from spml_core.missing.measures import over_repeats, ratio
 from spml_core.missing.multilabel import SWEEP_MECHANISMS, measure_classes, summarise

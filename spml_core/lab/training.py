@@ -11,10 +11,10 @@ from spml_core.bias.models import PAPER_BIASES
 from spml_core.errors import UserError, look_up
 from spml_core.jobs.queue import Job, Queue
 from spml_core.jobs.tasks import Train
-from spml_core.lab.biases import BiasOptions, availability, unavailable, why_not_simulated
-from spml_core.lab.features import FeaturePlan, plan_features
-from spml_core.lab.labels import LARGEST_SEED, label_set
-from spml_core.lab.results import study_title
+from spml_core.lab.analysis.naming import study_title
+from spml_core.lab.data.features import FeaturePlan, plan_features
+from spml_core.lab.labelling.biases import BiasOptions, availability, unavailable, why_not_simulated
+from spml_core.lab.labelling.labels import LARGEST_SEED, label_set
 from spml_core.plugins import all_losses
 from spml_core.text import counted, duration, listed
 from spml_core.training.losses import LOSSES, PAPER_LOSSES

@@ -17,7 +17,7 @@ _SHARE = "Training images fully labelled"
 
 
 def quote(hours: pd.DataFrame) -> go.Figure:
-    """What each share would cost, from `lab.budget_costs.quote`."""
+    """What each share would cost, from `budget_costs.quote`."""
     figure = go.Figure()
     shares = [f"{100 * share:g}%" for share in hours["full_fraction"]]
     parts = (
@@ -35,7 +35,7 @@ def quote(hours: pd.DataFrame) -> go.Figure:
 
 
 def against_share(plans: pd.DataFrame) -> go.Figure:
-    """From `lab.budget.plan_table`. The ceiling is a level, which leaves the small shares room."""
+    """From `budget.plan_table`. The ceiling is a level, which leaves the small shares room."""
     figure = _curves(plans[plans["bias_name"] != FULL], "full_fraction")
     for ceiling in plans.loc[plans["bias_name"] == FULL, "test_map"]:
         _level(figure, ceiling, f"every image fully labelled: {ceiling:.1f}")
@@ -59,7 +59,7 @@ def against_cost(plans: pd.DataFrame, chosen: Sequence[dict[str, Any]]) -> go.Fi
 
 
 def precision(curve: pd.DataFrame, chance: float) -> go.Figure:
-    """From `lab.review.Review.precision`."""
+    """From `review.Review.precision`."""
     figure = go.Figure()
     figure.add_scatter(
         x=curve["length"],

@@ -10,7 +10,7 @@ from spml_core.text import escape_plotly
 
 
 def survival(table: pd.DataFrame, classes: Sequence[str]) -> go.Figure:
-    """Bars for the expected share and marks for the drawn one, from `lab.starvation.compare`.
+    """Bars for the expected share and marks for the drawn one, from `starvation.compare`.
 
     A point's x is its class's position in `classes`.
     """

@@ -8,7 +8,7 @@ from spml_core.text import escape_plotly
 
 
 def class_counts(counts: pd.DataFrame, most: int = 40) -> go.Figure:
-    """From `lab.datasets.class_counts`."""
+    """From `datasets.class_counts`."""
     shown = counts.head(most)
     names = [escape_plotly(name) for name in shown["class"]]
     figure = go.Figure(go.Bar(x=names, y=shown["images"], marker_color=BLUE))

@@ -53,7 +53,7 @@ def changes(by_name: pd.Series, axis: str) -> go.Figure:
 
 
 def seed_points(runs: pd.DataFrame) -> go.Figure:
-    """A point for each run, from `lab.results.run_table`."""
+    """A point for each run, from `results.run_table`."""
     figure = go.Figure()
     for (column, bias), points in runs.groupby(["column", "bias"], observed=True):
         figure.add_scatter(
@@ -72,7 +72,7 @@ def seed_points(runs: pd.DataFrame) -> go.Figure:
 
 
 def class_bars(table: pd.DataFrame, most: int = 40) -> go.Figure:
-    """The first classes of `lab.per_class.class_table`: their change, or else their AP."""
+    """The first classes of `per_class.class_table`: their change, or else their AP."""
     value = "change" if table["change"].notna().any() else "ap"
     shown = table.dropna(subset=value).head(most)
     figure = go.Figure(

@@ -11,9 +11,10 @@ from jinja2 import Environment, PackageLoader
 from markupsafe import Markup
 from plotly.offline import get_plotlyjs
 
-from spml_core.lab import datasets, per_class, published, results
-from spml_core.lab.observations import BASELINE, observe
-from spml_core.lab.table_formats import grid
+from spml_core.lab.analysis import per_class, published, results
+from spml_core.lab.analysis.observations import BASELINE, observe
+from spml_core.lab.analysis.table_formats import grid
+from spml_core.lab.data import datasets
 from spml_core.plots import overview
 from spml_core.plots import results as plots
 from spml_core.workspace.runs import Run

@@ -6,8 +6,8 @@ from typing import NoReturn
 
 import streamlit as st
 
+from spml_core.lab.data.stores import DEMO, dataset_names, open_store
 from spml_core.lab.serving import DASHBOARD
-from spml_core.lab.stores import DEMO, dataset_names, open_store
 from spml_core.plugins import Plugin
 from spml_core.text import escape_markdown
 from spml_core.ui import url

@@ -3,7 +3,7 @@
 import streamlit as st
 
 from spml_core.bias.models import PAPER_BIASES
-from spml_core.lab import biases, gallery, images
+from spml_core.lab.labelling import biases, gallery, images
 from spml_core.plots.images import probabilities
 from spml_core.ui import widgets
 from spml_core.ui.images.pictures import show_photograph

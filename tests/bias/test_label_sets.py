@@ -10,9 +10,9 @@ from pycocotools.coco import COCO
 
 from spml_core.datasets.splits import make_splits
 from spml_core.errors import UserError
-from spml_core.lab import biases, gallery, images, label_exports, labels, starvation
-from spml_core.lab.biases import BiasOptions
-from spml_core.lab.gallery import Selection
+from spml_core.lab.labelling import biases, gallery, images, label_exports, labels, starvation
+from spml_core.lab.labelling.biases import BiasOptions
+from spml_core.lab.labelling.gallery import Selection
 from spml_core.plugins import Plugin
 from spml_core.workspace.label_sets import LabelSet, named_classes
 from tests.bias.scenes import as_pilot, scenes

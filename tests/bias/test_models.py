@@ -13,8 +13,8 @@ from spml_core.bias.spotting import count_hits
 from spml_core.datasets.dataset import Boxes, Clicks
 from spml_core.datasets.reading import read_dataset
 from spml_core.errors import UserError
-from spml_core.lab import biases, evidence, images, labels
-from spml_core.lab.biases import BiasOptions
+from spml_core.lab.labelling import biases, evidence, images, labels
+from spml_core.lab.labelling.biases import BiasOptions
 from tests.bias.scenes import as_pilot, captioned, scenes
 from tests.support import reference
 

@@ -2,7 +2,7 @@ import shutil
 
 import pytest
 
-from spml_core.lab import budget
+from spml_core.lab.pricing import budget
 from spml_core.workspace.workspace import Workspace
 from tests.budget.study import CURVE, PRICES, add, carry_out
 

@@ -6,8 +6,8 @@ import numpy as np
 
 from spml_core.jobs.queue import Queue
 from spml_core.jobs.waiting import wait
-from spml_core.lab import budget
-from spml_core.lab.budget_costs import Prices
+from spml_core.lab.pricing import budget
+from spml_core.lab.pricing.budget_costs import Prices
 from spml_core.workspace.features import FeatureSet, put_features
 from tests.bias.scenes import scenes
 

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from spml_core.datasets.splits import make_splits
-from spml_core.lab import labels
+from spml_core.lab.labelling import labels
 from spml_core.lab.training import Request, plan_training
 from spml_core.workspace.runs import Run
 from tests.bias.scenes import as_pilot, scenes

@@ -7,8 +7,9 @@ from hypothesis import strategies as st
 
 from spml_core.errors import UserError
 from spml_core.jobs.queue import Queue
-from spml_core.lab import budget, budget_choice, labels
-from spml_core.lab.budget_costs import Prices, Work, share_of
+from spml_core.lab.labelling import labels
+from spml_core.lab.pricing import budget, budget_choice
+from spml_core.lab.pricing.budget_costs import Prices, Work, share_of
 from spml_core.lab.training import plan_training
 from spml_core.workspace.runs import Run, fully_labelled, observed_labels
 from tests.budget.study import CURVE, PRICES, carry_out

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from spml_core.datasets.loader import Loader
+from spml_core.datasets.parsing.loader import Loader
 from spml_core.datasets.readers.formats import FORMATS
 from spml_core.datasets.readers.part import Source
 from spml_core.datasets.reading import read_dataset

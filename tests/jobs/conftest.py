@@ -1,6 +1,6 @@
 import pytest
 
-from spml_core.lab.biases import BiasOptions
+from spml_core.lab.labelling.biases import BiasOptions
 from spml_core.plugins import Plugin
 from tests.support import wait_until
 

@@ -9,7 +9,7 @@ from spml_core.errors import UserError
 from spml_core.jobs import extract
 from spml_core.jobs.queue import Queue
 from spml_core.jobs.waiting import wait
-from spml_core.lab.features import plan_extraction, stored_features
+from spml_core.lab.data.features import plan_extraction, stored_features
 from spml_core.workspace.features import load_features
 from spml_core.workspace.runs import Run
 from tests import toy

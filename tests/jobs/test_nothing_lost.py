@@ -14,7 +14,7 @@ from spml_core.jobs import slices
 from spml_core.jobs.queue import Queue
 from spml_core.jobs.waiting import wait
 from spml_core.jobs.worker import serve
-from spml_core.lab.biases import BiasOptions
+from spml_core.lab.labelling.biases import BiasOptions
 from spml_core.plugins import Plugin
 from spml_core.workspace import checkpoints
 from spml_core.workspace.runs import Run

@@ -10,8 +10,8 @@ import pytest
 from sklearn import metrics
 
 from spml_core.errors import UserError
-from spml_core.lab import results, run_details
-from spml_core.lab.biases import BiasOptions
+from spml_core.lab.analysis import results, run_details
+from spml_core.lab.labelling.biases import BiasOptions
 from spml_core.plugins import Plugin
 from spml_core.workspace.features import FeatureSet, load_features
 from spml_core.workspace.runs import Run, observed_labels, run_scores, single_positives

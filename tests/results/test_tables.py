@@ -9,11 +9,11 @@ from scipy import stats
 from sklearn.metrics import average_precision_score
 
 from spml_core.datasets.demo import make_demo
-from spml_core.lab import per_class, results
-from spml_core.lab.comparison import compare
-from spml_core.lab.observations import observe
-from spml_core.lab.published import published_cells
-from spml_core.lab.table_formats import FORMATS
+from spml_core.lab.analysis import per_class, results
+from spml_core.lab.analysis.comparison import compare
+from spml_core.lab.analysis.observations import observe
+from spml_core.lab.analysis.published import published_cells
+from spml_core.lab.analysis.table_formats import FORMATS
 from spml_core.report.html import render
 from spml_core.workspace.runs import Run, run_scores
 from spml_core.workspace.workspace import Workspace

@@ -6,7 +6,9 @@ from pathlib import Path
 import numpy as np
 
 from spml_core.arrays import Floats, Ints
-from spml_core.datasets.loader import Loader
+from spml_core.datasets.parsing.loader import Loader
+from spml_core.datasets.parsing.tables import CLASS, CLASS_ID, FILE, IMAGE_ID, Table
+from spml_core.datasets.parsing.values import as_id, as_number
 from spml_core.datasets.readers.image_table import (
     EXPECTED,
     by_subset_column,
@@ -15,8 +17,6 @@ from spml_core.datasets.readers.image_table import (
     read_tables,
 )
 from spml_core.datasets.readers.part import Part, Source, numbered
-from spml_core.datasets.tables import CLASS, CLASS_ID, FILE, IMAGE_ID, Table
-from spml_core.datasets.values import as_id, as_number
 from spml_core.errors import UserError
 
 _LEFT, _TOP = "xmin x1 left xtl minx bboxx bboxleft x0 x", "ymin y1 top ytl miny bboxy bboxtop y0 y"

@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 
 from spml_core.arrays import Floats, Ints
-from spml_core.datasets.loader import Loader
+from spml_core.datasets.parsing.loader import Loader
+from spml_core.datasets.parsing.values import as_id, as_number, as_text
 from spml_core.datasets.readers import masks
 from spml_core.datasets.readers.coco_records import Annotation, Image, Records, read_records
 from spml_core.datasets.readers.part import Part, Source
-from spml_core.datasets.values import as_id, as_number, as_text
 from spml_core.errors import UserError
 from spml_core.text import listed
 

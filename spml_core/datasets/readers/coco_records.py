@@ -5,8 +5,8 @@ from typing import Any
 
 import msgspec
 
-from spml_core.datasets.json_files import flat_records, parse_json, parse_regular, too_deep
-from spml_core.datasets.loader import Loader
+from spml_core.datasets.parsing.json_files import flat_records, parse_json, parse_regular, too_deep
+from spml_core.datasets.parsing.loader import Loader
 from spml_core.datasets.readers.other_tools import refuse_native_json
 from spml_core.errors import UserError
 

@@ -7,9 +7,9 @@ import numpy as np
 
 from spml_core.arrays import Array
 from spml_core.datasets import limits
-from spml_core.datasets.loader import Loader
+from spml_core.datasets.parsing.loader import Loader
+from spml_core.datasets.parsing.values import as_text, stem
 from spml_core.datasets.readers.part import Part, Source
-from spml_core.datasets.values import as_text, stem
 from spml_core.errors import UserError
 
 _PHASES = ("train", "val")

@@ -7,12 +7,19 @@ from pathlib import Path
 import numpy as np
 
 from spml_core.arrays import Ints
-from spml_core.datasets.loader import Loader
+from spml_core.datasets.parsing.loader import Loader
+from spml_core.datasets.parsing.tables import (
+    FILE,
+    IMAGE_ID,
+    IsHeader,
+    Table,
+    find_header,
+    read_table,
+)
+from spml_core.datasets.parsing.values import as_id, ids_from_names, subset_named
 from spml_core.datasets.photos import SUFFIXES
 from spml_core.datasets.readers.other_tools import refuse_native_table
 from spml_core.datasets.readers.part import Part, Source, numbered, rows_by_subset
-from spml_core.datasets.tables import FILE, IMAGE_ID, IsHeader, Table, find_header, read_table
-from spml_core.datasets.values import as_id, ids_from_names, subset_named
 from spml_core.errors import UserError
 
 SUBSET = "split subset set partition"

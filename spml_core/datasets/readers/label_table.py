@@ -8,7 +8,9 @@ from pathlib import Path
 
 import numpy as np
 
-from spml_core.datasets.loader import Loader
+from spml_core.datasets.parsing.loader import Loader
+from spml_core.datasets.parsing.tables import CLASS, CLASS_ID, CLASS_LIST, FILE, IMAGE_ID, Table
+from spml_core.datasets.parsing.values import as_id, as_number
 from spml_core.datasets.readers import box_table
 from spml_core.datasets.readers.image_table import (
     EXPECTED,
@@ -19,8 +21,6 @@ from spml_core.datasets.readers.image_table import (
     read_tables,
 )
 from spml_core.datasets.readers.part import Part, Source, numbered
-from spml_core.datasets.tables import CLASS, CLASS_ID, CLASS_LIST, FILE, IMAGE_ID, Table
-from spml_core.datasets.values import as_id, as_number
 from spml_core.errors import UserError
 
 _NUMBERED = re.compile(r"(label|class|tag|category)\d+")

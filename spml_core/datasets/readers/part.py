@@ -8,8 +8,8 @@ from pathlib import Path
 import numpy as np
 
 from spml_core.arrays import Floats, Ints
-from spml_core.datasets.loader import Loader
-from spml_core.datasets.values import subset_named
+from spml_core.datasets.parsing.loader import Loader
+from spml_core.datasets.parsing.values import subset_named
 from spml_core.errors import UserError
 from spml_core.text import listed
 

@@ -12,12 +12,12 @@ import numpy as np
 from defusedxml import DefusedXmlException, ElementTree
 
 from spml_core.datasets import limits
-from spml_core.datasets.json_files import too_deep
-from spml_core.datasets.loader import Loader
+from spml_core.datasets.parsing.json_files import too_deep
+from spml_core.datasets.parsing.loader import Loader
+from spml_core.datasets.parsing.values import as_number, as_text, ids_from_names, stem, subset_named
 from spml_core.datasets.photo_search import index_photos
 from spml_core.datasets.readers.other_tools import refuse_native_xml
 from spml_core.datasets.readers.part import Part, Source, numbered, rows_by_subset
-from spml_core.datasets.values import as_number, as_text, ids_from_names, stem, subset_named
 from spml_core.errors import UserError
 
 _CORNERS = ("xmin", "ymin", "xmax", "ymax")

@@ -8,9 +8,9 @@ from typing import Any
 import yaml
 
 from spml_core.datasets import limits
-from spml_core.datasets.json_files import too_deep
-from spml_core.datasets.loader import Loader
-from spml_core.datasets.values import as_id, as_text, subset_named
+from spml_core.datasets.parsing.json_files import too_deep
+from spml_core.datasets.parsing.loader import Loader
+from spml_core.datasets.parsing.values import as_id, as_text, subset_named
 from spml_core.errors import UserError
 
 YAML = (".yaml", ".yml")

@@ -3,7 +3,7 @@
 import streamlit as st
 
 from spml_core.bias.models import PAPER_BIASES
-from spml_core.lab.annotators import Study
+from spml_core.lab.labelling.annotators import Study
 from spml_core.plots import annotators as plots
 from spml_core.text import counted, escape_markdown
 from spml_core.ui import widgets

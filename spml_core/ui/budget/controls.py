@@ -4,10 +4,11 @@ import re
 
 import streamlit as st
 
-from spml_core.lab import biases, budget
-from spml_core.lab.budget import CURVE
-from spml_core.lab.budget_costs import LEAST_SECONDS, MOST_SECONDS, Prices
-from spml_core.lab.features import feature_choices
+from spml_core.lab.data.features import feature_choices
+from spml_core.lab.labelling import biases
+from spml_core.lab.pricing import budget
+from spml_core.lab.pricing.budget import CURVE
+from spml_core.lab.pricing.budget_costs import LEAST_SECONDS, MOST_SECONDS, Prices
 from spml_core.lab.training import Plan, Request
 from spml_core.plugins import all_losses
 from spml_core.text import escape_markdown

@@ -6,9 +6,9 @@ from typing import Any
 import pandas as pd
 import streamlit as st
 
-from spml_core.lab import budget, budget_choice, budget_costs
-from spml_core.lab.budget_choice import Answer
-from spml_core.lab.budget_costs import Prices
+from spml_core.lab.pricing import budget, budget_choice, budget_costs
+from spml_core.lab.pricing.budget_choice import Answer
+from spml_core.lab.pricing.budget_costs import Prices
 from spml_core.plots import budget as plots
 from spml_core.text import escape_markdown
 from spml_core.ui import context, url, widgets

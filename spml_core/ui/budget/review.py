@@ -2,7 +2,8 @@
 
 import streamlit as st
 
-from spml_core.lab import results, review
+from spml_core.lab.analysis import results
+from spml_core.lab.pricing import review
 from spml_core.plots import budget as plots
 from spml_core.text import escape_markdown, to_csv
 from spml_core.ui import context, url, widgets

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import streamlit as st
 
 from spml_core.datasets import limits
-from spml_core.lab import datasets, uploads
+from spml_core.lab.data import datasets, uploads
 from spml_core.text import counted
 from spml_core.ui import access, context, widgets
 from spml_core.ui.datasets import ways

@@ -8,8 +8,8 @@ import streamlit as st
 from spml_core.errors import UserError
 from spml_core.features.backbones import BACKBONES, HIGHEST_RESOLUTION, LOWEST_RESOLUTION
 from spml_core.features.imported import RowOrder
-from spml_core.lab import features
-from spml_core.lab.datasets import part_titles
+from spml_core.lab.data import features
+from spml_core.lab.data.datasets import part_titles
 from spml_core.text import counted, duration, escape_markdown, listed
 from spml_core.ui import access, context, jobs, url, widgets
 from spml_core.ui.datasets import ways

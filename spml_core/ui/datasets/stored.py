@@ -4,8 +4,8 @@ from typing import NoReturn
 
 import streamlit as st
 
-from spml_core.lab import datasets, photos
-from spml_core.lab.stores import DEMO
+from spml_core.lab.data import datasets, photos
+from spml_core.lab.data.stores import DEMO
 from spml_core.text import counted, escape_markdown
 from spml_core.ui import access, context, jobs, url, widgets
 from spml_core.ui.datasets import features

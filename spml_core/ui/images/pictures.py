@@ -8,8 +8,8 @@ import streamlit as st
 from PIL import Image
 
 from spml_core.errors import UserError
-from spml_core.lab import images
-from spml_core.lab.photos import photo
+from spml_core.lab.data.photos import photo
+from spml_core.lab.labelling import images
 from spml_core.plots.images import photograph
 from spml_core.plots.thumbnails import thumbnail
 from spml_core.text import escape_markdown

@@ -3,7 +3,7 @@
 import pandas as pd
 import streamlit as st
 
-from spml_core.lab.features import feature_choices
+from spml_core.lab.data.features import feature_choices
 from spml_core.lab.sweeps import SINGLE, SweepPlan, plan_sweep, random_map_at
 from spml_core.lab.training import Request, plan_training
 from spml_core.missing.multilabel import SWEEP_MECHANISMS, THRESHOLDS

@@ -2,8 +2,8 @@
 
 import streamlit as st
 
-from spml_core.lab.comparison import Difference, compare
-from spml_core.lab.results import Table
+from spml_core.lab.analysis.comparison import Difference, compare
+from spml_core.lab.analysis.results import Table
 from spml_core.plots.results import seed_points
 from spml_core.ui import widgets
 from spml_core.ui.results.choosing import choose_cell

@@ -2,8 +2,8 @@
 
 import streamlit as st
 
-from spml_core.lab.results import Table
-from spml_core.lab.table_formats import FORMATS, grid
+from spml_core.lab.analysis.results import Table
+from spml_core.lab.analysis.table_formats import FORMATS, grid
 from spml_core.report.html import render
 from spml_core.ui import widgets
 

@@ -2,8 +2,8 @@
 
 import streamlit as st
 
-from spml_core.lab import run_details
-from spml_core.lab.results import Table, edges
+from spml_core.lab.analysis import run_details
+from spml_core.lab.analysis.results import Table, edges
 from spml_core.plots import curves
 from spml_core.text import counted
 from spml_core.ui import url, widgets

@@ -2,9 +2,9 @@
 
 import streamlit as st
 
-from spml_core.lab import per_class, published
-from spml_core.lab.observations import observe
-from spml_core.lab.results import Table
+from spml_core.lab.analysis import per_class, published
+from spml_core.lab.analysis.observations import observe
+from spml_core.lab.analysis.results import Table
 from spml_core.plots import results as plots
 from spml_core.text import escape_markdown
 from spml_core.ui import context, widgets

@@ -5,8 +5,8 @@ from dataclasses import replace
 import streamlit as st
 
 from spml_core.lab import training
-from spml_core.lab.biases import BiasOptions
-from spml_core.lab.features import feature_choices, stored_features
+from spml_core.lab.data.features import feature_choices, stored_features
+from spml_core.lab.labelling.biases import BiasOptions
 from spml_core.lab.training import Request
 from spml_core.plugins import all_losses
 from spml_core.text import escape_markdown, number, numbers

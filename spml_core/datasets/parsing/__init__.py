@@ -1,0 +1,1 @@
+"""Bytes to values, for every reader: archives, encodings, JSON, tables and numbers."""

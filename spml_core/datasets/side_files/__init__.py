@@ -1,0 +1,1 @@
+"""Files that add to a dataset: captions, clicks, frequencies and single positives."""

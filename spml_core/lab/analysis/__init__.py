@@ -1,0 +1,1 @@
+"""What stored runs show: tables, intervals, classes and exports."""

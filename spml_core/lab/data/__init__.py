@@ -1,0 +1,1 @@
+"""Getting datasets, photographs and features in."""

@@ -1,0 +1,1 @@
+"""Biases on a stored dataset: probabilities, label sets, and the study of annotators."""

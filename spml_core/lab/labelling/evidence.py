@@ -1,0 +1,189 @@
+"""What a dataset can tell the bias models: its table of classes, its captions, f_i and a fit."""
+
+from functools import lru_cache
+from pathlib import Path
+
+import numpy as np
+from msgspec.structs import replace
+
+from spml_core.arrays import Bools, Floats, Ints, digest
+from spml_core.bias.captions import Answers, match_captions
+from spml_core.bias.choice import fit_choice
+from spml_core.bias.pairs import Pairs, make_pairs
+from spml_core.bias.spotting import count_hits
+from spml_core.bias.vocabulary import Vocabulary, built_in_vocabulary
+from spml_core.datasets.parsing.loader import Loader
+from spml_core.errors import UserError, look_up
+from spml_core.text import counted
+from spml_core.workspace.fits import IN_USE, Fit, Matches, OwnVocabulary
+from spml_core.workspace.store import Store
+
+VERSION = 1  # of matching and fitting; part of their keys
+FEWEST_IMAGES = 30  # to fit on
+# In the order of preference.
+FREQUENCY_SOURCES = {
+    "spotting": "spotting clicks",
+    "table": "the frequency table",
+    "captions": "caption mentions (a proxy)",
+}
+
+
+@lru_cache(maxsize=4)
+def pairs_of(store: Store) -> Pairs:
+    return make_pairs(store.dataset)
+
+
+@lru_cache(maxsize=4)
+def outside_test(store: Store) -> Bools:
+    """(N,) the images that f_i and fits may learn from."""
+    return np.isin(store.dataset.split_names, ["train", "val"])
+
+
+def vocabulary_text(store: Store) -> str:
+    own = store.get(OwnVocabulary, IN_USE)
+    return (own.text if own else "") or built_in_vocabulary()
+
+
+def set_vocabulary(store: Store, path: Path | None) -> None:
+    """Match this dataset's captions with an edited vocabulary; with None, the built-in one."""
+    text = "" if path is None else Loader().read_text(path)
+    if path is not None and not Vocabulary(text, store.dataset.classes).listed:
+        raise UserError(
+            f"No line of {path.name} starts with a class of this dataset. "
+            f"Write lines such as `{store.dataset.classes[0]}: one word, another word`."
+        )
+    store.put(OwnVocabulary(key=IN_USE, text=text))
+
+
+def caption_answers(store: Store) -> Answers:
+    """The dataset's captions, matched against its vocabulary once and then stored."""
+    return _matched(store, vocabulary_text(store))
+
+
+@lru_cache(maxsize=4)
+def _matched(store: Store, vocabulary: str) -> Answers:
+    dataset = store.dataset
+    if (captions := dataset.captions) is None:
+        raise UserError("This dataset has no captions. Add it again with them (--captions).")
+    record = Matches(key=digest(VERSION, captions.image, captions.text, vocabulary))
+    if store.get(Matches, record.key):
+        return Answers(**store.arrays(record))
+    answers = match_captions(pairs_of(store), captions, Vocabulary(vocabulary, dataset.classes))
+    store.put(record, vars(answers))
+    return answers
+
+
+def frequency_sources(store: Store) -> list[str]:
+    """The sources of f_i that this dataset has, the default first."""
+    return [source for source in FREQUENCY_SOURCES if _why_no_source(store, source) is None]
+
+
+def frequency_source(store: Store, wanted: str | None) -> str:
+    if wanted is not None:
+        look_up("source of f_i", wanted, FREQUENCY_SOURCES)
+        if reason := _why_no_source(store, wanted):
+            raise UserError(f"It needs f_i from {FREQUENCY_SOURCES[wanted]}, but {reason}.")
+        return wanted
+    for source in FREQUENCY_SOURCES:
+        if _why_no_source(store, source) is None:
+            return source
+    few = f" Here {_why_no_source(store, 'captions')}." if store.dataset.captions else ""
+    raise UserError(
+        "It needs a frequency f_i for each class. Add the dataset again with spotting clicks "
+        "(--spotting), a table of class and weight (--frequencies) or captions (--captions)." + few
+    )
+
+
+def frequencies(store: Store, source: str) -> Floats:
+    """(L,) f_i from a source that the dataset has."""
+    if source == "spotting":
+        return _hits(store)
+    if source == "captions":
+        pairs = pairs_of(store)
+        return pairs.sum_by_class(caption_answers(store).named * outside_test(store)[pairs.image])
+    return np.asarray(store.dataset.frequencies, dtype=float)
+
+
+@lru_cache(maxsize=4)
+def _hits(store: Store) -> Floats:
+    dataset = store.dataset
+    if dataset.clicks is None or dataset.boxes is None:
+        return np.zeros(len(dataset.classes))
+    return count_hits(dataset.clicks, dataset.boxes, len(dataset.classes))
+
+
+def _why_no_source(store: Store, source: str) -> str | None:
+    dataset = store.dataset
+    supplied = {"spotting": dataset.clicks, "table": dataset.frequencies}
+    if supplied.get(source, dataset.captions) is None:
+        flag = "frequencies" if source == "table" else source
+        return f"the dataset was added without --{flag}"
+    if source == "spotting" and not _hits(store).any():
+        return "no click lies in a box of its own class"
+    if source == "captions":
+        mentions = int(frequencies(store, source).sum())
+        if not plentiful(store, caption_answers(store).named):
+            return f"the captions outside the test split hold only {counted(mentions, 'mention')}"
+    return None
+
+
+def plentiful(store: Store, counts: Ints) -> bool:
+    """Whether (P,) counts outside the test split reach most images, or are ten to a class."""
+    by_image = pairs_of(store).sum_by_image(counts)[outside_test(store)]
+    reach_most = 2 * np.count_nonzero(by_image) > len(by_image)
+    return bool(reach_most or by_image.sum() >= 10 * len(store.dataset.classes))
+
+
+def choosing(pairs: Pairs, answers: Answers) -> Bools:
+    """(N,) the images that show a choice: somebody named one of two or more classes."""
+    return (pairs.sum_by_image(answers.first) > 0) & (pairs.class_counts > 1)
+
+
+def fit_to(pairs: Pairs, answers: Answers, images: Bools, source: str) -> Fit:
+    """Fit the choice model to the answers for these (N,) images."""
+    images = images & choosing(pairs, answers)
+    if (count := int(images.sum())) < FEWEST_IMAGES:
+        raise UserError(
+            f"Only {counted(count, 'image')} outside the test split show a choice between classes "
+            f"in {source}, and a fit needs {FEWEST_IMAGES}. Supply more."
+        )
+    first = answers.first * images[pairs.image]
+    return Fit(key=IN_USE, choice=fit_choice(pairs, first), source=source, images=count)
+
+
+def can_fit_captions(store: Store) -> bool:
+    if store.dataset.captions is None:
+        return False
+    answers = caption_answers(store)
+    images = choosing(pairs_of(store), answers) & outside_test(store)
+    return int(images.sum()) >= FEWEST_IMAGES and plentiful(store, answers.first)
+
+
+def check_fit(store: Store) -> None:
+    """Whether `fit_in_use` would succeed, without the work of fitting."""
+    if store.get(Fit, IN_USE) is None and not can_fit_captions(store):
+        lack = (
+            "too few captions outside its test split" if store.dataset.captions else "no captions"
+        )
+        raise UserError(
+            f"It needs a fit to people's choices, and this dataset has {lack}. Add captions "
+            "(--captions), or save a fit from a pilot or from another dataset on the Annotators "
+            f"page (`spml annotators OTHER --save-for {store.name}`)."
+        )
+
+
+def fit_in_use(store: Store) -> Fit:
+    """The fit that was saved for this dataset, or else one to its own captions."""
+    if saved := store.get(Fit, IN_USE):
+        return saved
+    check_fit(store)
+    return _own_fit(store, caption_answers(store))
+
+
+@lru_cache(maxsize=4)
+def _own_fit(store: Store, answers: Answers) -> Fit:
+    key = digest(VERSION, answers.first)
+    if stored := store.get(Fit, key):
+        return stored
+    fit = fit_to(pairs_of(store), answers, outside_test(store), f"the captions of {store.name}")
+    return store.put(replace(fit, key=key))

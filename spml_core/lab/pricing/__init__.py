@@ -1,0 +1,1 @@
+"""What full labels cost and buy, and which labels to check next."""
