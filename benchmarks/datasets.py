@@ -7,7 +7,6 @@ import contextlib
 import gzip
 import io
 import multiprocessing
-import os
 import tempfile
 import time
 from collections.abc import Callable
@@ -19,10 +18,10 @@ import msgspec
 import numpy as np
 from pycocotools.coco import COCO
 
+from benchmarks.common import DATA, print_rows
 from spml_core.datasets.reading import read_dataset
 from spml_core.workspace.workspace import Workspace
 
-DATA = Path(os.environ.get("SPML_BENCH_DATA", Path(__file__).resolve().parents[2] / "shared/data"))
 TRAIN = DATA / "coco-2014-annotations" / "instances_train2014.json.gz"
 OFFICIAL_BYTES = 330_000_000
 
@@ -120,9 +119,7 @@ def main() -> None:
         ("Reopen it in a new process", f"{again.seconds:.2f} s", "under 0.5 s"),
         ("Add ten times the images (all against a tenth)", growth, "about 10× at most"),
     ]
-    print("| Work | Measured | Target |\n| --- | --- | --- |")
-    for row in rows:
-        print(f"| {' | '.join(row)} |")
+    print_rows(rows)
 
 
 if __name__ == "__main__":

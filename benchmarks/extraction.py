@@ -1,7 +1,6 @@
 """Feature extraction against a plain transformers loop: `python -m benchmarks.extraction`."""
 
 import json
-import os
 import time
 from collections import defaultdict
 from collections.abc import Callable, Sequence
@@ -13,6 +12,7 @@ import torch
 from PIL import Image
 from transformers import AutoModel
 
+from benchmarks.common import SAMPLE
 from spml_core.arrays import Floats
 from spml_core.datasets.demo import draw_scene, make_demo
 from spml_core.datasets.photos import read_photo
@@ -21,8 +21,6 @@ from spml_core.features.backbones import BACKBONES
 from spml_core.features.extract import Extractor, extract, load_extractor
 from spml_core.features.hub import model_folder
 
-DATA = Path(os.environ.get("SPML_BENCH_DATA", Path(__file__).parents[2] / "shared" / "data"))
-SAMPLE = DATA / "coco-sample"
 IMAGES, SHARD, SIDE = 128, 64, 224
 MEAN, DEVIATION = torch.tensor([0.485, 0.456, 0.406]), torch.tensor([0.229, 0.224, 0.225])
 # The usual batch, and a small one, which is kinder to a processor's cache.
@@ -100,10 +98,8 @@ def measure_demo() -> None:
     made = time.perf_counter()
     scenes = [partial(draw_scene, demo, row) for row in range(len(demo))]
     extract(load_extractor(BACKBONES["builtin"]), scenes)
-    print(f"| Making `demo` | {made - began:.2f} s | 0.5 s |")
-    print(
-        f"| Drawing `demo` and its `builtin` features | {time.perf_counter() - made:.1f} s | 10 s |"
-    )
+    print(f"| Making `demo` | {made - began:.2f} s | |")
+    print(f"| Drawing `demo` and its `builtin` features | {time.perf_counter() - made:.1f} s | |")
 
 
 def main() -> None:

@@ -4,29 +4,24 @@ train2014 comes without photographs here, so the COCO sample's stand in for them
 in a real browser, from a click until the frame in which the new photograph is drawn.
 """
 
-import os
-import shutil
 import statistics
 import subprocess
 import sys
-import tempfile
 import time
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import cycle, islice
-from pathlib import Path
 
 from playwright.sync_api import sync_playwright
 
+from benchmarks.common import COCO, SAMPLE, chromium, empty_workspace, print_rows, require
 from spml_core.datasets.reading import read_dataset
 from spml_core.lab.labelling import evidence, labels
 from spml_core.lab.labelling.biases import BiasOptions
 from spml_core.workspace.store import Store
 from spml_core.workspace.workspace import Workspace
-from tests.support import ROOT, dashboard
+from tests.support import dashboard
 
-DATA = Path(os.environ.get("SPML_BENCH_DATA", ROOT.parent / "shared" / "data"))
-COCO, SAMPLE = DATA / "coco-2014-annotations", DATA / "coco-sample"
 CLICK = """async button => {
   const photo = () => document.querySelector(".st-key-photograph image")?.getAttribute("href");
   const [before, start] = [photo(), performance.now()];
@@ -48,11 +43,8 @@ def label_sets(store: Store) -> Iterator[Row]:
 
 
 def browsing(store: Store) -> Iterator[Row]:
-    if not (chromium := shutil.which("chromium") or shutil.which("chromium-browser")):
-        print("Browsing is skipped: Chromium is not on PATH.", file=sys.stderr)
-        return
     with dashboard() as address, sync_playwright() as playwright:
-        page = playwright.chromium.launch(executable_path=chromium).new_page()
+        page = playwright.chromium.launch(executable_path=chromium()).new_page()
         page.goto(f"{address}/images?dataset={store.name}")
         page.locator(".st-key-photograph image").wait_for(timeout=90_000)
         for work, button in (
@@ -77,11 +69,8 @@ def annotators(workspace: Workspace) -> Row:
 
 
 def main() -> None:
-    if not COCO.is_dir():
-        print(f"Skipped: there is no {COCO}. Set SPML_BENCH_DATA.")
-        return
-    with tempfile.TemporaryDirectory() as home:
-        os.environ["SPML_HOME"] = home
+    require(COCO)
+    with empty_workspace():
         workspace = Workspace()
         dataset = read_dataset(
             COCO / "instances_train2014.json.gz",
@@ -90,9 +79,7 @@ def main() -> None:
         photos = cycle(map(str, sorted((SAMPLE / "images").glob("*.jpg"))))
         store = workspace.add("coco", replace(dataset, photos=tuple(islice(photos, len(dataset)))))
         rows = [*label_sets(store), *browsing(store), annotators(workspace)]
-    print("| Work | Measured | Target |\n| --- | --- | --- |")
-    for work, seconds, target in rows:
-        print(f"| {work} | {seconds:.2f} s | {target:g} s |")
+    print_rows((work, f"{seconds:.2f} s", f"{target:g} s") for work, seconds, target in rows)
 
 
 if __name__ == "__main__":

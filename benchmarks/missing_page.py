@@ -4,12 +4,12 @@ The clock runs in the browser, from the release of the mouse button until the fr
 change to a chart or sentence. Each move is to a new value.
 """
 
-import shutil
 import statistics
 import tempfile
 
 from playwright.sync_api import Page, sync_playwright
 
+from benchmarks.common import chromium
 from tests.support import dashboard
 
 SECTIONS = ("Training", "Mechanism", "Repair", "Evaluation")
@@ -52,18 +52,14 @@ def measure(page: Page, address: str, section: str, key: str) -> list[float]:
 
 
 def main() -> None:
-    chromium = shutil.which("chromium") or shutil.which("chromium-browser")
-    if not chromium:
-        print("Skipped: the Missing labels benchmark needs Chromium on PATH.")
-        return
     work = [(section, key) for section in SECTIONS for key in (*TARGETS, "seed")]
     work += [("Training", key) for key in OTHERS if key != "seed"]
     with (
         tempfile.TemporaryDirectory() as home,
-        dashboard(SPML_HOME=home, STREAMLIT_LOGGER_HIDE_WELCOME_MESSAGE="true") as address,
+        dashboard(SPML_HOME=home) as address,
         sync_playwright() as playwright,
     ):
-        browser = playwright.chromium.launch(executable_path=chromium)
+        browser = playwright.chromium.launch(executable_path=chromium())
         page = browser.new_page(viewport={"width": 1366, "height": 768})
         print("| Work | Measured: median (slowest) | Target |\n| --- | --- | --- |")
         for section, key in work:

@@ -73,6 +73,7 @@ def dashboard(**environment):
     """Serve app.py on loopback and yield its address."""
     port = free_port()
     command = [sys.executable, "-m", "streamlit", "run", "app.py", "--server.headless=true"]
+    command.append("--logger.hideWelcomeMessage=true")
     server = subprocess.Popen(
         [*command, f"--server.port={port}"], cwd=ROOT, env=os.environ | environment
     )
