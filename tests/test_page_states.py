@@ -87,6 +87,33 @@ def test_a_failed_job_shows_its_cause_and_can_be_retried(troubled, monkeypatch):
     assert Queue(troubled).job(retried.id).state == "cancelled"
 
 
+@pytest.mark.parametrize(
+    ("name", "section", "label"),
+    [
+        ("overview", "", "Run the paper's experiment"),
+        ("train", "", "Train"),
+        ("datasets", "Features", "Extract"),
+        ("missing_labels", "Your dataset", "Run the sweep"),
+        ("budget", "", "Measure the curve"),
+    ],
+)
+def test_every_job_goes_to_the_scheduler(workspace, monkeypatch, name, section, label):
+    monkeypatch.setattr(Queue, "_start_worker", lambda queue, lane: None)
+    submitted, submit = [], Queue.submit
+
+    def record(queue, task, *arguments, **settings):
+        submitted.append(task)
+        return submit(queue, task, *arguments, **settings)
+
+    monkeypatch.setattr(Queue, "submit", record)
+    monkeypatch.setattr("spml_core.ui.context.go_to", lambda name, **selections: None)
+    toy.add_toy(workspace, "demo", images=100)
+    workspace.set_setting("scheduler", "tcp://127.0.0.1:1")
+    app = open_page(name, section=section)
+    next(button for button in app.button if button.label == label).click().run()
+    assert {task.scheduler for task in submitted} == {"tcp://127.0.0.1:1"}
+
+
 def test_an_empty_workspace_draws_every_page_without_torch():
     code = """
 import sys

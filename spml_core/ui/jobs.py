@@ -90,7 +90,7 @@ def _offer_builtin(job: Job) -> None:
     if store is None or "'builtin'" not in (job.error or ""):
         return
     if st.button("Extract with builtin now", key=f"builtin-{job.id}", type="primary"):
-        plan = plan_extraction(store, "builtin", None)
+        plan = plan_extraction(store, "builtin", None, context.scheduler())
         plan.queue(queue())
         url.put("backbone", "builtin")
         url.put("features", "builtin")

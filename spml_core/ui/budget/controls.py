@@ -63,6 +63,7 @@ def choose_runs(store: Store) -> tuple[Request, Study | None]:
         features=features,
         protocol=protocol,
         options=options,
+        scheduler=context.scheduler(),
     )
     return request, studies.get(title)
 

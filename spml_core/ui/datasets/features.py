@@ -89,7 +89,7 @@ def _extract(store: Store, busy: bool) -> None:
     if not (store.dataset.synthetic or any(store.dataset.photos)):
         st.info("This dataset has no photographs. Set its image folder, or import features.")
         return
-    plan = features.plan_extraction(store, name, resolution)
+    plan = features.plan_extraction(store, name, resolution, context.scheduler())
     if plan.extraction is None:
         st.markdown(f":material/check: Already stored, as {escape_markdown(plan.name)}.")
         return

@@ -37,7 +37,7 @@ def show() -> None:
             jobs.of_dataset("sweep", "extract", "train"),
             news=lambda: (len(store.all(Point)), len(store.all(Run))),
         )
-    plan = plan_sweep(store, features=features)
+    plan = plan_sweep(store, features=features, scheduler=context.scheduler())
     one_class = None if shown == ALL else shown
     with right, st.spinner("Reading the stored models"):
         curves = plan.curves(one_class=one_class, threshold=threshold, every_stored=True)
@@ -68,7 +68,7 @@ def _offer_sweep(plan: SweepPlan) -> None:
 
 def _offer_runs(features: str) -> None:
     if st.button("Add single-positive runs", icon=":material/add:"):
-        request = Request(losses=["an"], features=features)
+        request = Request(losses=["an"], features=features, scheduler=context.scheduler())
         plan_training(context.store(), request).queue(jobs.queue())
         st.rerun()
     st.caption("Trains `an` on one label an image, under each bias, and marks it on these axes.")
