@@ -1,11 +1,14 @@
 """The public Python API. Everything else in the package may change between releases."""
 
+import operator
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
+from typing import Any, TypeVar
 
 import pandas as pd
 
+from spml_core.errors import UserError
 from spml_core.features.imported import RowOrder
 from spml_core.jobs.queue import Queue
 from spml_core.jobs.waiting import wait
@@ -19,6 +22,8 @@ from spml_core.plugins import Plugin
 from spml_core.training.losses import PAPER_LOSSES
 from spml_core.workspace.runs import Run
 from spml_core.workspace.workspace import Workspace
+
+T = TypeVar("T")
 
 
 class Lab:
@@ -86,13 +91,13 @@ class Lab:
         The defaults give the paper's table. Missing label sets and features are made first.
         """
         request = training.Request(
-            losses=_names(losses),
-            biases=None if biases is None else _names(biases),
-            seeds=seeds,
+            losses=_list("losses", losses, str),
+            biases=None if biases is None else _list("biases", biases, str),
+            seeds=_list("seeds", seeds, operator.index),
             protocol=protocol,
             features=features,
-            full_fractions=full_fractions,
-            parameters=parameters or {},
+            full_fractions=_list("full_fractions", full_fractions, float),
+            parameters={key: _list(key, given, float) for key, given in (parameters or {}).items()},
             options=self._options(),
             scheduler=scheduler,
         )
@@ -123,8 +128,14 @@ def _path(path: str | Path | None) -> Path | None:
     return None if path is None else Path(path)
 
 
-def _names(names: Sequence[str]) -> list[str]:
-    return [names] if isinstance(names, str) else list(names)
+def _list(name: str, given: object, convert: Callable[[Any], T]) -> list[T]:
+    """From any iterable, a NumPy array included, or from one value."""
+    several = given if isinstance(given, Iterable) and not isinstance(given, str) else [given]
+    try:
+        return [convert(value) for value in several]
+    except (TypeError, ValueError):
+        kind = "numbers" if convert is float else "whole numbers"
+        raise UserError(f"{name} takes a list of {kind}, not {given!r}.") from None
 
 
 def _frame(runs: Sequence[Run]) -> pd.DataFrame:

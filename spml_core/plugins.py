@@ -1,5 +1,7 @@
 """A user's own losses and biases, from a Python file."""
 
+import math
+import os
 import re
 import traceback
 from collections.abc import Callable
@@ -21,7 +23,7 @@ class Plugin:
 
     @classmethod
     def read(cls, path: str | Path) -> Self:
-        path = Path(path).expanduser()
+        path = Path(os.path.expanduser(path))  # noqa: PTH111 (pathlib's raises on an unknown user)
         try:
             plugin = cls(path.name, path.read_text(encoding="utf-8-sig"))
         except (OSError, UnicodeDecodeError) as error:
@@ -54,7 +56,7 @@ class Plugin:
 
         return guarded
 
-    def blame(self, error: Exception) -> UserError:
+    def blame(self, error: BaseException) -> UserError:
         """An error raised by the plugin's code, with the line that raised it."""
         frames = traceback.extract_tb(error.__traceback__)
         lines = [frame.lineno for frame in frames if frame.filename == self.file_name]
@@ -73,7 +75,22 @@ def all_losses(plugin: Plugin | None) -> dict[str, Loss]:
         if not isinstance(loss, Loss) and not callable(loss):
             raise UserError(f"The plugin's loss {name!r} must be a function or a Loss.")
         losses[name] = loss if isinstance(loss, Loss) else Loss(loss, help="Your own loss.")
+        _check_settings(name, losses[name])
     return losses
+
+
+def _check_settings(name: str, loss: Loss) -> None:
+    try:
+        lists = loss.search.values()
+        sound = all(len(values) and all(map(math.isfinite, values)) for values in lists)
+        sound = sound and 0 < loss.threshold < 1
+    except (AttributeError, TypeError):
+        sound = False
+    if not sound:
+        raise UserError(
+            f"The plugin's loss {name!r} needs a list of finite numbers for each parameter, as in "
+            'search={"gamma": [1, 2]}, and a threshold between 0 and 1.'
+        )
 
 
 @cache
@@ -81,6 +98,6 @@ def _run(plugin: Plugin) -> dict[str, Any]:
     namespace: dict[str, Any] = {"__name__": __name__}
     try:
         exec(compile(plugin.source, plugin.file_name, "exec"), namespace)
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         raise plugin.blame(error) from error
     return namespace

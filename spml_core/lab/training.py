@@ -1,7 +1,6 @@
 """From a request for runs to a plan with a time on it, and from the plan to a job."""
 
 import itertools
-import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
@@ -128,7 +127,7 @@ def plan_training(store: Store, request: Request) -> Plan:
         labelled = _with_labels(store, blank, request.options)
         fractions = [0.0] if bias == FULL else request.full_fractions
         runs += [
-            replace(labelled, method=method, full_fraction=float(fraction))
+            replace(labelled, method=method, full_fraction=abs(float(fraction)))  # -0 is 0
             for method, fraction in itertools.product(methods, fractions)
             if bias != NONE or fraction
         ]
@@ -223,11 +222,11 @@ def _check_numbers(store: Store, request: Request) -> None:
         ("A batch size", request.batch_sizes, 1, 2**31),
         ("The number of epochs", [request.epochs], 1, 10_000),
         ("k", [request.k], 0.01, classes),
-        ("A loss's parameter", values, -1e9 if request.options.plugin else 0, 1e9),
+        ("A loss's parameter", values, -(10**9) if request.options.plugin else 0, 10**9),
     ):
         for number in numbers:
-            if number is not None and not (math.isfinite(number) and low <= number <= high):
-                raise UserError(f"{name} must lie between {low:g} and {high:g}, not at {number:g}.")
+            if number is not None and not low <= number <= high:  # NaN fails too
+                raise UserError(f"{name} must lie between {low:,} and {high:,}, not at {number}.")
     if any(request.full_fractions) and why_not_simulated(store):
         raise UserError(
             "A full fraction needs the training images' full labels, which are unknown."

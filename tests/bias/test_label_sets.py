@@ -56,7 +56,8 @@ def test_drawn_labels_average_to_the_expected_ones(store):
     assert after["drawn_share"].tolist() == pytest.approx(
         before["expected_share"].tolist(), abs=0.03
     )
-    shares = np.mean([labels.kept_share(store, each) for each in made], axis=0)
+    shares = np.mean([labels.kept_labels(store, each) for each in made], axis=0)
+    shares /= store.dataset.labels[store.dataset.splits.train].sum(axis=0)
     assert after["drawn_share"].tolist() == pytest.approx(shares)
 
 
@@ -113,6 +114,13 @@ def test_a_pilot_trains_on_imported_labels_and_shows_models_on_its_own_images(wo
     assert [name for name, why in biases.availability(store, DEFAULT).items() if not why] == ["own"]
     expected = labels.survival(store, "size", DEFAULT)["expected_labels"].sum()
     assert expected == pytest.approx(len(dataset.splits.val) + len(dataset.splits.test))
+    own = starvation.compare(store, ["own"], [0], DEFAULT).set_index("class")
+    assert own.loc["dog", "drawn_labels"] == own["drawn_labels"].sum()
+    assert own.loc["dog", "drawn_labels"] == len(dataset.splits.train) - 1
+    rates = dataset.labels[dataset.fully_labelled].mean(axis=0)
+    assert own["positives"].tolist() == pytest.approx(
+        np.maximum(rates * len(dataset.splits.train), own["drawn_labels"]).tolist(), abs=0.5
+    )
 
 
 def test_the_documented_plugin_works_and_an_edit_makes_a_new_label_set(store):

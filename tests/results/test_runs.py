@@ -9,9 +9,12 @@ import pandas as pd
 import pytest
 from sklearn import metrics
 
+from spml_core import Lab
 from spml_core.errors import UserError
 from spml_core.lab.analysis import results, run_details
+from spml_core.lab.labelling import label_exports
 from spml_core.lab.labelling.biases import BiasOptions
+from spml_core.lab.labelling.labels import import_label_set, label_set
 from spml_core.plugins import Plugin
 from spml_core.workspace.features import FeatureSet, load_features
 from spml_core.workspace.runs import Run, observed_labels, run_scores, single_positives
@@ -100,6 +103,34 @@ def test_runs_that_differ_are_never_averaged(workspace, store):
     assert set(tables[0].columns("an")) == {"custom (a = 1, b = 1)", "custom (a = 2, b = 1)"}
 
 
+def test_one_run_never_counts_as_two_seeds(workspace, store, tmp_path):
+    drawn = label_set(store, "size", 0, BiasOptions())
+    for file, zero in (("first.csv", 0.0), ("renamed.csv", -0.0)):
+        (tmp_path / file).write_text(label_exports.as_csv(store, drawn, "train"))
+        import_label_set(store, "own", tmp_path / file)
+        toy.train(workspace, store, biases=["own"], full_fractions=[zero])
+    assert store.count(Run) == 1
+
+
+def test_a_table_with_gaps_keeps_its_order(workspace, store):
+    toy.train(workspace, store, biases=["size", "full"])
+    toy.train(workspace, store, losses=["em"], biases=["uniform"])
+    assert list(Lab().table("toy")) == ["uniform", "size", "full"]
+
+
+def test_the_api_takes_arrays_and_single_values(store):
+    runs = Lab().train(
+        "toy", losses="em", biases="size", seeds=np.arange(2), parameters={"alpha": 0.2}
+    )
+    assert runs["seed"].tolist() == [0, 1] and runs["parameters"][0] == {"alpha": 0.2}
+    with pytest.raises(UserError, match="seeds takes a list of whole numbers"):
+        Lab().train("toy", seeds=[0.5])
+
+
+def test_a_blank_name_means_the_newest_features(store):
+    assert toy.plan(store, features="").features.name == "generated"
+
+
 def test_an_edited_plugin_is_trained_afresh(workspace, store):
     source = 'LOSSES = {"mine": lambda b: b.cost(named=-b.log_p, unknown=-%s * b.log_not_p)}'
     builtin, same = toy.train(workspace, store, losses=["an", "mine"], options=plugin(source % 1))
@@ -117,6 +148,11 @@ def test_an_edited_plugin_is_trained_afresh(workspace, store):
         ("LOSSES = {'mine': 3}", "must be a function"),
         ("LOSSES = {'an': print}", "needs a new name"),
         ("LOSSES = {", "SyntaxError"),
+        ("raise SystemExit", "SystemExit"),
+        *(
+            (f"from spml_core import Loss\nLOSSES = dict(mine=Loss(print, {bad}))", "finite num")
+            for bad in ("{'a': []}", "{'a': 1}", "{'a': [float('nan')]}", "threshold=1")
+        ),
     ],
 )
 def test_a_faulty_plugin_is_blamed(workspace, store, source, cause):
@@ -133,7 +169,9 @@ def test_a_faulty_plugin_is_blamed(workspace, store, source, cause):
         ({"biases": []}, "at least one"),
         ({"protocol": "slow"}, "Unknown protocol"),
         ({"features": "resnet"}, "Unknown features"),
+        ({"features": "x" * 300}, "Unknown features"),
         ({"seeds": [-1]}, "A seed"),
+        ({"seeds": [10**400]}, "between 0 and 4,294,967,295"),
         ({"learning_rates": [float("nan")]}, "A learning rate"),
         ({"batch_sizes": [0]}, "A batch size"),
         ({"epochs": 0}, "epochs"),

@@ -186,4 +186,8 @@ def cells(table: pd.DataFrame) -> pd.DataFrame:
 def wide(summary: pd.DataFrame, values: str) -> pd.DataFrame:
     """Cells of one full fraction, with losses down and biases across."""
     table = summary.pivot(index="row", columns="column", values=values)
+    table = table.reindex(  # with gaps, pivot orders them as they first appear
+        index=summary["row"].sort_values().unique(),
+        columns=summary["column"].sort_values().unique(),
+    )
     return table.set_axis(list(table.index)).set_axis(list(table.columns), axis=1)

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from spml_core.arrays import digest
 from spml_core.datasets.dataset import Dataset
+from spml_core.datasets.parsing.loader import exists
 from spml_core.errors import UserError, look_up
 from spml_core.features.backbones import (
     BACKBONES,
@@ -63,10 +64,10 @@ def feature_choices(store: Store) -> list[str]:
 def plan_features(store: Store, name: str | None, scheduler: str | None = None) -> FeaturePlan:
     """By their own name or their backbone's; by default the newest. Extracted if there are none."""
     stored = stored_features(store)
-    matches = [record for record in stored.values() if name in (None, record.backbone)]
+    matches = [record for record in stored.values() if not name or name == record.backbone]
     if record := stored.get(name or "") or next(iter(matches), None):
         return FeaturePlan(record.key, record.name, record.dimensions)
-    if name and "/" not in name and not Path(name).is_dir():
+    if name and "/" not in name and not exists(Path(name)):
         look_up("features", name, dict.fromkeys(feature_choices(store)))
     return plan_extraction(store, name, None, scheduler)
 

@@ -105,7 +105,8 @@ def import_label_set(store: Store, name: str, path: Path) -> tuple[LabelSet, lis
         note=note,
         imported=True,
     )
-    return store.put(record, {"named": named}), report
+    # The note is in each run's key, so the same labels from another file keep their first one.
+    return store.put(store.get(LabelSet, record.key) or record, {"named": named}), report
 
 
 def survival(store: Store, bias: str, options: BiasOptions) -> pd.DataFrame:
@@ -114,18 +115,21 @@ def survival(store: Store, bias: str, options: BiasOptions) -> pd.DataFrame:
     Columns: class, positives, expected_labels, expected_share, and median_area (of the class's
     boxes together, as a share of the image). It counts the images of `counted_images`.
     """
-    pairs = pairs_of(store)
+    pairs, positives = pairs_of(store), _positives(store)
     if own := _imported(store, bias, options):
         expected = kept_labels(store, own).astype(float)
+        if beyond_pilot(store, own):  # positives are estimated, at the pilot's rate
+            scale = len(store.dataset.splits.train) / counted_images(store).sum()
+            positives = np.maximum(positives * scale, expected).round().astype(np.int64)
     else:
         probabilities = biases.resolve(store, bias, options).probabilities
         expected = pairs.sum_by_class(probabilities * counted_images(store)[pairs.image])
     return pd.DataFrame(
         {
             "class": pairs.classes,
-            "positives": _positives(store),
+            "positives": positives,
             "expected_labels": expected,
-            "expected_share": _share(store, expected),
+            "expected_share": expected / np.where(positives > 0, positives, np.nan),
             "median_area": _median_areas(store),
         }
     )
@@ -133,15 +137,18 @@ def survival(store: Store, bias: str, options: BiasOptions) -> pd.DataFrame:
 
 def kept_labels(store: Store, label_set: LabelSet) -> Ints:
     """(L,) how many of each class's positives the label set names."""
-    rows = np.flatnonzero(counted_images(store))
+    unchecked = beyond_pilot(store, label_set)
+    rows = store.dataset.splits.train if unchecked else np.flatnonzero(counted_images(store))
     named = named_classes(store, label_set)[rows]
-    right = (named >= 0) & store.dataset.labels[rows, named]
+    right = (named >= 0) & (unchecked | store.dataset.labels[rows, named])
     return np.bincount(named[right], minlength=len(store.dataset.classes))
 
 
-def kept_share(store: Store, label_set: LabelSet) -> Floats:
-    """(L,) the share of each class's positives that the label set names; NaN if it has none."""
-    return _share(store, kept_labels(store, label_set))
+def beyond_pilot(store: Store, label_set: LabelSet) -> bool:
+    """Whether it names training images whose full labels are unknown. Those are then counted."""
+    if not biases.why_not_simulated(store):
+        return False
+    return bool((named_classes(store, label_set)[store.dataset.splits.train] >= 0).any())
 
 
 @lru_cache(maxsize=4)
@@ -169,11 +176,6 @@ def _imported(store: Store, bias: str, options: BiasOptions) -> LabelSet | None:
 def _positives(store: Store) -> Ints:
     pairs = pairs_of(store)
     return pairs.sum_by_class(counted_images(store)[pairs.image]).astype(np.int64)
-
-
-def _share(store: Store, labels: Floats | Ints) -> Floats:
-    positives = _positives(store)
-    return labels / np.where(positives > 0, positives, np.nan)
 
 
 @lru_cache(maxsize=4)
