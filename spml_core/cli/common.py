@@ -1,5 +1,6 @@
 """Options and output that the commands share."""
 
+import os
 import sys
 from collections.abc import Callable
 from pathlib import Path
@@ -11,8 +12,9 @@ import pandas as pd
 import typer
 from rich.console import Console
 
+from spml_core.datasets.parsing.loader import exists
 from spml_core.errors import UserError
-from spml_core.lab.data.stores import open_store
+from spml_core.lab.data.stores import check_not_an_input, open_store
 from spml_core.plugins import Plugin
 from spml_core.workspace.files import write_whole
 from spml_core.workspace.store import Store
@@ -64,7 +66,17 @@ def print_table(table: pd.DataFrame, decimals: int = 2) -> None:
     print(table.to_string(index=False, na_rep="-", float_format=f"{{:.{decimals}f}}".format))
 
 
+def full_path(path: str | Path) -> Path:
+    """With `~` and links resolved. Unlike pathlib's methods, these never raise."""
+    return Path(os.path.realpath(os.path.expanduser(path)))  # noqa: PTH111
+
+
 def write_file(path: Path, content: str | bytes) -> None:
-    with write_whole(path.expanduser()) as file:
+    target = full_path(path)
+    if exists(target):
+        if not target.is_file():  # a rename would put a file in the place of a pipe or device
+            raise UserError(f"{path} is a folder, pipe or device. Name a file to write.")
+        check_not_an_input(Workspace(), target)
+    with write_whole(target) as file:
         file.write(content.encode() if isinstance(content, str) else content)
     stderr.print(f"Wrote {path}")

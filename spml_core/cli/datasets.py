@@ -91,14 +91,17 @@ def show(
         print_summary(datasets.summary(store), as_json)
         return
     options = BiasOptions(frequency_source, size_exponent, distance_exponent, read_plugin(plugin))
-    described = describe_image(store, store.dataset.find(image), options)
+    row = store.dataset.find(image)
+    described = describe_image(store, row, options)
     if as_json:
         print_json(described)
         return
     for box in described["boxes"]:
         print(f"{box['class']}: x, y, w, h = " + ", ".join(f"{value:g}" for value in box["xywh"]))
     probabilities = pd.DataFrame(described["probabilities"])
-    if probabilities.empty:
+    if not store.dataset.fully_labelled[row]:
+        print("This image's full labels are unknown.")
+    elif probabilities.empty:
         print("This image has no labelled object.")
     else:
         print_table(probabilities.reset_index(names="P(class)"), decimals=3)

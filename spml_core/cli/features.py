@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Annotated, cast
 
 import typer
+from msgspec.structs import replace
 
 from spml_core.cli.common import Json, Name, comma_list, print_json, stderr, store_named
 from spml_core.cli.jobs import Detach, Foreground, Scheduler, follow, open_queue
@@ -43,7 +44,7 @@ def features(
     if list_stored:
         stored = stored_features(store)
         if as_json:
-            print_json(list(stored.values()))
+            print_json([replace(record, name=name) for name, record in stored.items()])
         else:
             print("\n".join(_line(*entry) for entry in stored.items()) or "No features yet.")
         return

@@ -10,6 +10,7 @@ from spml_core.cli.common import (
     Name,
     PluginFile,
     comma_list,
+    full_path,
     print_json,
     print_table,
     read_plugin,
@@ -77,6 +78,8 @@ def make_labels(
     if out:
         _check_out(out, split, 1 if from_csv else len(names) * len(numbers))
     if from_csv:
+        if out and full_path(out) == full_path(from_csv):
+            raise UserError("--out would replace the file that --from-csv reads. Name another.")
         names = [own_name]
         for line in labels.import_label_set(store, own_name, from_csv)[1]:
             stderr.print(line)
@@ -84,6 +87,8 @@ def make_labels(
     if out:
         _write(store, made[0], out, split or "train")
     table = starvation.compare(store, names, numbers, options)
+    if any(labels.beyond_pilot(store, label_set) for label_set in made):
+        stderr.print("Positives are estimated from the pilot, as the full labels are unknown.")
     if as_json:
         print_json({"label_sets": made, "classes": table})
         return
@@ -118,7 +123,7 @@ def list_biases(name: Name, plugin: PluginFile = None, as_json: Json = False) ->
 
 def _check_out(out: Path, split: str | None, label_sets: int) -> None:
     suffix = out.suffix.lower()
-    if suffix not in (".csv", ".json", ".npy", ".zip", "") and not out.expanduser().is_dir():
+    if suffix not in (".csv", ".json", ".npy", ".zip", "") and not full_path(out).is_dir():
         raise UserError(f"--out takes a .csv, .json, .npy, .zip or a folder, not {out.name}.")
     if split and suffix not in (".csv", ".json"):
         raise UserError("--split is for .csv and .json. Arrays hold a whole annotation file.")
@@ -138,7 +143,7 @@ def _write(store: Store, label_set: LabelSet, out: Path, split: str) -> None:
             write_file(out, label_exports.as_cole_zip(store, label_set))
         case _:
             try:
-                out.expanduser().mkdir(parents=True, exist_ok=True)
+                full_path(out).mkdir(parents=True, exist_ok=True)
             except OSError as error:
                 raise UserError(f"Cannot make the folder {out}: {error.strerror}.") from error
             for file_name, content in label_exports.as_cole_files(store, label_set).items():

@@ -1,5 +1,6 @@
 """The entry point: gathers the commands, and turns a user's mistake into one line."""
 
+import io
 import sys
 import tomllib
 from importlib import metadata
@@ -64,6 +65,8 @@ def options(
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # its encoding may lack ± or a class's letters
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         sys.exit(spml(sys.argv[1:] or ["app"], prog_name="spml", standalone_mode=False))
     except UserError as error:

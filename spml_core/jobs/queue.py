@@ -101,6 +101,7 @@ class Queue:
         return list(msgspec.json.decode(self._row(id, "curves")[0] or b"[]"))
 
     def cancel(self, id: int) -> Job:
+        self._row(id, "id")
         self.database.write(
             "UPDATE jobs SET cancel = 1, state = iif(state = 'queued', 'cancelled', state) "
             "WHERE id = ? AND state IN (?, ?)",
@@ -174,7 +175,8 @@ class Queue:
             return
         with (self.workspace.home / "worker.log").open("ab") as log:
             _last_started[self.workspace.home, lane] = subprocess.Popen(
-                [sys.executable, "-m", "spml_core.jobs.worker", self.workspace.home, lane],
+                # -P, or the workspace's folders would pass for packages: `datasets`, for one.
+                [sys.executable, "-P", "-m", "spml_core.jobs.worker", self.workspace.home, lane],
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,
@@ -185,7 +187,8 @@ class Queue:
             )
 
     def _row(self, id: int, columns: str) -> sqlite3.Row:
-        rows = self.database.read(f"SELECT {columns} FROM jobs WHERE id = ?", id)
+        # As text, since a typed id may be too large for SQLite's integers.
+        rows = self.database.read(f"SELECT {columns} FROM jobs WHERE id = ?", str(id))
         if not rows:
             raise UserError(f"There is no job {id}. `spml jobs` lists them.")
         return rows[0]

@@ -4,7 +4,7 @@ import errno
 import os
 import uuid
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, BinaryIO
 from zipfile import BadZipFile
@@ -18,7 +18,7 @@ from spml_core.errors import UserError
 @contextmanager
 def write_whole(path: Path) -> Iterator[BinaryIO]:
     """Write under a temporary name, and rename once all of it is on disk."""
-    partial = path.with_name(f".{uuid.uuid4().hex}.partial")
+    partial = path.parent / f".{uuid.uuid4().hex}.partial"
     try:
         with partial.open("wb") as file:
             yield file
@@ -32,7 +32,8 @@ def write_whole(path: Path) -> Iterator[BinaryIO]:
             ) from error
         raise UserError(f"Cannot write {path}: {error.strerror or error}.") from error
     finally:
-        partial.unlink(missing_ok=True)
+        with suppress(OSError):
+            partial.unlink()
 
 
 def save_arrays(path: Path, arrays: Mapping[str, Any]) -> None:

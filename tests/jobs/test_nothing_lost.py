@@ -39,10 +39,12 @@ def ended(queue, job):
 def workers(workspace):
     """Those that this test started, directly or through a command."""
     mark = ["spml_core.jobs.worker", str(workspace.home)]
-    return [p for p in psutil.process_iter(["cmdline"]) if (p.info["cmdline"] or [])[2:4] == mark]
+    return [p for p in psutil.process_iter(["cmdline"]) if (p.info["cmdline"] or [])[3:5] == mark]
 
 
 def test_a_killed_worker_is_noticed_and_retry_keeps_finished_runs(queue, store, gate):
+    # Whatever lies in the workspace, the worker imports the package of whoever started it.
+    (queue.workspace.folder("spml_core") / "__init__.py").write_text("raise SystemExit")
     job = toy.plan(store, losses=["an", "gated"], options=gate.options).queue(queue)
     psutil.Process(gate.reached()).kill()
     assert ended(queue, job).state == "crashed"
