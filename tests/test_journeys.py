@@ -140,6 +140,21 @@ def test_a_colleague_sees_the_same_view_on_a_fresh_server(page, workspace):
             wait_until(lambda: view(tab) == seen, seconds=20)  # noqa: B023
 
 
+def test_selections_outlast_a_change_of_page_but_not_of_dataset(page, workspace):
+    toy.add_toy(workspace, "demo")
+    toy.add_toy(workspace)
+    with dashboard() as address:
+        page.goto(f"{address}/images")
+        settle(page)
+        choose(page, "class", "dog")
+        visit(page, "Label sets")
+        assert "class=dog" not in page.url
+        visit(page, "Images")
+        expect(page.locator(".st-key-class input")).to_have_value("dog")
+        choose(page, "dataset", "toy")
+        expect(page.locator(".st-key-class input")).to_have_value("All")
+
+
 def view(page):
     page.locator(".js-plotly-plot").last.wait_for()
     page.wait_for_timeout(500)

@@ -10,7 +10,7 @@ from spml_core.lab.data.stores import DEMO, dataset_names, open_store
 from spml_core.lab.serving import DASHBOARD
 from spml_core.plugins import Plugin
 from spml_core.text import escape_markdown
-from spml_core.ui import url
+from spml_core.ui import selections, url
 from spml_core.workspace.store import Store
 from spml_core.workspace.workspace import Workspace
 
@@ -55,6 +55,6 @@ def choose_dataset() -> None:
         st.warning(f"There is no dataset called {escape_markdown(wanted)} here, so this is `demo`.")
     st.query_params["dataset"] = wanted if wanted in names else DEMO
     with st.sidebar:
-        url.select("Dataset", "dataset", names)
+        url.select("Dataset", "dataset", names, on_change=selections.leave_dataset)
         if store().dataset.synthetic:
             st.badge("Synthetic data", icon=":material/science:", color="orange")

@@ -4,7 +4,7 @@ import pandas  # noqa: F401  Plotly, first used from a script thread, can find i
 import streamlit as st
 
 from spml_core.lab.serving import DASHBOARD
-from spml_core.ui import access, context
+from spml_core.ui import access, context, selections
 from spml_core.ui.widgets import messages
 
 PAGES = {
@@ -27,6 +27,7 @@ def main() -> None:
     st.logo(str(DASHBOARD / "assets" / "icon.svg"), size="large")
     st.html(DASHBOARD / "assets" / "style.css")
     page = navigation()
+    selections.resume(page.title)
     access.warn()
     with messages():
         context.choose_dataset()

@@ -25,6 +25,7 @@ def select(
     default: T | None = None,
     *,
     widget: Callable[..., Any] = st.selectbox,
+    on_change: Callable[[], None] = lambda: None,
     **settings: Any,
 ) -> T:
     """One of `options`, by a selectbox, or by st.radio, st.select_slider and the like."""
@@ -32,7 +33,7 @@ def select(
     fallback = default if default is not None and default in options else options[0]
     value = by_text.get(st.query_params.get(key, ""), fallback)
     put(key, value)
-    widget(label, options, **_bind(key, value), **settings)
+    widget(label, options, **_bind(key, value, on_change), **settings)
     return value
 
 
@@ -90,6 +91,10 @@ def section(key: str, names: Sequence[str]) -> str:
     )
 
 
-def _bind(key: str, value: object) -> dict[str, Any]:
+def _bind(key: str, value: object, then: Callable[[], None] = lambda: None) -> dict[str, Any]:
+    def changed() -> None:
+        put(key, st.session_state[key])
+        then()
+
     st.session_state[key] = value
-    return {"key": key, "on_change": lambda: put(key, st.session_state[key])}
+    return {"key": key, "on_change": changed}
