@@ -4,18 +4,17 @@ from spml_core.errors import UserError
 from spml_core.lab.analysis.naming import study_title
 from spml_core.lab.pricing import budget, budget_choice
 from spml_core.lab.pricing.budget_costs import Prices
-from spml_core.text import escape_markdown
 from spml_core.ui import context, url, widgets
 from spml_core.ui.budget import controls, findings, review
 
 EQUAL_COST, PLANS, REVIEW = "Or fewer, full images?", "Every plan", "Labels to check"
 
-widgets.heading("Budget", "How much full annotation buys the loss back, and at what cost?")
+widgets.heading("Budget", "How much full annotation buys back the lost mAP, and at what cost?")
 store = context.store()
 try:
     budget.check_measurable(store)
 except UserError as reason:
-    st.info(escape_markdown(str(reason)))
+    st.info(widgets.advice(str(reason)))
     context.link("datasets", "Add a dataset")
     if not store.dataset.why_untrainable():
         st.subheader(REVIEW, anchor=False)

@@ -15,11 +15,11 @@ with story:
     st.markdown(
         "Labelling every class in every image is costly, so **single-positive multi-label** "
         "(SPML) learning asks for one label an image.\n\n"
-        "Benchmarks pick that label at random. People name what is **big**, **central** or "
-        "**interesting**. That is **label bias**: some classes are hardly ever named, and the "
-        "model learns them badly.\n\n"
-        "Train under each bias, and see what it costs in **mAP**, a 0 to 100 score of how well a "
-        "model finds each class."
+        "Benchmarks pick that label at random (*uniform*). People name what is big (*size*), "
+        "central (*location*) or interesting (*semantic*). That is **label bias**: some classes "
+        "are hardly ever named, and the model learns them badly.\n\n"
+        "Train under each bias, and see what it costs in **mAP** (mean average precision), a 0 to "
+        "100 score of how well a model finds each class."
     )
     experiment.offer(store)
     jobs.watch(jobs.of_dataset("train", "extract"))
@@ -35,7 +35,7 @@ st.subheader(f"What is in {escape_markdown(store.name)}{synthetic}", anchor=Fals
 with st.container(horizontal=True):
     st.metric("Images", f"{summary['images']:,}")
     st.metric("Classes", f"{len(summary['classes']):,}")
-    st.metric("Classes an image", f"{summary['classes_per_image']:.1f}")
+    st.metric("Classes an image", f"{summary['classes_per_image']:.2f}")
     for split, title in (("train", "Training"), ("val", "Validation"), ("test", "Test")):
         st.metric(title, f"{summary['splits'][split]:,}")
 widgets.chart(class_counts(datasets.class_counts(store.dataset)), "classes")

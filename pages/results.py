@@ -3,7 +3,7 @@ import streamlit as st
 from spml_core.lab.analysis import published, results
 from spml_core.plots.results import heatmap
 from spml_core.ui import context, experiment, jobs, url, widgets
-from spml_core.ui.results import choosing, classes, compare, export, runs, table
+from spml_core.ui.results import choosing, classes, compare, export, runs, table, terms
 from spml_core.workspace.runs import Run
 
 SECTIONS = {
@@ -21,6 +21,8 @@ studies = results.studies(store)
 
 if working and st.query_params.get("study", next(iter(studies), "")) not in studies:
     st.info("Cells will appear here as their runs finish. Meanwhile, this is the paper's table.")
+    if studies:
+        st.button("Show the earlier results", on_click=url.put, args=("study", next(iter(studies))))
 elif studies:
     with st.container(horizontal=True, vertical_alignment="bottom", gap="medium"):
         section = url.section("section", list(SECTIONS))
@@ -33,4 +35,5 @@ else:
 
 st.markdown("**The paper's Table 1: test mAP** :gray-badge[published, on COCO 2014]")
 widgets.chart(heatmap(published.published_cells()), "published", width=620)
+terms.explain()
 st.caption(" ".join(published.NOTES))

@@ -12,18 +12,21 @@ store = context.store()
 with widgets.messages():
     check_trainable(store)
     request = form.ask(store)
-    buttons = st.container(horizontal=True, vertical_alignment="center")
-    with widgets.messages():
-        plan = plan_training(store, request)
-        experiment.explain(plan)
-        if buttons.button(
-            "Train", type="primary", icon=":material/play_arrow:", disabled=not plan.todo()
+    plan = plan_training(store, request)
+    with st.container(horizontal=True, vertical_alignment="center"):
+        if st.button(
+            "Train",
+            type="primary",
+            icon=":material/play_arrow:",
+            disabled=not plan.todo(),
+            width=experiment.BUTTON_WIDTH,
         ):
             plan.queue(jobs.queue())
+        experiment.explain(plan, "Your choices above")
         if plan.finished():
-            with buttons:
-                context.link("results", "See the results", study=plan.title)
-    experiment.button(store, request, buttons, primary=False)
+            context.link("results", "See the results", study=plan.title)
+    with (row := st.container(horizontal=True, vertical_alignment="center")):
+        experiment.button(store, request, row, primary=False)
 
 st.subheader("Jobs", anchor=False)
 jobs.watch(lambda job: True, history=8, details=live.curves, empty="Nothing has been queued yet.")

@@ -73,7 +73,7 @@ def test_a_stale_link_falls_back(troubled, monkeypatch):
     monkeypatch.setenv("SPML_HOME", str(troubled.home))
     for name, query in VIEWS:
         open_page(name, dataset="moved", **STALE | query)
-    assert "whole numbers" in open_page("train", dataset="moved", seeds="x").error[0].value
+    assert "whole numbers" in open_page("train", dataset="moved", batch_size="x").error[0].value
 
 
 def test_a_failed_job_shows_its_cause_and_can_be_retried(troubled, monkeypatch):
@@ -112,6 +112,16 @@ def test_every_job_goes_to_the_scheduler(workspace, monkeypatch, name, section, 
     app = open_page(name, section=section)
     next(button for button in app.button if button.label == label).click().run()
     assert {task.scheduler for task in submitted} == {"tcp://127.0.0.1:1"}
+
+
+def test_pages_do_not_name_the_flags_of_commands(troubled, monkeypatch):
+    monkeypatch.setenv("SPML_HOME", str(troubled.home))
+    said = ""
+    for name, dataset in (("datasets", "tiny"), ("images", "moved"), ("label_sets", "boxless")):
+        app = open_page(name, dataset=dataset)
+        said += " ".join([*app.markdown.values, *app.caption.values]).replace("\\", "")
+    assert "spotting clicks, a table of class and weight or captions." in said
+    assert "--" not in said
 
 
 def test_an_empty_workspace_draws_every_page_without_torch():

@@ -1,5 +1,6 @@
 """Learning curves and precision-recall curves."""
 
+from collections import defaultdict
 from itertools import cycle
 
 import pandas as pd
@@ -7,6 +8,8 @@ import plotly.graph_objects as go
 
 from spml_core.plots.style import PALETTE, colour, finish
 from spml_core.text import escape_plotly
+
+_DASHES = ("solid", "dash", "dot", "dashdot")  # for curves of one colour
 
 
 def learning(curves: pd.DataFrame, value: str, height: int = 320) -> go.Figure:
@@ -24,12 +27,14 @@ def precision_recall(curves: pd.DataFrame) -> go.Figure:
 
 def _lines(curves: pd.DataFrame, x: str, y: str) -> go.Figure:
     figure = go.Figure(layout={"showlegend": True})
-    for (name, points), hue in zip(curves.groupby("curve", sort=False), cycle(PALETTE)):
+    dashes: defaultdict[str, cycle[str]] = defaultdict(lambda: cycle(_DASHES))
+    for (name, points), spare in zip(curves.groupby("curve", sort=False), cycle(PALETTE)):
+        hue = colour(points["bias"].iloc[0]) if "bias" in points else spare
         figure.add_scatter(
             x=points[x],
             y=points[y],
             name=escape_plotly(str(name)),
             mode="lines" if len(points) > 1 else "markers",
-            line_color=colour(points["bias"].iloc[0]) if "bias" in points else hue,
+            line={"color": hue, "dash": next(dashes[hue])},
         )
     return figure

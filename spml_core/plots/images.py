@@ -16,7 +16,7 @@ PANEL = 1.1  # the width of a bias's panel, in which a certain class's bar has l
 
 
 def photograph(
-    photo: Image.Image | None, size: Size, boxes: pd.DataFrame, height: int = 372
+    photo: Image.Image | None, size: Size, boxes: pd.DataFrame, height: int
 ) -> go.Figure:
     """The photograph at its declared size. `boxes` is as `images.boxes` gives it."""
     wide, high = frame(photo, size, boxes)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import pandas as pd
 import plotly.graph_objects as go
 
-from spml_core.plots.style import GREY, colour, finish
+from spml_core.plots.style import GREY, colour, finish, shortened
 from spml_core.text import escape_plotly
 
 
@@ -15,15 +15,12 @@ def survival(table: pd.DataFrame, classes: Sequence[str]) -> go.Figure:
     A point's x is its class's position in `classes`.
     """
     figure = go.Figure()
-    ticks = [escape_plotly(name) for name in classes]
+    ticks = [escape_plotly(shortened(name)) for name in classes]
     width = 0.8 / table["bias"].nunique()
     for number, (bias, rows) in enumerate(table.groupby("bias", sort=False)):
         rows = rows.set_index("class").loc[list(classes)]
         x = [at - 0.4 + (number + 0.5) * width for at in range(len(classes))]
-        hover = [
-            _hover(tick, str(bias), row)
-            for tick, (_, row) in zip(ticks, rows.iterrows(), strict=True)
-        ]
+        hover = [_hover(escape_plotly(str(name)), str(bias), row) for name, row in rows.iterrows()]
         common = {"x": x, "hovertext": hover, "hoverinfo": "text", "legendgroup": bias}
         figure.add_bar(
             y=rows["expected_share"],

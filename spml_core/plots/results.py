@@ -4,8 +4,10 @@ import numpy as np
 import pandas as pd
 import plotly.graph_objects as go
 
-from spml_core.plots.style import BLUE, GREY, VERMILION, colour, finish
+from spml_core.plots.style import BLUE, GREY, VERMILION, class_axis, colour, finish
 from spml_core.text import escape_plotly
+
+MOST_POINTS = 300  # classes in a scatter
 
 
 def heatmap(cells: pd.DataFrame, reach: float = 10) -> go.Figure:
@@ -68,6 +70,8 @@ def seed_points(runs: pd.DataFrame) -> go.Figure:
         )
     figure.update_layout(scattermode="group", scattergap=0.4, showlegend=True)
     figure.update_xaxes(type="category")
+    # Grouped points would start the axis at 0, which hides the spread between seeds.
+    figure.update_yaxes(range=[runs["test_map"].min() - 1, runs["test_map"].max() + 1])
     return finish(figure, x="Loss", y="Test mAP (a point for each seed)")
 
 
@@ -83,14 +87,14 @@ def class_bars(table: pd.DataFrame, most: int = 40) -> go.Figure:
             **_class_hover(shown),
         )
     )
-    figure.update_xaxes(type="category")
+    class_axis(figure, shown["class"])
     which = f"The {most} worst hit of {len(table):,} classes" if len(table) > most else "Class"
-    return finish(figure, x=which, y=_CHANGE if value == "change" else "Test AP", height=300)
+    return finish(figure, x=which, y=_CHANGE if value == "change" else "Test AP")
 
 
 def class_scatter(table: pd.DataFrame, cause: str, few: int) -> go.Figure:
     """AP change against `kept_share` or `median_area`. Classes with few test positives are grey."""
-    shown = table.dropna(subset=["change", cause]).nlargest(300, "test_positives")
+    shown = table.dropna(subset=["change", cause]).nlargest(MOST_POINTS, "test_positives")
     worst = shown["change"].rank(method="first") <= 3
     figure = go.Figure(
         go.Scatter(

@@ -1,8 +1,11 @@
 """One look for every chart. Colours are colour-blind safe and legible on both themes."""
 
 import zlib
+from collections.abc import Iterable
 
 import plotly.graph_objects as go
+
+from spml_core.text import escape_plotly
 
 # Okabe and Ito's palette, then some of Paul Tol's.
 BLUE, VERMILION, GREEN, PINK = "#0072B2", "#D55E00", "#009E73", "#CC79A7"
@@ -42,6 +45,17 @@ def colour(name: str) -> str:
 def translucent(hex_colour: str, opacity: float) -> str:
     red, green, blue = bytes.fromhex(hex_colour[1:])
     return f"rgba({red},{green},{blue},{opacity})"
+
+
+def shortened(name: str, longest: int = 20) -> str:
+    """A class's name without its middle, so that it leaves room for its bar or its number."""
+    return name if len(name) <= longest else f"{name[: longest - 7]}…{name[-6:]}"
+
+
+def class_axis(figure: go.Figure, names: Iterable[str]) -> None:
+    """For bars whose x values are these names, escaped."""
+    ticks = {escape_plotly(name): escape_plotly(shortened(name)) for name in names}
+    figure.update_xaxes(type="category", tickangle=-40, labelalias=ticks)
 
 
 def finish(figure: go.Figure, *, x: str = "", y: str = "", height: int = 340) -> go.Figure:

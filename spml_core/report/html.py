@@ -17,6 +17,7 @@ from spml_core.lab.analysis.table_formats import grid
 from spml_core.lab.data import datasets
 from spml_core.plots import overview
 from spml_core.plots import results as plots
+from spml_core.report.glossary import glossary
 from spml_core.workspace.runs import Run
 from spml_core.workspace.store import Store
 
@@ -38,6 +39,7 @@ def render(store: Store) -> str:
         classes=overview.class_counts(datasets.class_counts(store.dataset)),
         scarcity=per_class.scarcity_warning(store),
         sections=[_section(table) for table in tables],
+        glossary=glossary(store.all(Run)),
         published=plots.heatmap(published.published_cells()),
         paper=published.PAPER,
         notes=published.NOTES,
@@ -69,6 +71,7 @@ def _section(table: results.Table) -> dict[str, Any]:
 
 def _chart(figure: go.Figure) -> Markup:
     figure.update_layout(template="plotly_white")
+    figure.update_xaxes(labelalias=None)  # names in full, since it may be printed
     config = {"displayModeBar": False}
     return Markup(figure.to_html(full_html=False, include_plotlyjs=False, config=config))
 

@@ -7,7 +7,7 @@ import streamlit as st
 from spml_core.lab.labelling import evidence
 from spml_core.lab.labelling.biases import BiasOptions, describe, models, takes_frequencies
 from spml_core.text import escape_markdown
-from spml_core.ui import context, url
+from spml_core.ui import context, url, widgets
 from spml_core.workspace.store import Store
 
 DEFAULT = BiasOptions()
@@ -67,4 +67,4 @@ def explain_unavailable(reasons: Mapping[str, str | None]) -> None:
             f"Unavailable here: {escape_markdown(', '.join(missing))}", type="compact"
         ):
             for name, reason in missing.items():
-                st.markdown(f"**{escape_markdown(name)}**: {escape_markdown(reason)}")
+                st.markdown(f"**{escape_markdown(name)}**: {widgets.advice(reason)}")

@@ -1,14 +1,19 @@
 """The one click that fills the Results page."""
 
+from dataclasses import replace
+
 import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
+from spml_core.errors import UserError
 from spml_core.lab.training import Plan, Request, plan_training
-from spml_core.text import escape_markdown
+from spml_core.text import duration
 from spml_core.training.protocols import PROTOCOLS
 from spml_core.ui import context, jobs, url
-from spml_core.ui.widgets import messages
+from spml_core.ui.widgets import advice
 from spml_core.workspace.store import Store
+
+BUTTON_WIDTH = 210  # alike, so that the estimates beside two buttons line up
 
 
 def offer(store: Store) -> None:
@@ -22,19 +27,24 @@ def offer(store: Store) -> None:
 
 def button(store: Store, settings: Request, place: DeltaGenerator, *, primary: bool = True) -> None:
     """Queues the paper's table with these features and protocol, and opens Results."""
-    with messages():
-        request = Request(
-            features=settings.features, protocol=settings.protocol, scheduler=settings.scheduler
-        )
+    request = Request(
+        features=settings.features, protocol=settings.protocol, scheduler=settings.scheduler
+    )
+    try:
         plan = plan_training(store, request)
-        explain(plan, "The paper's experiment is its whole table, over three seeds. ")
-        if place.button(
-            "Run the paper's experiment",
-            type="primary" if primary else "secondary",
-            icon=":material/science:",
-        ):
-            plan.queue(jobs.queue())
-            context.go_to("results", study=plan.title)
+    except UserError as reason:
+        st.info(advice(str(reason)))
+        return
+    clicked = place.button(
+        "Run the paper's experiment",
+        type="primary" if primary else "secondary",
+        icon=":material/science:",
+        width=BUTTON_WIDTH,
+    )
+    explain(plan, "Its whole table, over three seeds")
+    if clicked:
+        plan.queue(jobs.queue())
+        context.go_to("results", study=plan.title)
 
 
 def choose_protocol() -> str:
@@ -49,6 +59,13 @@ def choose_protocol() -> str:
     )
 
 
-def explain(plan: Plan, lead: str = "") -> None:
-    lines = [f"Left out: {bias}. {reason}" for bias, reason in plan.left_out.items()]
-    st.caption("  \n".join(map(escape_markdown, [lead + plan.describe(), *lines])))
+def explain(plan: Plan, what: str) -> None:
+    """What a button would do and how long it should take, under each protocol."""
+    text = f"**{what}.** {advice(plan.describe())}"
+    for name in PROTOCOLS:
+        if name != plan.request.protocol:
+            other = plan_training(plan.store, replace(plan.request, protocol=name))
+            if seconds := other.seconds():
+                text += f" With the *{name}* protocol, about {duration(seconds)}."
+    lines = [advice(f"Left out: {bias}. {reason}") for bias, reason in plan.left_out.items()]
+    st.caption("  \n".join([text, *lines]))

@@ -8,7 +8,7 @@ from spml_core.jobs.queue import Job, Queue
 from spml_core.lab.data.features import plan_extraction
 from spml_core.text import duration, escape_markdown
 from spml_core.ui import context, url
-from spml_core.ui.widgets import messages
+from spml_core.ui.widgets import advice, messages
 
 _BADGES = {"done": "green", "failed": "red", "crashed": "red", "running": "blue"}
 
@@ -67,20 +67,20 @@ def _card(job: Job, details: Callable[[Job], None]) -> None:
             took = ""
             if job.state == "done" and job.started and job.finished:
                 took = f" in {duration(job.finished - job.started)}"
-            st.markdown(
+            about = st.container(gap="xsmall")
+            about.markdown(
                 f":{_BADGES.get(job.state, 'gray')}-badge[{job.state}{took}] "
-                + escape_markdown(f"{job.title} · {job.dataset} · job {job.id}"),
-                width="stretch",
+                + escape_markdown(f"{job.title} · {job.dataset} · job {job.id}")
             )
             label, act = ("Cancel", queue().cancel) if job.active else ("Retry", queue().retry)
             if job.state != "done" and st.button(label, key=f"{label.lower()}-{job.id}"):
                 act(job.id)
                 st.rerun()
         if job.active:
-            st.progress(min(job.progress, 1.0), escape_markdown(job.status))
+            about.progress(min(job.progress, 1.0), escape_markdown(job.status))
             details(job)
         elif job.error:
-            st.error(escape_markdown(job.error), icon=":material/error:")
+            st.error(advice(job.error), icon=":material/error:")
             _offer_builtin(job)
 
 

@@ -4,7 +4,7 @@ import streamlit as st
 
 from spml_core.bias.models import PAPER_BIASES
 from spml_core.lab.labelling import biases, gallery, images
-from spml_core.plots.images import probabilities
+from spml_core.plots.images import MOST_CLASSES, probabilities
 from spml_core.ui import widgets
 from spml_core.ui.images.pictures import show_photograph
 from spml_core.workspace.store import Store
@@ -17,9 +17,10 @@ def example(store: Store) -> None:
     if not len(rows):
         return
     row, reasons = gallery.telling(store, rows), biases.model_availability(store, options)
-    show_photograph(store, row)
+    show_photograph(store, row, height=330)
     shown = [biases.resolve(store, name, options) for name in PAPER_BIASES if not reasons[name]]
     table = images.probabilities(store, row, shown)
     if not table.empty:
-        widgets.chart(probabilities(table, images.drawn(store, row)[:0], height=190), "example")
-        st.caption("The chance that each class is the one label, under each bias.")
+        st.markdown("**The chance that each class is the one named**, under each bias")
+        height = max(170, 40 + 20 * min(len(table), MOST_CLASSES))
+        widgets.chart(probabilities(table, images.drawn(store, row)[:0], height), "example")

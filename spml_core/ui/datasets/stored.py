@@ -7,7 +7,7 @@ import streamlit as st
 from spml_core.lab.data import datasets, photos
 from spml_core.lab.data.stores import DEMO
 from spml_core.text import counted, escape_markdown
-from spml_core.ui import access, context, jobs, url, widgets
+from spml_core.ui import access, context, jobs, selections, url, widgets
 from spml_core.ui.datasets import features
 from spml_core.workspace.store import Store
 
@@ -16,6 +16,7 @@ SECTION = "Your datasets"
 
 def announce(name: str, news: str) -> NoReturn:
     """Choose a dataset, and open this section with a line on what has happened."""
+    selections.leave_dataset()
     url.put("dataset", name)
     url.put("section", SECTION)
     st.session_state["dataset-news"] = news
@@ -54,7 +55,7 @@ def _chosen(store: Store) -> None:
             _image_folder(store)
         if st.button("Remove", icon=":material/delete:"):
             _confirm_removal(store)
-    with st.container(horizontal=True, gap="large"):
+    with st.container(horizontal=True, gap="medium"):
         st.metric("Images", f"{summary['images']:,}", width="content")
         st.metric("Classes", f"{len(summary['classes']):,}", width="content")
         st.metric("Boxes", f"{summary['boxes']:,}", width="content")
@@ -91,7 +92,7 @@ def _report(lines: list[str]) -> None:
         st.caption(":material/check: Import report: nothing was repaired or skipped.")
         return
     with st.expander(f"Import report: {counted(len(lines), 'note')}", expanded=len(lines) <= 6):
-        st.markdown("\n".join(f"- {escape_markdown(' '.join(line.split()))}" for line in lines))
+        st.markdown("\n".join(f"- {widgets.advice(' '.join(line.split()))}" for line in lines))
 
 
 def _image_folder(store: Store) -> None:

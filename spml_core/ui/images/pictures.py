@@ -24,7 +24,7 @@ _STYLE = """<style>
 </style>"""
 
 
-def show_photograph(store: Store, row: int, key: str = "photograph") -> None:
+def show_photograph(store: Store, row: int, key: str = "photograph", height: int = 372) -> None:
     """With its boxes, which are drawn on a blank frame if the photograph is missing."""
     dataset = store.dataset
     try:
@@ -32,9 +32,10 @@ def show_photograph(store: Store, row: int, key: str = "photograph") -> None:
         picture, notes = found.image, found.warnings
     except UserError as error:
         picture, notes = None, (str(error),)
-    widgets.chart(photograph(picture, tuple(dataset.sizes[row]), images.boxes(dataset, row)), key)
+    size, boxes = tuple(dataset.sizes[row]), images.boxes(dataset, row)
+    widgets.chart(photograph(picture, size, boxes, height), key)
     for note in notes:
-        st.caption(f":material/hide_image: {escape_markdown(note)}")
+        st.caption(f":material/hide_image: {widgets.advice(note)}")
 
 
 def thumbnails(

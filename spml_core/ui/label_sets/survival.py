@@ -5,6 +5,7 @@ import streamlit as st
 
 from spml_core.lab.labelling import starvation
 from spml_core.plots import label_sets as plots
+from spml_core.plots.style import shortened
 from spml_core.text import counted, escape_markdown
 from spml_core.ui import context, url, widgets
 
@@ -42,7 +43,7 @@ def _card(bias: str, rows: pd.DataFrame, few: int, split: str) -> None:
     st.caption(f"{amount} {'in some seed' if drawn else 'expected'}:")
     for _, row in (starved[:MOST_NAMED] if len(starved) else ranked[:1]).iterrows():
         labels = f"{row['labels']:,.{0 if drawn else 1}f}" if row["labels"] >= 0.05 else "**none**"
-        text = f"{escape_markdown(row['class'])}: {labels} of {row['positives']:,}"
+        text = f"{escape_markdown(shortened(row['class'], 16))}: {labels} of {row['positives']:,}"
         context.link("images", text, "image", **{"class": row["class"], "split": split})
     if len(starved) > MOST_NAMED:
         with st.popover(f"and {len(starved) - MOST_NAMED:,} more", type="tertiary"):

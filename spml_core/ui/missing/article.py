@@ -21,7 +21,7 @@ def show() -> None:
     left, right = st.columns([3, 2], gap="medium")
     with left:
         measures_table(ours, "article-table")
-        st.markdown(f"The true positive rate in the test set is **{ours.true_rate[0]:.4f}**.")
+        st.markdown(f"The true rate of positives in the test set is **{ours.true_rate[0]:.4f}**.")
         st.button("Explore it with the sliders", on_click=_explore, icon=":material/tune:")
         st.caption(
             "Here one random generator runs through the shares in order. The sliders hide other "

@@ -21,7 +21,12 @@ def choose_table(store: Store, studies: dict[str, list[Run]]) -> Table:
     if len(tables) == 1:
         return next(iter(tables.values()))
     share = url.select(
-        "Fully labelled", "share", list(tables), format_func="{:.1%}".format, width=130
+        "Fully labelled",
+        "share",
+        list(tables),
+        format_func="{:.1%}".format,
+        help="The share of training images that keep every label, as the Budget page measures.",
+        width=130,
     )
     return tables[share]
 

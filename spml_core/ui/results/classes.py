@@ -20,7 +20,9 @@ MOST_THUMBNAILS = 16
 def show(table: Table) -> None:
     with st.container(horizontal=True, vertical_alignment="bottom"):
         row, column = choose_cell(table)
-        st.caption("Click a class to see the test images that are missed.")
+        st.caption(
+            "**AP** is one class's score; mAP is their mean. Click a class to see its misses."
+        )
     runs, baseline = (
         table.cell(row, column),
         table.cell(row, BASELINE) if column != BASELINE else [],
@@ -30,6 +32,10 @@ def show(table: Table) -> None:
     for area, cause in zip(st.columns(2) if causes else [], causes, strict=False):
         with area:
             _clickable(plots.class_scatter(classes, cause, per_class.FEW_POSITIVES), cause, classes)
+    if causes and (classes["test_positives"] < per_class.FEW_POSITIVES).any():
+        st.caption(f"Grey classes have fewer than {per_class.FEW_POSITIVES} test positives.")
+    if causes and len(classes) > plots.MOST_POINTS:
+        st.caption(f"The points are the {plots.MOST_POINTS} classes with the most test positives.")
     if not baseline:
         st.caption("For the change, choose a bias other than uniform, and train uniform too.")
         _clickable(plots.class_bars(classes), "bars", classes)
@@ -43,6 +49,7 @@ def show(table: Table) -> None:
         classes,
         "classes",
         column_config={
+            "class": "Class",
             "test_positives": "Test positives",
             "ap": number("AP", format="%.1f"),
             "uniform_ap": number("AP under uniform", format="%.1f"),

@@ -24,5 +24,6 @@ def show(table: Table) -> None:
         for name, (label, suffix) in _FILES.items():
             widgets.download(label, texts[name], f"{store.name}-table.{suffix}")
     st.dataframe(grid(table.cells), hide_index=True)
+    st.caption("Test mAP: mean ± standard deviation, with the number of seeds in brackets.")
     st.code(texts["latex"], "latex", wrap_lines=True)
     st.code(texts["markdown"], "markdown", wrap_lines=True)

@@ -12,6 +12,15 @@ from spml_core.ui.results.choosing import choose_cell, choose_run
 from spml_core.workspace.runs import Run
 from spml_core.workspace.store import Store
 
+_NUMBER = st.column_config.NumberColumn
+_COLUMNS = {
+    "lr": "Learning rate",
+    "k": _NUMBER("k", format="%.2f", help="The classes in an image that the loss expects."),
+    "val_map": _NUMBER("Validation mAP", format="%.1f"),
+    "test_map": _NUMBER("Test mAP", format="%.1f"),
+    "auroc": "AUROC",
+}
+
 
 def show(table: Table) -> None:
     store = table.store
@@ -39,7 +48,9 @@ def show(table: Table) -> None:
         bias=table.frame["column"],
         parameters=table.frame["parameters"].map(lambda values: str(values or "")),
     )
-    widgets.table(shown.drop(columns=["row", "column", "features"]), "runs")
+    shown = shown.drop(columns=["row", "column", "features"])
+    names = {name: name.replace("_", " ").capitalize() for name in shown.columns}
+    widgets.table(shown, "runs", column_config=names | _COLUMNS, placeholder="–")
 
 
 def _figures(run: Run) -> None:
@@ -58,7 +69,9 @@ def _figures(run: Run) -> None:
 
 def _precision_recall(store: Store, run: Run) -> None:
     names = sorted(store.dataset.classes)
-    chosen = url.multiselect("Precision-recall curves of classes", "curves", names, [])
+    chosen = url.multiselect(
+        "Precision-recall curves of classes", "curves", names, [], placeholder="Add a class"
+    )
     found = run_details.precision_recall_curves(store, run, chosen)
     widgets.chart(curves.precision_recall(found), "precision-recall")
 

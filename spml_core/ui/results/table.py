@@ -8,6 +8,7 @@ from spml_core.lab.analysis.results import Table
 from spml_core.plots import results as plots
 from spml_core.text import escape_markdown
 from spml_core.ui import context, widgets
+from spml_core.ui.results import terms
 
 
 def show(table: Table) -> None:
@@ -26,10 +27,11 @@ def show(table: Table) -> None:
             "**The paper's Table 1** :gray-badge[published, on COCO 2014]", help=published.PAPER
         )
         widgets.chart(plots.heatmap(published.published_cells()), "published")
+    terms.explain(table.runs.values())
 
     if found is None:
         st.info("To see what a bias costs, train one loss under uniform and under another bias.")
-        context.link("train", "Train")
+        context.link("train", "Train more")
     else:
         charts = [plots.changes(found.by_bias, "Bias"), plots.changes(found.by_loss, "Loss"), None]
         for column, (question, answer), chart in zip(
@@ -40,11 +42,11 @@ def show(table: Table) -> None:
                 if chart:
                     widgets.chart(chart, f"change-{question}")
                 else:
-                    st.caption("Small gaps may be noise. Compare tells a real one from chance.")
+                    st.caption("Small gaps may be noise. The Compare section tests them.")
     if warning := per_class.scarcity_warning(table.store):
         st.warning(escape_markdown(warning), icon=":material/warning:")
     if warning := table.edge_warning():
-        st.caption(f":material/flag: {warning} Runs shows which.")
+        st.caption(f":material/flag: {warning} The Runs section shows which.")
 
     st.subheader("How this study differs from the paper's", anchor=False)
     widgets.table(

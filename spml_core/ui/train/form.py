@@ -14,6 +14,7 @@ from spml_core.training.losses import Loss
 from spml_core.ui import access, context, url
 from spml_core.ui.bias_options import bias_options, choose_biases, explain_unavailable
 from spml_core.ui.experiment import choose_protocol
+from spml_core.ui.label_sets.generating import choose_seeds
 from spml_core.workspace.store import Store
 
 
@@ -38,7 +39,8 @@ def ask(store: Store) -> Request:
             help="What a frozen network makes of each photograph. Only a last layer is trained.",
             width=240,
         )
-        seeds = url.text("Seeds", "seeds", "0, 1, 2", help="Each draws a label set.", width=130)
+        with st.container(width=250):
+            seeds = choose_seeds()
         protocol = choose_protocol()
         options = bias_options(store, biases)
     with st.expander("More settings"):
@@ -49,7 +51,7 @@ def ask(store: Store) -> Request:
         request,
         losses=chosen,
         biases=biases,
-        seeds=numbers("Seeds", seeds, int),
+        seeds=seeds,
         features=features,
         protocol=protocol,
         options=options,

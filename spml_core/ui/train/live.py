@@ -13,4 +13,4 @@ def curves(job: Job) -> None:
     if not table.empty:
         for column, value in zip(st.columns(2), ("loss", "val_map"), strict=True):
             with column:
-                widgets.chart(learning(table, value, height=240), f"live-{value}-{job.id}")
+                widgets.chart(learning(table, value, height=280), f"live-{value}-{job.id}")
