@@ -43,7 +43,10 @@ if names:
     split = "" if pilot else "train"
     with summary:
         if pilot:
-            st.info("The training images' full labels are unknown, so this counts the pilot's.")
+            st.info(
+                "The training images' full labels are unknown. So bias models are counted on the "
+                "pilot, and the positives behind your own labels are estimated from it."
+            )
         survival.cards(table, few, split)
         survival.chart(table, split)
     survival.by_class(table, split)

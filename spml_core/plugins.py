@@ -3,8 +3,10 @@
 import math
 import os
 import re
+import sys
 import traceback
 from collections.abc import Callable
+from contextlib import redirect_stdout
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -97,7 +99,8 @@ def _check_settings(name: str, loss: Loss) -> None:
 def _run(plugin: Plugin) -> dict[str, Any]:
     namespace: dict[str, Any] = {"__name__": __name__}
     try:
-        exec(compile(plugin.source, plugin.file_name, "exec"), namespace)
+        with redirect_stdout(sys.stderr):  # stdout may be promised to --json
+            exec(compile(plugin.source, plugin.file_name, "exec"), namespace)
     except (Exception, SystemExit) as error:
         raise plugin.blame(error) from error
     return namespace

@@ -136,7 +136,7 @@ def _report(table: pd.DataFrame, columns: list[str], json: bool) -> None:
     shown = table[columns].assign(precision=table.precision.map(_precision))
     shown.insert(0, "missing", table.missing.map(lambda share: f"{100 * share:g}%"))
     print_table(shown, decimals=4)
-    print(f"\nSynthetic data. The test set's true positive rate is {table.true_rate.iloc[0]:.4f}.")
+    print(f"\nSynthetic data. The test set's rate of positives is {table.true_rate.iloc[0]:.4f}.")
 
 
 def _precision(value: float) -> str:

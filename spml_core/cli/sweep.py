@@ -64,6 +64,6 @@ def sweep(
     )
     data = "Synthetic data" if store.dataset.synthetic else "Test split"
     print(
-        f"\n{data}, {plan.features.name} features, `an` under `fast`. The true positive rate is "
+        f"\n{data}, {plan.features.name} features, `an` under `fast`. The rate of positives is "
         f"{curves.true_rate[0]:.4f}. A dash is undefined."
     )

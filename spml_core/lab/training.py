@@ -13,7 +13,7 @@ from spml_core.jobs.tasks import Train
 from spml_core.lab.analysis.naming import study_title
 from spml_core.lab.data.features import FeaturePlan, plan_features
 from spml_core.lab.labelling.biases import BiasOptions, availability, unavailable, why_not_simulated
-from spml_core.lab.labelling.labels import LARGEST_SEED, label_set
+from spml_core.lab.labelling.labels import LARGEST_SEED, label_set, planned_set
 from spml_core.plugins import all_losses
 from spml_core.text import counted, duration, listed
 from spml_core.training.losses import LOSSES, PAPER_LOSSES
@@ -21,6 +21,7 @@ from spml_core.training.protocols import PROTOCOLS, Protocol
 from spml_core.workspace.runs import FULL, NONE, Method, Run, RunSpec, Study, single_positives
 from spml_core.workspace.store import Store
 
+STARTING_SECONDS = 3  # for a worker to load torch
 VALIDATION = {"full": "Full labels", "single": "One positive an image"}
 
 
@@ -77,7 +78,7 @@ class Plan:
     def seconds(self) -> float:
         """Roughly how long training takes on two cores, features aside."""
         images, classes = len(self.store.dataset.splits.train), len(self.store.dataset.classes)
-        return sum(
+        return STARTING_SECONDS + sum(
             spec.study.protocol.seconds(
                 round(images * (spec.full_fraction if spec.bias == NONE else 1)),
                 self.features.dimensions,
@@ -88,9 +89,12 @@ class Plan:
         )
 
     def queue(self, queue: Queue) -> Job | None:
-        """Queue the features and the runs that are missing. None if all are stored."""
+        """Draw missing label sets, and queue missing features and runs. None if all are stored."""
         if not self.todo():
             return None
+        for bias, seed in dict.fromkeys((s.bias, s.seed) for s in self.todo() if s.label_set):
+            drawn_by = "uniform" if bias in (FULL, NONE) else bias
+            label_set(self.store, drawn_by, seed, self.request.options)
         task = Train(
             dataset=self.store.name,
             store=self.store.id,
@@ -112,7 +116,7 @@ def bias_choices(store: Store, options: BiasOptions) -> dict[str, str | None]:
 
 
 def plan_training(store: Store, request: Request) -> Plan:
-    """Check a request, draw the label sets that it lacks, and list its runs."""
+    """Check a request and list its runs. Nothing is made until the plan is queued."""
     check_trainable(store)
     _check_numbers(store, request)
     biases, left_out = _biases(store, request)
@@ -156,10 +160,10 @@ def _with_labels(store: Store, spec: RunSpec, options: BiasOptions) -> RunSpec:
         if not single:
             return spec
         # These have no draw of their own for the validation images.
-        return replace(spec, label_set=label_set(store, "uniform", spec.seed, options).key)
-    labels = label_set(store, spec.bias, spec.seed, options)
+        return replace(spec, label_set=planned_set(store, "uniform", spec.seed, options).key)
+    labels = planned_set(store, spec.bias, spec.seed, options)
     spec = replace(spec, label_set=labels.key, bias_variant=labels.variant, bias_note=labels.note)
-    if single and not single_positives(store, spec, "val").any():
+    if single and labels.imported and not single_positives(store, spec, "val").any():
         raise UserError(
             f"The label set {spec.bias!r} names no validation image, so it cannot be used for "
             "single-positive validation. Validate on full labels."

@@ -54,12 +54,12 @@ class Protocol(Struct, frozen=True, kw_only=True):
         self, images: int, dimensions: int, classes: int, search: Mapping[str, Sequence[float]]
     ) -> float:
         """Roughly how long one run of a grid takes on two cores."""
-        total = 0.0
+        total = 0.15  # for scoring and storing it
         for candidate in self.candidates(images, search):
             steps = self.typical_epochs * images / candidate.batch_size
             # A step costs two matrix products, Adam's pass over the weights, and some Python.
-            products = 4 * candidate.batch_size * dimensions * classes / 80e9
-            total += steps * (products + dimensions * classes * 1e-9 + 1e-4)
+            products = 4 * candidate.batch_size * dimensions * classes / 120e9
+            total += steps * (products + dimensions * classes * 5e-10 + 1e-4)
         return total
 
 

@@ -11,12 +11,14 @@ from sklearn import metrics
 
 from spml_core import Lab
 from spml_core.errors import UserError
+from spml_core.jobs.queue import Queue
 from spml_core.lab.analysis import results, run_details
 from spml_core.lab.labelling import label_exports
 from spml_core.lab.labelling.biases import BiasOptions
 from spml_core.lab.labelling.labels import import_label_set, label_set
 from spml_core.plugins import Plugin
 from spml_core.workspace.features import FeatureSet, load_features
+from spml_core.workspace.label_sets import LabelSet
 from spml_core.workspace.runs import Run, observed_labels, run_scores, single_positives
 from tests import toy
 from tests.support import reference, spml_json
@@ -62,9 +64,12 @@ def test_nothing_is_chosen_on_test(workspace, store):
     assert runs[0].test_map > runs[1].test_map + 20
 
 
-def test_a_full_fraction_labels_nested_shares_fully(store):
+def test_a_full_fraction_labels_nested_shares_fully(workspace, store):
     truth = store.dataset.labels[store.dataset.splits.train]
-    specs = toy.plan(store, biases=["size", "none", "full"], full_fractions=[0.1, 0.3]).runs
+    plan = toy.plan(store, biases=["size", "none", "full"], full_fractions=[0.1, 0.3])
+    assert not store.all(LabelSet), "a plan alone stores nothing"
+    plan.queue(Queue(workspace, start_workers=False))
+    specs = plan.runs
     (named, small), (_, large), (alone, same), _, (everything, all_rows) = (
         observed_labels(store, spec) for spec in specs
     )

@@ -125,7 +125,7 @@ def _photographs(store: Store) -> object:
         raise UserError(
             f"Features need the photographs, and {len(missing):,} of "
             f"{counted(len(rows), 'photograph')} cannot be found, such as "
-            f"{dataset.file_names[missing[0]]}. Add the dataset again under the same name with "
-            "its image folder (--images), or import .npy features."
+            f"{dataset.file_names[missing[0]]}. Give the dataset its image folder (--images), "
+            "or import .npy features."
         )
     return stamps

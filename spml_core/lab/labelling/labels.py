@@ -25,17 +25,24 @@ LARGEST_SEED = 2**32 - 1
 
 def label_set(store: Store, bias: str, seed: int, options: BiasOptions) -> LabelSet:
     """The stored label set, drawn now if there is none. An imported one serves every seed."""
+    record = planned_set(store, bias, seed, options)
+    if stored := store.get(LabelSet, record.key):
+        return stored
+    probabilities = biases.resolve(store, bias, options).probabilities
+    named = draw(pairs_of(store), probabilities, store.dataset.splits.rows, seed)
+    return store.put(record, {"named": named})
+
+
+def planned_set(store: Store, bias: str, seed: int, options: BiasOptions) -> LabelSet:
+    """The record that `label_set` gives, without drawing or storing anything."""
     _check_seed(seed)
     if own := _imported(store, bias, options):
         return own
     if reason := biases.why_not_simulated(store):
         raise biases.unavailable(bias, reason)
     model = biases.resolve(store, bias, options)
-    key = digest(store.key, model.variant, int(seed))
-    if stored := store.get(LabelSet, key):
-        return stored
-    record = LabelSet(
-        key=key,
+    return LabelSet(
+        key=digest(store.key, model.variant, int(seed)),
         bias=bias,
         seed=int(seed),
         variant=model.variant,
@@ -43,8 +50,6 @@ def label_set(store: Store, bias: str, seed: int, options: BiasOptions) -> Label
         frequencies=model.frequencies,
         fallbacks=model.fallbacks,
     )
-    named = draw(pairs_of(store), model.probabilities, store.dataset.splits.rows, seed)
-    return store.put(record, {"named": named})
 
 
 def label_sets(

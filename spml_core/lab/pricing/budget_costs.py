@@ -88,5 +88,8 @@ def quote(store: Store, shares: Sequence[float], prices: Prices, validation: str
 
 @lru_cache(maxsize=256)
 def _named_share(store: Store, label_set: str) -> float:
-    named = named_classes(store, store.require(LabelSet, label_set))
+    record = store.get(LabelSet, label_set)
+    if record is None:  # not drawn yet, and a draw names every image
+        return 1.0
+    named = named_classes(store, record)
     return float((named[store.dataset.splits.train] >= 0).mean())
