@@ -37,7 +37,7 @@ def open_photo(dataset: Dataset, row: int) -> Photo:
     if not dataset.photos[row]:
         raise UserError(
             f"The photograph {name} was not found. "
-            "Add the dataset again and name the folder of its images (--images)."
+            "Give the dataset its image folder (--images)."
         )
     return read_photo(dataset.photos[row], dataset.sizes[row], name)
 
