@@ -1,7 +1,5 @@
 """Real worker processes, killed, cancelled and crowded."""
 
-import json
-import shutil
 import subprocess
 import sys
 
@@ -19,7 +17,7 @@ from spml_core.plugins import Plugin
 from spml_core.workspace import checkpoints
 from spml_core.workspace.runs import Run
 from tests import toy
-from tests.support import ROOT, need, spml, spml_json, wait_until
+from tests.support import ROOT, spml, spml_json, wait_until
 
 
 @pytest.fixture
@@ -147,47 +145,40 @@ def test_a_dataset_removed_in_mid_job(queue, store, gate):
     assert not store.folder.exists()
 
 
-def test_a_full_disk_fails_the_job_and_retry_finishes_it(tmp_path):
-    isolated = ["unshare", "--map-root-user", "--mount"]
-    can_mount = shutil.which("unshare") and not subprocess.run([*isolated, "true"]).returncode
-    need(can_mount, "unshare, to mount a small disk")
-    code = """
-import json, os, subprocess
-from pathlib import Path
+@pytest.mark.parametrize(
+    ("refusal", "state"),
+    [
+        ("raise OSError(errno.ENOSPC, 'No space left on device')", "failed"),
+        # The system then refuses every write, so the worker cannot even record its failure.
+        ("resource.setrlimit(resource.RLIMIT_FSIZE, (0, 0))", "crashed"),
+    ],
+    ids=["no room for a run", "no room for the queue"],
+)
+def test_a_full_disk_ends_the_job_and_retry_finishes_it(workspace, store, refusal, state):
+    """Simulated, since a really full disk takes the right to mount one."""
+    code = f"""
+import errno, os, resource
 from spml_core.jobs.queue import Queue
+from spml_core.jobs.worker import serve
 from spml_core.workspace.runs import Run
 from spml_core.workspace.workspace import Workspace
-from tests import toy
-from tests.support import wait_until
-home = Path(os.environ["SPML_HOME"])
-home.mkdir()
-subprocess.run(["mount", "-t", "tmpfs", "-o", "size=2m", "none", home], check=True)
 workspace = Workspace()
-store, queue = toy.add_toy(workspace), Queue(workspace)
-toy.plan(store, seeds=range(40))
-(home / "filler").write_bytes(bytes(os.statvfs(home).f_bavail * 4096 - 200_000))
-job = toy.plan(store, seeds=range(40), epochs=1).queue(queue)
-
-def end():
-    try:
-        return not queue.job(job.id).active
-    except ValueError:  # the queue itself cannot be opened on a full disk
-        return True
-
-wait_until(end)
-(home / "filler").unlink()
-wait_until(lambda: not queue.job(job.id).active)
-error, kept = queue.job(job.id).error, len(store.all(Run))
-queue.retry(job.id)
-wait_until(lambda: not queue.job(job.id).active)
-whole = [store.arrays(run)["weights"].shape for run in store.all(Run)]
-print(json.dumps([error, kept, len(whole), len(list(home.rglob("*.partial")))]))
+def fsync(descriptor):
+    if len(workspace.stores()["toy"].all(Run)) == 2:
+        {refusal}
+os.fsync = fsync
+serve(Queue(workspace, start_workers=False), "train")
 """
-    output = subprocess.check_output([*isolated, sys.executable, "-c", code], cwd=ROOT)
-    error, kept, finished, partial_files = json.loads(output)
-    assert "disk" in error
-    assert 0 < kept < 40
-    assert (finished, partial_files) == (40, 0)
+    queue = Queue(workspace, start_workers=False)
+    job = toy.plan(store, seeds=range(5), epochs=1).queue(queue)
+    subprocess.run([sys.executable, "-c", code], cwd=ROOT, capture_output=True)
+    assert ended(queue, job).state == state
+    assert "disk" in queue.job(job.id).error
+    assert len(store.all(Run)) == 2
+    assert not list(workspace.home.rglob("*.partial"))
+
+    wait(queue, queue.retry(job.id))
+    assert len([store.arrays(run)["weights"] for run in store.all(Run)]) == 5
 
 
 def test_a_diverging_rate_fails_alone(store):
