@@ -1,7 +1,8 @@
 """How soon the Missing labels page has redrawn after a slider moves, in a real browser.
 
 The clock runs in the browser, from the release of the mouse button until the frame after the last
-change to a chart or sentence. Each move is to a new value.
+change to a chart or sentence, or after the end of the rerun if that is later. Each move is to a new
+value.
 """
 
 import statistics
@@ -22,7 +23,8 @@ WATCH = """() => {
   const shown = ".js-plotly-plot, [data-testid=stMarkdown]";
   new MutationObserver(changes => {
     const element = node => node instanceof Element ? node : node.parentElement;
-    if (changes.some(change => element(change.target)?.closest(shown)))
+    const ended = change => change.attributeName === "data-test-script-state";
+    if (changes.some(change => ended(change) || element(change.target)?.closest(shown)))
       requestAnimationFrame(() => { window.drawn = performance.now() });
   }).observe(document.body,
     {subtree: true, childList: true, attributes: true, characterData: true});

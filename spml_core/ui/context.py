@@ -53,7 +53,7 @@ def choose_dataset() -> None:
     wanted = st.query_params.get("dataset", st.session_state.get("dataset", DEMO))
     if wanted not in names:
         st.warning(f"There is no dataset called {escape_markdown(wanted)} here, so this is `demo`.")
-    st.query_params["dataset"] = wanted if wanted in names else DEMO
+    url.put("dataset", wanted if wanted in names else DEMO)
     with st.sidebar:
         url.select("Dataset", "dataset", names, on_change=selections.leave_dataset)
         if store().dataset.synthetic:

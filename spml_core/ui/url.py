@@ -15,7 +15,9 @@ Number = TypeVar("Number", int, float)
 
 def put(key: str, value: object) -> None:
     """Change a selection. Call it from a callback, or before its widget is drawn."""
-    st.query_params[key] = ",".join(map(str, value)) if isinstance(value, list) else str(value)
+    text = ",".join(map(str, value)) if isinstance(value, list) else str(value)
+    if st.query_params.get(key) != text:  # each assignment makes the browser render again
+        st.query_params[key] = text
 
 
 def select(
