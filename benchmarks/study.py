@@ -36,7 +36,7 @@ def stopping(queue: Queue, how: str) -> float:
         queue.cancel(id)
     else:
         for process in psutil.process_iter(["cmdline"]):
-            if (process.info["cmdline"] or [])[3:] == [str(queue.workspace.home), "train"]:
+            if (process.info["cmdline"] or [])[-2:] == [str(queue.workspace.home), "train"]:
                 process.kill()
     while queue.job(id).active:
         time.sleep(0.02)
