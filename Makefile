@@ -18,7 +18,7 @@ lint: $(INSTALLED)
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-# Everything takes most of an hour. For some of it: make bench ONLY="engine study"
+# Everything takes about two hours. For some of it: make bench ONLY="engine study"
 bench: $(INSTALLED)
 	$(BIN)/python -m benchmarks $(ONLY)
 
