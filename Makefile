@@ -18,7 +18,7 @@ lint: $(INSTALLED)
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-# Everything takes about two hours. For some of it: make bench ONLY="engine study"
+# Everything takes an hour and a half. For some of it: make bench ONLY="engine study"
 bench: $(INSTALLED)
 	$(BIN)/python -m benchmarks $(ONLY)
 

@@ -9,7 +9,7 @@ from sklearn import metrics
 
 from spml_core.datasets.demo import make_demo
 from spml_core.errors import UserError
-from spml_core.jobs import train
+from spml_core.jobs import slices
 from spml_core.jobs.queue import Queue
 from spml_core.jobs.waiting import wait
 from spml_core.lab.sweeps import plan_sweep, random_map_at
@@ -110,7 +110,7 @@ def test_stored_points_are_not_trained_again(swept):
 
 
 def test_a_point_depends_neither_on_its_company_nor_on_pauses(swept, workspace, monkeypatch):
-    monkeypatch.setattr(train, "SLICE_SECONDS", 0)
+    monkeypatch.setattr(slices, "SLICE_SECONDS", 0)
     store = with_features(workspace, swept[0].store.dataset)
     alone = carry_out(plan_sweep(store, rates=[0.5], mechanisms=["random"], seeds=[0]), workspace)
     assert alone.curves()["map"][0] == pytest.approx(swept[0].curves()["map"][1], abs=0.05)
