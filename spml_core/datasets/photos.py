@@ -36,8 +36,7 @@ def open_photo(dataset: Dataset, row: int) -> Photo:
     name = dataset.file_names[row]
     if not dataset.photos[row]:
         raise UserError(
-            f"The photograph {name} was not found. "
-            "Give the dataset its image folder (--images)."
+            f"The photograph {name} was not found. Give the dataset its image folder (--images)."
         )
     return read_photo(dataset.photos[row], dataset.sizes[row], name)
 
