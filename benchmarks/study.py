@@ -4,7 +4,6 @@ import time
 from collections.abc import Iterator
 
 import numpy as np
-import psutil
 
 from benchmarks.common import (
     Row,
@@ -19,6 +18,7 @@ from spml_core.jobs.queue import Queue
 from spml_core.workspace.runs import Run
 from spml_core.workspace.store import Store
 from spml_core.workspace.workspace import Workspace
+from tests.support import workers
 
 
 def epochs_trained(store: Store) -> int:
@@ -35,9 +35,8 @@ def stopping(queue: Queue, how: str) -> float:
     if how == "cancel":
         queue.cancel(id)
     else:
-        for process in psutil.process_iter(["cmdline"]):
-            if (process.info["cmdline"] or [])[-2:] == [str(queue.workspace.home), "train"]:
-                process.kill()
+        (worker,) = workers(queue.workspace)
+        worker.kill()
     while queue.job(id).active:
         time.sleep(0.02)
     return time.perf_counter() - start

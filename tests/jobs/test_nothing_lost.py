@@ -17,7 +17,7 @@ from spml_core.plugins import Plugin
 from spml_core.workspace import checkpoints
 from spml_core.workspace.runs import Run
 from tests import toy
-from tests.support import ROOT, spml, spml_json, wait_until
+from tests.support import ROOT, spml, spml_json, wait_until, workers
 
 
 @pytest.fixture
@@ -32,12 +32,6 @@ def store(workspace):
 
 def ended(queue, job):
     return wait_until(lambda: not (now := queue.job(job.id)).active and now)
-
-
-def workers(workspace):
-    """Those that this test started, directly or through a command."""
-    mark = ["spml_core.jobs.worker", str(workspace.home)]
-    return [p for p in psutil.process_iter(["cmdline"]) if (p.info["cmdline"] or [])[3:5] == mark]
 
 
 def test_a_killed_worker_is_noticed_and_retry_keeps_finished_runs(queue, store, gate):
