@@ -16,8 +16,8 @@ from playwright.sync_api import sync_playwright
 
 from benchmarks.common import COCO, SAMPLE, chromium, empty_workspace, print_rows, require
 from spml_core.datasets.reading import read_dataset
-from spml_core.lab.labelling import evidence, labels
-from spml_core.lab.labelling.biases import BiasOptions
+from spml_core.studies.labels import evidence, labels
+from spml_core.studies.labels.biases import BiasOptions
 from spml_core.workspace.store import Store
 from spml_core.workspace.workspace import Workspace
 from tests.support import dashboard

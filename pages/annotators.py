@@ -1,7 +1,7 @@
 import streamlit as st
 
-from spml_core.lab.labelling import annotators
-from spml_core.lab.labelling.biases import BiasOptions
+from spml_core.studies.annotators import people as annotators
+from spml_core.studies.labels.biases import BiasOptions
 from spml_core.ui import context, widgets
 from spml_core.ui.annotators import findings, sources
 from spml_core.ui.label_sets import files

@@ -1,9 +1,9 @@
 import streamlit as st
 
 from spml_core.errors import UserError
-from spml_core.lab.analysis.naming import study_title
-from spml_core.lab.pricing import budget, budget_choice
-from spml_core.lab.pricing.budget_costs import Prices
+from spml_core.studies.budget import cheapest, pricing
+from spml_core.studies.budget.costs import Prices
+from spml_core.studies.runs.naming import study_title
 from spml_core.ui import context, url, widgets
 from spml_core.ui.budget import controls, findings, review
 
@@ -12,7 +12,7 @@ EQUAL_COST, PLANS, REVIEW = "Or fewer, full images?", "Every plan", "Labels to c
 widgets.heading("Budget", "How much full annotation buys back the lost mAP, and at what cost?")
 store = context.store()
 try:
-    budget.check_measurable(store)
+    pricing.check_measurable(store)
 except UserError as reason:
     st.info(widgets.advice(str(reason)))
     context.link("datasets", "Add a dataset")
@@ -28,22 +28,22 @@ with st.container(horizontal=True, vertical_alignment="bottom"):
         request, study = controls.choose_runs(store)
 prices, runs = Prices(*seconds), []
 with widgets.messages():
-    plan = budget.plan_budget(store, request, prices, study)
-    runs = budget.measured(plan)
-    controls.measure(plan, begun=budget.has_curve(runs))
+    plan = pricing.plan_budget(store, request, prices, study)
+    runs = pricing.measured(plan)
+    controls.measure(plan, begun=pricing.has_curve(runs))
 
-if not budget.has_curve(runs):
+if not pricing.has_curve(runs):
     findings.quote(store, request.full_fractions, prices, (study or request).validation)
     if runs:
         st.subheader(REVIEW, anchor=False)
         review.from_runs(store, runs)
     st.stop()
 
-plans = budget_choice.with_margins(
-    budget.plan_table(store, runs, prices), budget_choice.validation_error(store, runs)
+plans = cheapest.with_margins(
+    pricing.plan_table(store, runs, prices), cheapest.validation_error(store, runs)
 )
 with beside:
-    answers = budget_choice.answers(plans, findings.choose_target(plans))
+    answers = cheapest.answers(plans, findings.choose_target(plans))
 findings.cards(answers)
 findings.curves(plans, answers, study_title(store, runs[0].spec.study))
 section = url.section("section", (EQUAL_COST, PLANS, REVIEW))

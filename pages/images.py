@@ -1,7 +1,8 @@
 import streamlit as st
 
-from spml_core.bias.models import PAPER_BIASES
-from spml_core.lab.labelling import biases, images
+from spml_core.bias.rules import PAPER_BIASES
+from spml_core.studies.images import images
+from spml_core.studies.labels import biases
 from spml_core.ui import context, widgets
 from spml_core.ui.bias_options import bias_options, choose_biases, explain_unavailable
 from spml_core.ui.images import browsing, details

@@ -1,7 +1,7 @@
 import streamlit as st
 
-from spml_core.bias.models import PAPER_BIASES
-from spml_core.lab.labelling import biases, starvation
+from spml_core.bias.rules import PAPER_BIASES
+from spml_core.studies.labels import biases, starvation
 from spml_core.ui import context, url, widgets
 from spml_core.ui.bias_options import bias_options, choose_biases, explain_unavailable
 from spml_core.ui.label_sets import files, generating, survival

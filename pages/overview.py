@@ -1,14 +1,14 @@
 import streamlit as st
 
-from spml_core.lab.data import datasets
-from spml_core.plots.overview import class_counts
+from spml_core.studies.datasets import catalogue
+from spml_core.studies.datasets.figures import class_counts
 from spml_core.text import escape_markdown
 from spml_core.ui import context, experiment, jobs, widgets
 from spml_core.ui.overview import example
 
 widgets.heading("SPML Bias Lab", "See what incomplete labels do to a model.")
 store = context.store()
-summary = datasets.summary(store)
+summary = catalogue.summary(store)
 
 story, picture = st.columns([5, 6], gap="large")
 with story:
@@ -38,4 +38,4 @@ with st.container(horizontal=True):
     st.metric("Classes an image", f"{summary['classes_per_image']:.2f}")
     for split, title in (("train", "Training"), ("val", "Validation"), ("test", "Test")):
         st.metric(title, f"{summary['splits'][split]:,}")
-widgets.chart(class_counts(datasets.class_counts(store.dataset)), "classes")
+widgets.chart(class_counts(catalogue.class_counts(store.dataset)), "classes")

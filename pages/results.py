@@ -1,7 +1,7 @@
 import streamlit as st
 
-from spml_core.lab.analysis import published, results
-from spml_core.plots.results import heatmap
+from spml_core.studies.runs import published, results
+from spml_core.studies.runs.figures import heatmap
 from spml_core.ui import context, experiment, jobs, url, widgets
 from spml_core.ui.results import choosing, classes, compare, export, runs, table, terms
 from spml_core.workspace.runs import Run

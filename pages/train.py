@@ -1,6 +1,6 @@
 import streamlit as st
 
-from spml_core.lab.training import check_trainable, plan_training
+from spml_core.studies.runs.planning import check_trainable, plan_training
 from spml_core.ui import context, experiment, jobs, widgets
 from spml_core.ui.train import form, live
 

@@ -57,7 +57,7 @@ def wait_until(condition, seconds=120):
 
 def workers(workspace):
     """The worker processes of this workspace, and of no other."""
-    mark = ["spml_core.jobs.worker", str(workspace.home)]
+    mark = ["spml_core.worker", str(workspace.home)]
     return [p for p in psutil.process_iter(["cmdline"]) if (p.info["cmdline"] or [])[3:5] == mark]
 
 

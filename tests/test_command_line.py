@@ -9,8 +9,8 @@ import numpy as np
 import pytest
 
 from spml_core.cli.main import main
-from spml_core.lab.data.datasets import add_dataset
-from spml_core.lab.data.features import import_features
+from spml_core.studies.datasets.catalogue import add_dataset
+from spml_core.studies.features.feature_sets import import_features
 
 
 @pytest.fixture

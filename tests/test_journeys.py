@@ -7,7 +7,7 @@ from zipfile import ZipFile
 from playwright.sync_api import expect
 
 from spml_core.jobs.queue import Queue
-from spml_core.lab.analysis.results import find_table
+from spml_core.studies.runs.results import find_table
 from spml_core.workspace.runs import Run
 from tests import toy
 from tests.mirror import official_layout, zipped

@@ -17,9 +17,11 @@ from spml_core.cli.common import (
     write_file,
 )
 from spml_core.errors import UserError
-from spml_core.lab.labelling import annotators, evidence, fits
-from spml_core.lab.labelling.annotators import People, Study
-from spml_core.lab.labelling.biases import BiasOptions
+from spml_core.studies.annotators import fits
+from spml_core.studies.annotators import people as annotators
+from spml_core.studies.annotators.people import AnnotatorStudy, People
+from spml_core.studies.labels import evidence
+from spml_core.studies.labels.biases import BiasOptions
 from spml_core.text import counted
 from spml_core.workspace.label_sets import imported_sets
 from spml_core.workspace.store import Store
@@ -94,7 +96,7 @@ def _people(store: Store, pilot: str | None) -> People:
     return people
 
 
-def _as_json(study: Study) -> dict[str, Any]:
+def _as_json(study: AnnotatorStudy) -> dict[str, Any]:
     fit = study.fit
     return {
         "source": study.people.source,
@@ -110,7 +112,7 @@ def _as_json(study: Study) -> dict[str, Any]:
     }
 
 
-def _print(study: Study) -> None:
+def _print(study: AnnotatorStudy) -> None:
     print(
         f"{study.coverage:.1%} of {counted(study.answers, 'answer')} in {study.people.source} "
         f"name a class of the image. Scores on {counted(study.scored_images, 'held-out image')} "

@@ -12,9 +12,9 @@ import typer
 
 from spml_core.cli.common import stderr
 from spml_core.errors import UserError
-from spml_core.lab.labelling.bias_plugins import plugin_models
-from spml_core.lab.serving import DASHBOARD, EVERY_ADDRESS, is_loopback
 from spml_core.plugins import Plugin, all_losses
+from spml_core.serving import DASHBOARD, EVERY_ADDRESS, is_loopback
+from spml_core.studies.labels.bias_plugins import plugin_models
 from spml_core.workspace.workspace import Workspace
 
 commands = typer.Typer()

@@ -24,13 +24,14 @@ from spml_core.cli.labels import DistanceExponent, FrequencySource, SizeExponent
 from spml_core.cli.results import StudyTitle
 from spml_core.cli.train import Features, Seeds, carry_out
 from spml_core.errors import UserError, look_up
-from spml_core.lab.analysis import results
-from spml_core.lab.analysis.naming import study_title
-from spml_core.lab.labelling.biases import BiasOptions
-from spml_core.lab.pricing import budget, budget_choice, review
-from spml_core.lab.pricing.budget import CURVE
-from spml_core.lab.pricing.budget_costs import Prices
-from spml_core.lab.training import Request
+from spml_core.studies.answers import review
+from spml_core.studies.budget import cheapest, pricing
+from spml_core.studies.budget.costs import Prices
+from spml_core.studies.budget.pricing import CURVE
+from spml_core.studies.labels.biases import BiasOptions
+from spml_core.studies.runs import results
+from spml_core.studies.runs.naming import study_title
+from spml_core.studies.runs.planning import Request
 from spml_core.text import to_csv
 
 commands = typer.Typer()
@@ -77,7 +78,7 @@ def measure_budget(
     """Measure mAP against labelling cost, and name the cheapest plan that reaches a target."""
     queue, store = open_queue(detach, foreground), store_named(name)
     prices = Prices(single_seconds, full_seconds)
-    budget_choice.check_target(target or 0)
+    cheapest.check_target(target or 0)
     if study and (features or protocol):
         raise UserError("A study has its features and protocol. Give --study, or those two.")
     request = Request(
@@ -92,15 +93,15 @@ def measure_budget(
         ),
         scheduler=scheduler,
     )
-    stored = look_up("study", study, budget.studies(store)) if study else None
-    plan = budget.plan_budget(store, request, prices, stored)
+    stored = look_up("study", study, pricing.studies(store)) if study else None
+    plan = pricing.plan_budget(store, request, prices, stored)
     carry_out(plan, queue, detach, as_json)
 
-    runs = budget.measured(plan)
-    error = budget_choice.validation_error(store, runs)
-    plans = budget_choice.with_margins(budget.plan_table(store, runs, prices), error)
-    target = budget_choice.default_target(plans) if target is None else target
-    answers = budget_choice.answers(plans, target)
+    runs = pricing.measured(plan)
+    error = cheapest.validation_error(store, runs)
+    plans = cheapest.with_margins(pricing.plan_table(store, runs, prices), error)
+    target = cheapest.default_target(plans) if target is None else target
+    answers = cheapest.answers(plans, target)
     title = study_title(store, runs[0].spec.study)
     if out:
         write_file(out, to_csv(plans))
@@ -116,16 +117,14 @@ def measure_budget(
     _print_findings(plans, target, answers)
 
 
-def _print_findings(
-    plans: pd.DataFrame, target: float, answers: list[budget_choice.Answer]
-) -> None:
+def _print_findings(plans: pd.DataFrame, target: float, answers: list[cheapest.Answer]) -> None:
     print("Hours include the validation images. equal_test_map: those hours in full labels alone.")
     print_table(plans[_PRINTED], decimals=1)
-    print(f"\nTarget: {target:g} mAP. {budget_choice.RULE}")
+    print(f"\nTarget: {target:g} mAP. {cheapest.RULE}")
     for answer in answers:
         print(f"\nIf the annotators' bias is {answer.bias}: {answer.verdict}.")
         if plan := answer.plan:
-            print(f"  {budget_choice.advice(plan)}")
+            print(f"  {cheapest.advice(plan)}")
             print(f"  {plan['hours']:,.1f} hours, test mAP {plan['test_map']:.1f}.")
         print(f"  {answer.reason}")
 

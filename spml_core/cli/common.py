@@ -14,8 +14,8 @@ from rich.console import Console
 
 from spml_core.datasets.parsing.loader import exists
 from spml_core.errors import UserError
-from spml_core.lab.data.stores import check_not_an_input, open_store
 from spml_core.plugins import Plugin
+from spml_core.studies.stores import check_not_an_input, open_store
 from spml_core.workspace.files import write_whole
 from spml_core.workspace.store import Store
 from spml_core.workspace.workspace import Workspace

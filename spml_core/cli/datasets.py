@@ -18,10 +18,10 @@ from spml_core.cli.common import (
 )
 from spml_core.cli.labels import DistanceExponent, FrequencySource, SizeExponent
 from spml_core.errors import UserError
-from spml_core.lab.data import datasets
-from spml_core.lab.data.photos import relocate
-from spml_core.lab.labelling.biases import BiasOptions
-from spml_core.lab.labelling.images import describe_image
+from spml_core.studies.datasets import catalogue
+from spml_core.studies.datasets.photos import relocate
+from spml_core.studies.images.images import describe_image
+from spml_core.studies.labels.biases import BiasOptions
 from spml_core.text import counted, listed
 from spml_core.workspace.workspace import Workspace
 
@@ -53,9 +53,9 @@ def add(
     if path is None:
         if images is None or test or captions or spotting or frequencies or single_positives:
             raise UserError("Give PATH, the annotation file, folder or zip: spml add NAME PATH.")
-        print_summary(datasets.summary(relocate(Workspace(), store_named(name), images)), as_json)
+        print_summary(catalogue.summary(relocate(Workspace(), store_named(name), images)), as_json)
         return
-    store = datasets.add_dataset(
+    store = catalogue.add_dataset(
         Workspace(),
         name,
         path,
@@ -66,13 +66,13 @@ def add(
         frequencies=frequencies,
         single_positives=single_positives,
     )
-    print_summary(datasets.summary(store), as_json)
+    print_summary(catalogue.summary(store), as_json)
 
 
 @commands.command("list")
 def list_datasets(as_json: Json = False) -> None:
     """List the datasets."""
-    (print_json if as_json else print_table)(datasets.dataset_table(Workspace()))
+    (print_json if as_json else print_table)(catalogue.dataset_table(Workspace()))
 
 
 @commands.command()
@@ -88,7 +88,7 @@ def show(
     """Summarise a dataset, or show one image's boxes and selection probabilities."""
     store = store_named(name)
     if image is None:
-        print_summary(datasets.summary(store), as_json)
+        print_summary(catalogue.summary(store), as_json)
         return
     options = BiasOptions(frequency_source, size_exponent, distance_exponent, read_plugin(plugin))
     row = store.dataset.find(image)
@@ -110,7 +110,7 @@ def show(
 @commands.command()
 def remove(name: Name, as_json: Json = False) -> None:
     """Remove a dataset with its label sets, features and runs. Your own files stay."""
-    datasets.remove_dataset(Workspace(), name)
+    catalogue.remove_dataset(Workspace(), name)
     if as_json:
         print_json({"removed": name})
     else:

@@ -8,9 +8,14 @@ from rich.filesize import decimal
 from spml_core.cli.common import Json, print_json, store_named
 from spml_core.cli.datasets import print_summary
 from spml_core.cli.jobs import Detach, Foreground, follow, open_queue
-from spml_core.jobs.download import download_folder, mirror
-from spml_core.lab.data.datasets import summary
-from spml_core.lab.data.downloads import preset_state, preset_states, set_mirror, start_download
+from spml_core.studies.datasets.catalogue import summary
+from spml_core.studies.datasets.downloads import (
+    preset_state,
+    preset_states,
+    set_mirror,
+    start_download,
+)
+from spml_core.studies.datasets.job import download_folder, mirror
 from spml_core.workspace.workspace import Workspace
 
 commands = typer.Typer()

@@ -10,7 +10,11 @@ from spml_core.cli.common import Json, Name, comma_list, print_json, stderr, sto
 from spml_core.cli.jobs import Detach, Foreground, Scheduler, follow, open_queue
 from spml_core.errors import UserError
 from spml_core.features.imported import RowOrder
-from spml_core.lab.data.features import import_features, plan_extraction, stored_features
+from spml_core.studies.features.feature_sets import (
+    import_features,
+    plan_extraction,
+    stored_features,
+)
 from spml_core.text import duration
 from spml_core.workspace.features import FeatureSet
 

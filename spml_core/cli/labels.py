@@ -19,8 +19,8 @@ from spml_core.cli.common import (
     write_file,
 )
 from spml_core.errors import UserError
-from spml_core.lab.labelling import biases, label_exports, labels, starvation
-from spml_core.lab.labelling.biases import BiasOptions
+from spml_core.studies.labels import biases, label_exports, labels, starvation
+from spml_core.studies.labels.biases import BiasOptions
 from spml_core.text import counted, listed
 from spml_core.workspace.label_sets import LabelSet
 from spml_core.workspace.store import Store

@@ -24,7 +24,7 @@ from spml_core.cli import (
 )
 from spml_core.cli.common import stderr
 from spml_core.errors import UserError
-from spml_core.lab.serving import DASHBOARD
+from spml_core.serving import DASHBOARD
 
 spml = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
 for module in (

@@ -17,9 +17,9 @@ from spml_core.cli.common import (
     write_file,
 )
 from spml_core.errors import UserError, look_up
-from spml_core.lab.analysis import comparison, per_class, results, run_details
-from spml_core.lab.analysis.observations import BASELINE, observe
-from spml_core.lab.analysis.table_formats import FORMATS
+from spml_core.studies.runs import comparison, per_class, results, run_details
+from spml_core.studies.runs.observations import BASELINE, observe
+from spml_core.studies.runs.table_formats import FORMATS
 from spml_core.workspace.runs import Run
 from spml_core.workspace.store import Store
 

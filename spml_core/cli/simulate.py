@@ -9,9 +9,9 @@ from typer import Option
 
 from spml_core.cli.common import Json, comma_list, print_json, print_table, write_file
 from spml_core.errors import UserError
-from spml_core.missing.experiment import ARTICLE_RATES, Experiment
-from spml_core.missing.learners import LEARNERS
-from spml_core.missing.mechanisms import MECHANISMS
+from spml_core.studies.missing.experiment import ARTICLE_RATES, Experiment
+from spml_core.studies.missing.learners import LEARNERS
+from spml_core.studies.missing.mechanisms import MECHANISMS
 from spml_core.text import to_csv
 
 commands = typer.Typer()
@@ -52,7 +52,7 @@ def experiment(
     if calculator := context.invoked_subcommand:
         _refuse_options(context, f"before `{calculator}`", *context.params)
         return
-    from spml_core.lab import missing as lab
+    from spml_core.studies.missing import tables as lab
 
     rates = comma_list("--missing", missing, float)
     setting = Experiment(
@@ -90,7 +90,7 @@ def risk(
     json: Json = False,
 ) -> None:
     """What a model learns of one true risk, and what each repair returns."""
-    from spml_core.missing.article import repair_one_risk
+    from spml_core.studies.missing.article import repair_one_risk
 
     _report_one(repair_one_risk(risk=risk, prior=prior, c=c), json)
 
@@ -103,7 +103,7 @@ def audit(
     json: Json = False,
 ) -> None:
     """Turn an audit's finding into c, with a 95% interval."""
-    from spml_core.missing.repairs import audit_c
+    from spml_core.studies.missing.repairs import audit_c
 
     _report_one(vars(audit_c(recorded_rate=recorded_rate, audited=audited, found=found)), json)
 
@@ -116,7 +116,7 @@ def perfect(
     json: Json = False,
 ) -> None:
     """What a perfect model scores against incomplete test labels."""
-    from spml_core.missing.article import judge_perfect_model
+    from spml_core.studies.missing.article import judge_perfect_model
 
     _report_one(judge_perfect_model(rows=rows, positives=positives, hidden=hidden), json)
 

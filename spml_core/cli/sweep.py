@@ -16,9 +16,9 @@ from spml_core.cli.common import (
 )
 from spml_core.cli.jobs import Detach, Foreground, Scheduler, follow, open_queue
 from spml_core.cli.train import Features, Seeds
-from spml_core.lab.sweeps import RATES, class_slice, plan_sweep
-from spml_core.missing.measures import MEASURES
-from spml_core.missing.multilabel import check_threshold
+from spml_core.studies.missing.measures import MEASURES
+from spml_core.studies.missing.multilabel import check_threshold
+from spml_core.studies.missing.sweeps import RATES, class_slice, plan_sweep
 
 commands = typer.Typer()
 

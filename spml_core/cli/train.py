@@ -18,8 +18,8 @@ from spml_core.cli.labels import DistanceExponent, FrequencySource, SizeExponent
 from spml_core.cli.results import print_runs
 from spml_core.errors import UserError
 from spml_core.jobs.queue import Queue
-from spml_core.lab.labelling.biases import BiasOptions
-from spml_core.lab.training import Plan, Request, plan_training
+from spml_core.studies.labels.biases import BiasOptions
+from spml_core.studies.runs.planning import Plan, Request, plan_training
 from spml_core.training.losses import PAPER_LOSSES
 
 commands = typer.Typer()

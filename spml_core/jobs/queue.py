@@ -14,7 +14,7 @@ from filelock import BaseFileLock, FileLock, Timeout
 
 from spml_core.arrays import digest
 from spml_core.errors import UserError
-from spml_core.jobs.tasks import Task
+from spml_core.jobs.tasks import Task, decode_task
 from spml_core.text import duration
 from spml_core.workspace.workspace import Workspace
 
@@ -93,8 +93,7 @@ class Queue:
         return Job(*self._row(id, _COLUMNS))
 
     def task(self, id: int) -> Task:
-        task: Task = msgspec.json.decode(self._row(id, "task")[0], type=Task)
-        return task
+        return decode_task(*self._row(id, "kind, task"))
 
     def curves(self, id: int) -> list[dict[str, Any]]:
         """The learning curves of what a job is training, or trained last."""
@@ -176,7 +175,7 @@ class Queue:
         with (self.workspace.home / "worker.log").open("ab") as log:
             _last_started[self.workspace.home, lane] = subprocess.Popen(
                 # -P, or the workspace's folders would pass for packages: `datasets`, for one.
-                [sys.executable, "-P", "-m", "spml_core.jobs.worker", self.workspace.home, lane],
+                [sys.executable, "-P", "-m", "spml_core.worker", self.workspace.home, lane],
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,

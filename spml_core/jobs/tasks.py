@@ -1,16 +1,19 @@
-"""What a job can be asked to do. Each task is run by the module of its kind, beside this one."""
+"""What a job is asked to do. Each study defines its own tasks."""
 
-from typing import ClassVar
+from typing import TYPE_CHECKING, ClassVar
 
-from msgspec import Struct
+import msgspec
 
-from spml_core.plugins import Plugin
-from spml_core.workspace.runs import RunSpec
-from spml_core.workspace.sweeps import PointSpec
+if TYPE_CHECKING:
+    from spml_core.jobs.context import Context
 
 
-class _Task(Struct, frozen=True, kw_only=True, tag=str.lower):
+class Task(msgspec.Struct, frozen=True, kw_only=True, tag=str.lower):
+    """Stored as JSON under its class's name, so a field added after a release needs a default."""
+
+    # Slow work has a lane of its own, so that a click on Train does not wait behind it.
     lane: ClassVar[str] = "train"
+
     dataset: str
     store: str | None = None  # the id of the stored dataset; the job stops if that is removed
 
@@ -18,31 +21,10 @@ class _Task(Struct, frozen=True, kw_only=True, tag=str.lower):
     def kind(self) -> str:
         return str(self.__struct_config__.tag)
 
-
-class Train(_Task, frozen=True, kw_only=True):
-    runs: tuple[RunSpec, ...]
-    plugin: Plugin | None = None
-    scheduler: str | None = None
+    def run(self, context: "Context") -> None:
+        raise NotImplementedError
 
 
-class Sweep(_Task, frozen=True, kw_only=True):
-    points: tuple[PointSpec, ...]
-    scheduler: str | None = None
-
-
-# Slow work has a lane of its own, so that a click on Train does not wait behind it.
-class Extract(_Task, frozen=True, kw_only=True):
-    lane = "data"
-    key: str
-    name: str
-    backbone: str
-    resolution: int
-    scheduler: str | None = None
-
-
-class Download(_Task, frozen=True, kw_only=True):
-    lane = "data"
-    annotations_only: bool
-
-
-Task = Train | Sweep | Extract | Download
+def decode_task(kind: str, stored: bytes) -> Task:
+    kinds = {task.__struct_config__.tag: task for task in Task.__subclasses__()}
+    return msgspec.json.decode(stored, type=kinds[kind])

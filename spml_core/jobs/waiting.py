@@ -5,8 +5,8 @@ import time
 from collections.abc import Callable
 
 from spml_core.errors import UserError
+from spml_core.jobs.lanes import run_job
 from spml_core.jobs.queue import Job, Queue
-from spml_core.jobs.worker import run_job
 
 
 def wait(queue: Queue, job: Job, show: Callable[[Job], None] = lambda job: None) -> None:

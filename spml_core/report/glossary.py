@@ -2,11 +2,11 @@
 
 from collections.abc import Iterable
 
-from spml_core.bias.models import MODELS, PAPER_BIASES
+from spml_core.bias.rules import BIASES, PAPER_BIASES
 from spml_core.training.losses import LOSSES, PAPER_LOSSES
 from spml_core.workspace.runs import FULL, NONE, Run
 
-_BIASES = {name: model.help for name, model in MODELS.items()} | {
+_BIASES = {name: model.help for name, model in BIASES.items()} | {
     FULL: "Every label is kept: the ceiling.",
     NONE: "Only the fully labelled images are trained on.",
 }

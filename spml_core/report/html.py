@@ -11,13 +11,12 @@ from jinja2 import Environment, PackageLoader
 from markupsafe import Markup
 from plotly.offline import get_plotlyjs
 
-from spml_core.lab.analysis import per_class, published, results
-from spml_core.lab.analysis.observations import BASELINE, observe
-from spml_core.lab.analysis.table_formats import grid
-from spml_core.lab.data import datasets
-from spml_core.plots import overview
-from spml_core.plots import results as plots
 from spml_core.report.glossary import glossary
+from spml_core.studies.datasets import catalogue, figures
+from spml_core.studies.runs import figures as plots
+from spml_core.studies.runs import per_class, published, results
+from spml_core.studies.runs.observations import BASELINE, observe
+from spml_core.studies.runs.table_formats import grid
 from spml_core.workspace.runs import Run
 from spml_core.workspace.store import Store
 
@@ -35,8 +34,8 @@ def render(store: Store) -> str:
     environment.filters |= {"chart": _chart, "table": _table}
     tables = sorted(results.all_tables(store, store.all(Run)), key=lambda t: t.full_fraction)
     return environment.get_template("report.html").render(
-        summary=datasets.summary(store),
-        classes=overview.class_counts(datasets.class_counts(store.dataset)),
+        summary=catalogue.summary(store),
+        classes=figures.class_counts(catalogue.class_counts(store.dataset)),
         scarcity=per_class.scarcity_warning(store),
         sections=[_section(table) for table in tables],
         glossary=glossary(store.all(Run)),

@@ -15,7 +15,7 @@ class Candidate(Struct, frozen=True):
     parameters: dict[str, float]
 
 
-class Protocol(Struct, frozen=True, kw_only=True):
+class SearchProtocol(Struct, frozen=True, kw_only=True):
     name: str
     learning_rates: tuple[float, ...]
     batch_sizes: tuple[int, ...]  # empty: chosen from the number of training images
@@ -69,7 +69,7 @@ def automatic_batch_size(images: int) -> int:
 
 
 PROTOCOLS = {
-    "fast": Protocol(
+    "fast": SearchProtocol(
         name="fast",
         learning_rates=(1e-4, 3e-4, 1e-3, 3e-3),
         batch_sizes=(),
@@ -80,7 +80,7 @@ PROTOCOLS = {
         drop_last=False,
         calibrate=True,
     ),
-    "paper": Protocol(
+    "paper": SearchProtocol(
         name="paper",
         learning_rates=(1e-5, 1e-4, 1e-3, 1e-2),
         batch_sizes=(8, 16),

@@ -6,7 +6,7 @@ from typing import Literal
 import numpy as np
 
 from spml_core.arrays import Array, Bools, Floats, Ints
-from spml_core.training.protocols import Candidate, Protocol
+from spml_core.training.protocols import Candidate, SearchProtocol
 
 LEAST_GAIN = 0.1  # in mAP; a smaller one does not count against `patience`
 
@@ -35,7 +35,7 @@ class Head:
     def epochs(self) -> int:
         return len(self.val_maps)
 
-    def end_epoch(self, loss: float, val_map: float, protocol: Protocol) -> bool:
+    def end_epoch(self, loss: float, val_map: float, protocol: SearchProtocol) -> bool:
         """Record an epoch, decide whether to stop, and say whether it is the best so far."""
         if not np.isfinite([loss, val_map]).all():
             self.status, self.best = "diverged", None
@@ -74,7 +74,7 @@ class Group:
     """Runs that can share matrix products: one loss, and one seed, hence one order of batches."""
 
     loss: str
-    protocol: Protocol
+    protocol: SearchProtocol
     seed: int
     k: float | None
     rows: Ints  # the training images in use

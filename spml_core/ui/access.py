@@ -3,7 +3,7 @@
 import streamlit as st
 from streamlit import config
 
-from spml_core.lab.serving import Access, allowed_hosts
+from spml_core.serving import Access, allowed_hosts
 
 
 def current() -> Access:

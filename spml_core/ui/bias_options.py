@@ -4,8 +4,8 @@ from collections.abc import Mapping, Sequence
 
 import streamlit as st
 
-from spml_core.lab.labelling import evidence
-from spml_core.lab.labelling.biases import BiasOptions, describe, models, takes_frequencies
+from spml_core.studies.labels import evidence
+from spml_core.studies.labels.biases import BiasOptions, describe, models, takes_frequencies
 from spml_core.text import escape_markdown
 from spml_core.ui import context, url, widgets
 from spml_core.workspace.store import Store

@@ -6,9 +6,9 @@ from typing import NoReturn
 
 import streamlit as st
 
-from spml_core.lab.data.stores import DEMO, dataset_names, open_store
-from spml_core.lab.serving import DASHBOARD
 from spml_core.plugins import Plugin
+from spml_core.serving import DASHBOARD
+from spml_core.studies.stores import DEMO, dataset_names, open_store
 from spml_core.text import escape_markdown
 from spml_core.ui import selections, url
 from spml_core.workspace.store import Store

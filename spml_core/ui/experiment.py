@@ -6,7 +6,7 @@ import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
 from spml_core.errors import UserError
-from spml_core.lab.training import Plan, Request, plan_training
+from spml_core.studies.runs.planning import Plan, Request, plan_training
 from spml_core.text import duration
 from spml_core.training.protocols import PROTOCOLS
 from spml_core.ui import context, jobs, url

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import streamlit as st
 
 from spml_core.jobs.queue import Job, Queue
-from spml_core.lab.data.features import plan_extraction
+from spml_core.studies.features.feature_sets import plan_extraction
 from spml_core.text import duration, escape_markdown
 from spml_core.ui import context, url
 from spml_core.ui.widgets import advice, messages

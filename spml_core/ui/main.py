@@ -3,7 +3,7 @@
 import pandas  # noqa: F401  Plotly, first used from a script thread, can find it half imported.
 import streamlit as st
 
-from spml_core.lab.serving import DASHBOARD
+from spml_core.serving import DASHBOARD
 from spml_core.ui import access, context, selections
 from spml_core.ui.widgets import messages
 

@@ -2,9 +2,10 @@
 
 import streamlit as st
 
-from spml_core.bias.models import PAPER_BIASES
-from spml_core.lab.labelling import biases, gallery, images
-from spml_core.plots.images import MOST_CLASSES, probabilities
+from spml_core.bias.rules import PAPER_BIASES
+from spml_core.studies.images import gallery, images
+from spml_core.studies.images.figures import MOST_CLASSES, probabilities
+from spml_core.studies.labels import biases
 from spml_core.ui import widgets
 from spml_core.ui.images.pictures import show_photograph
 from spml_core.workspace.store import Store

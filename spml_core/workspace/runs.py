@@ -4,7 +4,7 @@ import numpy as np
 from msgspec import Struct
 
 from spml_core.arrays import Bools, Floats, digest
-from spml_core.training.protocols import ALGORITHM_VERSION, Candidate, Protocol
+from spml_core.training.protocols import ALGORITHM_VERSION, Candidate, SearchProtocol
 from spml_core.training.state import score
 from spml_core.workspace.features import FeatureSet
 from spml_core.workspace.label_sets import LabelSet, named_classes
@@ -14,11 +14,11 @@ FULL = "full"  # in place of a bias: every label is kept
 NONE = "none"  # in place of a bias: only the fully labelled share is trained on
 
 
-class Study(Struct, frozen=True, kw_only=True):
+class Setup(Struct, frozen=True, kw_only=True):
     """What runs must have in common to stand in one table."""
 
     features: str
-    protocol: Protocol
+    protocol: SearchProtocol
     validation: str = "full"  # or "single": one positive for each validation image
     algorithm: int = ALGORITHM_VERSION
 
@@ -35,7 +35,7 @@ class Method(Struct, frozen=True, kw_only=True):
 class RunSpec(Struct, frozen=True, kw_only=True):
     """All that is needed to repeat a run."""
 
-    study: Study
+    study: Setup
     method: Method
     bias: str
     seed: int

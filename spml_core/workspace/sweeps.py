@@ -3,7 +3,7 @@
 from msgspec import Struct
 
 from spml_core.arrays import digest
-from spml_core.workspace.runs import Study
+from spml_core.workspace.runs import Setup
 from spml_core.workspace.store import Record
 
 VERSION = 1  # of the hiding and the measuring; part of every point's key
@@ -12,7 +12,7 @@ VERSION = 1  # of the hiding and the measuring; part of every point's key
 class PointSpec(Struct, frozen=True, kw_only=True):
     """All that is needed to train `an` again with a share of the positives hidden."""
 
-    study: Study
+    study: Setup
     mechanism: str
     missing: float
     seed: int

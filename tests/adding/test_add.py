@@ -6,10 +6,15 @@ import numpy as np
 import pytest
 
 from spml_core.errors import UserError
-from spml_core.lab.data.datasets import add_dataset, part_titles, remove_dataset, suggest_name
-from spml_core.lab.data.features import import_features, stored_features
-from spml_core.lab.data.photos import have_moved, photo, relocate
-from spml_core.lab.data.uploads import add_uploaded
+from spml_core.studies.datasets.catalogue import (
+    add_dataset,
+    part_titles,
+    remove_dataset,
+    suggest_name,
+)
+from spml_core.studies.datasets.photos import have_moved, photo, relocate
+from spml_core.studies.datasets.uploads import add_uploaded
+from spml_core.studies.features.feature_sets import import_features, stored_features
 from spml_core.workspace.features import load_features
 from spml_core.workspace.label_sets import imported_sets
 from tests.adding.samples import coco_files, cole_files, npy, stored_files, write

@@ -1,9 +1,9 @@
 import numpy as np
 
 from spml_core.jobs.queue import Queue
-from spml_core.lab.data.datasets import add_dataset
-from spml_core.lab.data.features import plan_extraction, stored_features
-from spml_core.lab.data.stores import open_store
+from spml_core.studies.datasets.catalogue import add_dataset
+from spml_core.studies.features.feature_sets import plan_extraction, stored_features
+from spml_core.studies.stores import open_store
 from tests.adding.samples import coco_files, npy, write
 from tests.mirror import zipped
 from tests.support import dashboard, open_page, settle

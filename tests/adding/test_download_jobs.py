@@ -5,10 +5,15 @@ import pytest
 from spml_core.errors import UserError
 from spml_core.jobs.queue import Queue
 from spml_core.jobs.waiting import wait
-from spml_core.lab.data import photos
-from spml_core.lab.data.datasets import add_dataset
-from spml_core.lab.data.downloads import download_note, preset_state, set_mirror, start_download
-from spml_core.lab.data.features import plan_extraction, stored_features
+from spml_core.studies.datasets import photos
+from spml_core.studies.datasets.catalogue import add_dataset
+from spml_core.studies.datasets.downloads import (
+    download_note,
+    preset_state,
+    set_mirror,
+    start_download,
+)
+from spml_core.studies.features.feature_sets import plan_extraction, stored_features
 from tests.adding.samples import coco_files, write
 from tests.mirror import serve
 from tests.support import spml_json, wait_until

@@ -13,8 +13,10 @@ from spml_core.bias.vocabulary import Vocabulary, built_in_vocabulary
 from spml_core.datasets.dataset import Captions
 from spml_core.datasets.reading import read_dataset
 from spml_core.errors import UserError
-from spml_core.lab.labelling import annotators, biases, evidence, fits, label_exports, labels
-from spml_core.lab.labelling.biases import BiasOptions
+from spml_core.studies.annotators import fits
+from spml_core.studies.annotators import people as annotators
+from spml_core.studies.labels import biases, evidence, label_exports, labels
+from spml_core.studies.labels.biases import BiasOptions
 from tests.bias.scenes import captioned, scenes
 from tests.support import spml, spml_json
 

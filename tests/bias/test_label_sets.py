@@ -10,10 +10,11 @@ from pycocotools.coco import COCO
 
 from spml_core.datasets.splits import make_splits
 from spml_core.errors import UserError
-from spml_core.lab.labelling import biases, gallery, images, label_exports, labels, starvation
-from spml_core.lab.labelling.biases import BiasOptions
-from spml_core.lab.labelling.gallery import Selection
 from spml_core.plugins import Plugin
+from spml_core.studies.images import gallery, images
+from spml_core.studies.images.gallery import Selection
+from spml_core.studies.labels import biases, label_exports, labels, starvation
+from spml_core.studies.labels.biases import BiasOptions
 from spml_core.workspace.label_sets import LabelSet, named_classes
 from tests.bias.scenes import as_pilot, scenes
 from tests.support import ROOT, spml, spml_json

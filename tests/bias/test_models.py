@@ -7,14 +7,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from spml_core.bias.drawing import draw, normalise
-from spml_core.bias.models import MODELS
 from spml_core.bias.pairs import make_pairs
+from spml_core.bias.rules import BIASES
 from spml_core.bias.spotting import count_hits
 from spml_core.datasets.dataset import Boxes, Clicks
 from spml_core.datasets.reading import read_dataset
 from spml_core.errors import UserError
-from spml_core.lab.labelling import biases, evidence, images, labels
-from spml_core.lab.labelling.biases import BiasOptions
+from spml_core.studies.images import images
+from spml_core.studies.labels import biases, evidence, labels
+from spml_core.studies.labels.biases import BiasOptions
 from tests.bias.scenes import as_pilot, captioned, scenes
 from tests.support import reference
 
@@ -75,7 +76,7 @@ def test_every_model_follows_its_formula(workspace):
 
     for row in range(60, 80):
         found = images.describe_image(store, row, BiasOptions(None, -0.5, 2))["probabilities"]
-        assert list(found) == list(MODELS)
+        assert list(found) == list(BIASES)
         present = np.flatnonzero(dataset.labels[row])
         for bias, probabilities in found.items():
             expected = np.array([weights(row, label)[bias] for label in present], dtype=float)

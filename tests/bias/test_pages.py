@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from spml_core.datasets.splits import make_splits
-from spml_core.lab.labelling import label_exports, labels
-from spml_core.lab.labelling.biases import BiasOptions
+from spml_core.studies.labels import label_exports, labels
+from spml_core.studies.labels.biases import BiasOptions
 from spml_core.workspace.label_sets import LabelSet
 from tests.bias.scenes import as_pilot, scenes
 from tests.support import dashboard, open_page, settle

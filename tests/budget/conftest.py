@@ -2,7 +2,7 @@ import shutil
 
 import pytest
 
-from spml_core.lab.pricing import budget
+from spml_core.studies.budget import pricing
 from spml_core.workspace.workspace import Workspace
 from tests.budget.study import CURVE, PRICES, add, carry_out
 
@@ -11,7 +11,7 @@ from tests.budget.study import CURVE, PRICES, add, carry_out
 def measured_home(tmp_path_factory):
     home = tmp_path_factory.mktemp("budget")
     workspace = Workspace(home)
-    carry_out(workspace, budget.plan_budget(add(workspace, "scenes"), CURVE, PRICES))
+    carry_out(workspace, pricing.plan_budget(add(workspace, "scenes"), CURVE, PRICES))
     return home
 
 

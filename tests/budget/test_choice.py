@@ -4,7 +4,7 @@ import pytest
 from scipy import stats
 from sklearn.metrics import average_precision_score
 
-from spml_core.lab.pricing.budget_choice import answers, validation_error, with_margins
+from spml_core.studies.budget.cheapest import answers, validation_error, with_margins
 from spml_core.workspace.runs import Run, run_scores
 
 

@@ -5,8 +5,8 @@ import pandas as pd
 import pytest
 
 from spml_core.datasets.splits import make_splits
-from spml_core.lab.labelling import labels
-from spml_core.lab.training import Request, plan_training
+from spml_core.studies.labels import labels
+from spml_core.studies.runs.planning import Request, plan_training
 from spml_core.workspace.runs import Run
 from tests.bias.scenes import as_pilot, scenes
 from tests.budget.study import AS_FLAGS, AS_LINK, SCENES, add, carry_out

@@ -7,17 +7,17 @@ from hypothesis import strategies as st
 
 from spml_core.errors import UserError
 from spml_core.jobs.queue import Queue
-from spml_core.lab.labelling import labels
-from spml_core.lab.pricing import budget, budget_choice
-from spml_core.lab.pricing.budget_costs import Prices, Work, share_of
-from spml_core.lab.training import plan_training
+from spml_core.studies.budget import cheapest, pricing
+from spml_core.studies.budget.costs import Prices, Work, share_of
+from spml_core.studies.labels import labels
+from spml_core.studies.runs.planning import plan_training
 from spml_core.workspace.runs import Run, fully_labelled, observed_labels
 from tests.budget.study import CURVE, PRICES, carry_out
 
 
 def table(store, request=CURVE, prices=PRICES, study=None):
-    runs = budget.measured(budget.plan_budget(store, request, prices, study))
-    return budget.plan_table(store, runs, prices).set_index(["bias", "full_fraction"])
+    runs = pricing.measured(pricing.plan_budget(store, request, prices, study))
+    return pricing.plan_table(store, runs, prices).set_index(["bias", "full_fraction"])
 
 
 def test_costs_count_the_labels_that_training_really_had(store):
@@ -49,11 +49,11 @@ def test_new_seconds_leave_gaps_and_ask_only_for_those(workspace, store):
     prices = Prices(10, 20)
     assert table(store, prices=prices)["equal_test_map"].isna().all()
     # Also for the share that is on the curve but no longer asked for.
-    plan = budget.plan_budget(store, replace(CURVE, full_fractions=[0]), prices)
+    plan = pricing.plan_budget(store, replace(CURVE, full_fractions=[0]), prices)
     wanted = {(spec.bias, round(192 * spec.full_fraction)) for spec in plan.todo()}
     assert wanted == {("none", 96), ("none", 120)}
     queue = Queue(workspace, start_workers=False)
-    assert not budget.unqueued(plan, queue, [plan.queue(queue)]).todo()
+    assert not pricing.unqueued(plan, queue, [plan.queue(queue)]).todo()
 
 
 def test_studies_and_variants_stay_apart(workspace, store):
@@ -61,10 +61,10 @@ def test_studies_and_variants_stay_apart(workspace, store):
     other = replace(CURVE, biases=["size"], seeds=[0], full_fractions=[0], epochs=1)
     (run,) = carry_out(workspace, plan_training(store, other))
     assert table(store).equals(before)
-    assert list(budget.studies(store)) == ["made-up, fast", "made-up, fast, 1 epochs"]
+    assert list(pricing.studies(store)) == ["made-up, fast", "made-up, fast, 1 epochs"]
     assert table(store, study=run.spec.study)["test_map"].tolist() == [run.test_map]
     with pytest.raises(ValueError, match="one study"):
-        budget.plan_table(store, store.all(Run), PRICES)
+        pricing.plan_table(store, store.all(Run), PRICES)
     for smoothing in (0.1, 0.2):
         variant = replace(other, losses=["an-ls"], parameters={"smoothing": [smoothing]})
         carry_out(workspace, plan_training(store, variant))
@@ -77,17 +77,17 @@ def test_only_the_images_that_a_team_named_are_paid_for(store, tmp_path):
     lines = [f"{dataset.file_names[r]},{dataset.classes[dataset.labels[r].argmax()]}" for r in rows]
     file.write_text("\n".join(["file_name,class", *lines]))
     labels.import_label_set(store, "own", file)
-    plan = budget.plan_budget(store, replace(CURVE, biases=["own"], full_fractions=[0]), PRICES)
+    plan = pricing.plan_budget(store, replace(CURVE, biases=["own"], full_fractions=[0]), PRICES)
     assert {spec.full_fraction for spec in plan.runs if spec.bias == "none"} == {24 / 192}
 
 
 def test_single_positive_validation_is_cheaper_but_decides_nothing(workspace, store):
     request = replace(CURVE, biases=["size"], full_fractions=[0], validation="single", epochs=1)
     runs = carry_out(workspace, plan_training(store, request))
-    plans = budget.plan_table(store, runs, PRICES)
+    plans = pricing.plan_table(store, runs, PRICES)
     assert 3600 * plans["hours"].item() == pytest.approx(5 * (192 + 48))
-    plans = budget_choice.with_margins(plans, budget_choice.validation_error(store, runs))
-    (answer,) = budget_choice.answers(plans, 1)
+    plans = cheapest.with_margins(plans, cheapest.validation_error(store, runs))
+    (answer,) = cheapest.answers(plans, 1)
     assert answer.verdict == "not enough evidence" and "one positive" in answer.reason
 
 

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from spml_core.errors import UserError
-from spml_core.lab.pricing import review
+from spml_core.studies.answers import review
 from spml_core.workspace.runs import Run, observed_labels, run_scores
 
 

@@ -6,10 +6,10 @@ import pytest
 
 from spml_core.datasets.demo import draw_scene, make_demo
 from spml_core.errors import UserError
-from spml_core.jobs import extract
 from spml_core.jobs.queue import Queue
 from spml_core.jobs.waiting import wait
-from spml_core.lab.data.features import plan_extraction, stored_features
+from spml_core.studies.features import job as extract
+from spml_core.studies.features.feature_sets import plan_extraction, stored_features
 from spml_core.workspace.features import load_features
 from spml_core.workspace.runs import Run
 from tests import toy

@@ -8,12 +8,12 @@ import psutil
 import pytest
 
 from spml_core.errors import UserError
-from spml_core.jobs import slices
+from spml_core.jobs.lanes import serve
 from spml_core.jobs.queue import Queue
 from spml_core.jobs.waiting import wait
-from spml_core.jobs.worker import serve
-from spml_core.lab.labelling.biases import BiasOptions
 from spml_core.plugins import Plugin
+from spml_core.studies.labels.biases import BiasOptions
+from spml_core.studies.runs import slices
 from spml_core.workspace import checkpoints
 from spml_core.workspace.runs import Run
 from tests import toy
@@ -153,7 +153,7 @@ def test_a_full_disk_ends_the_job_and_retry_finishes_it(workspace, store, refusa
     code = f"""
 import errno, os, resource
 from spml_core.jobs.queue import Queue
-from spml_core.jobs.worker import serve
+from spml_core.jobs.lanes import serve
 from spml_core.workspace.runs import Run
 from spml_core.workspace.workspace import Workspace
 workspace = Workspace()

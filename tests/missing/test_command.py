@@ -9,8 +9,8 @@ from typer.testing import CliRunner
 
 from spml_core.cli.main import spml
 from spml_core.errors import UserError
-from spml_core.lab import missing as lab
-from spml_core.missing.experiment import Experiment
+from spml_core.studies.missing import tables as lab
+from spml_core.studies.missing.experiment import Experiment
 from tests.support import spml_json
 
 

@@ -6,8 +6,8 @@ import plotly.graph_objects as go
 import pytest
 from playwright.sync_api import expect
 
-from spml_core.lab import missing as lab
-from spml_core.missing.experiment import Experiment
+from spml_core.studies.missing import tables as lab
+from spml_core.studies.missing.experiment import Experiment
 from spml_core.ui.missing.words import change
 from tests.support import dashboard, open_page, settle
 

@@ -8,10 +8,10 @@ from scipy.stats import binomtest
 from sklearn.metrics import brier_score_loss
 
 from spml_core.errors import UserError
-from spml_core.lab import missing as lab
-from spml_core.missing.article import judge_perfect_model, repair_one_risk
-from spml_core.missing.experiment import Experiment
-from spml_core.missing.repairs import audit_c
+from spml_core.studies.missing import tables as lab
+from spml_core.studies.missing.article import judge_perfect_model, repair_one_risk
+from spml_core.studies.missing.experiment import Experiment
+from spml_core.studies.missing.repairs import audit_c
 
 INSIDE = st.floats(0.01, 0.99)
 

@@ -10,13 +10,13 @@ from sklearn import metrics
 from sklearn.calibration import calibration_curve
 
 from spml_core.errors import UserError
-from spml_core.lab import missing as lab
-from spml_core.missing import measures
-from spml_core.missing.article import judge_perfect_model
-from spml_core.missing.experiment import Experiment
-from spml_core.missing.mechanisms import hide_at_random, hide_hard_ones, hide_smallest
-from spml_core.missing.population import population
-from spml_core.missing.simulation import missing_in_training
+from spml_core.studies.missing import measures
+from spml_core.studies.missing import tables as lab
+from spml_core.studies.missing.article import judge_perfect_model
+from spml_core.studies.missing.experiment import Experiment
+from spml_core.studies.missing.mechanisms import hide_at_random, hide_hard_ones, hide_smallest
+from spml_core.studies.missing.population import population
+from spml_core.studies.missing.simulation import missing_in_training
 
 ARTICLE = Experiment()
 HARD = Experiment(mechanism="hard")

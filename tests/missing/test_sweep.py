@@ -9,12 +9,12 @@ from sklearn import metrics
 
 from spml_core.datasets.demo import make_demo
 from spml_core.errors import UserError
-from spml_core.jobs import slices
 from spml_core.jobs.queue import Queue
 from spml_core.jobs.waiting import wait
-from spml_core.lab.sweeps import plan_sweep, random_map_at
-from spml_core.lab.training import Request, plan_training
-from spml_core.missing.multilabel import measure_classes, recorded_labels, summarise
+from spml_core.studies.missing.multilabel import measure_classes, recorded_labels, summarise
+from spml_core.studies.missing.sweeps import plan_sweep, random_map_at
+from spml_core.studies.runs import slices
+from spml_core.studies.runs.planning import Request, plan_training
 from spml_core.workspace.features import FeatureSet, put_features
 from spml_core.workspace.workspace import Workspace
 from tests.support import open_page, spml_json

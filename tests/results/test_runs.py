@@ -12,11 +12,11 @@ from sklearn import metrics
 from spml_core import Lab
 from spml_core.errors import UserError
 from spml_core.jobs.queue import Queue
-from spml_core.lab.analysis import results, run_details
-from spml_core.lab.labelling import label_exports
-from spml_core.lab.labelling.biases import BiasOptions
-from spml_core.lab.labelling.labels import import_label_set, label_set
 from spml_core.plugins import Plugin
+from spml_core.studies.labels import label_exports
+from spml_core.studies.labels.biases import BiasOptions
+from spml_core.studies.labels.labels import import_label_set, label_set
+from spml_core.studies.runs import results, run_details
 from spml_core.workspace.features import FeatureSet, load_features
 from spml_core.workspace.label_sets import LabelSet
 from spml_core.workspace.runs import Run, observed_labels, run_scores, single_positives

@@ -9,12 +9,12 @@ from scipy import stats
 from sklearn.metrics import average_precision_score
 
 from spml_core.datasets.demo import make_demo
-from spml_core.lab.analysis import per_class, results
-from spml_core.lab.analysis.comparison import compare
-from spml_core.lab.analysis.observations import observe
-from spml_core.lab.analysis.published import published_cells
-from spml_core.lab.analysis.table_formats import FORMATS
 from spml_core.report.html import render
+from spml_core.studies.runs import per_class, results
+from spml_core.studies.runs.comparison import compare
+from spml_core.studies.runs.observations import observe
+from spml_core.studies.runs.published import published_cells
+from spml_core.studies.runs.table_formats import FORMATS
 from spml_core.workspace.runs import Run, run_scores
 from spml_core.workspace.workspace import Workspace
 from tests import toy

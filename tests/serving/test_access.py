@@ -7,7 +7,7 @@ from streamlit import config
 from streamlit.testing.v1 import AppTest
 
 from spml_core.errors import UserError
-from spml_core.lab.serving import Access, allowed_hosts, is_loopback
+from spml_core.serving import Access, allowed_hosts, is_loopback
 from tests.adding.samples import coco_files, write
 from tests.support import open_page
 

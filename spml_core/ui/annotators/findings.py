@@ -2,9 +2,9 @@
 
 import streamlit as st
 
-from spml_core.bias.models import PAPER_BIASES
-from spml_core.lab.labelling.annotators import Study
-from spml_core.plots import annotators as plots
+from spml_core.bias.rules import PAPER_BIASES
+from spml_core.studies.annotators import figures as plots
+from spml_core.studies.annotators.people import AnnotatorStudy
 from spml_core.text import counted, escape_markdown
 from spml_core.ui import widgets
 
@@ -24,7 +24,7 @@ _MODEL_COLUMNS = {"bias": "Bias"} | {
 }
 
 
-def headline(study: Study) -> None:
+def headline(study: AnnotatorStudy) -> None:
     papers = study.models[study.models["bias"].isin(PAPER_BIASES)]
     with st.container(horizontal=True):
         st.metric(
@@ -59,7 +59,7 @@ def headline(study: Study) -> None:
         st.info(escape_markdown(note))
 
 
-def scores(study: Study) -> None:
+def scores(study: AnnotatorStudy) -> None:
     st.markdown(
         "**How well each bias predicts the class that people name first**",
         help="Log loss is the mean of −ln P of the class that was named. Top-1 is how often the "
@@ -78,7 +78,7 @@ def scores(study: Study) -> None:
         widgets.table(study.models, "annotator-scores", column_config=_MODEL_COLUMNS)
 
 
-def classes(study: Study) -> None:
+def classes(study: AnnotatorStudy) -> None:
     common = study.classes.nlargest(MOST_CLASSES, "answers").sort_index()
     st.subheader("How often a class is named when it is there", anchor=False)
     if len(common) < len(study.classes):

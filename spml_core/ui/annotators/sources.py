@@ -3,9 +3,11 @@
 import streamlit as st
 
 from spml_core.bias.vocabulary import built_in_vocabulary
-from spml_core.lab.data.stores import DEMO, dataset_names, open_store
-from spml_core.lab.labelling import annotators, evidence, fits
-from spml_core.lab.labelling.annotators import People
+from spml_core.studies.annotators import fits
+from spml_core.studies.annotators import people as annotators
+from spml_core.studies.annotators.people import People
+from spml_core.studies.labels import evidence
+from spml_core.studies.stores import DEMO, dataset_names, open_store
 from spml_core.text import escape_markdown
 from spml_core.ui import context, url, widgets
 from spml_core.ui.label_sets.files import on_disk

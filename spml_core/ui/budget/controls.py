@@ -4,19 +4,19 @@ import re
 
 import streamlit as st
 
-from spml_core.lab.data.features import feature_choices
-from spml_core.lab.labelling import biases
-from spml_core.lab.pricing import budget
-from spml_core.lab.pricing.budget import CURVE
-from spml_core.lab.pricing.budget_costs import LEAST_SECONDS, MOST_SECONDS, Prices
-from spml_core.lab.training import Plan, Request
 from spml_core.plugins import all_losses
+from spml_core.studies.budget import pricing
+from spml_core.studies.budget.costs import LEAST_SECONDS, MOST_SECONDS, Prices
+from spml_core.studies.budget.pricing import CURVE
+from spml_core.studies.features.feature_sets import feature_choices
+from spml_core.studies.labels import biases
+from spml_core.studies.runs.planning import Plan, Request
 from spml_core.text import escape_markdown
 from spml_core.training.protocols import PROTOCOLS
 from spml_core.ui import context, jobs, url
 from spml_core.ui.bias_options import bias_options, choose_biases, explain_unavailable
 from spml_core.ui.label_sets.generating import choose_seeds
-from spml_core.workspace.runs import Study
+from spml_core.workspace.runs import Setup
 from spml_core.workspace.store import Store
 
 NEW_STUDY = "Choose features and protocol"
@@ -30,9 +30,9 @@ def choose_seconds() -> tuple[float, float]:
     )
 
 
-def choose_runs(store: Store) -> tuple[Request, Study | None]:
+def choose_runs(store: Store) -> tuple[Request, Setup | None]:
     reasons = biases.availability(store, biases.BiasOptions(plugin=context.plugin()))
-    studies = budget.studies(store)
+    studies = pricing.studies(store)
     with st.container(horizontal=True):
         names = choose_biases(reasons, CURVE.biases or ())
         losses = url.multiselect(
@@ -71,9 +71,9 @@ def choose_runs(store: Store) -> tuple[Request, Study | None]:
 def measure(plan: Plan, *, begun: bool) -> None:
     """The jobs under way, and a button for whatever is neither stored nor queued."""
     active = jobs.watch(
-        jobs.of_dataset("train", "extract"), news=lambda: len(budget.measured(plan))
+        jobs.of_dataset("train", "extract"), news=lambda: len(pricing.measured(plan))
     )
-    rest = budget.unqueued(plan, jobs.queue(), active)
+    rest = pricing.unqueued(plan, jobs.queue(), active)
     if not rest.todo():
         return
     with st.container(horizontal=True, vertical_alignment="center"):

@@ -6,10 +6,10 @@ from typing import Any
 import pandas as pd
 import streamlit as st
 
-from spml_core.lab.pricing import budget, budget_choice, budget_costs
-from spml_core.lab.pricing.budget_choice import Answer
-from spml_core.lab.pricing.budget_costs import Prices
-from spml_core.plots import budget as plots
+from spml_core.studies.budget import cheapest, costs, pricing
+from spml_core.studies.budget import figures as plots
+from spml_core.studies.budget.cheapest import Answer
+from spml_core.studies.budget.costs import Prices
 from spml_core.text import escape_markdown
 from spml_core.ui import context, url, widgets
 from spml_core.workspace.store import Store
@@ -52,7 +52,7 @@ def quote(store: Store, shares: Sequence[float], prices: Prices, validation: str
         "A random share of the training images is labelled fully, and the rest get one label each. "
         "Enter your own annotators' seconds, and measure the curve to see what mAP each share buys."
     )
-    widgets.chart(plots.quote(budget_costs.quote(store, shares, prices, validation)), "quote")
+    widgets.chart(plots.quote(costs.quote(store, shares, prices, validation)), "quote")
 
 
 def choose_target(plans: pd.DataFrame) -> float:
@@ -61,12 +61,12 @@ def choose_target(plans: pd.DataFrame) -> float:
         "target",
         0.0,
         100.0,
-        budget_choice.default_target(plans),
+        cheapest.default_target(plans),
         widget=st.number_input,
         step=1.0,
         format="%g",
         help="The mean average precision that your model needs, from 0 to 100. It starts at "
-        f"{budget_choice.DEFAULT_TARGET:.0%} of the best on validation.",
+        f"{cheapest.DEFAULT_TARGET:.0%} of the best on validation.",
         width=150,
     )
 
@@ -83,7 +83,7 @@ def _card(answer: Answer) -> None:
     if plan := answer.plan:
         st.markdown(f"{condition}: :green-badge[**{plan['hours']:,.1f} hours**]")
         st.markdown(
-            f"{escape_markdown(budget_choice.advice(plan))} "
+            f"{escape_markdown(cheapest.advice(plan))} "
             f"Test mAP **{plan['test_map']:.1f}** ± {plan['test_deviation']:.1f}."
         )
     else:
@@ -103,12 +103,12 @@ def curves(plans: pd.DataFrame, answers: list[Answer], study: str) -> None:
         "deviation; only the points are measured. Hours include the validation images, "
         "not the test images."
     )
-    st.caption(f"**The rule.** {budget_choice.RULE}")
+    st.caption(f"**The rule.** {cheapest.RULE}")
     context.link("annotators", "A bias is how people behave, not a choice. Find out yours")
 
 
 def equal_cost(plans: pd.DataFrame) -> None:
-    mixed = budget.with_single_labels(plans).sort_values(["bias", "loss", "hours"])
+    mixed = pricing.with_single_labels(plans).sort_values(["bias", "loss", "hours"])
     st.caption(
         "Each plan against the same hours spent on full labels for fewer images, with no label on "
         "the rest. Both sides are trained; nothing is interpolated."

@@ -2,9 +2,9 @@
 
 import streamlit as st
 
-from spml_core.lab.analysis import results
-from spml_core.lab.pricing import review
-from spml_core.plots import budget as plots
+from spml_core.studies.answers import review
+from spml_core.studies.budget import figures as plots
+from spml_core.studies.runs import results
 from spml_core.text import escape_markdown, to_csv
 from spml_core.ui import context, url, widgets
 from spml_core.ui.images.pictures import thumbnails

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import streamlit as st
 
 from spml_core.datasets import limits
-from spml_core.lab.data import datasets, uploads
+from spml_core.studies.datasets import catalogue, uploads
 from spml_core.text import counted
 from spml_core.ui import access, context, widgets
 from spml_core.ui.datasets import ways
@@ -96,8 +96,8 @@ def _add_paths(name: str, typed: dict[str, Any]) -> Store:
     extras: dict[str, Any] = {
         option: rules.readable(typed[option]) for option in EXTRAS if typed[option].strip()
     }
-    name = name or datasets.suggest_name(workspace, path.name)
-    return datasets.add_dataset(workspace, name, path, within=rules.data_folder, **extras)
+    name = name or catalogue.suggest_name(workspace, path.name)
+    return catalogue.add_dataset(workspace, name, path, within=rules.data_folder, **extras)
 
 
 def _uploads() -> dict[str, Any]:
@@ -125,6 +125,6 @@ def _uploads() -> dict[str, Any]:
 def _add_uploads(name: str, given: dict[str, Any]) -> Store:
     workspace, files, typed = context.workspace(), given["annotations"], given.get("folder", "")
     folder = access.current().readable(typed) if typed.strip() else None
-    name = name or datasets.suggest_name(workspace, files[0].name if len(files) == 1 else "upload")
+    name = name or catalogue.suggest_name(workspace, files[0].name if len(files) == 1 else "upload")
     extras = {option: given[option] for option in EXTRAS}
     return uploads.add_uploaded(workspace, name, files, extras, folder)

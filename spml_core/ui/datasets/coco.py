@@ -4,8 +4,8 @@ import streamlit as st
 from rich.filesize import decimal
 
 from spml_core.datasets.downloads import OFFICIAL_MIRROR
-from spml_core.jobs.download import download_folder, mirror
-from spml_core.lab.data import downloads
+from spml_core.studies.datasets import downloads
+from spml_core.studies.datasets.job import download_folder, mirror
 from spml_core.text import escape_markdown
 from spml_core.ui import access, context, jobs, url, widgets
 from spml_core.ui.datasets.stored import SECTION, announce

@@ -8,8 +8,8 @@ import streamlit as st
 from spml_core.errors import UserError
 from spml_core.features.backbones import BACKBONES, HIGHEST_RESOLUTION, LOWEST_RESOLUTION
 from spml_core.features.imported import RowOrder
-from spml_core.lab.data import features
-from spml_core.lab.data.datasets import part_titles
+from spml_core.studies.datasets.catalogue import part_titles
+from spml_core.studies.features import feature_sets
 from spml_core.text import counted, duration, escape_markdown, listed
 from spml_core.ui import access, context, jobs, url, widgets
 from spml_core.ui.datasets import ways
@@ -43,7 +43,7 @@ def show() -> None:
 
 def stored(store: Store) -> bool:
     """List the stored features, if there are any."""
-    found = features.stored_features(store)
+    found = feature_sets.stored_features(store)
     if found:
         rows = [
             (name, each.dimensions, each.source, listed(each.warnings, 3))
@@ -61,7 +61,7 @@ def _extract(store: Store, busy: bool) -> None:
             "Backbone",
             "backbone",
             [*BACKBONES, OTHER],
-            features.default_backbone(store.dataset),
+            feature_sets.default_backbone(store.dataset),
             format_func=lambda name: "Another model" if name == OTHER else name,
             help="The frozen model that turns a photograph into a vector.",
         )
@@ -89,7 +89,7 @@ def _extract(store: Store, busy: bool) -> None:
     if not (store.dataset.synthetic or any(store.dataset.photos)):
         st.info("This dataset has no photographs. Set its image folder, or import features.")
         return
-    plan = features.plan_extraction(store, name, resolution, context.scheduler())
+    plan = feature_sets.plan_extraction(store, name, resolution, context.scheduler())
     if plan.extraction is None:
         st.markdown(f":material/check: Already stored, as {escape_markdown(plan.name)}.")
         return
@@ -124,6 +124,6 @@ def _import(store: Store) -> None:
     with ExitStack() as copies, st.spinner("Reading the features"):
         paths = [access.current().readable(text) for text in typed]
         paths += [copies.enter_context(on_disk(file)) for file in uploads if file]
-        record = features.import_features(store, paths, order, name or None)
+        record = feature_sets.import_features(store, paths, order, name or None)
     st.session_state["features-news"] = f"Imported {record.name}: {record.dimensions:,} dimensions."
     st.rerun()

@@ -4,8 +4,8 @@ from typing import NoReturn
 
 import streamlit as st
 
-from spml_core.lab.data import datasets, photos
-from spml_core.lab.data.stores import DEMO
+from spml_core.studies.datasets import catalogue, photos
+from spml_core.studies.stores import DEMO
 from spml_core.text import counted, escape_markdown
 from spml_core.ui import access, context, jobs, selections, url, widgets
 from spml_core.ui.datasets import features
@@ -32,7 +32,7 @@ def show() -> None:
         _chosen(store)
 
     st.subheader("All datasets", anchor=False)
-    table = datasets.dataset_table(context.workspace())
+    table = catalogue.dataset_table(context.workspace())
     table = table.rename(columns=str.capitalize)
     numbers = dict.fromkeys(
         table.select_dtypes("number"), st.column_config.NumberColumn(format="%,d")
@@ -46,7 +46,7 @@ def show() -> None:
 
 
 def _chosen(store: Store) -> None:
-    summary = datasets.summary(store)
+    summary = catalogue.summary(store)
     with st.container(horizontal=True, vertical_alignment="center"):
         st.subheader(escape_markdown(store.name), anchor=False, width="stretch")
         if st.button("See its images", type="primary", icon=":material/image:"):
@@ -107,7 +107,7 @@ def _image_folder(store: Store) -> None:
                 rules = access.current()
                 folder = rules.readable(typed)
                 store = photos.relocate(context.workspace(), store, folder, rules.data_folder)
-                found = datasets.summary(store)["photographs"]
+                found = catalogue.summary(store)["photographs"]
                 announce(store.name, f"{found:,} of {len(store.dataset):,} photographs were found.")
 
 
@@ -128,5 +128,5 @@ def _confirm_removal(store: Store) -> None:
             st.rerun()
     if removing:
         with widgets.messages():
-            datasets.remove_dataset(context.workspace(), store.name)
+            catalogue.remove_dataset(context.workspace(), store.name)
             announce(DEMO, f"Removed {store.name}.")

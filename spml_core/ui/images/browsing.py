@@ -8,9 +8,9 @@ import streamlit as st
 
 from spml_core.arrays import Ints
 from spml_core.errors import UserError
-from spml_core.lab.labelling import gallery
-from spml_core.lab.labelling.biases import BiasOptions
-from spml_core.lab.labelling.gallery import MANY, ORDERS, Selection
+from spml_core.studies.images import gallery
+from spml_core.studies.images.gallery import MANY, ORDERS, Selection
+from spml_core.studies.labels.biases import BiasOptions
 from spml_core.text import counted, escape_markdown
 from spml_core.ui import url
 from spml_core.ui.images.pictures import thumbnails

@@ -7,9 +7,9 @@ import pandas as pd
 import streamlit as st
 
 from spml_core.bias.vocabulary import Mention
-from spml_core.lab.labelling import images
-from spml_core.lab.labelling.biases import Bias
-from spml_core.plots import images as plots
+from spml_core.studies.images import figures as plots
+from spml_core.studies.images import images
+from spml_core.studies.labels.biases import Bias
 from spml_core.text import escape_markdown
 from spml_core.ui import context, widgets
 from spml_core.ui.images.browsing import SPLITS

@@ -8,10 +8,10 @@ import streamlit as st
 from PIL import Image
 
 from spml_core.errors import UserError
-from spml_core.lab.data.photos import photo
-from spml_core.lab.labelling import images
-from spml_core.plots.images import photograph
-from spml_core.plots.thumbnails import thumbnail
+from spml_core.studies.datasets.photos import photo
+from spml_core.studies.images import images
+from spml_core.studies.images.figures import photograph
+from spml_core.studies.images.thumbnails import thumbnail
 from spml_core.text import escape_markdown
 from spml_core.ui import context, widgets
 from spml_core.workspace.store import Store

@@ -11,7 +11,7 @@ import pandas as pd
 import streamlit as st
 from streamlit.runtime.uploaded_file_manager import UploadedFile
 
-from spml_core.lab.labelling import label_exports, labels
+from spml_core.studies.labels import label_exports, labels
 from spml_core.text import escape_markdown
 from spml_core.ui import url, widgets
 from spml_core.workspace.label_sets import LabelSet

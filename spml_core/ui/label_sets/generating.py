@@ -5,8 +5,8 @@ from collections.abc import Sequence
 
 import streamlit as st
 
-from spml_core.lab.labelling import biases, labels
-from spml_core.lab.labelling.biases import BiasOptions
+from spml_core.studies.labels import biases, labels
+from spml_core.studies.labels.biases import BiasOptions
 from spml_core.text import counted
 from spml_core.ui import url
 from spml_core.workspace.store import Store

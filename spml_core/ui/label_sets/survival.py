@@ -3,9 +3,9 @@
 import pandas as pd
 import streamlit as st
 
-from spml_core.lab.labelling import starvation
-from spml_core.plots import label_sets as plots
-from spml_core.plots.style import shortened
+from spml_core.studies.labels import figures as plots
+from spml_core.studies.labels import starvation
+from spml_core.studies.style import shortened
 from spml_core.text import counted, escape_markdown
 from spml_core.ui import context, url, widgets
 

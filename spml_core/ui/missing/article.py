@@ -3,8 +3,8 @@
 import pandas as pd
 import streamlit as st
 
-from spml_core.lab.missing import check_article, simulate
-from spml_core.plots.missing import TITLES
+from spml_core.studies.missing.figures.curves import TITLES
+from spml_core.studies.missing.tables import check_article, simulate
 from spml_core.ui import url
 from spml_core.ui.missing.controls import reset
 from spml_core.ui.missing.words import measures_table, share_column

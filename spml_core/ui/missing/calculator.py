@@ -2,9 +2,9 @@
 
 import streamlit as st
 
-from spml_core.missing.article import repair_one_risk
-from spml_core.missing.repairs import audit_c
-from spml_core.plots.missing_examples import audit_interval, one_risk
+from spml_core.studies.missing.article import repair_one_risk
+from spml_core.studies.missing.figures.examples import audit_interval, one_risk
+from spml_core.studies.missing.repairs import audit_c
 from spml_core.ui import url
 from spml_core.ui.widgets import chart, messages
 

@@ -7,10 +7,10 @@ from typing import Any
 import pandas as pd
 import streamlit as st
 
-from spml_core.lab.missing import ARTICLE, CURVE_RATES, simulate
-from spml_core.missing.experiment import Experiment
-from spml_core.missing.learners import LEARNERS
-from spml_core.missing.mechanisms import MECHANISMS
+from spml_core.studies.missing.experiment import Experiment
+from spml_core.studies.missing.learners import LEARNERS
+from spml_core.studies.missing.mechanisms import MECHANISMS
+from spml_core.studies.missing.tables import ARTICLE, CURVE_RATES, simulate
 from spml_core.ui import url
 from spml_core.ui.widgets import messages
 

@@ -3,11 +3,11 @@
 import pandas as pd
 import streamlit as st
 
-from spml_core.lab.data.features import feature_choices
-from spml_core.lab.sweeps import SINGLE, SweepPlan, plan_sweep, random_map_at
-from spml_core.lab.training import Request, plan_training
-from spml_core.missing.multilabel import SWEEP_MECHANISMS, THRESHOLDS
-from spml_core.plots.missing import sweep_figure
+from spml_core.studies.features.feature_sets import feature_choices
+from spml_core.studies.missing.figures.curves import sweep_figure
+from spml_core.studies.missing.multilabel import SWEEP_MECHANISMS, THRESHOLDS
+from spml_core.studies.missing.sweeps import SINGLE, SweepPlan, plan_sweep, random_map_at
+from spml_core.studies.runs.planning import Request, plan_training
 from spml_core.text import counted, escape_markdown
 from spml_core.ui import context, jobs, url
 from spml_core.ui.missing.words import GLOSSARY, curves_table, number

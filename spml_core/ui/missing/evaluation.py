@@ -3,9 +3,9 @@
 import pandas as pd
 import streamlit as st
 
-from spml_core.missing.article import judge_perfect_model
-from spml_core.plots.missing import evaluation_figure
-from spml_core.plots.missing_examples import judged_rows
+from spml_core.studies.missing.article import judge_perfect_model
+from spml_core.studies.missing.figures.curves import evaluation_figure
+from spml_core.studies.missing.figures.examples import judged_rows
 from spml_core.ui import url
 from spml_core.ui.missing.controls import Settings, beside_sliders
 from spml_core.ui.missing.words import GLOSSARY, change, curves_table

@@ -3,9 +3,9 @@
 import pandas as pd
 import streamlit as st
 
-from spml_core.lab.missing import recorded_by_difficulty
-from spml_core.missing.mechanisms import MECHANISMS
-from spml_core.plots.missing import mechanism_figure
+from spml_core.studies.missing.figures.curves import mechanism_figure
+from spml_core.studies.missing.mechanisms import MECHANISMS
+from spml_core.studies.missing.tables import recorded_by_difficulty
 from spml_core.ui.missing.controls import Settings, beside_sliders
 from spml_core.ui.missing.words import GLOSSARY, change, curves_table
 from spml_core.ui.widgets import chart

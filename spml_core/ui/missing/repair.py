@@ -3,9 +3,9 @@
 import pandas as pd
 import streamlit as st
 
-from spml_core.lab.missing import compare_repairs
-from spml_core.missing.mechanisms import MECHANISMS
-from spml_core.plots.missing_models import REPAIRS, reliability_diagrams
+from spml_core.studies.missing.figures.scores import REPAIRS, reliability_diagrams
+from spml_core.studies.missing.mechanisms import MECHANISMS
+from spml_core.studies.missing.tables import compare_repairs
 from spml_core.ui.missing.controls import Settings, beside_sliders
 from spml_core.ui.missing.words import MEANINGS, number
 from spml_core.ui.widgets import chart, table

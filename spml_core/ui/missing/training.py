@@ -3,10 +3,10 @@
 import pandas as pd
 import streamlit as st
 
-from spml_core.lab import missing as lab
-from spml_core.plots.missing import training_figure
-from spml_core.plots.missing_models import score_histogram, trade_off
-from spml_core.plots.missing_panels import Panel
+from spml_core.studies.missing import tables as lab
+from spml_core.studies.missing.figures.curves import training_figure
+from spml_core.studies.missing.figures.panels import Panel
+from spml_core.studies.missing.figures.scores import score_histogram, trade_off
 from spml_core.text import to_csv
 from spml_core.ui.missing.controls import Settings, beside_sliders
 from spml_core.ui.missing.words import GLOSSARY, change, curves_table

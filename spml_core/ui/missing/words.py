@@ -3,7 +3,7 @@
 import pandas as pd
 import streamlit as st
 
-from spml_core.plots.missing import SHARE, TITLES
+from spml_core.studies.missing.figures.curves import SHARE, TITLES
 from spml_core.ui.widgets import table
 
 MEANINGS = {

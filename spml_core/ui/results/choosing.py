@@ -2,8 +2,8 @@
 
 import streamlit as st
 
-from spml_core.lab.analysis import results
-from spml_core.lab.analysis.results import Table
+from spml_core.studies.runs import results
+from spml_core.studies.runs.results import Table
 from spml_core.ui import url
 from spml_core.workspace.runs import Run
 from spml_core.workspace.store import Store

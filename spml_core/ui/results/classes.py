@@ -4,10 +4,10 @@ import pandas as pd
 import plotly.graph_objects as go
 import streamlit as st
 
-from spml_core.lab.analysis import per_class
-from spml_core.lab.analysis.observations import BASELINE
-from spml_core.lab.analysis.results import Table
-from spml_core.plots import results as plots
+from spml_core.studies.runs import figures as plots
+from spml_core.studies.runs import per_class
+from spml_core.studies.runs.observations import BASELINE
+from spml_core.studies.runs.results import Table
 from spml_core.text import counted, escape_markdown
 from spml_core.ui import context, url, widgets
 from spml_core.ui.images.pictures import thumbnails

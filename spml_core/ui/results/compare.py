@@ -2,9 +2,9 @@
 
 import streamlit as st
 
-from spml_core.lab.analysis.comparison import Difference, compare
-from spml_core.lab.analysis.results import Table
-from spml_core.plots.results import seed_points
+from spml_core.studies.runs.comparison import Difference, compare
+from spml_core.studies.runs.figures import seed_points
+from spml_core.studies.runs.results import Table
 from spml_core.ui import widgets
 from spml_core.ui.results.choosing import choose_cell
 from spml_core.workspace.runs import Run

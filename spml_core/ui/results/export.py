@@ -2,9 +2,9 @@
 
 import streamlit as st
 
-from spml_core.lab.analysis.results import Table
-from spml_core.lab.analysis.table_formats import FORMATS, grid
 from spml_core.report.html import render
+from spml_core.studies.runs.results import Table
+from spml_core.studies.runs.table_formats import FORMATS, grid
 from spml_core.ui import widgets
 
 _FILES = {"latex": ("LaTeX", "tex"), "markdown": ("Markdown", "md"), "csv": ("CSV", "csv")}

@@ -2,9 +2,8 @@
 
 import streamlit as st
 
-from spml_core.lab.analysis import run_details
-from spml_core.lab.analysis.results import Table, edges
-from spml_core.plots import curves
+from spml_core.studies.runs import curves, run_details
+from spml_core.studies.runs.results import Table, edges
 from spml_core.text import counted
 from spml_core.ui import url, widgets
 from spml_core.ui.budget.review import labels_to_check

@@ -2,10 +2,10 @@
 
 import streamlit as st
 
-from spml_core.lab.analysis import per_class, published
-from spml_core.lab.analysis.observations import observe
-from spml_core.lab.analysis.results import Table
-from spml_core.plots import results as plots
+from spml_core.studies.runs import figures as plots
+from spml_core.studies.runs import per_class, published
+from spml_core.studies.runs.observations import observe
+from spml_core.studies.runs.results import Table
 from spml_core.text import escape_markdown
 from spml_core.ui import context, widgets
 from spml_core.ui.results import terms

@@ -4,11 +4,11 @@ from dataclasses import replace
 
 import streamlit as st
 
-from spml_core.lab import training
-from spml_core.lab.data.features import feature_choices, stored_features
-from spml_core.lab.labelling.biases import BiasOptions
-from spml_core.lab.training import Request
 from spml_core.plugins import all_losses
+from spml_core.studies.features.feature_sets import feature_choices, stored_features
+from spml_core.studies.labels.biases import BiasOptions
+from spml_core.studies.runs import planning
+from spml_core.studies.runs.planning import Request
 from spml_core.text import escape_markdown, number, numbers
 from spml_core.training.losses import Loss
 from spml_core.ui import access, context, url
@@ -20,7 +20,7 @@ from spml_core.workspace.store import Store
 
 def ask(store: Store) -> Request:
     losses, stored = all_losses(context.plugin()), stored_features(store)
-    reasons = training.bias_choices(store, BiasOptions(plugin=context.plugin()))
+    reasons = planning.bias_choices(store, BiasOptions(plugin=context.plugin()))
     usable = [name for name, reason in reasons.items() if reason is None]
     left, right = st.columns(2)
     with left:
@@ -70,8 +70,8 @@ def _more(losses: dict[str, Loss]) -> Request:
         validation = url.select(
             "Validation labels",
             "validation",
-            list(training.VALIDATION),
-            format_func=training.VALIDATION.get,
+            list(planning.VALIDATION),
+            format_func=planning.VALIDATION.get,
             help="What settings are chosen on. Test labels are always full.",
         )
         k = url.text(

@@ -3,8 +3,8 @@
 import streamlit as st
 
 from spml_core.jobs.queue import Job
-from spml_core.lab.analysis.run_details import live_curves
-from spml_core.plots.curves import learning
+from spml_core.studies.runs.curves import learning
+from spml_core.studies.runs.run_details import live_curves
 from spml_core.ui import jobs, widgets
 
 

@@ -1,1 +1,0 @@
-"""The operations that both front ends call."""

@@ -1,1 +1,0 @@
-"""What stored runs show: tables, intervals, classes and exports."""

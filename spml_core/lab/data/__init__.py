@@ -1,1 +1,0 @@
-"""Getting datasets, photographs and features in."""

@@ -1,1 +1,0 @@
-"""What full labels cost and buy, and which labels to check next."""

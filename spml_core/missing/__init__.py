@@ -1,1 +1,0 @@
-"""Missing positives: simulation, evaluation and repair."""

@@ -1,1 +1,0 @@
-"""DataFrame in, Plotly figure out."""

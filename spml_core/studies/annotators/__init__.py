@@ -1,0 +1,1 @@
+"""Which bias do real people have?"""

@@ -1,0 +1,76 @@
+"""Saving a fit to people's choices as a dataset's `fitted` bias."""
+
+from collections import defaultdict
+from dataclasses import replace
+
+import msgspec
+import numpy as np
+
+from spml_core.arrays import Bools
+from spml_core.datasets.dataset import Dataset
+from spml_core.datasets.parsing.values import base_name
+from spml_core.errors import UserError
+from spml_core.studies.annotators.people import People
+from spml_core.studies.labels import evidence
+from spml_core.text import counted, listed
+from spml_core.workspace.fits import Fit
+from spml_core.workspace.store import Store
+
+
+def save_fit(people: People, target: Store) -> Fit:
+    """Make a fit to these people the `fitted` bias of `target`, without its test images."""
+    source, pairs = people.store, evidence.pairs_of(people.store)
+    if people.proxy and not evidence.can_fit_captions(source):
+        raise UserError(
+            f"{source.name} has too few captions outside its test split for a fit. "
+            "Add more, or fit to another dataset."
+        )
+    index = {name.casefold(): label for label, name in enumerate(pairs.classes)}
+    if missing := [name for name in target.dataset.classes if name.casefold() not in index]:
+        raise UserError(
+            f"A fit from {source.name} cannot serve {target.name}, which has other classes: "
+            f"{listed(missing)}. Fit to a dataset with the same classes."
+        )
+    images = evidence.outside_test(source) & evidence.choosing(pairs, people.answers)
+    shared = images & _among_test_images(source.dataset, target.dataset) & (source != target)
+    fit = evidence.fit_to(pairs, people.answers, images & ~shared, people.source)
+    f = tuple(fit.choice.frequencies[index[name.casefold()]] for name in target.dataset.classes)
+    choice = replace(fit.choice, frequencies=f)
+    return target.put(msgspec.structs.replace(fit, choice=choice, left_out=int(shared.sum())))
+
+
+def _among_test_images(source: Dataset, target: Dataset) -> Bools:
+    """(N,) the images of `source` that are test images of `target`.
+
+    Unrelated datasets share ids and file names by chance, so the content has to agree as well.
+    """
+
+    def names(dataset: Dataset, row: int) -> tuple[str, str]:
+        return dataset.image_ids[row], base_name(dataset.file_names[row])
+
+    def classes(dataset: Dataset, row: int) -> set[str]:
+        return {dataset.classes[label].casefold() for label in np.flatnonzero(dataset.labels[row])}
+
+    def alike(row: int, other: int) -> bool:
+        ours, theirs = classes(source, row), classes(target, other)
+        same_size = (source.sizes[row] == target.sizes[other]).all()
+        return ours == theirs or bool(same_size and ours & theirs)
+
+    tested = defaultdict(list)
+    for other in target.splits.test.tolist():
+        for name in names(target, other):
+            tested[name].append(other)
+    return np.array(
+        [
+            any(alike(row, other) for name in names(source, row) for other in tested.get(name, ()))
+            for row in range(len(source))
+        ]
+    )
+
+
+def describe_fit(fit: Fit) -> str:
+    left_out = f", leaving out {counted(fit.left_out, 'test image')}" if fit.left_out else ""
+    return (
+        f"a = {fit.choice.size_exponent:.2f}, b = {fit.choice.distance_exponent:.2f}, "
+        f"fitted to {fit.source} on {counted(fit.images, 'image')}{left_out}"
+    )

@@ -1,0 +1,155 @@
+"""Which bias real people have: scoring the models against them, and saving a fit for use."""
+
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from spml_core.arrays import Bools, Floats
+from spml_core.bias import rules
+from spml_core.bias.captions import Answers, match_labels
+from spml_core.bias.drawing import normalise
+from spml_core.bias.scoring import score
+from spml_core.datasets.side_files.single_positives import read_single_positives
+from spml_core.datasets.splits import hold_out
+from spml_core.errors import UserError, look_up
+from spml_core.studies.labels import biases, evidence
+from spml_core.studies.labels.biases import Bias, BiasOptions
+from spml_core.workspace.fits import IN_USE, Fit
+from spml_core.workspace.label_sets import LabelSet, imported_sets, named_classes
+from spml_core.workspace.store import Store
+
+FEWEST_SCORED = 5  # images
+
+
+@dataclass(frozen=True)
+class People:
+    """The answers that people gave for a dataset's images."""
+
+    store: Store
+    answers: Answers
+    source: str
+    proxy: bool = False  # captions, whose word order also follows grammar
+
+
+@dataclass(frozen=True, eq=False)
+class AnnotatorStudy:
+    people: People
+    answers: int  # for images whose classes are known
+    coverage: float  # the share of those answers that name a class of the image
+    scored_images: int
+    scored_answers: int
+    fit: Fit | None
+    fitted_here: bool  # false if the answers were too few, and `fit` is a saved one or none
+    models: pd.DataFrame  # bias, log_loss, top1, and the ends of their intervals
+    classes: pd.DataFrame  # class, answers, named_share, first_share, weight
+    notes: tuple[str, ...]
+
+
+def captioners(store: Store) -> People:
+    return People(store, evidence.caption_answers(store), f"the captions of {store.name}", True)
+
+
+def pilot_from_file(store: Store, path: Path) -> tuple[People, list[str]]:
+    """From a CSV of the one class that was named in each image; with the report of reading it."""
+    named, report = read_single_positives(path, store.dataset)
+    answers = match_labels(evidence.pairs_of(store), named)
+    return People(store, answers, f"the pilot {Path(path).name}"), list(report)
+
+
+def pilot(store: Store, name: str) -> People:
+    """From an imported label set."""
+    return _pilot(store, look_up("imported label set", name, imported_sets(store)))
+
+
+@lru_cache(maxsize=4)
+def _pilot(store: Store, label_set: LabelSet) -> People:
+    answers = match_labels(evidence.pairs_of(store), named_classes(store, label_set))
+    return People(store, answers, f"the label set {label_set.bias}")
+
+
+def study(people: People, options: BiasOptions) -> AnnotatorStudy:
+    """Fit to some images, and score every model on the others."""
+    store = people.store
+    others = tuple(
+        biases.resolve(store, name, options)
+        for name in biases.showable(store, options)
+        if name not in ("caption", "custom", "fitted")
+    )
+    return _study(people, others, store.get(Fit, IN_USE))
+
+
+@lru_cache(maxsize=4)
+def _study(people: People, others: tuple[Bias, ...], saved: Fit | None) -> AnnotatorStudy:
+    pairs, answers = evidence.pairs_of(people.store), people.answers
+    fitting, scored = _split(people)
+    if scored.sum() < FEWEST_SCORED:
+        raise UserError(
+            f"There is too little to score in {people.source}: it takes answers for a few dozen "
+            "fully labelled images that have two or more classes. Supply more."
+        )
+    probabilities = {bias.name: bias.probabilities for bias in others}
+    fit, notes = None, []
+    if fitting.any():
+        fit = evidence.fit_to(pairs, answers, fitting, people.source)
+        counts = pairs.sum_by_class(answers.first * fitting[pairs.image]) + 1
+        probabilities["semantic"] = normalise(pairs, counts[pairs.label])[0]
+    else:
+        fit = saved
+        instead = (
+            f"Here fitted is the saved fit to {saved.source}."
+            if saved
+            else "Supply more, or save a fit from a larger dataset with the same classes."
+        )
+        notes.append(f"Too few answers lie outside the test split for a fit. {instead}")
+    f = np.array(fit.choice.frequencies) if fit else np.full(len(pairs.classes), np.nan)
+    if fit:
+        weights = rules.fitted(replace(pairs, frequency=f[pairs.label]), **fit.choice.exponents)
+        probabilities["fitted"] = normalise(pairs, weights)[0]
+    first = answers.first * scored[pairs.image]
+    given = int(answers.given[pairs.class_counts > 0].sum())
+    return AnnotatorStudy(
+        people=people,
+        answers=given,
+        coverage=float(answers.first.sum() / given),
+        scored_images=int(scored.sum()),
+        scored_answers=int(first.sum()),
+        fit=fit,
+        fitted_here=bool(fitting.any()),
+        models=pd.DataFrame(
+            {"bias": name} | score(pairs, each, first) for name, each in probabilities.items()
+        ),
+        classes=_by_class(people, f),
+        notes=tuple(notes),
+    )
+
+
+def _split(people: People) -> tuple[Bools, Bools]:
+    """The images to fit to (none, if they are too few) and the images to score on."""
+    store = people.store
+    usable = evidence.choosing(evidence.pairs_of(store), people.answers)
+    fitting, scored = usable & evidence.outside_test(store), usable & ~evidence.outside_test(store)
+    if 10 * scored.sum() < usable.sum():  # the answers hardly reach the test split
+        held_out = hold_out(np.flatnonzero(fitting))[1]
+        fitting[held_out], scored[held_out] = False, True
+    if fitting.sum() < evidence.FEWEST_IMAGES or (
+        people.proxy and not evidence.can_fit_captions(store)
+    ):
+        return np.zeros_like(usable), usable & ~evidence.outside_test(store)
+    return fitting, scored
+
+
+def _by_class(people: People, weights: Floats) -> pd.DataFrame:
+    pairs, answers = evidence.pairs_of(people.store), people.answers
+    given = pairs.sum_by_class(answers.given[pairs.image])
+    chances = np.where(given > 0, given, np.nan)
+    table = {
+        "class": pairs.classes,
+        "answers": given.astype(int),
+        "named_share": pairs.sum_by_class(answers.named) / chances,
+        "first_share": pairs.sum_by_class(answers.first) / chances,
+        "weight": weights,
+    }
+    return pd.DataFrame(table).sort_values("named_share", ascending=False, ignore_index=True)

@@ -1,0 +1,1 @@
+"""What do full labels cost, and what do they buy?"""

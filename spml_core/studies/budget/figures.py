@@ -1,0 +1,119 @@
+"""mAP against the fully labelled share and against cost, and a review list's precision."""
+
+import itertools
+from collections.abc import Sequence
+from typing import Any
+
+import pandas as pd
+import plotly.graph_objects as go
+
+from spml_core.studies.style import BLUE, GREY, INDIGO, ORANGE, colour, finish
+from spml_core.text import escape_plotly
+from spml_core.workspace.runs import FULL, NONE
+
+_DASHES = ("solid", "dash", "dashdot", "longdash", "longdashdot")
+_SYMBOLS = ("circle", "square", "triangle-up", "cross", "x", "triangle-down", "pentagon")
+_SHARE = "Training images fully labelled"
+
+
+def quote(hours: pd.DataFrame) -> go.Figure:
+    """What each share would cost, from `budget_costs.quote`."""
+    figure = go.Figure()
+    shares = [f"{100 * share:g}%" for share in hours["full_fraction"]]
+    parts = (
+        ("validation", "validation images", GREY),
+        ("single", "single labels", ORANGE),
+        ("full", "full labels", INDIGO),
+    )
+    for column, name, fill in parts:
+        figure.add_bar(
+            x=shares, y=hours[column], name=name, marker_color=fill, hovertemplate="%{y:,.1f} hours"
+        )
+    finish(figure, x=_SHARE, y="Labelling time (hours)")
+    figure.update_xaxes(type="category")
+    return figure.update_layout(barmode="stack", hovermode="x unified", legend_traceorder="normal")
+
+
+def against_share(plans: pd.DataFrame) -> go.Figure:
+    """From `budget.plan_table`. The ceiling is a level, which leaves the small shares room."""
+    figure = _curves(plans[plans["bias_name"] != FULL], "full_fraction")
+    for ceiling in plans.loc[plans["bias_name"] == FULL, "test_map"]:
+        _level(figure, ceiling, f"every image fully labelled: {ceiling:.1f}")
+    finish(figure, x=_SHARE, y="Test mAP")
+    return figure.update_xaxes(tickformat=".0%")
+
+
+def against_cost(plans: pd.DataFrame, chosen: Sequence[dict[str, Any]]) -> go.Figure:
+    """The `chosen` plans are ringed."""
+    figure = _curves(plans, "hours")
+    if chosen:
+        figure.add_scatter(
+            x=[plan["hours"] for plan in chosen],
+            y=[plan["test_map"] for plan in chosen],
+            mode="markers",
+            marker={"symbol": "circle-open", "size": 20, "color": ORANGE, "line_width": 2.5},
+            name="chosen",
+            hoverinfo="skip",
+        )
+    return finish(figure, x="Labelling time with validation (hours)", y="Test mAP")
+
+
+def precision(curve: pd.DataFrame, chance: float) -> go.Figure:
+    """From `review.Review.precision`."""
+    figure = go.Figure()
+    figure.add_scatter(
+        x=curve["length"],
+        y=curve["precision"],
+        customdata=curve[["found", "recall"]],
+        mode="lines",
+        line_color=BLUE,
+        hovertemplate="First %{x:,}: %{y:.1%} really missing<br>%{customdata[0]:,} labels, "
+        "%{customdata[1]:.1%} of all that are missing<extra></extra>",
+    )
+    _level(figure, chance, f"a random list: {chance:.1%}")
+    finish(figure, x="Length of the list (labels)", y="Precision", height=300)
+    figure.update_xaxes(type="log", dtick=1, tickformat=",d")
+    return figure.update_yaxes(tickformat=".0%", range=[0, 1.03])
+
+
+def _curves(plans: pd.DataFrame, x: str) -> go.Figure:
+    """A bias has its colour, and a loss its dash and symbol."""
+    figure = go.Figure()
+    alone = plans["bias_name"].isin([FULL, NONE])
+    styles = zip(itertools.cycle(_DASHES), itertools.cycle(_SYMBOLS), strict=False)
+    by_loss = dict(zip(sorted(set(plans.loc[~alone, "loss"])), styles, strict=False))
+    for (bias, loss), rows in plans[~alone].groupby(["bias", "loss"]):
+        name = escape_plotly(f"{bias}, {loss}")
+        _curve(figure, rows, x, name, colour(rows["bias_name"].iloc[0]), *by_loss[loss])
+    if alone.any():
+        _curve(figure, plans[alone], x, "full labels alone", GREY, "dot", "diamond")
+    return figure.update_layout(showlegend=True)
+
+
+def _curve(
+    figure: go.Figure, rows: pd.DataFrame, x: str, name: str, ink: str, dash: str, symbol: str
+) -> None:
+    rows = rows.sort_values(x)
+    figure.add_scatter(
+        x=rows[x],
+        y=rows["test_map"],
+        error_y={"array": rows["test_deviation"].fillna(0), "thickness": 1, "width": 3},
+        customdata=rows[["full_images", "single_labels", "hours", "val_map", "seeds"]],
+        name=name,
+        mode="lines+markers",
+        line={"color": ink, "dash": dash},
+        marker={"symbol": symbol, "size": 7},
+        hovertemplate=f"<b>{name}</b><br>"
+        "%{customdata[0]:,} full images, %{customdata[1]:,} single labels<br>"
+        "%{customdata[2]:,.1f} hours<br>Test mAP %{y:.1f}, validation %{customdata[3]:.1f}<br>"
+        "Seeds: %{customdata[4]}<extra></extra>",
+    )
+
+
+def _level(figure: go.Figure, y: float, text: str) -> None:
+    figure.add_hline(
+        y,
+        line={"color": GREY, "dash": "dash", "width": 1},
+        annotation_text=text,
+        annotation_position="top left",
+    )

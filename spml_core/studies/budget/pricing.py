@@ -1,0 +1,172 @@
+"""The budget curve: the runs that measure it, and those runs as priced plans."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import msgspec
+import pandas as pd
+
+from spml_core.errors import UserError
+from spml_core.jobs.queue import Job, Queue
+from spml_core.studies.budget.costs import Prices, share_of, training_work, validation_work
+from spml_core.studies.features.feature_sets import stored_features
+from spml_core.studies.labels.biases import why_not_simulated
+from spml_core.studies.runs import results
+from spml_core.studies.runs.job import Train
+from spml_core.studies.runs.planning import Plan, Request, check_trainable, plan_training
+from spml_core.training.protocols import ALGORITHM_VERSION
+from spml_core.workspace.runs import FULL, NONE, Run, RunSpec, Setup
+from spml_core.workspace.store import Store
+
+CURVE = Request(
+    losses=("an",), biases=("uniform", "size"), full_fractions=(0.0, 0.02, 0.05, 0.1, 0.2, 0.5)
+)
+FULL_LABEL_LOSS = "an"  # with no unknown label, it is plain cross-entropy
+FEWEST_IMAGES = 2  # that can be trained on
+
+
+def check_measurable(store: Store) -> None:
+    check_trainable(store)
+    if why_not_simulated(store):
+        raise UserError(
+            "A budget curve reveals the full labels of more and more training images, and those "
+            f"of {store.name!r} are unknown. Add the fully labelled images as a dataset of their "
+            "own and measure the curve there."
+        )
+
+
+def studies(store: Store) -> dict[str, Setup]:
+    """The stored studies that can take more runs. Those with a curve first, then the newest."""
+    found = sorted(results.studies(store).items(), key=lambda item: not has_curve(item[1]))
+    every = {title: runs[0].spec.study for title, runs in found}
+    return {title: study for title, study in every.items() if study.algorithm == ALGORITHM_VERSION}
+
+
+def plan_budget(store: Store, request: Request, prices: Prices, study: Setup | None = None) -> Plan:
+    """The request's runs, the ceiling, and full labels alone at the cost of each of its plans.
+
+    A stored `study` takes the place of the request's features, protocol and validation.
+    """
+    check_measurable(store)
+    biases = [name for name in request.biases or () if name not in (FULL, NONE)]
+    if not biases:
+        raise UserError(
+            f"Choose a bias that annotators can have; {FULL!r} and {NONE!r} are always measured."
+        )
+    shares = [share for share in request.full_fractions if share != 1] or [0.0]  # 1 is the ceiling
+    request = replace(request, biases=biases, full_fractions=shares)
+    if study:
+        request = _within(store, request, study)
+    mixed = _moved(plan_training(store, request), study)
+    specs = [*mixed.runs, *(run.spec for run in measured(mixed))]
+    equal = sorted({share for spec in specs if (share := equal_share(store, spec, prices))})
+    alone = replace(
+        request,
+        losses=[FULL_LABEL_LOSS],
+        parameters={},
+        biases=[FULL, NONE] if equal else [FULL],
+        full_fractions=equal or [0.0],
+    )
+    return replace(mixed, runs=mixed.runs + _moved(plan_training(store, alone), study).runs)
+
+
+def unqueued(plan: Plan, queue: Queue, active: Sequence[Job]) -> Plan:
+    """The plan without the runs that these jobs will train."""
+    tasks = [queue.task(job.id) for job in active]
+    coming = {spec for task in tasks if isinstance(task, Train) for spec in task.runs}
+    return replace(plan, runs=tuple(spec for spec in plan.runs if spec not in coming))
+
+
+def measured(plan: Plan) -> list[Run]:
+    """The stored runs of the plan's study, losses and biases, whatever their share or seed."""
+    study, losses = plan.runs[0].study, plan.request.losses
+    variants = {(spec.bias, spec.bias_variant) for spec in plan.runs}
+
+    def wanted(spec: RunSpec) -> bool:
+        if spec.bias in (FULL, NONE):
+            return spec.method.loss == FULL_LABEL_LOSS
+        return spec.method.loss in losses and (spec.bias, spec.bias_variant) in variants
+
+    return [run for run in plan.store.all(Run) if run.spec.study == study and wanted(run.spec)]
+
+
+def has_curve(runs: Sequence[Run]) -> bool:
+    """Single labels alone, as the Train page leaves them, are only the curve's first point."""
+    return any(run.spec.full_fraction for run in runs)
+
+
+def equal_share(store: Store, spec: RunSpec, prices: Prices) -> float | None:
+    """The share that could be fully labelled for the cost of a run with single labels."""
+    work = training_work(store, spec)
+    count = work.as_full_images(prices)
+    if not work.single or count < FEWEST_IMAGES:
+        return None
+    return share_of(count, len(store.dataset.splits.train))
+
+
+def plan_table(store: Store, runs: Sequence[Run], prices: Prices) -> pd.DataFrame:
+    """A row for each way of labelling and training among one study's runs, cheapest first.
+
+    `loss` and `bias` tell variants apart, and `bias_name` does not. mAP is a mean over seeds, with
+    its sample deviation. `equal_*` is the same cost spent on full labels alone: never
+    interpolated, so NaN until that very share is measured.
+    """
+    specs = {run.key: run.spec for run in runs}
+    if len({spec.study for spec in specs.values()}) != 1:
+        raise ValueError("plans are made from the runs of one study")
+    rows = []
+    cells = results.run_table(runs).groupby(["row", "column", "full_fraction"], observed=True)
+    for (loss, bias, fraction), cell in cells:
+        spec = specs[cell["key"].iloc[0]]
+        work, validation = training_work(store, spec), validation_work(store, spec.study.validation)
+        rows.append(
+            {
+                "bias": bias,
+                "bias_name": spec.bias,
+                "loss": loss,
+                "full_fraction": 1.0 if spec.bias == FULL else fraction,
+                "full_images": work.full,
+                "single_labels": work.single,
+                "validation_images": validation.full + validation.single,
+                "hours": work.hours(prices) + validation.hours(prices),
+                "seeds": len(cell),
+                "val_map": cell["val_map"].mean(),
+                "val_deviation": cell["val_map"].std(),
+                "test_map": cell["test_map"].mean(),
+                "test_deviation": cell["test_map"].std(),
+                "equal_fraction": equal_share(store, spec, prices) or float("nan"),
+            }
+        )
+    table = pd.DataFrame(rows)
+    alone = table[table["bias_name"] == NONE].drop_duplicates("full_fraction")
+    for column in ("full_images", "seeds", "test_map", "test_deviation"):
+        by_share = alone.set_index("full_fraction")[column]
+        table[f"equal_{column}"] = by_share.reindex(table["equal_fraction"]).to_numpy()
+    table["advantage"] = table["test_map"] - table["equal_test_map"]
+    return table.sort_values("hours", kind="stable", ignore_index=True)
+
+
+def with_single_labels(plans: pd.DataFrame) -> pd.DataFrame:
+    """The plans that depend on how the annotators behave."""
+    return plans[~plans["bias_name"].isin([FULL, NONE])]
+
+
+def _within(store: Store, request: Request, study: Setup) -> Request:
+    features = {record.key: name for name, record in stored_features(store).items()}
+    k = request.k
+    if k is None and study.validation != "full":  # as the user gave it for that study
+        methods = (run.spec.method for run in store.all(Run) if run.spec.study == study)
+        k = next((method.k for method in methods if method.k), None)
+    return replace(
+        request,
+        features=features[study.features],
+        protocol=study.protocol.name,
+        validation=study.validation,
+        k=k,
+    )
+
+
+def _moved(plan: Plan, study: Setup | None) -> Plan:
+    if study is None:
+        return plan
+    return replace(plan, runs=tuple(msgspec.structs.replace(s, study=study) for s in plan.runs))

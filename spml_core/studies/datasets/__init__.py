@@ -1,0 +1,1 @@
+"""What data is there, and how does more get in?"""

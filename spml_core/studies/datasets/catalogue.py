@@ -1,0 +1,185 @@
+"""Adding, describing and removing datasets."""
+
+import re
+import shutil
+import uuid
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from itertools import chain, count
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from spml_core.datasets.dataset import Dataset
+from spml_core.datasets.downloads import PRESETS
+from spml_core.datasets.parsing.loader import Loader
+from spml_core.datasets.readers.cole import feature_files
+from spml_core.datasets.reading import read_dataset
+from spml_core.errors import UserError
+from spml_core.jobs.queue import Queue
+from spml_core.studies.datasets.photos import with_photographs
+from spml_core.studies.features.feature_sets import import_features
+from spml_core.studies.labels.labels import import_label_set
+from spml_core.studies.stores import DEMO, dataset_names, open_store
+from spml_core.workspace.store import Store
+from spml_core.workspace.workspace import Workspace, check_name
+
+
+def add_dataset(
+    workspace: Workspace,
+    name: str,
+    path: Path,
+    *,
+    test: Path | None = None,
+    images: Path | None = None,
+    captions: Path | Sequence[Path] | None = None,
+    spotting: Path | None = None,
+    frequencies: Path | None = None,
+    single_positives: Path | None = None,
+    within: Path | None = None,
+    own_folder: Path | None = None,
+    source: str | None = None,
+) -> Store:
+    """Read a dataset and store it, whole or not at all.
+
+    The same dataset again keeps its results, and the photographs and side files not given anew.
+    `own_folder`, from `new_folder`, holds uploads and unpacked archives while they are needed.
+    """
+    folder = own_folder or new_folder(workspace)
+    try:
+        check_new_name(name)
+        dataset = read_dataset(
+            path,
+            test=test,
+            images=images,
+            captions=captions,
+            spotting=spotting,
+            frequencies=frequencies,
+            single_positives=single_positives,
+            unpack_to=folder,
+            within=within,
+        )
+        features = [] if test or single_positives else _cole_features(dataset, folder, within)
+        with _stored(workspace, name, replace(dataset, source=source or dataset.source)) as store:
+            if single_positives:
+                import_label_set(store, "own", single_positives.expanduser())
+            if features:  # their rows are those of the labels beside them
+                import_features(store, features, "file", "resnet50-cole")
+    except BaseException:
+        shutil.rmtree(folder, ignore_errors=True)
+        raise
+    workspace.adopt(store, folder)
+    return store
+
+
+def _cole_features(dataset: Dataset, unpacked: Path, within: Path | None) -> list[Path]:
+    if dataset.boxes is not None:
+        return []
+    files = feature_files(Path(dataset.source)) or feature_files(unpacked) or ()
+    return [Loader([within, unpacked] if within else []).check(file) for file in files]
+
+
+@contextmanager
+def _stored(workspace: Workspace, name: str, dataset: Dataset) -> Iterator[Store]:
+    """Store a dataset, and undo that if what follows fails."""
+    earlier = workspace.stores().get(name)
+    old = earlier.dataset if earlier and earlier.key == dataset.key else None
+    store = workspace.add(name, _updated(old, dataset) if old else dataset)
+    try:
+        yield store
+    except BaseException:
+        if old:
+            workspace.add(name, old)
+        else:
+            workspace.remove(name)
+        raise
+
+
+def _updated(old: Dataset, new: Dataset) -> Dataset:
+    kept = {
+        field: getattr(old, field)
+        for field in ("captions", "clicks", "frequencies")
+        if getattr(new, field) is None and getattr(old, field) is not None
+    }
+    notes = [f"The {field} were kept from an earlier import." for field in kept]
+    new = replace(new, **kept, warnings=(*new.warnings, *notes))
+    return with_photographs(new, new.photos, old.photos)
+
+
+def new_folder(workspace: Workspace) -> Path:
+    return workspace.folder("imports", uuid.uuid4().hex[:12])
+
+
+def check_new_name(name: str) -> None:
+    check_name(name)
+    if name == DEMO:
+        raise UserError(f"{DEMO!r} is the built-in dataset. Choose another name.")
+
+
+def suggest_name(workspace: Workspace, file_name: str) -> str:
+    """A name that is valid and free, after a file or folder."""
+    stem = "-".join(re.findall(r"[^\W_]+", file_name.partition(".")[0][:50])) or "dataset"
+    taken = {*dataset_names(workspace), *PRESETS}
+    names = chain([stem], (f"{stem}-{number}" for number in count(2)))
+    return next(name for name in names if name not in taken)
+
+
+def remove_dataset(workspace: Workspace, name: str) -> None:
+    """The demo comes back, without its results, when it is next opened."""
+    workspace.remove(open_store(workspace, name).name)
+    queue = Queue(workspace, start_workers=False)
+    for job in queue.jobs():
+        if job.dataset == name and job.kind == "download":  # other jobs notice by themselves
+            queue.cancel(job.id)
+
+
+def summary(store: Store) -> dict[str, Any]:
+    dataset = store.dataset
+    warnings = list(dataset.warnings)
+    if reason := dataset.why_untrainable():
+        warnings.append(f"It can be browsed but not trained on: {reason}.")
+    return {
+        "name": store.name,
+        "images": len(dataset),
+        "boxes": len(dataset.boxes.image) if dataset.boxes else 0,
+        "classes": list(dataset.classes),
+        "splits": {name: len(rows) for name, rows in dataset.splits.by_name().items()},
+        "warnings": warnings,
+        "classes_per_image": _classes_per_image(dataset),
+        "photographs": len(dataset) if dataset.synthetic else sum(map(bool, dataset.photos)),
+        "captions": len(dataset.captions.text) if dataset.captions else 0,
+        "clicks": len(dataset.clicks.image) if dataset.clicks else 0,
+        "synthetic": dataset.synthetic,
+        "source": dataset.source,
+    }
+
+
+def dataset_table(workspace: Workspace) -> pd.DataFrame:
+    summaries = [summary(open_store(workspace, name)) for name in dataset_names(workspace)]
+    table = pd.DataFrame([row | {"classes": len(row["classes"])} for row in summaries])
+    return table[["name", "images", "classes", "boxes", "photographs", "synthetic", "source"]]
+
+
+def class_counts(dataset: Dataset) -> pd.DataFrame:
+    """The number of images that contain each class, commonest first."""
+    table = pd.DataFrame({"class": dataset.classes, "images": dataset.labels.sum(axis=0)})
+    return table.sort_values("images", ascending=False, ignore_index=True)
+
+
+def part_titles(dataset: Dataset) -> list[str]:
+    """For each annotation file or subset, in the order in which feature files are given."""
+    parts, sizes = np.unique(dataset.part, return_counts=True)
+    names = {1: ["All"], 2: ["Training", "Test"], 3: ["Training", "Validation", "Test"]}
+    titles = names.get(len(parts), [])
+    if not dataset.fully_labelled.all():
+        pilot = ["Pilot"] if len(parts) == 2 else [f"Pilot's part {n + 1}," for n in parts[:-1]]
+        titles = [*pilot, "Single-positive"]
+    return [f"{title} images ({size:,})" for title, size in zip(titles, sizes, strict=True)]
+
+
+def _classes_per_image(dataset: Dataset) -> float:
+    counts = dataset.labels.sum(axis=1)
+    return float(counts.sum() / max(np.count_nonzero(counts), 1))

@@ -1,0 +1,62 @@
+"""Getting COCO: what each preset still needs, the mirror, and the job that downloads it."""
+
+from dataclasses import dataclass
+
+from rich.filesize import decimal
+
+from spml_core.datasets.dataset import Dataset
+from spml_core.datasets.downloads import PRESETS, bytes_needed, check_mirror, images_complete
+from spml_core.errors import UserError, look_up
+from spml_core.jobs.queue import Job, Queue
+from spml_core.studies.datasets.job import Download, download_folder
+from spml_core.workspace.workspace import Workspace
+
+
+@dataclass(frozen=True)
+class PresetState:
+    name: str
+    help: str
+    added: bool  # it is among the datasets
+    complete: bool  # all of its photographs are unpacked
+    annotation_bytes: int  # still to download
+    photograph_bytes: int
+
+
+def preset_state(workspace: Workspace, name: str) -> PresetState:
+    preset, folder = look_up("preset", name, PRESETS), download_folder(workspace)
+    store = workspace.stores().get(name)
+    added = store is not None and store.dataset.preset == name
+    annotations = bytes_needed(preset, folder, annotations_only=True)
+    photographs = bytes_needed(preset, folder) - annotations
+    complete = images_complete(preset, folder)
+    return PresetState(name, preset.help, added, complete, 0 if added else annotations, photographs)
+
+
+def preset_states(workspace: Workspace) -> list[PresetState]:
+    return [preset_state(workspace, name) for name in PRESETS]
+
+
+def set_mirror(workspace: Workspace, address: str) -> None:
+    """An empty address means the official host."""
+    workspace.set_setting("mirror", check_mirror(address) if address.strip() else "")
+
+
+def start_download(queue: Queue, name: str, *, annotations_only: bool) -> Job:
+    """The dataset gets the preset's name."""
+    state = preset_state(queue.workspace, name)
+    if not state.added and name in queue.workspace.stores():
+        raise UserError(
+            f"One of your own datasets is called {name!r}, as this download would be. "
+            f"Remove it first (`spml remove {name}`), which deletes its results."
+        )
+    size = state.annotation_bytes + (0 if annotations_only else state.photograph_bytes)
+    what = "annotations" if annotations_only else "annotations and photographs"
+    what = "photographs" if state.added and not annotations_only else what
+    task = Download(dataset=name, annotations_only=annotations_only)
+    return queue.submit(task, f"Download COCO's {what} ({decimal(size)})")
+
+
+def download_note(workspace: Workspace, dataset: Dataset) -> str:
+    """A sentence for the estimate of any work that extracts features; empty if none is due."""
+    size = preset_state(workspace, dataset.preset).photograph_bytes if dataset.preset else 0
+    return f"Before that, {decimal(size)} of photographs are downloaded." if size else ""

@@ -1,0 +1,96 @@
+"""A dataset's photographs: opening them, and finding them again when their folder has moved."""
+
+import re
+import time
+from collections.abc import Sequence
+from dataclasses import replace
+from http import HTTPStatus
+from pathlib import Path
+
+import numpy as np
+import requests
+
+from spml_core.datasets.dataset import Dataset
+from spml_core.datasets.downloads import fetch_photo
+from spml_core.datasets.parsing.loader import Loader, exists
+from spml_core.datasets.photo_search import find_photos
+from spml_core.datasets.photos import Photo, open_photo
+from spml_core.datasets.readers.part import Part, Source
+from spml_core.errors import UserError
+from spml_core.studies.datasets.job import mirror
+from spml_core.workspace.store import Store
+from spml_core.workspace.workspace import Workspace
+
+RETRY_SECONDS = 30.0
+# The lines of an import report that a new search for the photographs makes untrue.
+_SEARCH_REPORT = re.compile(
+    r"^No photographs were|^The photographs were|^[\d,]+ photographs? not found"
+    r"|^[\d,]+ images? (left without a photograph|found by basename)"
+)
+_failures: dict[str, tuple[float, str]] = {}  # for a mirror: when it last failed, and why
+
+
+def photo(workspace: Workspace, dataset: Dataset, row: int) -> Photo:
+    """A COCO download's photograph is fetched the first time that it is wanted."""
+    if dataset.preset and dataset.photos[row] and not Path(dataset.photos[row]).is_file():
+        _fetch(dataset, row, mirror(workspace))
+    return open_photo(dataset, row)
+
+
+def _fetch(dataset: Dataset, row: int, address: str) -> None:
+    """A mirror that failed is left alone for a while, so that a gallery waits for it only once."""
+    if address in _failures and time.monotonic() - _failures[address][0] < RETRY_SECONDS:
+        raise UserError(f"Not fetched, as the last try failed. {_failures[address][1]}")
+    try:
+        fetch_photo(dataset, row, address)
+    except UserError as error:
+        answer = (
+            error.__cause__.response if isinstance(error.__cause__, requests.HTTPError) else None
+        )
+        if answer is None or answer.status_code != HTTPStatus.NOT_FOUND:
+            _failures[address] = time.monotonic(), str(error)
+        raise
+
+
+def have_moved(dataset: Dataset) -> bool:
+    """Whether photographs that were found are gone, judged by a sample."""
+    found = [] if dataset.preset else list(filter(None, dataset.photos))
+    return not all(exists(Path(path)) for path in found[:: len(found) // 20 + 1])
+
+
+def relocate(workspace: Workspace, store: Store, folder: Path, within: Path | None = None) -> Store:
+    """Look for the photographs in `folder`. Those that are only in their old place stay there."""
+    dataset, loader = store.dataset, Loader([within] if within else [])
+    if dataset.synthetic or dataset.preset:
+        raise UserError(
+            f"{store.name!r} brings its own pictures. To use a folder of yours, add it with "
+            "its annotations under another name."
+        )
+    if not (folder := loader.check(folder)).is_dir():
+        raise UserError(f"{folder} is not a folder. Name the folder of the photographs.")
+    # An old path says more than a file name: it tells train/1.jpg from val/1.jpg.
+    names = [old or name for old, name in zip(dataset.photos, dataset.file_names, strict=True)]
+    none = np.zeros(0, np.int64)
+    wanted = Part(store.name, folder, None, [], list(dataset.image_ids), names, none, none)
+    find_photos([(Source(folder, loader, folder), [wanted])])
+    if not any(wanted.photos):
+        raise UserError(
+            f"{folder} holds none of this dataset's photographs, such as {dataset.file_names[0]}. "
+            "Name the folder that does."
+        )
+    return workspace.add(store.name, with_photographs(dataset, wanted.photos, dataset.photos))
+
+
+def with_photographs(dataset: Dataset, new: Sequence[str], old: Sequence[str]) -> Dataset:
+    """Each image gets its new photograph, or else its old one if that is still there."""
+    photos = tuple(
+        path or (before if before and exists(Path(before)) else "")
+        for path, before in zip(new, old, strict=True)
+    )
+    if photos == dataset.photos:
+        return dataset
+    lines = [line for line in dataset.warnings if not _SEARCH_REPORT.match(line)]
+    loader = Loader(report=lines)
+    missing = [name for name, path in zip(dataset.file_names, photos, strict=True) if not path]
+    loader.count(missing, "photograph", "not found")
+    return replace(dataset, photos=photos, warnings=tuple(loader.report))

@@ -1,0 +1,89 @@
+"""Adding a dataset from files that a browser sent."""
+
+import shutil
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from pathlib import Path, PureWindowsPath
+from typing import Protocol
+
+from spml_core.errors import UserError
+from spml_core.studies.datasets.catalogue import add_dataset, new_folder
+from spml_core.text import listed
+from spml_core.workspace.files import write_whole
+from spml_core.workspace.store import Store
+from spml_core.workspace.workspace import Workspace
+
+
+class Upload(Protocol):
+    name: str
+
+    def getvalue(self) -> bytes: ...
+
+
+def add_uploaded(
+    workspace: Workspace,
+    name: str,
+    annotations: Sequence[Upload],
+    extras: Mapping[str, Sequence[Upload]],
+    image_folder: Path | None = None,
+) -> Store:
+    """`extras` holds the files for `add_dataset`'s options, such as `test` and `images`.
+
+    Nothing outside the upload is read, unless an `image_folder` on this computer is named.
+    """
+    if not annotations:
+        raise UserError("No annotations were uploaded. Choose a file, several files, or a zip.")
+    extras = {option: files for option, files in extras.items() if files}
+    if image_folder and "images" in extras:
+        raise UserError("Upload the photographs or name their folder, but not both.")
+    zips = [file for file in annotations if _is_zip(file.name)]
+    if len(zips) == 1 < len(annotations) and not (image_folder or "images" in extras):
+        extras["images"], annotations = zips, [file for file in annotations if file not in zips]
+
+    folder = new_folder(workspace)
+    try:
+        path = _save(folder / "upload", annotations)
+        saved = {option: _save(folder / option, files) for option, files in extras.items()}
+    except BaseException:
+        shutil.rmtree(folder, ignore_errors=True)
+        raise
+    images, captions = saved.get("images", image_folder), saved.get("captions")
+    store = add_dataset(
+        workspace,
+        name,
+        path,
+        test=saved.get("test"),
+        images=images.parent
+        if images and images.is_file() and not _is_zip(images.name)
+        else images,
+        captions=sorted(captions.iterdir()) if captions and captions.is_dir() else captions,
+        spotting=saved.get("spotting"),
+        frequencies=saved.get("frequencies"),
+        single_positives=saved.get("single_positives"),
+        within=None if image_folder else folder,
+        own_folder=folder,
+        source=f"Uploaded: {listed([file.name for file in annotations], 3)}",
+    )
+    for file in (path, *saved.values()):
+        if _is_zip(file.name):  # now unpacked
+            file.unlink(missing_ok=True)
+    return store
+
+
+def _save(folder: Path, files: Sequence[Upload]) -> Path:
+    """The path of a single file, or else of their folder."""
+    # A Windows path knows both separators, so only the last part of any name is left.
+    names = [PureWindowsPath(file.name.replace("\0", "")).name or "upload" for file in files]
+    if twice := [name for name, times in Counter(names).items() if times > 1]:
+        raise UserError(
+            f"Several uploaded files are called {twice[0]}. Upload a zip, which keeps the folders."
+        )
+    folder.mkdir()
+    for name, file in zip(names, files, strict=True):
+        with write_whole(folder / name) as copy:
+            copy.write(file.getvalue())
+    return folder / names[0] if len(files) == 1 else folder
+
+
+def _is_zip(name: str) -> bool:
+    return name.lower().endswith(".zip")

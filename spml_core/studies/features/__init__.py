@@ -1,0 +1,1 @@
+"""What does a frozen network make of each photograph?"""

@@ -1,0 +1,1 @@
+"""Which class would be named in this picture?"""

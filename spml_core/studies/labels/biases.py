@@ -1,0 +1,219 @@
+"""Every bias by name (built in, from a plugin, or imported), and its probabilities on a dataset."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from functools import lru_cache, partial
+from typing import Any
+
+import numpy as np
+
+from spml_core.arrays import Bools, Floats, digest
+from spml_core.bias.choice import LARGEST_EXPONENT
+from spml_core.bias.drawing import normalise
+from spml_core.bias.pairs import Pairs
+from spml_core.bias.rules import BIASES, BiasRule
+from spml_core.errors import UserError, look_up
+from spml_core.plugins import Plugin
+from spml_core.studies.labels import evidence
+from spml_core.studies.labels.bias_plugins import plugin_models
+from spml_core.workspace.fits import IN_USE, Fit
+from spml_core.workspace.label_sets import LabelSet, imported_sets, named_classes
+from spml_core.workspace.store import Store
+
+VERSION = 1  # of the models and the draw; part of every label set's key
+
+
+@dataclass(frozen=True)
+class BiasOptions:
+    frequencies: str | None = None  # the source of f_i; None is the first that the dataset has
+    size_exponent: float = 1.0  # of `custom`
+    distance_exponent: float = 1.0
+    plugin: Plugin | None = None
+
+    def __post_init__(self) -> None:
+        if self.frequencies is not None:
+            look_up("source of f_i", self.frequencies, evidence.FREQUENCY_SOURCES)
+        for exponent in (self.size_exponent, self.distance_exponent):
+            if not abs(exponent) <= LARGEST_EXPONENT:
+                raise UserError(
+                    f"An exponent must lie between -{LARGEST_EXPONENT:g} and "
+                    f"{LARGEST_EXPONENT:g}, not at {exponent:g}."
+                )
+
+
+@dataclass(frozen=True)
+class Bias:
+    """A model with all that it needs on one dataset. Equal variants have equal probabilities."""
+
+    store: Store
+    name: str
+    variant: str
+    note: str = field(compare=False)
+    frequencies: tuple[float, ...] | None = field(compare=False)
+    weigh: Callable[[Pairs], Floats] = field(compare=False)
+
+    @property
+    def probabilities(self) -> Floats:
+        """(P,) for the entries of the dataset's table of pairs."""
+        return _normalised(self)[0]
+
+    @property
+    def fallbacks(self) -> int:
+        """Training images that the model could not weigh."""
+        fell_back = _normalised(self)[1]
+        if self.name == "caption":
+            fell_back = _without_mention(self.store)
+        return int(fell_back[self.store.dataset.splits.train].sum())
+
+
+def models(options: BiasOptions) -> dict[str, BiasRule]:
+    """The built-in models, then the plugin's."""
+    return BIASES | plugin_models(options.plugin) if options.plugin else BIASES
+
+
+def describe(name: str, options: BiasOptions) -> str:
+    """A line of help."""
+    model = models(options).get(name)
+    return model.help if model else "Your own labels, imported from a file."
+
+
+def model_availability(store: Store, options: BiasOptions) -> dict[str, str | None]:
+    """For each model None if its probabilities can be shown, or else why not and what to supply."""
+    reasons: dict[str, str | None] = {}
+    for name, model in models(options).items():
+        try:
+            _check(store, name, model, options)
+            reasons[name] = None
+        except UserError as error:
+            reasons[name] = str(error)
+    return reasons
+
+
+def availability(store: Store, options: BiasOptions) -> dict[str, str | None]:
+    """For each bias None if it can be trained on, or else why not and what to supply."""
+    reasons = model_availability(store, options)
+    if reason := why_not_simulated(store):
+        reasons = dict.fromkeys(reasons, reason)
+    for name, label_set in imported_sets(store).items():
+        clash = "The plugin has a bias of this name too. Rename it there."
+        reasons[name] = clash if name in reasons else _why_not_trainable(store, label_set)
+    return reasons
+
+
+def showable(store: Store, options: BiasOptions) -> list[str]:
+    """The models whose probabilities can be shown."""
+    return [name for name, reason in model_availability(store, options).items() if reason is None]
+
+
+def why_not_simulated(store: Store) -> str | None:
+    if store.dataset.fully_labelled[store.dataset.splits.train].all():
+        return None
+    return (
+        "The training images' full labels are unknown, so no label can be drawn from them. "
+        "Train on your own imported labels."
+    )
+
+
+def resolve(store: Store, name: str, options: BiasOptions) -> Bias:
+    """Gather what a model needs, or say what it lacks."""
+    model = look_up("bias", name, models(options))
+    try:
+        _check(store, name, model, options)
+    except UserError as error:
+        raise unavailable(name, str(error)) from error
+    return _gather(store, name, model, options)
+
+
+def unavailable(name: str, reason: str) -> UserError:
+    return UserError(f"The bias {name!r} is unavailable. {reason}")
+
+
+def _gather(store: Store, name: str, model: BiasRule, options: BiasOptions) -> Bias:
+    given: dict[str, Any] = {}
+    notes, f, source_code = [], None, None
+    if "plugin" in model.needs and options.plugin:
+        source_code = options.plugin.source
+        notes.append(f"{options.plugin.file_name} {digest(source_code)[:6]}")
+    if takes_frequencies(store, model):
+        source = evidence.frequency_source(store, options.frequencies)
+        f = tuple(evidence.frequencies(store, source).tolist())
+        notes.append(f"f_i from {evidence.FREQUENCY_SOURCES[source]}")
+    if "exponents" in model.needs:
+        a, b = options.size_exponent + 0.0, options.distance_exponent + 0.0  # 1 is 1.0 in a key
+        given |= {"size_exponent": a, "distance_exponent": b}
+        notes.append(f"a = {a:g}, b = {b:g}")
+    if "captions" in model.needs:
+        given["first_mentions"] = evidence.caption_answers(store).first
+        notes.append("first mentions")
+    if "fit" in model.needs:
+        fit = evidence.fit_in_use(store)
+        a, b, f = fit.choice.size_exponent, fit.choice.distance_exponent, fit.choice.frequencies
+        given |= fit.choice.exponents
+        notes.append(f"fitted to {fit.source}: a = {a:.2f}, b = {b:.2f}")
+    variant = digest(VERSION, name, f, source_code, *given.values())
+    return Bias(store, name, variant, "; ".join(notes), f, partial(model.weigh, **given))
+
+
+def takes_frequencies(store: Store, model: BiasRule) -> bool:
+    """A plugin's model is given f_i if the dataset has any."""
+    if "plugin" in model.needs:
+        return bool(evidence.frequency_sources(store))
+    return "frequencies" in model.needs
+
+
+def _check(store: Store, name: str, model: BiasRule, options: BiasOptions) -> None:
+    dataset, needs = store.dataset, set(model.needs)
+    if "captions" in needs:
+        _check_captions(store)
+    if "fit" in needs:
+        evidence.check_fit(store)
+        if saved := store.get(Fit, IN_USE):
+            needs |= {"boxes"} if saved.choice.size_exponent else set()
+            needs |= {"sizes"} if saved.choice.distance_exponent else set()
+    if "exponents" in needs and options.distance_exponent:
+        needs.add("sizes")
+    if "boxes" in needs and (dataset.boxes is None or not len(dataset.boxes.image)):
+        raise UserError("It needs boxes, and this dataset has none. Add an export that has them.")
+    if "masks" in needs and dataset.boxes and dataset.boxes.mask_area is None:
+        raise UserError("It needs masks. Add a COCO file that has polygons or RLE, or use size.")
+    if (
+        "sizes" in needs
+        and dataset.boxes
+        and 2 * np.count_nonzero(dataset.sizes[:, 0]) < len(dataset)
+    ):
+        raise UserError(
+            "It needs each image's width and height, and most are unknown. "
+            "Add the dataset again with its photographs (--images)."
+        )
+    if "frequencies" in needs:
+        evidence.frequency_source(store, options.frequencies)
+    if "plugin" in needs:
+        _normalised(_gather(store, name, model, options))
+
+
+def _check_captions(store: Store) -> None:
+    without = _without_mention(store)[store.dataset.splits.train]
+    if 2 * without.sum() > len(without):
+        raise UserError(
+            "It needs a caption that names a class for most training images, and "
+            f"{without.sum():,} of {len(without):,} have none. Add more (--captions)."
+        )
+
+
+def _without_mention(store: Store) -> Bools:
+    return evidence.pairs_of(store).sum_by_image(evidence.caption_answers(store).first) < 1
+
+
+@lru_cache(maxsize=32)
+def _why_not_trainable(store: Store, label_set: LabelSet) -> str | None:
+    if (named_classes(store, label_set)[store.dataset.splits.train] >= 0).any():
+        return None
+    return "It names no training image. Import a file that does."
+
+
+@lru_cache(maxsize=24)
+def _normalised(bias: Bias) -> tuple[Floats, Bools]:
+    pairs = evidence.pairs_of(bias.store)
+    if bias.frequencies is not None:
+        pairs = replace(pairs, frequency=np.array(bias.frequencies)[pairs.label])
+    return normalise(pairs, bias.weigh(pairs))

@@ -1,0 +1,1 @@
+"""What do missing positives do to a model, and what repairs it?"""

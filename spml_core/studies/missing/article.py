@@ -1,0 +1,54 @@
+"""What the article "Full Annotation" publishes, and its two worked examples."""
+
+import numpy as np
+import pandas as pd
+
+from spml_core.errors import UserError
+from spml_core.studies.missing.experiment import MOST_ROWS
+from spml_core.studies.missing.measures import at_threshold, auroc
+from spml_core.studies.missing.repairs import correct_prior_odds, divide
+from spml_core.studies.missing.shares import check_c, check_share
+
+# Published figures. They are only ever compared with ours, never shown in their place.
+PUBLISHED = pd.DataFrame(
+    [
+        (0.0, 0.9309, 0.7813, 0.6341, 0.1624),
+        (0.2, 0.9312, 0.8326, 0.4629, 0.1299),
+        (0.4, 0.9320, 0.8830, 0.2596, 0.0977),
+        (0.6, 0.9320, 0.8962, 0.0743, 0.0651),
+        (0.8, 0.9307, 0.8000, 0.0031, 0.0328),
+    ],
+    columns=["missing", "auroc", "precision", "recall", "mean_risk"],
+)
+PUBLISHED_TRUE_RATE = 0.1599
+
+
+def repair_one_risk(*, risk: float, prior: float, c: float) -> dict[str, float]:
+    """What a perfect model learns of a true risk, and what each repair makes of that."""
+    check_share("The true risk", risk)
+    check_c(c)
+    q = np.array([c * risk])
+    by_odds = correct_prior_odds(q, true_prior=prior, recorded_prior=c * prior)
+    return {"recorded_risk": q.item(), "prior_odds": by_odds.item(), "divided": divide(q, c).item()}
+
+
+def judge_perfect_model(*, rows: int, positives: int, hidden: int) -> dict[str, float]:
+    """What a model that makes no mistake scores, once some test positives are labelled negative."""
+    if not 2 <= rows <= MOST_ROWS:
+        raise UserError(f"The number of rows must be from 2 to {MOST_ROWS:,}, not {rows:,}.")
+    if not 0 < positives < rows:
+        raise UserError(
+            f"{positives:,} positives in {rows:,} rows leave one class only. "
+            f"Choose from 1 to {rows - 1:,}."
+        )
+    if not 0 <= hidden < positives:
+        raise UserError(
+            f"Hide from 0 to {positives - 1:,} of the {positives:,} positives, not {hidden:,}. "
+            "Hiding them all (c = 0) leaves one class only."
+        )
+    scores = (np.arange(rows) < positives).astype(float)
+    labels = np.arange(rows) < positives - hidden
+    measured = at_threshold(labels, scores, 0.5)
+    return {name: measured[name] for name in ("precision", "recall")} | {
+        "auroc": auroc(labels, scores)
+    }

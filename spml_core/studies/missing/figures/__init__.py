@@ -1,0 +1,1 @@
+"""The charts of the missing-label experiments."""

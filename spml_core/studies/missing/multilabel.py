@@ -1,0 +1,75 @@
+"""The training experiment on a dataset's own labels: what is hidden, and what is measured."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from spml_core import metrics
+from spml_core.arrays import Array, Bools, Floats
+from spml_core.bias.pairs import make_pairs
+from spml_core.datasets.dataset import Dataset
+from spml_core.errors import UserError
+from spml_core.studies.missing.measures import ratio
+from spml_core.studies.missing.mechanisms import hide_at_random, hide_smallest
+
+SWEEP_MECHANISMS = {"random": "At random", "smallest": "Smallest first"}
+THRESHOLDS = tuple(step / 20 for step in range(1, 20))
+
+
+def recorded_labels(dataset: Dataset, mechanism: str, missing: float, seed: int) -> Bools:
+    """(training images, L) the positives that remain. An image may lose all of its own."""
+    train, rng = dataset.splits.train, np.random.default_rng([seed, 4])
+    if mechanism == "random":
+        return hide_at_random(dataset.labels[train], missing, rng)
+    return hide_smallest(dataset.labels[train], missing, rng, _object_sizes(dataset)[train])
+
+
+def measure_classes(labels: Bools, logits: Floats, recorded: Bools) -> dict[str, Array]:
+    """All that the curves need of one model: (L,) arrays, and (THRESHOLDS, L) counts."""
+    risk = (1 + np.tanh(logits.astype(float) / 2)) / 2  # the sigmoid, without overflow
+    counts = [
+        ((predicted & labels).sum(axis=0), predicted.sum(axis=0))
+        for predicted in (risk >= threshold for threshold in THRESHOLDS)
+    ]
+    hits, guesses = np.stack(counts, axis=1)
+    return {
+        "ap": 100 * metrics.average_precision(labels, logits),
+        "auroc": metrics.auroc(labels, logits),
+        "mean_risk": risk.mean(axis=0),
+        "hits": hits,
+        "predicted": guesses,
+        "positives": labels.sum(axis=0),
+        "recorded": recorded.sum(axis=0),
+    }
+
+
+def summarise(measured: Mapping[str, Array], classes: slice, threshold: float) -> dict[str, float]:
+    """AP and AUROC are means over classes; precision and recall pool their image-class pairs."""
+    check_threshold(threshold)
+    at = THRESHOLDS.index(threshold), classes
+    hits = measured["hits"][at].sum()
+    return {
+        "map": _mean_of_defined(measured["ap"][classes]),
+        "auroc": _mean_of_defined(measured["auroc"][classes]),
+        "precision": ratio(hits, measured["predicted"][at].sum()),
+        "recall": ratio(hits, measured["positives"][classes].sum()),
+        "mean_risk": float(measured["mean_risk"][classes].mean()),
+    }
+
+
+def check_threshold(threshold: float) -> None:
+    if threshold not in THRESHOLDS:
+        raise UserError(f"Choose a threshold from 0.05, 0.1, ... 0.95, not {threshold:g}.")
+
+
+def _object_sizes(dataset: Dataset) -> Floats:
+    """(N, L) a class's summed box area: as a share of its image, or in pixels without sizes."""
+    pairs = make_pairs(dataset)
+    unsized = (np.isnan(pairs.area_share) & ~np.isnan(pairs.area)).any()
+    sizes = np.zeros(dataset.labels.shape, np.float32)
+    sizes[pairs.image, pairs.label] = pairs.area if unsized else pairs.area_share
+    return sizes
+
+
+def _mean_of_defined(values: Floats) -> float:
+    return ratio(np.nansum(values), np.count_nonzero(~np.isnan(values)))

@@ -1,0 +1,193 @@
+"""The missing-label curves of a dataset: planning their job, and reading them as a table."""
+
+import itertools
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+import pandas as pd
+
+from spml_core.arrays import Array
+from spml_core.errors import UserError, look_up
+from spml_core.jobs.queue import Job, Queue
+from spml_core.studies.features.feature_sets import FeaturePlan, plan_features
+from spml_core.studies.labels.labels import LARGEST_SEED
+from spml_core.studies.missing.job import Sweep
+from spml_core.studies.missing.measures import over_repeats, ratio
+from spml_core.studies.missing.multilabel import SWEEP_MECHANISMS, measure_classes, summarise
+from spml_core.studies.missing.shares import check_missing
+from spml_core.studies.runs.planning import check_trainable
+from spml_core.studies.runs.results import run_table
+from spml_core.text import counted, duration
+from spml_core.training.protocols import PROTOCOLS
+from spml_core.workspace.runs import FULL, NONE, Run, Setup, observed_labels, run_scores
+from spml_core.workspace.store import Store
+from spml_core.workspace.sweeps import VERSION, Point, PointSpec
+
+RATES = (0.0, 0.2, 0.4, 0.6, 0.7, 0.8, 0.9)
+SINGLE = "single-positive"  # in place of a mechanism, for stored runs
+
+
+@dataclass(frozen=True)
+class SweepPlan:
+    store: Store
+    features: FeaturePlan
+    mechanisms: tuple[str, ...]
+    points: tuple[PointSpec, ...]
+    scheduler: str | None
+
+    @property
+    def study(self) -> Setup:
+        return self.points[0].study
+
+    def todo(self) -> list[PointSpec]:
+        return [spec for spec in self.points if self.store.get(Point, spec.key) is None]
+
+    def describe(self) -> str:
+        if not (todo := len(self.todo())):
+            return f"Nothing to train: {counted(len(self.points), 'model')} stored already."
+        dataset = self.store.dataset
+        shape = len(dataset.splits.train), self.features.dimensions, len(dataset.classes)
+        seconds = self.features.seconds + todo * self.study.protocol.seconds(*shape, {})
+        first = f", with {self.features.name} features first" if self.features.extraction else ""
+        return f"{counted(todo, 'model')} to train{first}, in about {duration(seconds)}."
+
+    def queue(self, queue: Queue) -> Job | None:
+        """Queue the features and the points that are missing. None if all are stored."""
+        if not self.todo():
+            return None
+        store = self.store
+        task = Sweep(
+            dataset=store.name, store=store.id, points=self.points, scheduler=self.scheduler
+        )
+        title = f"Sweep missing labels ({counted(len(self.points), 'model')})"
+        return queue.submit(task, title, self.features.queue(queue))
+
+    def curves(
+        self, *, one_class: str | None = None, threshold: float = 0.5, every_stored: bool = False
+    ) -> pd.DataFrame:
+        """A row for each mechanism and share, then for each bias's single-positive runs of `an`.
+
+        Measures are means over seeds, with their range. `missing` is always over all classes, and
+        `c` is the recorded share of the training positives of the classes reported on.
+        """
+        classes = class_slice(self.store, one_class)
+        test = self.store.dataset.labels[self.store.dataset.splits.test]
+        positives = self.store.dataset.labels[self.store.dataset.splits.train][:, classes].sum()
+        repeats = defaultdict(list)
+        for name, missing, measured in (*self._points(every_stored), *self._runs()):
+            c = ratio(measured["recorded"][classes].sum(), positives)
+            repeats[name].append(
+                {"missing": missing, "c": c} | summarise(measured, classes, threshold)
+            )
+        shared = {"true_rate": float(test[:, classes].mean())}
+        return pd.DataFrame(
+            {"mechanism": mechanism, "bias": bias, "seeds": len(rows)} | over_repeats(rows) | shared
+            for (mechanism, bias, _), rows in repeats.items()
+        )
+
+    def _points(self, every_stored: bool) -> Iterable["_Measured"]:
+        points = [
+            point
+            for point in sorted(self.store.all(Point), key=lambda point: point.spec.missing)
+            if point.spec in self.points
+            or (every_stored and (point.spec.study, point.spec.version) == (self.study, VERSION))
+        ]
+        for mechanism, point in itertools.product(self.mechanisms, points):
+            missing = point.spec.missing
+            if point.spec.mechanism == mechanism or not missing:
+                yield (mechanism, None, missing), missing, _measured(self.store, point)
+
+    def _runs(self) -> Iterable["_Measured"]:
+        runs = {
+            run.key: run
+            for run in self.store.all(Run)
+            if (run.spec.study, run.spec.method.loss) == (self.study, "an")
+            and not (run.spec.full_fraction or run.spec.bias in (FULL, NONE))
+        }
+        for row in run_table(list(runs.values())).to_dict("records") if runs else ():
+            run = runs[row["key"]]
+            yield (SINGLE, row["column"], 0), row["missing_rate"], _measured(self.store, run)
+
+
+# What a row of the curves is (mechanism, bias, share), one seed's own share, and its measures.
+_Measured = tuple[tuple[str, str | None, float], float, Mapping[str, Array]]
+
+
+def plan_sweep(
+    store: Store,
+    *,
+    rates: Sequence[float] = RATES,
+    mechanisms: Sequence[str] | None = None,
+    seeds: Sequence[int] = (0, 1, 2),
+    features: str | None = None,
+    scheduler: str | None = None,
+) -> SweepPlan:
+    """`an` under the `fast` protocol; by default with every mechanism that the dataset allows."""
+    check_trainable(store)
+    dataset = store.dataset
+    if not dataset.fully_labelled[dataset.splits.train].all():
+        raise UserError(
+            f"The full labels of {store.name!r}'s training images are unknown, so none can be "
+            "hidden at a known rate. Choose a fully labelled dataset."
+        )
+    if mechanisms is None:
+        mechanisms = ["random"] if dataset.boxes is None else list(SWEEP_MECHANISMS)
+    _check_choices(store, rates, mechanisms, seeds)
+    plan = plan_features(store, features, scheduler)
+    study = Setup(features=plan.key, protocol=PROTOCOLS["fast"])
+    points = dict.fromkeys(
+        # With nothing missing, the mechanisms share one model.
+        PointSpec(
+            study=study, mechanism=name if rate else "random", missing=abs(float(rate)), seed=seed
+        )
+        for seed, name, rate in itertools.product(seeds, mechanisms, rates)
+    )
+    return SweepPlan(store, plan, tuple(mechanisms), tuple(points), scheduler)
+
+
+def random_map_at(curves: pd.DataFrame, missing: float) -> float:
+    """The random mechanism's mAP, read off the line between its points. NaN beyond them."""
+    line = curves[curves.mechanism == "random"]
+    if line.empty:
+        return np.nan
+    return float(np.interp(missing, line.missing, line["map"], left=np.nan, right=np.nan))
+
+
+def class_slice(store: Store, name: str | None) -> slice:
+    """The columns of one class, or with None, of all."""
+    if name is None:
+        return slice(None)
+    index = look_up("class", name, {name: i for i, name in enumerate(store.dataset.classes)})
+    return slice(index, index + 1)
+
+
+def _check_choices(
+    store: Store, rates: Sequence[float], mechanisms: Sequence[str], seeds: Sequence[int]
+) -> None:
+    if not (rates and mechanisms and seeds):
+        raise UserError("Choose at least one share, one mechanism and one seed.")
+    for rate in rates:
+        check_missing(rate)
+    for name in mechanisms:
+        look_up("mechanism", name, SWEEP_MECHANISMS)
+    if "smallest" in mechanisms and store.dataset.boxes is None:
+        raise UserError(f"{store.name!r} has no boxes, so positives can only go missing at random.")
+    if not all(0 <= seed <= LARGEST_SEED for seed in seeds):
+        raise UserError(f"A seed must be from 0 to {LARGEST_SEED:,}.")
+
+
+def _measured(store: Store, record: Point | Run) -> Mapping[str, Array]:
+    return _measured_by_key(store, type(record), record.key)
+
+
+@lru_cache(maxsize=256)
+def _measured_by_key(store: Store, kind: type[Point] | type[Run], key: str) -> Mapping[str, Array]:
+    if kind is Point:
+        return store.arrays(store.require(Point, key))
+    run, test = store.require(Run, key), store.dataset.labels[store.dataset.splits.test]
+    return measure_classes(
+        test, run_scores(store, run, "test"), observed_labels(store, run.spec)[0]
+    )

@@ -1,0 +1,1 @@
+"""What does each bias cost each loss?"""

@@ -1,0 +1,82 @@
+"""Which classes a bias hurts, and why."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from spml_core.arrays import Floats, Ints
+from spml_core.studies.labels.biases import BiasOptions, why_not_simulated
+from spml_core.studies.labels.labels import survival
+from spml_core.text import counted, listed
+from spml_core.workspace.runs import Run, observed_labels, run_scores
+from spml_core.workspace.store import Store
+
+FEW_POSITIVES = 5
+
+
+def class_table(store: Store, runs: Sequence[Run], baseline: Sequence[Run]) -> pd.DataFrame:
+    """Each class's test AP in a cell and in its baseline (means over seeds), the worst hit first.
+
+    `kept_share` is the share of its training positives that the cell's runs were told of.
+    """
+    dataset = store.dataset
+    table = pd.DataFrame(
+        {
+            "class": dataset.classes,
+            "test_positives": positives_in_test(store),
+            "ap": _mean_ap(store, runs),
+            "uniform_ap": _mean_ap(store, baseline) if baseline else np.nan,
+        }
+    )
+    table["change"] = table["ap"] - table["uniform_ap"]
+    table["kept_share"] = np.nan
+    if not why_not_simulated(store):
+        truth = dataset.labels[dataset.splits.train]
+        kept = [(observed_labels(store, run.spec)[0] & truth).sum(axis=0) for run in runs]
+        table["kept_share"] = np.mean(kept, axis=0) / pd.Series(truth.sum(axis=0)).replace(
+            0, np.nan
+        )
+    table["median_area"] = survival(store, "uniform", BiasOptions())["median_area"]
+    return table.sort_values(["change", "ap"], ignore_index=True)
+
+
+def positives_in_test(store: Store) -> Ints:
+    return np.asarray(store.dataset.labels[store.dataset.splits.test].sum(axis=0))
+
+
+def scarcity_warning(store: Store) -> str | None:
+    """Names the classes whose test AP is undefined or rests on very few images."""
+    positives, classes = positives_in_test(store), np.array(store.dataset.classes)
+    none = classes[positives == 0].tolist()
+    few = classes[(positives > 0) & (positives < FEW_POSITIVES)].tolist()
+    lines = []
+    if few:
+        lines.append(
+            f"AP is unreliable for {counted(len(few), 'class', 'classes')} with fewer than "
+            f"{FEW_POSITIVES} test positives: {listed(few, 8)}."
+        )
+    if none:
+        lines.append(f"Left out of mAP, with no test positive: {listed(none, 8)}.")
+    return " ".join(lines) or None
+
+
+def missed_images(store: Store, run: Run, name: str) -> pd.DataFrame:
+    """Test images that hold the class but score below the run's threshold, the lowest first."""
+    from scipy.special import expit
+
+    dataset, label = store.dataset, store.dataset.classes.index(name)
+    rows, p = dataset.splits.test, expit(run_scores(store, run, "test")[:, label])
+    missed = dataset.labels[rows, label] & (p < run.threshold)
+    table = pd.DataFrame(
+        {
+            "row": rows[missed],
+            "file_name": [dataset.file_names[row] for row in rows[missed]],
+            "probability": p[missed],
+        }
+    )
+    return table.sort_values("probability", ignore_index=True)
+
+
+def _mean_ap(store: Store, runs: Sequence[Run]) -> Floats:
+    return np.asarray(np.mean([store.arrays(run, "test_ap")["test_ap"] for run in runs], axis=0))

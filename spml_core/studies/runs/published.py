@@ -1,0 +1,70 @@
+"""The paper's own Table 1, and how a user's study differs from the one that made it."""
+
+from collections.abc import Sequence
+
+import pandas as pd
+
+from spml_core.bias.rules import PAPER_BIASES
+from spml_core.training.protocols import PROTOCOLS
+from spml_core.workspace.features import FeatureSet
+from spml_core.workspace.runs import Run
+from spml_core.workspace.store import Store
+
+PAPER = "Understanding Label Bias in Single Positive Multi-Label Learning (ICLR 2023 Tiny Papers)"
+NOTES = (
+    "The uniform column is copied from earlier papers. Its EM value, 70.7, is Zhou et al.'s "
+    "end-to-end result while the rest is linear, so EM's drop mixes bias with protocol.",
+    "It used all of COCO 2014 and torchvision's first ResNet-50 weights. The resnet50 preset here "
+    "holds other weights (timm's a1).",
+)
+_TABLE = {  # mean and deviation
+    "an": ((62.3, None), (57.0, 0.1), (61.0, 0.2), (59.8, 0.4)),
+    "an-ls": ((64.8, None), (56.7, 0.3), (62.7, 0.1), (59.8, 0.1)),
+    "role": ((66.3, None), (60.1, 0.1), (66.4, 0.0), (66.4, 0.0)),
+    "em": ((70.7, None), (61.2, 0.1), (68.4, 0.0), (65.6, 0.4)),
+}
+
+
+def published_cells() -> pd.DataFrame:
+    """Published figures, in the form of `results.cells`."""
+    table = pd.DataFrame(
+        [
+            {"loss": loss, "bias": bias, "mean": mean, "deviation": deviation}
+            for loss, row in _TABLE.items()
+            for bias, (mean, deviation) in zip(PAPER_BIASES, row, strict=True)
+        ]
+    )
+    return table.assign(
+        row=pd.Categorical(table["loss"], list(_TABLE), ordered=True),
+        column=pd.Categorical(table["bias"], PAPER_BIASES, ordered=True),
+    )
+
+
+def departures(store: Store, runs: Sequence[Run]) -> pd.DataFrame:
+    """This study's settings beside the paper's. The runs are those of one study."""
+    study, dataset = runs[0].spec.study, store.dataset
+    features = store.require(FeatureSet, study.features)
+    sizes = " / ".join(f"{len(rows):,}" for rows in dataset.splits.by_name().values())
+    sources = sorted({run.spec.bias_note for run in runs if run.spec.bias == "semantic"})
+    ks = sorted({f"{run.spec.method.k:.3g}" for run in runs if run.spec.method.k})
+    theirs = PROTOCOLS["paper"].settings()
+    rows = [
+        (
+            "Images (train / validation / test)",
+            f"{store.name}{' (synthetic)' * dataset.synthetic}: {sizes}",
+            "COCO 2014: 65,665 / 16,416 / all of val2014",
+        ),
+        ("Classes", f"{len(dataset.classes):,}", "80"),
+        (
+            "Weights",
+            ("" if features.backbone else "imported from ") + features.source,
+            "torchvision's first ResNet-50",
+        ),
+        ("Resolution", f"{features.resolution} px" if features.resolution else "unknown", "448 px"),
+        ("Source of f_i", "; ".join(sources) or "not used", "object-spotting clicks on val2014"),
+        ("k", ", ".join(ks) or "not used", "2.9"),
+        ("Protocol", study.protocol.name, "paper (Cole et al.'s Linear)"),
+        *((name, value, theirs[name]) for name, value in study.protocol.settings().items()),
+        ("Validation labels", study.validation, "full"),
+    ]
+    return pd.DataFrame(rows, columns=["setting", "this study", "the paper"])

@@ -1,0 +1,19 @@
+"""The background process that the queue starts: `python -m spml_core.worker HOME LANE`."""
+
+import os
+import sys
+
+from spml_core.jobs.lanes import serve
+from spml_core.jobs.queue import Queue
+from spml_core.studies.datasets.job import Download
+from spml_core.studies.features.job import Extract
+from spml_core.studies.missing.job import Sweep
+from spml_core.studies.runs.job import Train
+from spml_core.workspace.workspace import Workspace
+
+TASKS = (Train, Sweep, Extract, Download)  # the queue can read a task once its class is loaded
+
+if __name__ == "__main__":
+    if hasattr(os, "nice"):
+        os.nice(10)  # the dashboard comes first
+    serve(Queue(Workspace(sys.argv[1])), sys.argv[2])
