@@ -15,6 +15,7 @@ from benchmarks.study import epochs_trained
 from spml_core.datasets.dataset import Dataset, Splits
 from spml_core.datasets.reading import read_dataset
 from spml_core.datasets.splits import make_splits
+from spml_core.labels import Labels
 from spml_core.workspace.features import FeatureSet, put_features
 from spml_core.workspace.store import Store
 from spml_core.workspace.workspace import Workspace
@@ -26,7 +27,7 @@ def add(dataset: Dataset) -> Store:
     store, random = Workspace().add("big", dataset), np.random.default_rng(0)
     directions = SIGNAL * random.standard_normal((len(dataset.classes), WIDTH), np.float32)
     x = random.standard_normal((len(dataset), WIDTH), np.float32)
-    x += dataset.labels.astype(np.float32) @ directions
+    x += dataset.labels.present.astype(np.float32) @ directions
     put_features(store, FeatureSet(key="generated", name="generated", dimensions=WIDTH), x)
     return store
 
@@ -45,8 +46,7 @@ def many_classes(images: int = 100_000, classes: int = 1200) -> Dataset:
         photos=("",) * images,
         sizes=np.zeros((images, 2)),
         part=nothing,
-        labels=labels,
-        fully_labelled=nothing == 0,
+        labels=Labels.of(labels),
         splits=make_splits(ids, np.arange(images)),
     )
 

@@ -10,6 +10,7 @@ from spml_core.arrays import digest
 from spml_core.datasets.dataset import Boxes
 from spml_core.datasets.demo import draw_scene, drawing, make_demo
 from spml_core.datasets.demo.world import KINDS
+from spml_core.labels import Labels
 
 
 @pytest.fixture(scope="module")
@@ -22,19 +23,19 @@ def pixels(dataset, row):
 
 
 def test_it_looks_like_a_small_coco(demo):
-    counts = demo.labels.sum(axis=0)
+    counts = demo.labels.present.sum(axis=0)
     assert demo.synthetic
-    assert demo.labels.shape == (3000, 16)
-    assert demo.labels.any(axis=1).all()
-    assert demo.labels.sum(axis=1).mean() == pytest.approx(3, abs=0.25)
+    assert demo.labels.present.shape == (3000, 16)
+    assert demo.labels.present.any(axis=1).all()
+    assert demo.labels.present.sum(axis=1).mean() == pytest.approx(3, abs=0.25)
     assert counts.max() > 15 * counts.min()
     for rows in demo.splits.by_name().values():
-        assert demo.labels[rows].sum(axis=0).min() >= 5
+        assert demo.labels.present[rows].sum(axis=0).min() >= 5
 
 
 @pytest.mark.parametrize(("name", "companion"), [("kite", "person"), ("bus", "traffic light")])
 def test_some_classes_go_together(demo, name, companion):
-    first, second = (demo.labels[:, demo.classes.index(each)] for each in (name, companion))
+    first, second = (demo.labels.present[:, demo.classes.index(each)] for each in (name, companion))
     assert second[first].mean() > second[~first].mean() + 0.25
 
 
@@ -67,7 +68,7 @@ def test_captions_name_only_what_is_there(demo):
         named = [name in text.lower().replace("people", "person") for name in demo.classes]
         named[demo.classes.index("ball")] = "ball" in text.replace("balloon", "")
         assert any(named)
-        assert demo.labels[row, named].all(), text
+        assert demo.labels.present[row, named].all(), text
 
 
 def test_a_seed_gives_the_same_scenes_in_any_process():
@@ -84,7 +85,9 @@ def test_a_seed_gives_the_same_scenes_in_any_process():
 
 
 def test_drawing_ignores_the_labels(demo):
-    assert np.array_equal(pixels(demo, 5), pixels(replace(demo, labels=~demo.labels), 5))
+    assert np.array_equal(
+        pixels(demo, 5), pixels(replace(demo, labels=Labels.of(demo.labels.absent)), 5)
+    )
 
 
 @pytest.mark.parametrize("name", KINDS)

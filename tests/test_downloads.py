@@ -95,7 +95,7 @@ def test_a_preset_is_browsable_first_and_complete_later(mirror, folder, name):
     rows = [*(IMAGES["train"] if len(preset.images) == 2 else ()), *IMAGES["val"]]
     truth = make_demo(images=IMAGES["val"].stop)
     columns = [truth.classes.index(name) for name in dataset.classes]
-    assert np.array_equal(dataset.labels, truth.labels[rows][:, columns])
+    assert np.array_equal(dataset.labels.present, truth.labels.present[rows][:, columns])
     assert dataset.captions.text == truth.captions.text[2 * rows[0] :]
     assert dataset.preset == name
     assert not any("photograph" in warning for warning in dataset.warnings)

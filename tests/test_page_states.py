@@ -2,7 +2,6 @@
 
 import subprocess
 import sys
-from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -44,11 +43,11 @@ def troubled(tmp_path_factory):
 
     full, known = moved.dataset, np.arange(100) >= 60
     splits = make_splits(full.image_ids, np.arange(60), np.arange(60, 80), np.arange(80, 100))
-    hidden = replace(full, labels=full.labels & known[:, None], fully_labelled=known, splits=splits)
-    changes = {name: getattr(hidden, name) for name in ("labels", "fully_labelled", "splits")}
+    changes = {"labels": full.labels.only(known), "splits": splits}
     pilot = toy.add_toy(workspace, "pilot", 100, **changes | bare)
     rows = [
-        f"{full.file_names[row]},{full.classes[full.labels[row].argmax()]}" for row in range(60)
+        f"{full.file_names[row]},{full.classes[full.labels.present[row].argmax()]}"
+        for row in range(60)
     ]
     (folder / "own.csv").write_text("\n".join(["file_name,class", *rows]))
     import_label_set(pilot, "own", folder / "own.csv")

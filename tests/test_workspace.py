@@ -23,7 +23,9 @@ def contents(workspace):
     """Everything in a workspace, as the product reads it."""
     queue, found = Queue(workspace, start_workers=False), {}
     for name, store in workspace.stores().items():
-        found[name] = {"dataset": asdict(store.dataset)}
+        labels = store.dataset.labels
+        in_format_1 = {"labels": labels.present, "fully_labelled": labels.fully_labelled}
+        found[name] = {"dataset": asdict(store.dataset) | in_format_1}
         for kind in Record.__subclasses__():
             for record in store.all(kind):
                 has_arrays = any(store.folder.glob(f"{kind.kind}-{record.key}.*"))
@@ -56,7 +58,7 @@ def test_the_first_releases_workspace_opens_whole(home):
     assert_holds(contents(workspace), json.loads((home / "expected.json").read_text()))
 
     store = workspace.stores()["old"]
-    labels = store.dataset.labels[store.dataset.splits.test]
+    labels = store.dataset.labels.present[store.dataset.splits.test]
     assert store.count(Run) == 21
     for run in store.all(Run):
         scores = run_scores(store, run, "test")[:, labels.any(0)]

@@ -14,7 +14,7 @@ from spml_core.workspace.features import FeatureSet, put_features
 def add_toy(workspace, name="toy", images=300, **changes):
     dataset = replace(make_demo(images=images), **changes)
     store, random = workspace.add(name, dataset), np.random.default_rng(0)
-    x = dataset.labels @ random.normal(size=(len(dataset.classes), 24))
+    x = dataset.labels.present @ random.normal(size=(len(dataset.classes), 24))
     x = (x + random.normal(size=x.shape)).astype(np.float32)
     put_features(store, FeatureSet(key="generated", name="generated", dimensions=24), x)
     return store

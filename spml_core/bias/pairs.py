@@ -68,7 +68,7 @@ def centre_distances(xywh: Floats, sizes: Floats) -> Floats:
 
 
 def make_pairs(dataset: Dataset) -> Pairs:
-    keys = np.flatnonzero(dataset.labels)
+    keys = np.flatnonzero(dataset.labels.present)
     image, label = np.divmod(keys, len(dataset.classes))
     starts = np.concatenate([[0], np.bincount(image, minlength=len(dataset)).cumsum()])
     count = np.zeros(len(keys), dtype=np.int64)

@@ -99,7 +99,7 @@ def show(
     for box in described["boxes"]:
         print(f"{box['class']}: x, y, w, h = " + ", ".join(f"{value:g}" for value in box["xywh"]))
     probabilities = pd.DataFrame(described["probabilities"])
-    if not store.dataset.fully_labelled[row]:
+    if not store.dataset.labels.fully_labelled[row]:
         print("This image's full labels are unknown.")
     elif probabilities.empty:
         print("This image has no labelled object.")

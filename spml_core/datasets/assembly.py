@@ -14,6 +14,7 @@ from spml_core.datasets.parsing.loader import Loader
 from spml_core.datasets.readers.part import Part
 from spml_core.datasets.splits import by_id_as_text, hold_out, make_splits
 from spml_core.errors import UserError
+from spml_core.labels import Labels
 from spml_core.text import counted
 
 
@@ -72,8 +73,7 @@ def assemble(loader: Loader, full: Sequence[Part], single: Part | None = None) -
         photos=tuple(chain.from_iterable(part.photos for part in parts)),
         sizes=np.concatenate([part.sizes for part in parts]),
         part=part_of,
-        labels=labels,
-        fully_labelled=fully_labelled,
+        labels=Labels.of(labels, fully_labelled),
         splits=_pilot_splits(image_ids, rows) if single else _splits(image_ids, rows),
         boxes=_join_boxes(loader, full, image, label),
     )

@@ -5,8 +5,9 @@ from functools import cached_property
 
 import numpy as np
 
-from spml_core.arrays import Bools, Floats, Ints, digest
+from spml_core.arrays import Floats, Ints, digest
 from spml_core.errors import UserError
+from spml_core.labels import Labels
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,7 +60,7 @@ class Clicks:
 
 @dataclass(frozen=True, eq=False)
 class Dataset:
-    """Images with their full labels. Rows follow the source files, one file after another."""
+    """Images with their labels. Rows follow the source files, one file after another."""
 
     classes: tuple[str, ...]
     image_ids: tuple[str, ...]  # unique within a part only
@@ -67,8 +68,7 @@ class Dataset:
     photos: tuple[str, ...]  # absolute path of each photograph, "" where none was found
     sizes: Floats  # (N, 2) declared width and height, 0 where unknown
     part: Ints  # (N,) which source file or subset the image came from, counted from 0
-    labels: Bools  # (N, L)
-    fully_labelled: Bools  # (N,) false where only a single positive is known; labels are all 0
+    labels: Labels  # (N, L)
     splits: Splits
     boxes: Boxes | None = None
     captions: Captions | None = None
@@ -80,10 +80,10 @@ class Dataset:
     preset: str | None = None  # the COCO download that can fetch its photographs
 
     def __post_init__(self) -> None:
-        columns = (self.file_names, self.photos, self.sizes, self.part, self.fully_labelled)
+        columns = (self.file_names, self.photos, self.sizes, self.part)
         if any(len(column) != len(self) for column in columns):
             raise ValueError("every per-image array needs one entry for each image")
-        if self.labels.shape != (len(self), len(self.classes)):
+        if self.labels.present.shape != (len(self), len(self.classes)):
             raise ValueError("labels need one row for each image and one column for each class")
 
     def __len__(self) -> int:
@@ -94,8 +94,11 @@ class Dataset:
         """Identifies the images, labels, boxes and splits; not where they lie, nor side files."""
         boxes = () if self.boxes is None else vars(self.boxes).values()
         names = (self.classes, self.image_ids, self.file_names)
-        arrays = (self.sizes, self.part, self.labels, self.fully_labelled)
-        return digest(*names, *arrays, *self.splits.by_name().values(), *boxes)
+        labels = self.labels
+        arrays = (self.sizes, self.part, labels.present, labels.fully_labelled)
+        # The first release's keys had no place for absent labels in a partly labelled image.
+        absent = [labels.absent] if labels.absent[~labels.fully_labelled].any() else []
+        return digest(*names, *arrays, *self.splits.by_name().values(), *boxes, *absent)
 
     @cached_property
     def split_names(self) -> np.ndarray:

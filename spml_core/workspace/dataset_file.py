@@ -9,9 +9,16 @@ import msgspec
 import numpy as np
 
 from spml_core.datasets.dataset import Boxes, Captions, Clicks, Dataset, Splits
+from spml_core.labels import Labels
 from spml_core.workspace.files import load_arrays, save_arrays
 
-_NESTED = {"splits": Splits, "boxes": Boxes, "captions": Captions, "clicks": Clicks}
+_NESTED = {
+    "labels": Labels,
+    "splits": Splits,
+    "boxes": Boxes,
+    "captions": Captions,
+    "clicks": Clicks,
+}
 
 
 def save_dataset(path: Path, dataset: Dataset) -> None:
@@ -26,6 +33,8 @@ def load_dataset(path: Path) -> Dataset:
     flat: dict[str, Any] = load_arrays(path)
     for name, value in msgspec.json.decode(flat.pop("json").data).items():
         flat[name] = tuple(value) if isinstance(value, list) else value
+    if "fully_labelled" in flat:  # format 1
+        flat["labels"] = Labels.of(flat["labels"], flat.pop("fully_labelled"))
     for group, nested in _NESTED.items():
         names = [name for name in flat if name.startswith(f"{group}.")]
         if names:

@@ -80,7 +80,7 @@ def fully_labelled(images: int, fraction: float, seed: int) -> Bools:
 
 def observed_labels(store: Store, spec: RunSpec) -> tuple[Bools, Bools]:
     """The positives that a run trains on (training images, L), and its fully labelled images."""
-    truth = store.dataset.labels[store.dataset.splits.train]
+    truth = store.dataset.labels.present[store.dataset.splits.train]
     complete = fully_labelled(len(truth), 1 if spec.bias == FULL else spec.full_fraction, spec.seed)
     named = truth & complete[:, None]
     if spec.bias not in (FULL, NONE):

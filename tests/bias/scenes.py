@@ -6,6 +6,7 @@ import numpy as np
 
 from spml_core.datasets.dataset import Boxes, Captions, Dataset
 from spml_core.datasets.splits import make_splits
+from spml_core.labels import Labels
 
 CLASSES = ("person", "dog", "hot dog", "kite", "=cup")
 
@@ -26,8 +27,7 @@ def scenes(images=300, seed=0, **changes):
         "photos": ("",) * images,
         "sizes": np.tile([200.0, 100.0], (images, 1)),
         "part": np.zeros(images, dtype=int),
-        "labels": labels,
-        "fully_labelled": np.ones(images, dtype=bool),
+        "labels": Labels.of(labels),
         "splits": make_splits(ids, np.arange(1, images)),
         "boxes": Boxes(image, label, xywh),
     }
@@ -36,10 +36,11 @@ def scenes(images=300, seed=0, **changes):
 
 def captioned(dataset, rows=None):
     """Each of these images gets a caption that names its classes, the last one first."""
-    rows = np.flatnonzero(dataset.labels.any(axis=1)) if rows is None else np.sort(rows)
+    rows = np.flatnonzero(dataset.labels.present.any(axis=1)) if rows is None else np.sort(rows)
     names = np.array(dataset.classes)
     text = tuple(
-        " and ".join(f"a {name}" for name in names[dataset.labels[row]][::-1]) for row in rows
+        " and ".join(f"a {name}" for name in names[dataset.labels.present[row]][::-1])
+        for row in rows
     )
     return replace(dataset, captions=Captions(rows, text))
 
@@ -49,6 +50,4 @@ def as_pilot(dataset):
     known = dataset.split_names != "train"
     kept = known[dataset.boxes.image]
     boxes = Boxes(dataset.boxes.image[kept], dataset.boxes.label[kept], dataset.boxes.xywh[kept])
-    return replace(
-        dataset, labels=dataset.labels & known[:, None], fully_labelled=known, boxes=boxes
-    )
+    return replace(dataset, labels=dataset.labels.only(known), boxes=boxes)

@@ -13,6 +13,7 @@ from spml_core.bias.vocabulary import Vocabulary, built_in_vocabulary
 from spml_core.datasets.dataset import Captions
 from spml_core.datasets.reading import read_dataset
 from spml_core.errors import UserError
+from spml_core.labels import Labels
 from spml_core.studies.annotators import fits
 from spml_core.studies.annotators import people as annotators
 from spml_core.studies.labels import biases, evidence, label_exports, labels
@@ -64,7 +65,7 @@ def test_scores_agree_with_scikit_learn_and_a_bootstrap():
     size, uniform = (normalise(pairs, each)[0] for each in (pairs.area, np.ones(len(pairs))))
     named = draw(pairs, size, rows, seed=0)
     first = match_labels(pairs, named).first
-    dense = np.zeros(dataset.labels.shape)
+    dense = np.zeros(dataset.labels.present.shape)
     dense[pairs.image, pairs.label] = size
     found = score(pairs, size, first)
     assert found["log_loss"] == pytest.approx(log_loss(named[rows], dense[rows]))
@@ -108,10 +109,12 @@ def test_a_saved_fit_leaves_out_the_targets_test_images_and_no_others(workspace,
     names = tuple(f"copy_{name}" for name in source.file_names)
     copy = scenes(file_names=names, splits=splits, classes=source.classes[::-1])
     boxes = replace(copy.boxes, label=4 - copy.boxes.label)
-    target = workspace.add("copy", replace(copy, labels=copy.labels[:, ::-1], boxes=boxes))
+    target = workspace.add(
+        "copy", replace(copy, labels=Labels.of(copy.labels.present[:, ::-1]), boxes=boxes)
+    )
     assert biases.availability(target, DEFAULT)["fitted"]
     fit = fits.save_fit(people, target)
-    assert fit.left_out == (source.labels[splits.test].sum(axis=1) > 1).sum()
+    assert fit.left_out == (source.labels.present[splits.test].sum(axis=1) > 1).sum()
     assert fit.images == evidence.fit_in_use(store).images - fit.left_out
     assert list(fit.choice.frequencies) == sorted(fit.choice.frequencies, reverse=True)
     assert labels.label_set(target, "fitted", 0, DEFAULT).frequencies == fit.choice.frequencies

@@ -49,7 +49,7 @@ def test_drawn_labels_average_to_the_expected_ones(store):
     assert before["drawn_labels"].isna().all()
     assert (
         before["positives"].tolist()
-        == store.dataset.labels[store.dataset.splits.train].sum(0).tolist()
+        == store.dataset.labels.present[store.dataset.splits.train].sum(0).tolist()
     )
     assert before["expected_labels"].sum() == pytest.approx(len(store.dataset.splits.train))
     made = labels.label_sets(store, ["size"], range(40), DEFAULT)
@@ -58,7 +58,7 @@ def test_drawn_labels_average_to_the_expected_ones(store):
         before["expected_share"].tolist(), abs=0.03
     )
     shares = np.mean([labels.kept_labels(store, each) for each in made], axis=0)
-    shares /= store.dataset.labels[store.dataset.splits.train].sum(axis=0)
+    shares /= store.dataset.labels.present[store.dataset.splits.train].sum(axis=0)
     assert after["drawn_share"].tolist() == pytest.approx(shares)
 
 
@@ -118,7 +118,7 @@ def test_a_pilot_trains_on_imported_labels_and_shows_models_on_its_own_images(wo
     own = starvation.compare(store, ["own"], [0], DEFAULT).set_index("class")
     assert own.loc["dog", "drawn_labels"] == own["drawn_labels"].sum()
     assert own.loc["dog", "drawn_labels"] == len(dataset.splits.train) - 1
-    rates = dataset.labels[dataset.fully_labelled].mean(axis=0)
+    rates = dataset.labels.present[dataset.labels.fully_labelled].mean(axis=0)
     assert own["positives"].tolist() == pytest.approx(
         np.maximum(rates * len(dataset.splits.train), own["drawn_labels"]).tolist(), abs=0.5
     )
@@ -162,7 +162,9 @@ def test_the_gallery_filters_and_sorts_by_disagreement(store):
     dataset = store.dataset
     rows = gallery.select(store, Selection("dog", "train", 3), DEFAULT)
     wanted = [
-        r for r in dataset.splits.train if dataset.labels[r, 1] and dataset.labels[r].sum() == 3
+        r
+        for r in dataset.splits.train
+        if dataset.labels.present[r, 1] and dataset.labels.present[r].sum() == 3
     ]
     assert sorted(rows) == sorted(wanted)
 

@@ -70,14 +70,16 @@ def test_every_model_follows_its_formula(workspace):
             "size-mask": boxes.mask_area[own].sum(),
             "location-per-box": sum(1 / d for d in each),
             "fitted": fitted,
-            "caption": label == np.flatnonzero(dataset.labels[row])[-1] if row < 70 else fitted,
+            "caption": label == np.flatnonzero(dataset.labels.present[row])[-1]
+            if row < 70
+            else fitted,
             "custom": area**-0.5 / distance**2,
         }
 
     for row in range(60, 80):
         found = images.describe_image(store, row, BiasOptions(None, -0.5, 2))["probabilities"]
         assert list(found) == list(BIASES)
-        present = np.flatnonzero(dataset.labels[row])
+        present = np.flatnonzero(dataset.labels.present[row])
         for bias, probabilities in found.items():
             expected = np.array([weights(row, label)[bias] for label in present], dtype=float)
             assert list(probabilities.values()) == pytest.approx(expected / expected.sum(), 1e-4)
@@ -119,7 +121,7 @@ def test_only_clicks_in_a_box_of_their_own_class_and_image_count():
 def test_images_whose_weights_are_all_zero_fall_back_and_are_counted(workspace):
     dataset = scenes(frequencies=np.array([1.0, 0, 0, 0, 0]))
     made = labels.label_set(workspace.add("zeros", dataset), "semantic", 0, DEFAULT)
-    assert made.fallbacks == (~dataset.labels[dataset.splits.train, 0]).sum() > 0
+    assert made.fallbacks == (~dataset.labels.present[dataset.splits.train, 0]).sum() > 0
     assert f"{made.fallbacks} training images fell back to uniform" in labels.remarks(made)
 
 
@@ -153,7 +155,7 @@ def test_the_source_of_f_is_chosen_shown_and_part_of_the_key(workspace):
     mentions = labels.label_set(store, "semantic", 0, BiasOptions("captions"))
     assert (table.frequencies, table.note) == ((1, 2, 3, 4, 5), "f_i from the frequency table")
     outside_test = np.r_[dataset.splits.train, dataset.splits.val]
-    assert mentions.frequencies == tuple(dataset.labels[outside_test].sum(axis=0))
+    assert mentions.frequencies == tuple(dataset.labels.present[outside_test].sum(axis=0))
     assert "proxy" in mentions.note and mentions.key != table.key
     assert "--spotting" in biases.availability(store, BiasOptions("spotting"))["semantic"]
 

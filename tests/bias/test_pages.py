@@ -39,14 +39,17 @@ def test_pages_open_on_awkward_datasets_and_stale_links(workspace, kind):
 def test_stepping_through_a_filter_and_going_to_an_id(store):
     dataset = store.dataset
     app = open_page("images", dataset="scenes", split="test", order="file", **{"class": "dog"})
-    rows = sorted(row for row in dataset.splits.test if dataset.labels[row, 1])
+    rows = sorted(row for row in dataset.splits.test if dataset.labels.present[row, 1])
     assert shown_row(app) == rows[0]
     assert shown_row(button(app, "Next").click().run()) == rows[1]
     assert shown_row(app.button(key="page-on").click().run()) == rows[8]
-    assert shown_row(app.selectbox(key="split").select("").run()) == dataset.labels[:, 1].argmax()
+    assert (
+        shown_row(app.selectbox(key="split").select("").run())
+        == dataset.labels.present[:, 1].argmax()
+    )
     assert shown_row(app.text_input(key="go-to").input("17.jpg").run()) == 12
     assert set(app.dataframe[0].value["class"]) == set(
-        np.array(dataset.classes)[dataset.labels[12]]
+        np.array(dataset.classes)[dataset.labels.present[12]]
     )
     assert "No image" in app.text_input(key="go-to").input("none").run().warning[0].value
 

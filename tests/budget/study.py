@@ -21,7 +21,7 @@ AS_FLAGS = ("--full-fraction", "0,0.25", "--single-seconds", 5, "--full-seconds"
 def add(workspace, name, dataset=SCENES):
     store = workspace.add(name, dataset)
     rng = np.random.default_rng(0)
-    signal = SCENES.labels @ rng.normal(size=(len(SCENES.classes), 12))
+    signal = SCENES.labels.present @ rng.normal(size=(len(SCENES.classes), 12))
     features = (signal + 1.5 * rng.normal(size=signal.shape)).astype(np.float32)
     put_features(store, FeatureSet(key="f", name="made-up", dimensions=12), features)
     return store

@@ -82,7 +82,7 @@ def test_a_plan_just_short_of_the_target_seldom_passes():
 def test_the_validation_error_agrees_with_a_plain_bootstrap(store):
     runs = store.all(Run)
     scores = run_scores(store, max(runs, key=lambda run: run.val_map), "val")
-    truth = store.dataset.labels[store.dataset.splits.val]
+    truth = store.dataset.labels.present[store.dataset.splits.val]
     draws = np.random.default_rng(1).integers(len(truth), size=(100, len(truth)))
     maps = [100 * average_precision_score(truth[rows], scores[rows]) for rows in draws]
     assert validation_error(store, runs) == pytest.approx(np.std(maps), rel=0.25)

@@ -9,8 +9,8 @@ from tests.budget.study import carry_out
 def test_full_labels_alone_owe_nothing_to_the_other_images(workspace, store):
     """Centring on images that were not trained on once halved this side's mAP on COCO."""
     dataset = store.dataset
-    noise = np.random.default_rng(0).normal(size=dataset.labels.shape)
-    features = (dataset.labels + noise).astype(np.float32)
+    noise = np.random.default_rng(0).normal(size=dataset.labels.present.shape)
+    features = (dataset.labels.present + noise).astype(np.float32)
     unused = dataset.splits.train[~fully_labelled(192, 0.25, seed=0)]
     scores = []
     for name, shift in (("same", 0), ("shifted", 20)):

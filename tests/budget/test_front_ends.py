@@ -51,7 +51,7 @@ def test_a_pilot_has_no_curve_but_gets_its_list(workspace, tmp_path):
     store, file = add(workspace, "pilot", as_pilot(SCENES)), tmp_path / "own.csv"
     assert "are unknown" in spml("budget", "pilot", status=2).stderr
     assert "needs a run" in open_page("budget", dataset="pilot").info[1].value
-    names = np.array(SCENES.classes)[SCENES.labels.argmax(axis=1)]
+    names = np.array(SCENES.classes)[SCENES.labels.present.argmax(axis=1)]
     own = pd.DataFrame({"file_name": SCENES.file_names, "class": names}).iloc[SCENES.splits.train]
     own.to_csv(file, index=False)
     labels.import_label_set(store, "own", file)

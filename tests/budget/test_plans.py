@@ -74,7 +74,10 @@ def test_studies_and_variants_stay_apart(workspace, store):
 def test_only_the_images_that_a_team_named_are_paid_for(store, tmp_path):
     dataset, file = store.dataset, tmp_path / "own.csv"
     rows = dataset.splits.train[:96]
-    lines = [f"{dataset.file_names[r]},{dataset.classes[dataset.labels[r].argmax()]}" for r in rows]
+    lines = [
+        f"{dataset.file_names[r]},{dataset.classes[dataset.labels.present[r].argmax()]}"
+        for r in rows
+    ]
     file.write_text("\n".join(["file_name,class", *lines]))
     labels.import_label_set(store, "own", file)
     plan = pricing.plan_budget(store, replace(CURVE, biases=["own"], full_fractions=[0]), PRICES)

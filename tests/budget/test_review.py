@@ -45,7 +45,7 @@ def test_the_list_holds_the_unknown_labels_and_its_precision_is_theirs(store, bi
     run = review.find_run(store, bias=bias, full_fraction=share, seed=1)
     named, complete = observed_labels(store, run.spec)
     unknown = ~named & ~complete[:, None]
-    truth = store.dataset.labels[store.dataset.splits.train][unknown]
+    truth = store.dataset.labels.present[store.dataset.splits.train][unknown]
     ranked = truth[np.argsort(-run_scores(store, run, "train")[unknown], kind="stable")]
     found = review.review(store, run, review.LONGEST)
     assert (len(found.table), found.unknown, found.missing) == (len(truth), len(truth), truth.sum())
@@ -57,7 +57,7 @@ def test_the_list_holds_the_unknown_labels_and_its_precision_is_theirs(store, bi
             store.dataset.find(line["file_name"]),
             store.dataset.classes.index(line["class"]),
         )
-        assert store.dataset.labels[row, label] == line["present"]
+        assert store.dataset.labels.present[row, label] == line["present"]
         assert store.dataset.image_ids[row] == line["image_id"] and line["named"] != line["class"]
 
 

@@ -133,7 +133,10 @@ def boxes_of(dataset, row):
 
 
 def labels_of(dataset):
-    return [[dataset.classes[column] for column in np.flatnonzero(row)] for row in dataset.labels]
+    return [
+        [dataset.classes[column] for column in np.flatnonzero(row)]
+        for row in dataset.labels.present
+    ]
 
 
 def report(dataset):

@@ -105,7 +105,7 @@ def test_rounding_at_the_edge_is_clipped_without_a_report(read):
 def test_a_file_without_any_box_gives_labels_alone(read):
     dataset = read(changed("annotations", lambda r: {"bbox": None}))
     assert dataset.boxes is None
-    assert np.array_equal(dataset.labels, read(coco()).labels)
+    assert np.array_equal(dataset.labels.present, read(coco()).labels.present)
 
 
 @pytest.mark.parametrize(

@@ -33,7 +33,7 @@ def test_boxes_and_areas_derived_from_masks_agree_with_the_official_ones(real_da
 def test_train2014_keeps_every_label(real_data):
     dataset = read_dataset(real_data / "coco-2014-annotations/instances_train2014.json.gz")
     assert len(dataset.splits.rows) == reference("bias")["labelled_images"]
-    assert dataset.labels.sum() == reference("bias")["positive_labels"]
+    assert dataset.labels.present.sum() == reference("bias")["positive_labels"]
     assert "box" not in report(dataset)
 
 

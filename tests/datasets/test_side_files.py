@@ -138,7 +138,7 @@ def test_our_own_export_is_read_back(columns, tmp_path):
     document = coco(name="-{}.jpg")
     document["categories"][0]["name"] = "=cat, or not"
     dataset = read_dataset(write(tmp_path, {"a.json": document}) / "a.json")
-    named = dataset.labels.argmax(axis=1)
+    named = dataset.labels.present.argmax(axis=1)
     table = pd.DataFrame({"image_id": dataset.image_ids, "file_name": dataset.file_names})
     table["class"] = [dataset.classes[label] for label in named]
     write(tmp_path, {"own.csv": to_csv(table[[*columns, "class"]][:0:-1])})
@@ -179,8 +179,10 @@ def test_a_pilot_gives_validation_and_test_and_the_other_images_train(tmp_path):
     assert dataset.splits.train.tolist() == [10, 11, 12]
     assert (len(dataset.splits.val), len(dataset.splits.test)) == (5, 5)
     assert (
-        dataset.fully_labelled.tolist() == (dataset.part == 0).tolist() == [True] * 10 + [False] * 3
+        dataset.labels.fully_labelled.tolist()
+        == (dataset.part == 0).tolist()
+        == [True] * 10 + [False] * 3
     )
-    assert not dataset.labels[10:].any()
+    assert not dataset.labels.present[10:].any()
     assert all(dataset.photos)
     assert read_single_positives(tmp_path / "own.csv", dataset)[0][10:].tolist() == [1, 3, 0]

@@ -86,7 +86,10 @@ def test_a_yaml_file_kept_apart_is_not_followed_until_the_folder_is_named(tmp_pa
     write(tmp_path / "pets", yolo("labels/img{}.txt") | photos("images/img{}.jpg"))
     assert "--images" in refusal(tmp_path / "cfg/pets.yaml")
     for folder in ("pets", "pets/images"):
-        assert read_dataset(tmp_path / "cfg/pets.yaml", images=tmp_path / folder).labels.sum() == 22
+        assert (
+            read_dataset(tmp_path / "cfg/pets.yaml", images=tmp_path / folder).labels.present.sum()
+            == 22
+        )
 
 
 def test_yolo_subsets_may_reuse_names_and_one_may_be_absent(tmp_path):
@@ -96,7 +99,7 @@ def test_yolo_subsets_may_reuse_names_and_one_may_be_absent(tmp_path):
     )
     files |= photos("train/images/{}.jpg", [0, 1]) | photos("test/images/{}.jpg", [0, 1])
     dataset = read_dataset(write(tmp_path, files))
-    assert dataset.labels.sum(axis=1).tolist() == [2, 0, 2, 2]
+    assert dataset.labels.present.sum(axis=1).tolist() == [2, 0, 2, 2]
     assert "not found: val" in report(dataset)
 
 

@@ -22,8 +22,8 @@ def builtin():
 def test_a_linear_probe_recognises_the_demos_classes(builtin):
     demo = make_demo(images=700)
     features = extract(builtin, (partial(draw_scene, demo, row) for row in range(len(demo))))
-    scores = Ridge(3).fit(features[:500], demo.labels[:500]).predict(features[500:])
-    assert average_precision_score(demo.labels[500:], scores) > 0.7  # chance is under 0.2
+    scores = Ridge(3).fit(features[:500], demo.labels.present[:500]).predict(features[500:])
+    assert average_precision_score(demo.labels.present[500:], scores) > 0.7  # chance is under 0.2
 
     backwards = extract(builtin, [partial(draw_scene, demo, row) for row in range(10, -1, -1)])
     assert np.array_equal(backwards[::-1], features[:11])

@@ -8,6 +8,7 @@ import pytest
 from spml_core.datasets.demo import make_demo
 from spml_core.errors import UserError
 from spml_core.features.imported import read_features
+from spml_core.labels import Labels
 
 VALUES = np.arange(1, 19, dtype=np.float32).reshape(6, 3)
 
@@ -16,7 +17,7 @@ VALUES = np.arange(1, 19, dtype=np.float32).reshape(6, 3)
 def dataset():
     """Four training images, of which the second has no object, and two test images."""
     demo = make_demo(images=6)
-    labels = demo.labels & (np.arange(6) != 1)[:, None]
+    labels = Labels.of(demo.labels.present & (np.arange(6) != 1)[:, None])
     ids = ("9", "5", "10", "100", "2", "10")
     return replace(demo, image_ids=ids, labels=labels, part=np.array([0, 0, 0, 0, 1, 1]))
 

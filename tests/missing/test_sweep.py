@@ -25,7 +25,9 @@ SWEEP = {"rates": (0, 0.5, 0.9), "seeds": (0,)}
 def with_features(workspace, dataset, name="scenes"):
     """Noisy copies of the labels: quick to learn from, and not perfectly."""
     store = workspace.add(name, dataset)
-    noisy = dataset.labels + np.random.default_rng(0).normal(0, 0.6, dataset.labels.shape)
+    noisy = dataset.labels.present + np.random.default_rng(0).normal(
+        0, 0.6, dataset.labels.present.shape
+    )
     record = FeatureSet(key="noisy", name="noisy", dimensions=noisy.shape[1])
     put_features(store, record, np.tile(noisy, 20).astype(np.float32))
     return store
@@ -55,11 +57,11 @@ def swept(tmp_path_factory, scenes):
 
 
 def test_the_smallest_objects_lose_their_labels_first(scenes):
-    areas = np.zeros(scenes.labels.shape)
+    areas = np.zeros(scenes.labels.present.shape)
     boxes = scenes.boxes
     shares = boxes.xywh[:, 2:].prod(axis=1) / scenes.sizes[boxes.image].prod(axis=1)
     np.add.at(areas, (boxes.image, boxes.label), shares)
-    areas, truth = areas[scenes.splits.train], scenes.labels[scenes.splits.train]
+    areas, truth = areas[scenes.splits.train], scenes.labels.present[scenes.splits.train]
     kept = recorded_labels(scenes, "smallest", 0.4, 0)
     assert (truth & ~kept).sum() == int(0.4 * truth.sum())
     assert areas[truth & ~kept].max() <= areas[kept].min() + 1e-6
@@ -96,7 +98,7 @@ def test_the_curves_start_at_the_ceiling_and_runs_are_marked_at_their_own_rate(s
     assert random_map_at(curves, 0.25) == pytest.approx(random["map"].iloc[:2].mean())
 
     (run,) = marked.itertuples()
-    truth = plan.store.dataset.labels[plan.store.dataset.splits.train]
+    truth = plan.store.dataset.labels.present[plan.store.dataset.splits.train]
     assert (run.bias, run.seeds) == ("size", 1)
     assert run.missing == pytest.approx(1 - len(truth) / truth.sum())
     assert (run.map, run.recall) == pytest.approx((size.test_map, size.recall))
@@ -135,7 +137,7 @@ def test_the_command_and_the_page_show_one_class(swept, monkeypatch):
 def test_what_cannot_be_swept_is_refused_with_the_reason(workspace, scenes):
     store = with_features(workspace, replace(scenes, boxes=None))
     assert plan_sweep(store).mechanisms == ("random",)
-    pilot = replace(scenes, fully_labelled=~np.isin(scenes.split_names, ["train"]))
+    pilot = replace(scenes, labels=scenes.labels.only(scenes.split_names != "train"))
     for target, options, cause in (
         (store, {"mechanisms": ["smallest"]}, "no boxes"),
         (store, {"mechanisms": ["hard"]}, "Choose from: random, smallest"),

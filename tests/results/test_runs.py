@@ -41,7 +41,7 @@ def test_recorded_metrics_follow_from_the_exported_weights_and_scores(workspace,
     np.testing.assert_allclose(exported[saved["classes"]], scores, atol=1e-4)
     assert json.loads(str(saved["record"]))["test_map"] == run.test_map
 
-    labels = store.dataset.labels[store.dataset.splits.test]
+    labels = store.dataset.labels.present[store.dataset.splits.test]
     y, z = labels[:, labels.any(0)], scores[:, labels.any(0)]
     assert run.test_map == pytest.approx(100 * metrics.average_precision_score(y, z), abs=1e-3)
     assert run.auroc == pytest.approx(metrics.roc_auc_score(y, z), abs=1e-5)
@@ -65,7 +65,7 @@ def test_nothing_is_chosen_on_test(workspace, store):
 
 
 def test_a_full_fraction_labels_nested_shares_fully(workspace, store):
-    truth = store.dataset.labels[store.dataset.splits.train]
+    truth = store.dataset.labels.present[store.dataset.splits.train]
     plan = toy.plan(store, biases=["size", "none", "full"], full_fractions=[0.1, 0.3])
     assert not store.all(LabelSet), "a plan alone stores nothing"
     plan.queue(Queue(workspace, start_workers=False))

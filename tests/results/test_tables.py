@@ -89,7 +89,7 @@ def test_the_interval_covers_seeds_and_test_images(table):
     least = 1.96 * np.hypot(found.error_from_seeds, found.error_from_images)
     assert least < found.high - found.difference < 2.2 * least
 
-    labels = table.store.dataset.labels[table.store.dataset.splits.test]
+    labels = table.store.dataset.labels.present[table.store.dataset.splits.test]
     scores = [run_scores(table.store, cell[0], "test") for cell in (first, second)]
     gaps = []
     for rows in np.random.default_rng(1).integers(len(labels), size=(60, len(labels))):
@@ -109,7 +109,7 @@ def test_class_changes_add_up_to_the_cells_drop(table):
     assert classes["change"].mean() == pytest.approx(means["size"] - means["uniform"])
     dataset = table.store.dataset
     positives = classes["class"].map(
-        dict(zip(dataset.classes, dataset.labels[dataset.splits.train].sum(0), strict=True))
+        dict(zip(dataset.classes, dataset.labels.present[dataset.splits.train].sum(0), strict=True))
     )
     assert (classes["kept_share"] * positives).sum() == pytest.approx(len(dataset.splits.train))
     scarce = classes.loc[classes["test_positives"] < 5, "class"]
@@ -119,7 +119,9 @@ def test_class_changes_add_up_to_the_cells_drop(table):
 def test_missed_images_are_the_false_negatives(table):
     run, dataset = table.cell("an", "size")[0], table.store.dataset
     missed = pd.concat(per_class.missed_images(table.store, run, c) for c in dataset.classes)
-    assert len(missed) == round((1 - run.recall) * dataset.labels[dataset.splits.test].sum())
+    assert len(missed) == round(
+        (1 - run.recall) * dataset.labels.present[dataset.splits.test].sum()
+    )
     assert set(missed["row"]) <= set(dataset.splits.test)
 
 

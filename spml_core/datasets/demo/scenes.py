@@ -9,6 +9,7 @@ from spml_core.datasets.dataset import Boxes, Captions, Clicks, Dataset
 from spml_core.datasets.demo.annotators import Thing, caption, click
 from spml_core.datasets.demo.world import HEIGHT, KINDS, PLACES, WIDTH, Place, place_of
 from spml_core.datasets.splits import make_splits
+from spml_core.labels import Labels
 
 CAPTIONS_PER_SCENE = 2
 MOST_OVERLAP = 0.25  # of the smaller of two boxes, so that no object is hidden
@@ -44,8 +45,7 @@ def make_demo(seed: int = 0, images: int = 3000) -> Dataset:
         photos=("",) * images,
         sizes=np.tile(np.array([WIDTH, HEIGHT], dtype=np.float64), (images, 1)),
         part=np.zeros(images, dtype=np.int64),
-        labels=labels,
-        fully_labelled=np.ones(images, dtype=bool),
+        labels=Labels.of(labels),
         splits=make_splits(ids, rows),
         boxes=boxes,
         captions=Captions(np.repeat(rows, CAPTIONS_PER_SCENE), tuple(captions)),

@@ -42,7 +42,7 @@ def read_single_positives(path: Path, dataset: Dataset) -> tuple[Ints, tuple[str
     named[image] = label
     rows = np.flatnonzero(named >= 0)
     loader.count(len(image) - len(rows), "repeated row", f"of {path.name} skipped")
-    wrong = dataset.fully_labelled[rows] & ~dataset.labels[rows, named[rows]]
+    wrong = dataset.labels.fully_labelled[rows] & ~dataset.labels.present[rows, named[rows]]
     loader.count(int(wrong.sum()), "image", "given a class that is not among its full labels")
     return named, tuple(loader.report)
 

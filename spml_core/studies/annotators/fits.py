@@ -49,7 +49,10 @@ def _among_test_images(source: Dataset, target: Dataset) -> Bools:
         return dataset.image_ids[row], base_name(dataset.file_names[row])
 
     def classes(dataset: Dataset, row: int) -> set[str]:
-        return {dataset.classes[label].casefold() for label in np.flatnonzero(dataset.labels[row])}
+        return {
+            dataset.classes[label].casefold()
+            for label in np.flatnonzero(dataset.labels.present[row])
+        }
 
     def alike(row: int, other: int) -> bool:
         ours, theirs = classes(source, row), classes(target, other)

@@ -148,6 +148,6 @@ def _review(store: Store, key: str, length: int) -> Review:
     unknown = int((~complete).sum()) * len(classes) - int(told.sum())
     if why_not_simulated(store):
         return Review(table, rows, unknown, None)
-    positives = np.count_nonzero(dataset.labels, axis=1)[train[~complete]].sum()
-    missing = int(positives - dataset.labels[train[told], named[told]].sum())
-    return Review(table.assign(present=dataset.labels[rows, label]), rows, unknown, missing)
+    positives = np.count_nonzero(dataset.labels.present, axis=1)[train[~complete]].sum()
+    missing = int(positives - dataset.labels.present[train[told], named[told]].sum())
+    return Review(table.assign(present=dataset.labels.present[rows, label]), rows, unknown, missing)

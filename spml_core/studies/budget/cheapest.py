@@ -145,7 +145,7 @@ def _best(plans: pd.DataFrame) -> dict[str, Any]:
 
 @lru_cache(maxsize=64)
 def _bootstrap(store: Store, key: str) -> float:
-    labels = store.dataset.labels[store.dataset.splits.val]
+    labels = store.dataset.labels.present[store.dataset.splits.val]
     scores, images = run_scores(store, store.require(Run, key), "val"), len(labels)
     counts = np.random.default_rng(0).multinomial(images, np.full(images, 1 / images), RESAMPLES)
     resampled = metrics.resampled_map(labels, scores, counts.T.astype(np.float32, order="C"))

@@ -165,7 +165,7 @@ def dataset_table(workspace: Workspace) -> pd.DataFrame:
 
 def class_counts(dataset: Dataset) -> pd.DataFrame:
     """The number of images that contain each class, commonest first."""
-    table = pd.DataFrame({"class": dataset.classes, "images": dataset.labels.sum(axis=0)})
+    table = pd.DataFrame({"class": dataset.classes, "images": dataset.labels.present.sum(axis=0)})
     return table.sort_values("images", ascending=False, ignore_index=True)
 
 
@@ -174,12 +174,12 @@ def part_titles(dataset: Dataset) -> list[str]:
     parts, sizes = np.unique(dataset.part, return_counts=True)
     names = {1: ["All"], 2: ["Training", "Test"], 3: ["Training", "Validation", "Test"]}
     titles = names.get(len(parts), [])
-    if not dataset.fully_labelled.all():
+    if not dataset.labels.fully_labelled.all():
         pilot = ["Pilot"] if len(parts) == 2 else [f"Pilot's part {n + 1}," for n in parts[:-1]]
         titles = [*pilot, "Single-positive"]
     return [f"{title} images ({size:,})" for title, size in zip(titles, sizes, strict=True)]
 
 
 def _classes_per_image(dataset: Dataset) -> float:
-    counts = dataset.labels.sum(axis=1)
+    counts = dataset.labels.present.sum(axis=1)
     return float(counts.sum() / max(np.count_nonzero(counts), 1))

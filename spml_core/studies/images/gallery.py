@@ -37,7 +37,7 @@ def select(store: Store, selection: Selection, options: BiasOptions) -> Ints:
     passes = np.ones(len(dataset), dtype=bool)
     if selection.class_name is not None:
         labels = {name: label for label, name in enumerate(dataset.classes)}
-        passes &= dataset.labels[:, look_up("class", selection.class_name, labels)]
+        passes &= dataset.labels.present[:, look_up("class", selection.class_name, labels)]
     if selection.split is not None:
         passes &= dataset.split_names == selection.split
     if selection.class_count is not None:

@@ -85,12 +85,12 @@ def captions(store: Store, row: int) -> list[tuple[str, list[Mention]]]:
         return []
     start, stop = np.searchsorted(dataset.captions.image, [row, row + 1])
     vocabulary = _vocabulary(evidence.vocabulary_text(store), dataset.classes)
-    present = np.flatnonzero(dataset.labels[row]).tolist()
+    present = np.flatnonzero(dataset.labels.present[row]).tolist()
     return [
         (text, vocabulary.mentions(text, present)) for text in dataset.captions.text[start:stop]
     ]
 
 
 def _classes(store: Store, row: int) -> pd.Index:
-    labels = np.flatnonzero(store.dataset.labels[row])
+    labels = np.flatnonzero(store.dataset.labels.present[row])
     return pd.Index([store.dataset.classes[label] for label in labels], name="class")

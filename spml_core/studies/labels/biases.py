@@ -106,7 +106,7 @@ def showable(store: Store, options: BiasOptions) -> list[str]:
 
 
 def why_not_simulated(store: Store) -> str | None:
-    if store.dataset.fully_labelled[store.dataset.splits.train].all():
+    if store.dataset.labels.fully_labelled[store.dataset.splits.train].all():
         return None
     return (
         "The training images' full labels are unknown, so no label can be drawn from them. "

@@ -145,7 +145,7 @@ def kept_labels(store: Store, label_set: LabelSet) -> Ints:
     unchecked = beyond_pilot(store, label_set)
     rows = store.dataset.splits.train if unchecked else np.flatnonzero(counted_images(store))
     named = named_classes(store, label_set)[rows]
-    right = (named >= 0) & (unchecked | store.dataset.labels[rows, named])
+    right = (named >= 0) & (unchecked | store.dataset.labels.present[rows, named])
     return np.bincount(named[right], minlength=len(store.dataset.classes))
 
 
@@ -161,7 +161,7 @@ def counted_images(store: Store) -> Bools:
     """(N,) the training images, or the pilot's where their full labels are unknown."""
     dataset = store.dataset
     if biases.why_not_simulated(store) or not len(dataset.splits.train):
-        return dataset.fully_labelled
+        return dataset.labels.fully_labelled
     return np.asarray(dataset.split_names == "train")
 
 

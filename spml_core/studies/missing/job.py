@@ -42,7 +42,7 @@ def _groups(store: Store, specs: list[PointSpec]) -> Iterator[Group]:
     rows = np.arange(len(dataset.splits.train))
     candidates = protocol.candidates(len(rows), {})
     size = max(1, HEADS_IN_A_GROUP // len(candidates))
-    complete, val_labels = np.zeros(len(rows), bool), dataset.labels[dataset.splits.val]
+    complete, val_labels = np.zeros(len(rows), bool), dataset.labels.present[dataset.splits.val]
     for seed in dict.fromkeys(spec.seed for spec in specs):
         members = [spec for spec in specs if spec.seed == seed]
         for start in range(0, len(members), size):
@@ -58,7 +58,7 @@ def _store_point(store: Store, spec: PointSpec, search: Search, features: Featur
     winner = search.winner()
     if winner is None or winner.best is None:
         raise UserError("Training diverged at every learning rate. Check the features' values.")
-    labels = store.dataset.labels[store.dataset.splits.test]
+    labels = store.dataset.labels.present[store.dataset.splits.test]
     point = Point(
         key=spec.key,
         spec=spec,

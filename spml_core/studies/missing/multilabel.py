@@ -20,8 +20,8 @@ def recorded_labels(dataset: Dataset, mechanism: str, missing: float, seed: int)
     """(training images, L) the positives that remain. An image may lose all of its own."""
     train, rng = dataset.splits.train, np.random.default_rng([seed, 4])
     if mechanism == "random":
-        return hide_at_random(dataset.labels[train], missing, rng)
-    return hide_smallest(dataset.labels[train], missing, rng, _object_sizes(dataset)[train])
+        return hide_at_random(dataset.labels.present[train], missing, rng)
+    return hide_smallest(dataset.labels.present[train], missing, rng, _object_sizes(dataset)[train])
 
 
 def measure_classes(labels: Bools, logits: Floats, recorded: Bools) -> dict[str, Array]:
@@ -66,7 +66,7 @@ def _object_sizes(dataset: Dataset) -> Floats:
     """(N, L) a class's summed box area: as a share of its image, or in pixels without sizes."""
     pairs = make_pairs(dataset)
     unsized = (np.isnan(pairs.area_share) & ~np.isnan(pairs.area)).any()
-    sizes = np.zeros(dataset.labels.shape, np.float32)
+    sizes = np.zeros(dataset.labels.present.shape, np.float32)
     sizes[pairs.image, pairs.label] = pairs.area if unsized else pairs.area_share
     return sizes
 

@@ -74,8 +74,10 @@ class SweepPlan:
         `c` is the recorded share of the training positives of the classes reported on.
         """
         classes = class_slice(self.store, one_class)
-        test = self.store.dataset.labels[self.store.dataset.splits.test]
-        positives = self.store.dataset.labels[self.store.dataset.splits.train][:, classes].sum()
+        test = self.store.dataset.labels.present[self.store.dataset.splits.test]
+        positives = self.store.dataset.labels.present[self.store.dataset.splits.train][
+            :, classes
+        ].sum()
         repeats = defaultdict(list)
         for name, missing, measured in (*self._points(every_stored), *self._runs()):
             c = ratio(measured["recorded"][classes].sum(), positives)
@@ -128,7 +130,7 @@ def plan_sweep(
     """`an` under the `fast` protocol; by default with every mechanism that the dataset allows."""
     check_trainable(store)
     dataset = store.dataset
-    if not dataset.fully_labelled[dataset.splits.train].all():
+    if not dataset.labels.fully_labelled[dataset.splits.train].all():
         raise UserError(
             f"The full labels of {store.name!r}'s training images are unknown, so none can be "
             "hidden at a known rate. Choose a fully labelled dataset."
@@ -187,7 +189,7 @@ def _measured(store: Store, record: Point | Run) -> Mapping[str, Array]:
 def _measured_by_key(store: Store, kind: type[Point] | type[Run], key: str) -> Mapping[str, Array]:
     if kind is Point:
         return store.arrays(store.require(Point, key))
-    run, test = store.require(Run, key), store.dataset.labels[store.dataset.splits.test]
+    run, test = store.require(Run, key), store.dataset.labels.present[store.dataset.splits.test]
     return measure_classes(
         test, run_scores(store, run, "test"), observed_labels(store, run.spec)[0]
     )

@@ -39,7 +39,7 @@ def compare(store: Store, first: Sequence[Run], second: Sequence[Run]) -> Differ
     """Adds the variance over seeds (Welch) to that of a paired bootstrap over test images."""
     from scipy.stats import t
 
-    labels = store.dataset.labels[store.dataset.splits.test]
+    labels = store.dataset.labels.present[store.dataset.splits.test]
     evenly = np.full(len(labels), 1 / len(labels))
     drawn = np.random.default_rng(0).multinomial(len(labels), evenly, RESAMPLES)
     counts = np.ascontiguousarray(drawn.T, np.float32)

@@ -63,7 +63,7 @@ def _groups(store: Store, specs: list[RunSpec]) -> Iterator[Group]:
         candidates = protocol.candidates(len(rows), dict(method.search))
         heads_together = len(candidates) // max(len(protocol.batch_sizes), 1)
         size = max(1, HEADS_IN_A_GROUP // heads_together)
-        val_labels = store.dataset.labels[store.dataset.splits.val]
+        val_labels = store.dataset.labels.present[store.dataset.splits.val]
         for start in range(0, len(members), size):
             searches = []
             for spec in members[start : start + size]:

@@ -32,7 +32,7 @@ def class_table(store: Store, runs: Sequence[Run], baseline: Sequence[Run]) -> p
     table["change"] = table["ap"] - table["uniform_ap"]
     table["kept_share"] = np.nan
     if not why_not_simulated(store):
-        truth = dataset.labels[dataset.splits.train]
+        truth = dataset.labels.present[dataset.splits.train]
         kept = [(observed_labels(store, run.spec)[0] & truth).sum(axis=0) for run in runs]
         table["kept_share"] = np.mean(kept, axis=0) / pd.Series(truth.sum(axis=0)).replace(
             0, np.nan
@@ -42,7 +42,7 @@ def class_table(store: Store, runs: Sequence[Run], baseline: Sequence[Run]) -> p
 
 
 def positives_in_test(store: Store) -> Ints:
-    return np.asarray(store.dataset.labels[store.dataset.splits.test].sum(axis=0))
+    return np.asarray(store.dataset.labels.present[store.dataset.splits.test].sum(axis=0))
 
 
 def scarcity_warning(store: Store) -> str | None:
@@ -67,7 +67,7 @@ def missed_images(store: Store, run: Run, name: str) -> pd.DataFrame:
 
     dataset, label = store.dataset, store.dataset.classes.index(name)
     rows, p = dataset.splits.test, expit(run_scores(store, run, "test")[:, label])
-    missed = dataset.labels[rows, label] & (p < run.threshold)
+    missed = dataset.labels.present[rows, label] & (p < run.threshold)
     table = pd.DataFrame(
         {
             "row": rows[missed],

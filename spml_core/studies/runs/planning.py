@@ -201,7 +201,7 @@ def _methods(store: Store, request: Request) -> list[Method]:
         look_up("parameter of these losses", parameter, known)
     k = request.k
     if k is None and request.validation == "full":
-        k = store.dataset.labels[store.dataset.splits.val].sum(axis=1).mean()
+        k = store.dataset.labels.present[store.dataset.splits.val].sum(axis=1).mean()
     for name, loss in losses.items():
         if loss.needs_k and k is None:
             raise UserError(

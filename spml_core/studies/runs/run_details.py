@@ -49,7 +49,7 @@ def precision_recall_curves(store: Store, run: Run, classes: Sequence[str]) -> p
     from sklearn.metrics import precision_recall_curve
 
     dataset = store.dataset
-    labels, scores = dataset.labels[dataset.splits.test], run_scores(store, run, "test")
+    labels, scores = dataset.labels.present[dataset.splits.test], run_scores(store, run, "test")
     columns: list[tuple[str, slice | int]] = [(ALL_CLASSES, slice(None))]
     columns += [(name, dataset.classes.index(name)) for name in classes]
     tables = []

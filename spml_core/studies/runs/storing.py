@@ -14,13 +14,13 @@ def store_run(
 ) -> Run:
     dataset, winner = store.dataset, search.winner()
     assert winner is not None and winner.best is not None
-    labels, scores = dataset.labels[dataset.splits.test], score(winner.best, features.test)
+    labels, scores = dataset.labels.present[dataset.splits.test], score(winner.best, features.test)
     test_ap, aurocs = metrics.average_precision(labels, scores), metrics.auroc(labels, scores)
     predicted = scores >= np.log(threshold / (1 - threshold))
     precision, recall = metrics.precision_and_recall(labels, predicted)
     missing_rate = None
-    if dataset.fully_labelled[dataset.splits.train].all():
-        truth = dataset.labels[dataset.splits.train]
+    if dataset.labels.fully_labelled[dataset.splits.train].all():
+        truth = dataset.labels.present[dataset.splits.train]
         missing_rate = float((truth & ~search.named).sum() / truth.sum())
     run = Run(
         key=spec.key,

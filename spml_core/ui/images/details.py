@@ -44,9 +44,9 @@ def identity(store: Store, row: int) -> None:
 
 def probabilities(store: Store, row: int, shown: Sequence[Bias], drawn: pd.DataFrame) -> None:
     table = images.probabilities(store, row, shown)
-    if not store.dataset.fully_labelled[row]:
+    if not store.dataset.labels.fully_labelled[row]:
         st.info("This image's full labels are unknown. The pilot's images show probabilities.")
-    elif not store.dataset.labels[row].any():
+    elif not store.dataset.labels.present[row].any():
         st.info("This image has no objects, so there is nothing to name. It belongs to no split.")
     elif not shown:
         st.info("Choose a bias below.")
@@ -70,7 +70,7 @@ def captions(store: Store, row: int) -> None:
 
 
 def numbers(store: Store, row: int, shown: Sequence[Bias]) -> None:
-    if not store.dataset.labels[row].any():
+    if not store.dataset.labels.present[row].any():
         return
     st.subheader("The numbers behind the probabilities", anchor=False)
     chances = images.probabilities(store, row, shown).rename(columns="P({})".format)

@@ -1,0 +1,56 @@
+"""Labels in three states: present, absent, or unknown."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from spml_core.arrays import Bools, Ints
+
+
+@dataclass(frozen=True, eq=False)
+class Labels:
+    """Two (images, classes) masks that never overlap. A label in neither is unknown."""
+
+    present: Bools
+    absent: Bools
+
+    def __post_init__(self) -> None:
+        if self.present.shape != self.absent.shape or (self.present & self.absent).any():
+            raise ValueError("present and absent need one shape, and no label can be both")
+
+    @classmethod
+    def of(cls, present: Bools, fully_labelled: Bools | bool = True) -> Self:
+        """The other labels are absent in the fully labelled images, and unknown in the rest."""
+        return cls(present, ~present & np.reshape(fully_labelled, (-1, 1)))
+
+    def __len__(self) -> int:
+        return len(self.present)
+
+    def __getitem__(self, images: Ints | Bools | slice) -> Self:
+        return type(self)(self.present[images], self.absent[images])
+
+    @property
+    def known(self) -> Bools:
+        return self.present | self.absent
+
+    @property
+    def unknown(self) -> Bools:
+        return ~self.known
+
+    @cached_property
+    def fully_labelled(self) -> Bools:
+        """(images,) where nothing is unknown."""
+        return np.asarray(self.known.all(axis=1))
+
+    def only(self, images: Bools) -> Self:
+        """With the labels of all other images unknown."""
+        return type(self)(self.present & images[:, None], self.absent & images[:, None])
+
+    def updated(self, newer: "Labels") -> Self:
+        """What `newer` knows, and these labels where it knows nothing."""
+        return type(self)(
+            newer.present | (self.present & ~newer.absent),
+            newer.absent | (self.absent & ~newer.present),
+        )
