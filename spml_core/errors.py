@@ -8,7 +8,17 @@ T = TypeVar("T")
 
 
 class UserError(ValueError):
-    """Something the user can put right. The message names the cause and the remedy."""
+    """Something the user can put right. The message names the cause and the remedy.
+
+    `command` is the flag or command for that remedy. A page shows `message` without it.
+    """
+
+    def __init__(self, *args: object, command: str = "") -> None:
+        super().__init__(*args)
+        self.message, self.command = super().__str__(), command
+
+    def __str__(self) -> str:
+        return f"{self.message.rstrip('.')} ({self.command})." if self.command else self.message
 
 
 def look_up(kind: str, name: str, known: Mapping[str, T]) -> T:

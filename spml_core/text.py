@@ -2,7 +2,7 @@
 
 import html
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, TypeVar
 
 from spml_core.errors import UserError
@@ -11,6 +11,7 @@ if TYPE_CHECKING:  # workers start faster without it
     import pandas as pd
 
 Number = TypeVar("Number", int, float)
+Item = TypeVar("Item", int, float, str)
 
 _FORMULA_START = re.compile(r"[=+\-@\t\r]")
 _LATEX = {
@@ -44,13 +45,17 @@ def duration(seconds: float) -> str:
     return f"{seconds / 60:.0f} min" if seconds < 5400 else f"{seconds / 3600:.1f} h"
 
 
-def numbers(name: str, text: str, kind: type[Number]) -> list[Number]:
-    """The distinct numbers in a list with commas, which a user typed into `name`."""
+def as_list(name: str, given: object, kind: type[Item]) -> list[Item]:
+    """The distinct items in text with commas, in any iterable, or in one value."""
+    items = given if isinstance(given, Iterable) else [given]
+    if isinstance(given, str):
+        items = filter(None, map(str.strip, given.split(",")))
     try:
-        return list(dict.fromkeys(kind(item) for item in text.split(",") if item.strip()))
+        # Through text, so that 1.5 is no whole number.
+        return list(dict.fromkeys(kind(str(item)) for item in items))
     except ValueError:
         wanted = "whole numbers" if kind is int else "numbers"
-        raise UserError(f"{name} takes {wanted} separated by commas, not {text!r}.") from None
+        raise UserError(f"{name} takes {wanted} separated by commas, not {given!r}.") from None
 
 
 def number(name: str, text: str, kind: type[Number]) -> Number | None:

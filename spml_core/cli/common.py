@@ -2,9 +2,8 @@
 
 import os
 import sys
-from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any
 
 import msgspec
 import numpy as np
@@ -16,11 +15,10 @@ from spml_core.datasets.parsing.loader import exists
 from spml_core.errors import UserError
 from spml_core.plugins import Plugin
 from spml_core.studies.stores import check_not_an_input, open_store
+from spml_core.text import Item, as_list
 from spml_core.workspace.files import write_whole
 from spml_core.workspace.store import Store
 from spml_core.workspace.workspace import Workspace
-
-T = TypeVar("T")
 
 Name = Annotated[str, typer.Argument(help="The dataset. `demo` is always there.")]
 Json = Annotated[bool, typer.Option("--json", help="Print only JSON.")]
@@ -40,15 +38,10 @@ def read_plugin(path: Path | None) -> Plugin | None:
     return Plugin.read(path) if path else None
 
 
-def comma_list(option: str, text: str, convert: Callable[[str], T]) -> list[T]:
-    try:
-        values = [convert(item.strip()) for item in text.split(",") if item.strip()]
-    except ValueError:
-        values = []
-    if not values:
-        kind = {"int": "whole numbers", "float": "numbers"}.get(convert.__name__, "names")
-        raise UserError(f"{option} takes {kind} separated by commas, not {text!r}.")
-    return list(dict.fromkeys(values))
+def comma_list(option: str, text: str, kind: type[Item]) -> list[Item]:
+    if not (items := as_list(option, text, kind)):
+        raise UserError(f"{option} is empty. Give one value, or several separated by commas.")
+    return items
 
 
 def print_json(value: object) -> None:

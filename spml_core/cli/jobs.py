@@ -1,6 +1,7 @@
 """`spml jobs`, and the waiting that other commands share."""
 
 from dataclasses import asdict
+from pathlib import Path
 from typing import Annotated
 
 import pandas as pd
@@ -11,6 +12,8 @@ from spml_core.cli.common import Json, print_json, print_table, stderr
 from spml_core.errors import UserError
 from spml_core.jobs.queue import Job, Queue
 from spml_core.jobs.waiting import wait
+from spml_core.lab import Lab
+from spml_core.studies.base import Plan
 from spml_core.workspace.workspace import Workspace
 
 commands = typer.Typer()
@@ -50,6 +53,25 @@ def print_jobs(found: list[Job], as_json: bool) -> None:
                 print(f"Job {job.id}: {job.error}")
     else:
         print("No jobs.")
+
+
+class CommandLab(Lab):
+    """Waits for a background worker and shows its progress, or does as the flags say."""
+
+    def __init__(
+        self,
+        plugin: Path | None = None,
+        detach: bool = False,
+        foreground: bool = False,
+        as_json: bool = False,
+    ) -> None:
+        super().__init__(plugin=plugin)
+        self._queue, self._flags = open_queue(detach, foreground), (detach, as_json)
+
+    def _carry_out(self, plan: Plan) -> None:
+        if estimate := plan.describe():
+            stderr.print(estimate)
+        follow(self._queue, plan.queue(self._queue), *self._flags)
 
 
 def open_queue(detach: bool, foreground: bool) -> Queue:

@@ -1,4 +1,4 @@
-"""The device, its memory, and how the processor's cores are shared out."""
+"""The device's memory, and how the processor's cores are shared out."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -6,12 +6,10 @@ from contextlib import contextmanager
 import psutil
 import torch
 
+from spml_core.devices import best_device
+
 MOST_STREAMS = 4  # more would only wait for the interpreter's lock
 SMALL_TABLE = 2_000_000  # images × classes; past it, each further group costs too much memory
-
-
-def best_device() -> torch.device:
-    return torch.accelerator.current_accelerator(check_available=True) or torch.device("cpu")
 
 
 def free_memory(device: torch.device) -> int:

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from spml_core.arrays import Floats, Ints, digest
-from spml_core.training.hardware import best_device
+from spml_core.devices import best_device
 from spml_core.training.state import Features
 
 

@@ -6,6 +6,7 @@ from typing import NoReturn
 
 import streamlit as st
 
+from spml_core.lab import Lab
 from spml_core.plugins import Plugin
 from spml_core.serving import DASHBOARD
 from spml_core.studies.stores import DEMO, dataset_names, open_store
@@ -13,6 +14,10 @@ from spml_core.text import escape_markdown
 from spml_core.ui import selections, url
 from spml_core.workspace.store import Store
 from spml_core.workspace.workspace import Workspace
+
+
+def lab() -> Lab:
+    return Lab(plugin=os.environ.get("SPML_PLUGIN"))
 
 
 def workspace() -> Workspace:

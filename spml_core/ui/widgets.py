@@ -26,7 +26,7 @@ def messages() -> Iterator[None]:
     try:
         yield
     except UserError as error:
-        st.error(advice(str(error)), icon=":material/error:")
+        st.error(advice(error.message), icon=":material/error:")
 
 
 def heading(title: str, question: str) -> None:

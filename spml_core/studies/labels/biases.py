@@ -25,14 +25,14 @@ VERSION = 1  # of the models and the draw; part of every label set's key
 
 @dataclass(frozen=True)
 class BiasOptions:
-    frequencies: str | None = None  # the source of f_i; None is the first that the dataset has
+    frequency_source: str | None = None  # the source of f_i; None is the first that the dataset has
     size_exponent: float = 1.0  # of `custom`
     distance_exponent: float = 1.0
     plugin: Plugin | None = None
 
     def __post_init__(self) -> None:
-        if self.frequencies is not None:
-            look_up("source of f_i", self.frequencies, evidence.FREQUENCY_SOURCES)
+        if self.frequency_source is not None:
+            look_up("source of f_i", self.frequency_source, evidence.FREQUENCY_SOURCES)
         for exponent in (self.size_exponent, self.distance_exponent):
             if not abs(exponent) <= LARGEST_EXPONENT:
                 raise UserError(
@@ -135,7 +135,7 @@ def _gather(store: Store, name: str, model: BiasRule, options: BiasOptions) -> B
         source_code = options.plugin.source
         notes.append(f"{options.plugin.file_name} {digest(source_code)[:6]}")
     if takes_frequencies(store, model):
-        source = evidence.frequency_source(store, options.frequencies)
+        source = evidence.frequency_source(store, options.frequency_source)
         f = tuple(evidence.frequencies(store, source).tolist())
         notes.append(f"f_i from {evidence.FREQUENCY_SOURCES[source]}")
     if "exponents" in model.needs:
@@ -186,7 +186,7 @@ def _check(store: Store, name: str, model: BiasRule, options: BiasOptions) -> No
             "Add the dataset again with its photographs (--images)."
         )
     if "frequencies" in needs:
-        evidence.frequency_source(store, options.frequencies)
+        evidence.frequency_source(store, options.frequency_source)
     if "plugin" in needs:
         _normalised(_gather(store, name, model, options))
 

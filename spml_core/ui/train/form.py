@@ -9,7 +9,7 @@ from spml_core.studies.features.feature_sets import feature_choices, stored_feat
 from spml_core.studies.labels.biases import BiasOptions
 from spml_core.studies.runs import planning
 from spml_core.studies.runs.planning import Request
-from spml_core.text import escape_markdown, number, numbers
+from spml_core.text import as_list, escape_markdown, number
 from spml_core.training.losses import Loss
 from spml_core.ui import access, context, url
 from spml_core.ui.bias_options import bias_options, choose_biases, explain_unavailable
@@ -91,13 +91,13 @@ def _more(losses: dict[str, Loss]) -> Request:
             for parameter, values in loss.search.items()
         }
     return Request(
-        learning_rates=numbers("Learning rates", rates, float),
-        batch_sizes=numbers("Batch sizes", sizes, int),
+        learning_rates=as_list("Learning rates", rates, float),
+        batch_sizes=as_list("Batch sizes", sizes, int),
         epochs=number("Most epochs", epochs, int),
-        full_fractions=numbers("Fully labelled share", shares, float) or [0.0],
+        full_fractions=as_list("Fully labelled share", shares, float) or [0.0],
         validation=validation,
         k=number("k", k, float),
-        parameters={name: numbers(name, text, float) for name, text in parameters.items()},
+        parameters={name: as_list(name, text, float) for name, text in parameters.items()},
         scheduler=context.scheduler(),
     )
 

@@ -1,0 +1,12 @@
+"""`Lab`'s calls on labels."""
+
+import pandas as pd
+
+from spml_core.studies.base import Calls
+from spml_core.studies.labels import labels
+
+
+class LabelCalls(Calls):
+    def survival(self, name: str, bias: str) -> pd.DataFrame:
+        """For each class, the labels that a bias is expected to leave of its training positives."""
+        return labels.survival(self._store(name), bias, self._options())
