@@ -160,7 +160,7 @@ def test_the_source_of_f_is_chosen_shown_and_part_of_the_key(workspace):
     assert "--spotting" in biases.availability(store, BiasOptions("spotting"))["semantic"]
 
 
-@pytest.mark.parametrize("bad", [{"frequencies": "clicks"}, {"size_exponent": math.nan}])
+@pytest.mark.parametrize("bad", [{"frequency_source": "clicks"}, {"size_exponent": math.nan}])
 def test_impossible_options_are_refused(bad):
     with pytest.raises(UserError):
         BiasOptions(**bad)
