@@ -16,7 +16,7 @@ from playwright.sync_api import sync_playwright
 
 from benchmarks.common import COCO, SAMPLE, chromium, empty_workspace, print_rows, require
 from spml_core.datasets.reading import read_dataset
-from spml_core.studies.labels import evidence, labels
+from spml_core.studies.labels import evidence, making
 from spml_core.studies.labels.biases import BiasOptions
 from spml_core.workspace.store import Store
 from spml_core.workspace.workspace import Workspace
@@ -38,7 +38,7 @@ def label_sets(store: Store) -> Iterator[Row]:
     for bias in ("uniform", "size", "location", "semantic"):
         evidence.pairs_of.cache_clear()  # as if each were the first in a new process
         start = time.perf_counter()
-        labels.label_set(store, bias, 0, BiasOptions())
+        making.label_set(store, bias, 0, BiasOptions())
         yield f"A `{bias}` label set for {images:,} images", time.perf_counter() - start, 0.2
 
 

@@ -4,11 +4,11 @@ from spml_core.studies.annotators import people as annotators
 from spml_core.studies.labels.biases import BiasOptions
 from spml_core.ui import context, widgets
 from spml_core.ui.annotators import findings, sources
-from spml_core.ui.label_sets import files
+from spml_core.ui.label_sets import exchange
 
 widgets.heading("Annotators", "Which bias do real people have?")
 store = context.store()
-files.import_report()
+exchange.import_report()
 
 with widgets.messages():
     with st.spinner("Matching the answers and fitting to them"):
@@ -26,6 +26,6 @@ st.caption(
     "Run a pilot: have your annotators name one class in each of a few hundred images that are "
     "also fully labelled, and import their answers to see which bias they have."
 )
-files.import_form(store, "pilot", select="pilot")
+exchange.import_form(store, "pilot", select="pilot")
 if store.dataset.captions is not None:
     sources.vocabulary(store)

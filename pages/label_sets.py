@@ -1,10 +1,10 @@
 import streamlit as st
 
 from spml_core.bias.rules import PAPER_BIASES
-from spml_core.studies.labels import biases, starvation
+from spml_core.studies.labels import biases, survival
 from spml_core.ui import context, url, widgets
 from spml_core.ui.bias_options import bias_options, choose_biases, explain_unavailable
-from spml_core.ui.label_sets import files, generating, survival
+from spml_core.ui.label_sets import exchange, generating, starving
 from spml_core.workspace.label_sets import imported_sets
 
 widgets.heading(
@@ -12,8 +12,8 @@ widgets.heading(
     "Which classes does this bias starve? A label set keeps one class of each training image.",
 )
 store = context.store()
-files.import_report()
-reasons = biases.model_availability(store, biases.BiasOptions(plugin=context.plugin()))
+exchange.import_report()
+reasons = biases.rule_availability(store, biases.BiasOptions(plugin=context.plugin()))
 reasons |= dict.fromkeys(imported_sets(store))
 pilot = biases.why_not_simulated(store)
 
@@ -29,7 +29,7 @@ with st.container(horizontal=True, gap="medium"):
         "few",
         1,
         100_000,
-        starvation.FEW,
+        survival.FEW,
         widget=st.number_input,
         width=200,
     )
@@ -39,7 +39,7 @@ with button:
     generating.generate(store, names, seeds, options)
 
 if names:
-    table = starvation.compare(store, names, seeds, options)
+    table = survival.compare(store, names, seeds, options)
     split = "" if pilot else "train"
     with summary:
         if pilot:
@@ -47,14 +47,14 @@ if names:
                 "The training images' full labels are unknown. So bias models are counted on the "
                 "pilot, and the positives behind your own labels are estimated from it."
             )
-        survival.cards(table, few, split)
-        survival.chart(table, split)
-    survival.by_class(table, split)
+        starving.cards(table, few, split)
+        starving.chart(table, split)
+    starving.by_class(table, split)
 else:
     summary.info("No bias is chosen.")
     summary.button("Show the paper's biases", on_click=url.put, args=("biases", [*PAPER_BIASES]))
 
-files.stored(store)
+exchange.stored(store)
 st.subheader("Your own labels", anchor=False)
 st.caption("Import the one class that your annotators named in each image, to train on it too.")
-files.import_form(store, "own", select="biases")
+exchange.import_form(store, "own", select="biases")

@@ -12,7 +12,7 @@ from spml_core.jobs.queue import Queue
 from spml_core.plugins import Plugin
 from spml_core.studies.datasets.catalogue import add_dataset
 from spml_core.studies.labels.biases import BiasOptions
-from spml_core.studies.labels.labels import import_label_set
+from spml_core.studies.labels.making import import_label_set
 from spml_core.ui.main import PAGES
 from spml_core.workspace.workspace import Workspace
 from tests import toy

@@ -17,8 +17,8 @@ from spml_core.cli.common import (
     write_file,
 )
 from spml_core.errors import UserError
-from spml_core.studies.annotators import fits
 from spml_core.studies.annotators import people as annotators
+from spml_core.studies.annotators import saving
 from spml_core.studies.annotators.people import AnnotatorStudy, People
 from spml_core.studies.labels import evidence
 from spml_core.studies.labels.biases import BiasOptions
@@ -52,8 +52,8 @@ def score_annotators(
     people = _people(store, pilot)
     study = annotators.study(people, BiasOptions(plugin=read_plugin(plugin)))
     if target:
-        saved = fits.save_fit(people, target)
-        stderr.print(f"On {target.name}, fitted is now {fits.describe_fit(saved)}.")
+        saved = saving.save_fit(people, target)
+        stderr.print(f"On {target.name}, fitted is now {saving.describe_fit(saved)}.")
     if as_json:
         print_json(_as_json(study))
     else:
@@ -120,7 +120,7 @@ def _print(study: AnnotatorStudy) -> None:
     )
     print_table(study.models, decimals=3)
     if study.fit:
-        print(f"fitted: {fits.describe_fit(study.fit)}.")
+        print(f"fitted: {saving.describe_fit(study.fit)}.")
     for note in study.notes:
         print(note)
     if study.people.proxy:

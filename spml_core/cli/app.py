@@ -14,7 +14,7 @@ from spml_core.cli.common import stderr
 from spml_core.errors import UserError
 from spml_core.plugins import Plugin, all_losses
 from spml_core.serving import DASHBOARD, EVERY_ADDRESS, is_loopback
-from spml_core.studies.labels.bias_plugins import plugin_models
+from spml_core.studies.labels.bias_plugins import plugin_rules
 from spml_core.workspace.workspace import Workspace
 
 commands = typer.Typer()
@@ -42,7 +42,7 @@ def app(
     if plugin:
         code = Plugin.read(plugin)
         all_losses(code)
-        plugin_models(code)
+        plugin_rules(code)
         os.environ["SPML_PLUGIN"] = str(plugin.expanduser().absolute())
     if data_folder:
         if not (data_folder := data_folder.expanduser().absolute()).is_dir():

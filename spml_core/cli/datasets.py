@@ -20,7 +20,7 @@ from spml_core.cli.labels import DistanceExponent, FrequencySource, SizeExponent
 from spml_core.errors import UserError
 from spml_core.studies.datasets import catalogue
 from spml_core.studies.datasets.photos import relocate
-from spml_core.studies.images.images import describe_image
+from spml_core.studies.images.picture import describe_image
 from spml_core.studies.labels.biases import BiasOptions
 from spml_core.text import counted, listed
 from spml_core.workspace.workspace import Workspace

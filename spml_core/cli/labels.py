@@ -19,7 +19,7 @@ from spml_core.cli.common import (
     write_file,
 )
 from spml_core.errors import UserError
-from spml_core.studies.labels import biases, label_exports, labels, starvation
+from spml_core.studies.labels import biases, label_exports, making, survival
 from spml_core.studies.labels.biases import BiasOptions
 from spml_core.text import counted, listed
 from spml_core.workspace.label_sets import LabelSet
@@ -81,13 +81,13 @@ def make_labels(
         if out and full_path(out) == full_path(from_csv):
             raise UserError("--out would replace the file that --from-csv reads. Name another.")
         names = [own_name]
-        for line in labels.import_label_set(store, own_name, from_csv)[1]:
+        for line in making.import_label_set(store, own_name, from_csv)[1]:
             stderr.print(line)
-    made = labels.label_sets(store, names, numbers, options)
+    made = making.label_sets(store, names, numbers, options)
     if out:
         _write(store, made[0], out, split or "train")
-    table = starvation.compare(store, names, numbers, options)
-    if any(labels.beyond_pilot(store, label_set) for label_set in made):
+    table = survival.compare(store, names, numbers, options)
+    if any(survival.beyond_pilot(store, label_set) for label_set in made):
         stderr.print("Positives are estimated from the pilot, as the full labels are unknown.")
     if as_json:
         print_json({"label_sets": made, "classes": table})
@@ -96,12 +96,12 @@ def make_labels(
         shown = ["bias", "class", "positives", "expected_labels", "drawn_labels", "drawn_share"]
         print_table(table[shown].sort_values(["bias", "drawn_share"]))
     for label_set in made:
-        print(": ".join(filter(None, [label_exports.title(label_set), labels.remarks(label_set)])))
-    ranked = starvation.fewest_first(table)
-    for each, few in ranked[ranked["labels"] < starvation.FEW].groupby("bias"):
+        print(": ".join(filter(None, [label_exports.title(label_set), making.remarks(label_set)])))
+    ranked = survival.fewest_first(table)
+    for each, few in ranked[ranked["labels"] < survival.FEW].groupby("bias"):
         print(
             f"{each} leaves {counted(len(few), 'class', 'classes')} with fewer than "
-            f"{starvation.FEW} labels: {listed(few['class'].tolist(), 20)}"
+            f"{survival.FEW} labels: {listed(few['class'].tolist(), 20)}"
         )
 
 
@@ -110,8 +110,12 @@ def list_biases(name: Name, plugin: PluginFile = None, as_json: Json = False) ->
     """List the biases, and what the dataset lacks for those that are unavailable."""
     options = BiasOptions(plugin=read_plugin(plugin))
     rows = [
-        {"bias": bias, "description": biases.describe(bias, options), "unavailable": reason}
-        for bias, reason in biases.availability(store_named(name), options).items()
+        {
+            "bias": bias,
+            "description": biases.describe(bias, options),
+            "unavailable": why and str(why),
+        }
+        for bias, why in biases.availability(store_named(name), options).items()
     ]
     if as_json:
         print_json(rows)

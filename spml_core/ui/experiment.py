@@ -67,5 +67,5 @@ def explain(plan: Plan, what: str) -> None:
             other = plan_training(plan.store, replace(plan.request, protocol=name))
             if seconds := other.seconds():
                 text += f" With the *{name}* protocol, about {duration(seconds)}."
-    lines = [advice(f"Left out: {bias}. {reason}") for bias, reason in plan.left_out.items()]
+    lines = [advice(f"Left out: {bias}. {why.message}") for bias, why in plan.left_out.items()]
     st.caption("  \n".join([text, *lines]))

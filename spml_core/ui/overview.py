@@ -3,7 +3,7 @@
 import streamlit as st
 
 from spml_core.bias.rules import PAPER_BIASES
-from spml_core.studies.images import gallery, images
+from spml_core.studies.images import gallery, picture
 from spml_core.studies.images.figures import MOST_CLASSES, probabilities
 from spml_core.studies.labels import biases
 from spml_core.ui import widgets
@@ -17,11 +17,11 @@ def example(store: Store) -> None:
     rows = gallery.select(store, gallery.Selection(), options)
     if not len(rows):
         return
-    row, reasons = gallery.telling(store, rows), biases.model_availability(store, options)
+    row, reasons = gallery.telling(store, rows), biases.rule_availability(store, options)
     show_photograph(store, row, height=330)
     shown = [biases.resolve(store, name, options) for name in PAPER_BIASES if not reasons[name]]
-    table = images.probabilities(store, row, shown)
+    table = picture.probabilities(store, row, shown)
     if not table.empty:
         st.markdown("**The chance that each class is the one named**, under each bias")
         height = max(170, 40 + 20 * min(len(table), MOST_CLASSES))
-        widgets.chart(probabilities(table, images.drawn(store, row)[:0], height), "example")
+        widgets.chart(probabilities(table, picture.drawn(store, row)[:0], height), "example")

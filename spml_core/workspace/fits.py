@@ -12,7 +12,7 @@ class OwnVocabulary(Record, frozen=True, kw_only=True):
 
 
 class Matches(Record, frozen=True, kw_only=True):
-    """Captions matched against a vocabulary. Its arrays are those of `Answers`."""
+    """Captions matched against a vocabulary. Its arrays are those of `Mentions`."""
 
     kind = "matches"
 

@@ -4,19 +4,19 @@ import numpy as np
 import pytest
 from sklearn.metrics import log_loss, top_k_accuracy_score
 
-from spml_core.bias.captions import match_labels
 from spml_core.bias.choice import fit_choice
-from spml_core.bias.drawing import draw, normalise
+from spml_core.bias.mentions import match_labels
 from spml_core.bias.pairs import make_pairs
+from spml_core.bias.sampling import draw, normalise
 from spml_core.bias.scoring import score
 from spml_core.bias.vocabulary import Vocabulary, built_in_vocabulary
 from spml_core.datasets.dataset import Captions
 from spml_core.datasets.reading import read_dataset
 from spml_core.errors import UserError
 from spml_core.labels import Labels
-from spml_core.studies.annotators import fits
 from spml_core.studies.annotators import people as annotators
-from spml_core.studies.labels import biases, evidence, label_exports, labels
+from spml_core.studies.annotators import saving
+from spml_core.studies.labels import biases, evidence, label_exports, making
 from spml_core.studies.labels.biases import BiasOptions
 from tests.bias.scenes import captioned, scenes
 from tests.support import spml, spml_json
@@ -99,7 +99,7 @@ def test_without_boxes_only_the_class_weights_are_fitted(workspace):
     choice = evidence.fit_in_use(store).choice
     assert (choice.size_exponent, choice.distance_exponent) == (0, 0)
     assert list(choice.frequencies) == sorted(choice.frequencies)
-    assert labels.label_set(store, "fitted", 0, DEFAULT).fallbacks == 0
+    assert making.label_set(store, "fitted", 0, DEFAULT).fallbacks == 0
 
 
 def test_a_saved_fit_leaves_out_the_targets_test_images_and_no_others(workspace, store):
@@ -113,21 +113,21 @@ def test_a_saved_fit_leaves_out_the_targets_test_images_and_no_others(workspace,
         "copy", replace(copy, labels=Labels.of(copy.labels.present[:, ::-1]), boxes=boxes)
     )
     assert biases.availability(target, DEFAULT)["fitted"]
-    fit = fits.save_fit(people, target)
+    fit = saving.save_fit(people, target)
     assert fit.left_out == (source.labels.present[splits.test].sum(axis=1) > 1).sum()
     assert fit.images == evidence.fit_in_use(store).images - fit.left_out
     assert list(fit.choice.frequencies) == sorted(fit.choice.frequencies, reverse=True)
-    assert labels.label_set(target, "fitted", 0, DEFAULT).frequencies == fit.choice.frequencies
+    assert making.label_set(target, "fitted", 0, DEFAULT).frequencies == fit.choice.frequencies
     # Other pictures under the same ids agree only by chance.
     unrelated = workspace.add("unrelated", scenes(seed=1, splits=splits, sizes=source.sizes * 2))
-    assert fits.save_fit(people, unrelated).left_out <= 4
+    assert saving.save_fit(people, unrelated).left_out <= 4
     with pytest.raises(UserError, match="other classes: a, b"):
-        fits.save_fit(people, workspace.add("letters", scenes(classes=tuple("abcde"))))
+        saving.save_fit(people, workspace.add("letters", scenes(classes=tuple("abcde"))))
 
 
 def test_a_pilot_shows_its_own_bias(workspace, tmp_path):
     store = workspace.add("team", scenes(3000))
-    answers = label_exports.as_csv(store, labels.label_set(store, "location", 0, DEFAULT))
+    answers = label_exports.as_csv(store, making.label_set(store, "location", 0, DEFAULT))
     (tmp_path / "pilot.csv").write_text(answers)
     found = spml_json("annotators", "team", "--pilot", tmp_path / "pilot.csv", "--save-for", "team")
     assert found["coverage"] == 1 and not found["proxy"]
@@ -140,7 +140,7 @@ def test_a_pilot_shows_its_own_bias(workspace, tmp_path):
 
 
 def test_an_edited_vocabulary_takes_effect(store, tmp_path):
-    path, before = tmp_path / "words.txt", labels.label_set(store, "caption", 0, DEFAULT)
+    path, before = tmp_path / "words.txt", making.label_set(store, "caption", 0, DEFAULT)
     path.write_text("person man")
     with pytest.raises(UserError, match="Line 1"):
         evidence.set_vocabulary(store, path)
@@ -150,9 +150,9 @@ def test_an_edited_vocabulary_takes_effect(store, tmp_path):
     path.write_text("Dog: puppy\r\n# ignore kites\r\n: a kite\r\n", encoding="utf-16")
     spml("vocabulary", "scenes", "--use", path)
     assert evidence.frequencies(store, "captions")[3] == 0
-    assert labels.label_set(store, "caption", 0, DEFAULT).variant != before.variant
+    assert making.label_set(store, "caption", 0, DEFAULT).variant != before.variant
     evidence.set_vocabulary(store, None)
-    assert labels.label_set(store, "caption", 0, DEFAULT) == before
+    assert making.label_set(store, "caption", 0, DEFAULT) == before
 
 
 def test_val2014s_captions_are_covered_and_predicted(workspace, real_data, sample):
@@ -168,12 +168,12 @@ def test_val2014s_captions_are_covered_and_predicted(workspace, real_data, sampl
     assert len(Vocabulary(built_in_vocabulary(), dataset.classes).listed) == 80
 
     target = workspace.add("sample", sample)
-    assert "hold only" in biases.availability(target, BiasOptions("captions"))["semantic"]
+    assert "hold only" in str(biases.availability(target, BiasOptions("captions"))["semantic"])
     with pytest.raises(UserError, match="too few captions"):
-        fits.save_fit(annotators.captioners(target), target)
+        saving.save_fit(annotators.captioners(target), target)
     tested = np.isin(dataset.image_ids, [sample.image_ids[row] for row in sample.splits.test])
     used = evidence.choosing(evidence.pairs_of(people.store), people.answers)
     assert (
-        fits.save_fit(people, target).left_out
+        saving.save_fit(people, target).left_out
         == (tested & used & (dataset.split_names != "test")).sum()
     )

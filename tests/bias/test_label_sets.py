@@ -11,9 +11,9 @@ from pycocotools.coco import COCO
 from spml_core.datasets.splits import make_splits
 from spml_core.errors import UserError
 from spml_core.plugins import Plugin
-from spml_core.studies.images import gallery, images
+from spml_core.studies.images import gallery, picture
 from spml_core.studies.images.gallery import Selection
-from spml_core.studies.labels import biases, label_exports, labels, starvation
+from spml_core.studies.labels import biases, label_exports, making, survival
 from spml_core.studies.labels.biases import BiasOptions
 from spml_core.workspace.label_sets import LabelSet, named_classes
 from tests.bias.scenes import as_pilot, scenes
@@ -24,7 +24,7 @@ DEFAULT = BiasOptions()
 
 def test_a_label_set_is_drawn_once_and_keyed_by_what_changes_it(workspace, store):
     def made(bias, seed=0, options=DEFAULT):
-        return labels.label_set(store, bias, seed, options)
+        return making.label_set(store, bias, seed, options)
 
     assert made("size") == made("size", options=BiasOptions("captions", 2, 2))
     assert made("size", 1).variant == made("size").variant
@@ -38,32 +38,32 @@ def test_a_label_set_is_drawn_once_and_keyed_by_what_changes_it(workspace, store
 
 def test_nothing_is_stored_if_one_bias_is_unavailable(store):
     with pytest.raises(UserError, match="masks"):
-        labels.label_sets(store, ["uniform", "size-mask"], [0], DEFAULT)
+        making.label_sets(store, ["uniform", "size-mask"], [0], DEFAULT)
     with pytest.raises(UserError, match="seed"):
-        labels.label_sets(store, ["uniform"], [0, -1], DEFAULT)
+        making.label_sets(store, ["uniform"], [0, -1], DEFAULT)
     assert not store.all(LabelSet)
 
 
 def test_drawn_labels_average_to_the_expected_ones(store):
-    before = starvation.compare(store, ["size"], range(40), DEFAULT)
+    before = survival.compare(store, ["size"], range(40), DEFAULT)
     assert before["drawn_labels"].isna().all()
     assert (
         before["positives"].tolist()
         == store.dataset.labels.present[store.dataset.splits.train].sum(0).tolist()
     )
     assert before["expected_labels"].sum() == pytest.approx(len(store.dataset.splits.train))
-    made = labels.label_sets(store, ["size"], range(40), DEFAULT)
-    after = starvation.compare(store, ["size"], range(40), DEFAULT)
+    made = making.label_sets(store, ["size"], range(40), DEFAULT)
+    after = survival.compare(store, ["size"], range(40), DEFAULT)
     assert after["drawn_share"].tolist() == pytest.approx(
         before["expected_share"].tolist(), abs=0.03
     )
-    shares = np.mean([labels.kept_labels(store, each) for each in made], axis=0)
+    shares = np.mean([survival.kept_labels(store, each) for each in made], axis=0)
     shares /= store.dataset.labels.present[store.dataset.splits.train].sum(axis=0)
     assert after["drawn_share"].tolist() == pytest.approx(shares)
 
 
 def test_coco_export_holds_only_the_named_boxes(store, tmp_path):
-    dataset, made = store.dataset, labels.label_set(store, "location", 3, DEFAULT)
+    dataset, made = store.dataset, making.label_set(store, "location", 3, DEFAULT)
     (tmp_path / "out.json").write_bytes(label_exports.as_coco(store, made))
     coco, named, boxes = COCO(tmp_path / "out.json"), named_classes(store, made), dataset.boxes
     assert len(coco.imgs) == len(dataset.splits.train)
@@ -80,7 +80,7 @@ def test_cole_export_has_each_files_labelled_images_by_id_as_text(workspace):
     ids = scenes().image_ids
     splits = make_splits(ids, np.arange(1, 200), test=np.arange(200, 300))
     store = workspace.add("two", scenes(part=np.arange(300) // 200, splits=splits))
-    made = labels.label_set(store, "location", 0, DEFAULT)
+    made = making.label_set(store, "location", 0, DEFAULT)
     archive = zipfile.ZipFile(io.BytesIO(label_exports.as_cole_zip(store, made)))
     assert len(archive.namelist()) == 2
     for phase, rows in (("train", range(1, 200)), ("val", range(200, 300))):
@@ -95,9 +95,9 @@ def test_the_command_exports_and_imports_the_same_labels(store, tmp_path):
     assert list(table) == ["image_id", "file_name", "class"] and "'=cup" in set(table["class"])
     report = spml_json("labels", "scenes", "--from-csv", tmp_path / "size.csv", "--as", "team")
     assert report["label_sets"][0]["imported"]
-    own, train = labels.label_set(store, "team", 7, DEFAULT), store.dataset.splits.train
-    assert own == labels.label_set(store, "team", 0, DEFAULT)
-    size = labels.label_set(store, "size", 2, DEFAULT)
+    own, train = making.label_set(store, "team", 7, DEFAULT), store.dataset.splits.train
+    assert own == making.label_set(store, "team", 0, DEFAULT)
+    size = making.label_set(store, "size", 2, DEFAULT)
     assert (named_classes(store, own)[train] == named_classes(store, size)[train]).all()
     assert "Did you mean 'size'" in spml("labels", "scenes", "--bias", "sise", status=2).stderr
 
@@ -109,13 +109,13 @@ def test_a_pilot_trains_on_imported_labels_and_shows_models_on_its_own_images(wo
         "image_id,class\n" + "".join(f"{row + 5},dog\n" for row in dataset.splits.train[1:])
     )
     with pytest.raises(UserError, match="built-in"):
-        labels.import_label_set(store, "full", path)
-    _, report = labels.import_label_set(store, "own", path)
+        making.import_label_set(store, "full", path)
+    _, report = making.import_label_set(store, "own", path)
     assert report == [f"1 of {len(dataset.splits.train)} training images got no label."]
     assert [name for name, why in biases.availability(store, DEFAULT).items() if not why] == ["own"]
-    expected = labels.survival(store, "size", DEFAULT)["expected_labels"].sum()
+    expected = survival.survival(store, "size", DEFAULT)["expected_labels"].sum()
     assert expected == pytest.approx(len(dataset.splits.val) + len(dataset.splits.test))
-    own = starvation.compare(store, ["own"], [0], DEFAULT).set_index("class")
+    own = survival.compare(store, ["own"], [0], DEFAULT).set_index("class")
     assert own.loc["dog", "drawn_labels"] == own["drawn_labels"].sum()
     assert own.loc["dog", "drawn_labels"] == len(dataset.splits.train) - 1
     rates = dataset.labels.present[dataset.labels.fully_labelled].mean(axis=0)
@@ -131,12 +131,12 @@ def test_the_documented_plugin_works_and_an_edit_makes_a_new_label_set(store):
     options = BiasOptions(plugin=Plugin("mine.py", source))
     assert biases.describe("crowded", options).startswith("Classes with many boxes")
     for row in range(1, 6):
-        found = images.describe_image(store, row, options)
+        found = picture.describe_image(store, row, options)
         counts = pd.Series([box["class"] for box in found["boxes"]]).value_counts()
         weights = counts * np.where(counts.index == "person", 3, 1)
         assert found["probabilities"]["crowded"] == pytest.approx(dict(weights / weights.sum()))
     edited = BiasOptions(plugin=Plugin("mine.py", source.replace("2 *", "9 *")))
-    assert len({labels.label_set(store, "crowded", 0, each).key for each in (options, edited)}) == 2
+    assert len({making.label_set(store, "crowded", 0, each).key for each in (options, edited)}) == 2
 
 
 @pytest.mark.parametrize(
@@ -153,9 +153,9 @@ def test_a_faulty_plugin_is_blamed(store, body, cause):
     options = BiasOptions(
         plugin=Plugin("p.py", f"def f(pairs):\n return {body}\nBIASES = {{'x': f}}")
     )
-    assert cause in biases.availability(store, options)["x"]
+    assert cause in str(biases.availability(store, options)["x"])
     with pytest.raises(UserError, match=cause):
-        labels.label_set(store, "x", 0, options)
+        making.label_set(store, "x", 0, options)
 
 
 def test_the_gallery_filters_and_sorts_by_disagreement(store):
@@ -169,7 +169,7 @@ def test_the_gallery_filters_and_sorts_by_disagreement(store):
     assert sorted(rows) == sorted(wanted)
 
     def spread(row):
-        found = images.describe_image(store, row, DEFAULT)["probabilities"]
+        found = picture.describe_image(store, row, DEFAULT)["probabilities"]
         four = pd.DataFrame(found)[["uniform", "size", "location", "semantic"]].to_numpy()
         return np.abs(four[:, :, None] - four[:, None, :]).sum()
 

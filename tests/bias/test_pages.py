@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from spml_core.datasets.splits import make_splits
-from spml_core.studies.labels import label_exports, labels
+from spml_core.studies.labels import label_exports, making
 from spml_core.studies.labels.biases import BiasOptions
 from spml_core.workspace.label_sets import LabelSet
 from tests.bias.scenes import as_pilot, scenes
@@ -64,7 +64,7 @@ def test_shares_show_before_anything_is_generated(store):
 
 
 def test_clicks_and_uploads_in_a_browser(store, page, tmp_path):
-    answers = label_exports.as_csv(store, labels.label_set(store, "size", 0, BiasOptions()), "all")
+    answers = label_exports.as_csv(store, making.label_set(store, "size", 0, BiasOptions()), "all")
     (tmp_path / "answers.csv").write_text(answers)
     with dashboard() as address:
         page.goto(f"{address}/label_sets?dataset=scenes")

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from spml_core.datasets.splits import make_splits
-from spml_core.studies.labels import labels
+from spml_core.studies.labels import making
 from spml_core.studies.runs.planning import Request, plan_training
 from spml_core.workspace.runs import Run
 from tests.bias.scenes import as_pilot, scenes
@@ -54,7 +54,7 @@ def test_a_pilot_has_no_curve_but_gets_its_list(workspace, tmp_path):
     names = np.array(SCENES.classes)[SCENES.labels.present.argmax(axis=1)]
     own = pd.DataFrame({"file_name": SCENES.file_names, "class": names}).iloc[SCENES.splits.train]
     own.to_csv(file, index=False)
-    labels.import_label_set(store, "own", file)
+    making.import_label_set(store, "own", file)
     carry_out(workspace, plan_training(store, Request(losses=["an"], seeds=[0], epochs=1)))
     app = open_page("budget", dataset="pilot")
     assert "are unknown" in app.info[0].value and not measure_buttons(app)

@@ -9,7 +9,7 @@ from spml_core.errors import UserError
 from spml_core.jobs.queue import Queue
 from spml_core.studies.budget import cheapest, pricing
 from spml_core.studies.budget.costs import Prices, Work, share_of
-from spml_core.studies.labels import labels
+from spml_core.studies.labels import making
 from spml_core.studies.runs.planning import plan_training
 from spml_core.workspace.runs import Run, fully_labelled, observed_labels
 from tests.budget.study import CURVE, PRICES, carry_out
@@ -79,7 +79,7 @@ def test_only_the_images_that_a_team_named_are_paid_for(store, tmp_path):
         for r in rows
     ]
     file.write_text("\n".join(["file_name,class", *lines]))
-    labels.import_label_set(store, "own", file)
+    making.import_label_set(store, "own", file)
     plan = pricing.plan_budget(store, replace(CURVE, biases=["own"], full_fractions=[0]), PRICES)
     assert {spec.full_fraction for spec in plan.runs if spec.bias == "none"} == {24 / 192}
 

@@ -15,7 +15,7 @@ from spml_core.jobs.queue import Queue
 from spml_core.plugins import Plugin
 from spml_core.studies.labels import label_exports
 from spml_core.studies.labels.biases import BiasOptions
-from spml_core.studies.labels.labels import import_label_set, label_set
+from spml_core.studies.labels.making import import_label_set, label_set
 from spml_core.studies.runs import results, run_details
 from spml_core.workspace.features import FeatureSet, load_features
 from spml_core.workspace.label_sets import LabelSet
@@ -195,7 +195,7 @@ def test_a_bias_that_cannot_be_supplied_is_left_out_with_its_reason(workspace, s
     bare = replace(store.dataset, clicks=None, captions=None)
     plan = toy.plan(workspace.add("toy", bare), biases=None)
     assert [spec.bias for spec in plan.runs] == ["uniform", "size", "location"]
-    assert "--frequencies" in plan.left_out["semantic"]
+    assert "--frequencies" in plan.left_out["semantic"].command
 
 
 def test_a_tiny_dataset_is_refused_with_the_reason(workspace):

@@ -9,8 +9,8 @@ import pandas as pd
 
 from spml_core.arrays import Bools, Floats
 from spml_core.bias import rules
-from spml_core.bias.captions import Answers, match_labels
-from spml_core.bias.drawing import normalise
+from spml_core.bias.mentions import Mentions, match_labels
+from spml_core.bias.sampling import normalise
 from spml_core.bias.scoring import score
 from spml_core.datasets.side_files.single_positives import read_single_positives
 from spml_core.datasets.splits import hold_out
@@ -29,7 +29,7 @@ class People:
     """The answers that people gave for a dataset's images."""
 
     store: Store
-    answers: Answers
+    answers: Mentions
     source: str
     proxy: bool = False  # captions, whose word order also follows grammar
 

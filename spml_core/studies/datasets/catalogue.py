@@ -22,7 +22,7 @@ from spml_core.errors import UserError
 from spml_core.jobs.queue import Queue
 from spml_core.studies.datasets.photos import with_photographs
 from spml_core.studies.features.feature_sets import import_features
-from spml_core.studies.labels.labels import import_label_set
+from spml_core.studies.labels.making import import_label_set
 from spml_core.studies.stores import DEMO, dataset_names, open_store
 from spml_core.workspace.store import Store
 from spml_core.workspace.workspace import Workspace, check_name

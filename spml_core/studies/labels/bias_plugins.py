@@ -1,4 +1,4 @@
-"""A plugin's BIASES as models, with what they return checked."""
+"""A plugin's BIASES as rules, with what they return checked."""
 
 from collections.abc import Callable
 from copy import deepcopy
@@ -16,8 +16,8 @@ from spml_core.plugins import Plugin
 from spml_core.workspace.workspace import check_name
 
 
-def plugin_models(plugin: Plugin) -> dict[str, BiasRule]:
-    models = {}
+def plugin_rules(plugin: Plugin) -> dict[str, BiasRule]:
+    rules = {}
     for name, function in plugin.table("BIASES").items():
         check_name(name)
         if name in RESERVED:
@@ -25,8 +25,8 @@ def plugin_models(plugin: Plugin) -> dict[str, BiasRule]:
         if not callable(function):
             raise UserError(f"In {plugin.file_name}, BIASES[{name!r}] must be a function.")
         summary = (getdoc(function) or f"Your own bias, from {plugin.file_name}.").splitlines()[0]
-        models[name] = BiasRule(partial(_weigh, plugin, name, function), ("plugin",), summary)
-    return models
+        rules[name] = BiasRule(partial(_weigh, plugin, name, function), ("plugin",), summary)
+    return rules
 
 
 def _weigh(plugin: Plugin, name: str, function: Callable[[Pairs], Any], pairs: Pairs) -> Floats:

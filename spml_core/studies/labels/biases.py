@@ -9,18 +9,19 @@ import numpy as np
 
 from spml_core.arrays import Bools, Floats, digest
 from spml_core.bias.choice import LARGEST_EXPONENT
-from spml_core.bias.drawing import normalise
 from spml_core.bias.pairs import Pairs
 from spml_core.bias.rules import BIASES, BiasRule
+from spml_core.bias.sampling import normalise
 from spml_core.errors import UserError, look_up
 from spml_core.plugins import Plugin
 from spml_core.studies.labels import evidence
-from spml_core.studies.labels.bias_plugins import plugin_models
+from spml_core.studies.labels.bias_plugins import plugin_rules
 from spml_core.workspace.fits import IN_USE, Fit
 from spml_core.workspace.label_sets import LabelSet, imported_sets, named_classes
 from spml_core.workspace.store import Store
 
-VERSION = 1  # of the models and the draw; part of every label set's key
+Reasons = dict[str, UserError | None]  # for each bias, why it is unavailable
+VERSION = 1  # of the rules and the draw; part of every label set's key
 
 
 @dataclass(frozen=True)
@@ -43,7 +44,7 @@ class BiasOptions:
 
 @dataclass(frozen=True)
 class Bias:
-    """A model with all that it needs on one dataset. Equal variants have equal probabilities."""
+    """A rule with all that it needs on one dataset. Equal variants have equal probabilities."""
 
     store: Store
     name: str
@@ -59,110 +60,110 @@ class Bias:
 
     @property
     def fallbacks(self) -> int:
-        """Training images that the model could not weigh."""
+        """Training images that the rule could not weigh."""
         fell_back = _normalised(self)[1]
         if self.name == "caption":
             fell_back = _without_mention(self.store)
         return int(fell_back[self.store.dataset.splits.train].sum())
 
 
-def models(options: BiasOptions) -> dict[str, BiasRule]:
-    """The built-in models, then the plugin's."""
-    return BIASES | plugin_models(options.plugin) if options.plugin else BIASES
+def rules(options: BiasOptions) -> dict[str, BiasRule]:
+    """The built-in rules, then the plugin's."""
+    return BIASES | plugin_rules(options.plugin) if options.plugin else BIASES
 
 
 def describe(name: str, options: BiasOptions) -> str:
     """A line of help."""
-    model = models(options).get(name)
-    return model.help if model else "Your own labels, imported from a file."
+    rule = rules(options).get(name)
+    return rule.help if rule else "Your own labels, imported from a file."
 
 
-def model_availability(store: Store, options: BiasOptions) -> dict[str, str | None]:
-    """For each model None if its probabilities can be shown, or else why not and what to supply."""
-    reasons: dict[str, str | None] = {}
-    for name, model in models(options).items():
+def rule_availability(store: Store, options: BiasOptions) -> Reasons:
+    """For each rule None if its probabilities can be shown, or else why not and what to supply."""
+    reasons: Reasons = {}
+    for name, rule in rules(options).items():
         try:
-            _check(store, name, model, options)
+            _check(store, name, rule, options)
             reasons[name] = None
         except UserError as error:
-            reasons[name] = str(error)
+            reasons[name] = error
     return reasons
 
 
-def availability(store: Store, options: BiasOptions) -> dict[str, str | None]:
+def availability(store: Store, options: BiasOptions) -> Reasons:
     """For each bias None if it can be trained on, or else why not and what to supply."""
-    reasons = model_availability(store, options)
+    reasons = rule_availability(store, options)
     if reason := why_not_simulated(store):
         reasons = dict.fromkeys(reasons, reason)
     for name, label_set in imported_sets(store).items():
-        clash = "The plugin has a bias of this name too. Rename it there."
+        clash = UserError("The plugin has a bias of this name too. Rename it there.")
         reasons[name] = clash if name in reasons else _why_not_trainable(store, label_set)
     return reasons
 
 
 def showable(store: Store, options: BiasOptions) -> list[str]:
-    """The models whose probabilities can be shown."""
-    return [name for name, reason in model_availability(store, options).items() if reason is None]
+    """The rules whose probabilities can be shown."""
+    return [name for name, reason in rule_availability(store, options).items() if reason is None]
 
 
-def why_not_simulated(store: Store) -> str | None:
+def why_not_simulated(store: Store) -> UserError | None:
     if store.dataset.labels.fully_labelled[store.dataset.splits.train].all():
         return None
-    return (
+    return UserError(
         "The training images' full labels are unknown, so no label can be drawn from them. "
         "Train on your own imported labels."
     )
 
 
 def resolve(store: Store, name: str, options: BiasOptions) -> Bias:
-    """Gather what a model needs, or say what it lacks."""
-    model = look_up("bias", name, models(options))
+    """Gather what a rule needs, or say what it lacks."""
+    rule = look_up("bias", name, rules(options))
     try:
-        _check(store, name, model, options)
+        _check(store, name, rule, options)
     except UserError as error:
-        raise unavailable(name, str(error)) from error
-    return _gather(store, name, model, options)
+        raise unavailable(name, error) from error
+    return _gather(store, name, rule, options)
 
 
-def unavailable(name: str, reason: str) -> UserError:
-    return UserError(f"The bias {name!r} is unavailable. {reason}")
+def unavailable(name: str, reason: UserError) -> UserError:
+    return UserError(f"The bias {name!r} is unavailable. {reason.message}", command=reason.command)
 
 
-def _gather(store: Store, name: str, model: BiasRule, options: BiasOptions) -> Bias:
+def _gather(store: Store, name: str, rule: BiasRule, options: BiasOptions) -> Bias:
     given: dict[str, Any] = {}
     notes, f, source_code = [], None, None
-    if "plugin" in model.needs and options.plugin:
+    if "plugin" in rule.needs and options.plugin:
         source_code = options.plugin.source
         notes.append(f"{options.plugin.file_name} {digest(source_code)[:6]}")
-    if takes_frequencies(store, model):
+    if takes_frequencies(store, rule):
         source = evidence.frequency_source(store, options.frequency_source)
         f = tuple(evidence.frequencies(store, source).tolist())
         notes.append(f"f_i from {evidence.FREQUENCY_SOURCES[source]}")
-    if "exponents" in model.needs:
+    if "exponents" in rule.needs:
         a, b = options.size_exponent + 0.0, options.distance_exponent + 0.0  # 1 is 1.0 in a key
         given |= {"size_exponent": a, "distance_exponent": b}
         notes.append(f"a = {a:g}, b = {b:g}")
-    if "captions" in model.needs:
+    if "captions" in rule.needs:
         given["first_mentions"] = evidence.caption_answers(store).first
         notes.append("first mentions")
-    if "fit" in model.needs:
+    if "fit" in rule.needs:
         fit = evidence.fit_in_use(store)
         a, b, f = fit.choice.size_exponent, fit.choice.distance_exponent, fit.choice.frequencies
         given |= fit.choice.exponents
         notes.append(f"fitted to {fit.source}: a = {a:.2f}, b = {b:.2f}")
     variant = digest(VERSION, name, f, source_code, *given.values())
-    return Bias(store, name, variant, "; ".join(notes), f, partial(model.weigh, **given))
+    return Bias(store, name, variant, "; ".join(notes), f, partial(rule.weigh, **given))
 
 
-def takes_frequencies(store: Store, model: BiasRule) -> bool:
-    """A plugin's model is given f_i if the dataset has any."""
-    if "plugin" in model.needs:
+def takes_frequencies(store: Store, rule: BiasRule) -> bool:
+    """A plugin's rule is given f_i if the dataset has any."""
+    if "plugin" in rule.needs:
         return bool(evidence.frequency_sources(store))
-    return "frequencies" in model.needs
+    return "frequencies" in rule.needs
 
 
-def _check(store: Store, name: str, model: BiasRule, options: BiasOptions) -> None:
-    dataset, needs = store.dataset, set(model.needs)
+def _check(store: Store, name: str, rule: BiasRule, options: BiasOptions) -> None:
+    dataset, needs = store.dataset, set(rule.needs)
     if "captions" in needs:
         _check_captions(store)
     if "fit" in needs:
@@ -183,12 +184,13 @@ def _check(store: Store, name: str, model: BiasRule, options: BiasOptions) -> No
     ):
         raise UserError(
             "It needs each image's width and height, and most are unknown. "
-            "Add the dataset again with its photographs (--images)."
+            "Add the dataset again with its photographs.",
+            command="--images",
         )
     if "frequencies" in needs:
         evidence.frequency_source(store, options.frequency_source)
     if "plugin" in needs:
-        _normalised(_gather(store, name, model, options))
+        _normalised(_gather(store, name, rule, options))
 
 
 def _check_captions(store: Store) -> None:
@@ -196,7 +198,8 @@ def _check_captions(store: Store) -> None:
     if 2 * without.sum() > len(without):
         raise UserError(
             "It needs a caption that names a class for most training images, and "
-            f"{without.sum():,} of {len(without):,} have none. Add more (--captions)."
+            f"{without.sum():,} of {len(without):,} have none. Add more.",
+            command="--captions",
         )
 
 
@@ -205,10 +208,10 @@ def _without_mention(store: Store) -> Bools:
 
 
 @lru_cache(maxsize=32)
-def _why_not_trainable(store: Store, label_set: LabelSet) -> str | None:
+def _why_not_trainable(store: Store, label_set: LabelSet) -> UserError | None:
     if (named_classes(store, label_set)[store.dataset.splits.train] >= 0).any():
         return None
-    return "It names no training image. Import a file that does."
+    return UserError("It names no training image. Import a file that does.")
 
 
 @lru_cache(maxsize=24)

@@ -7,8 +7,8 @@ import numpy as np
 from msgspec.structs import replace
 
 from spml_core.arrays import Bools, Floats, Ints, digest
-from spml_core.bias.captions import Answers, match_captions
 from spml_core.bias.choice import fit_choice
+from spml_core.bias.mentions import Mentions, match_captions
 from spml_core.bias.pairs import Pairs, make_pairs
 from spml_core.bias.spotting import count_hits
 from spml_core.bias.vocabulary import Vocabulary, built_in_vocabulary
@@ -55,19 +55,21 @@ def set_vocabulary(store: Store, path: Path | None) -> None:
     store.put(OwnVocabulary(key=IN_USE, text=text))
 
 
-def caption_answers(store: Store) -> Answers:
+def caption_answers(store: Store) -> Mentions:
     """The dataset's captions, matched against its vocabulary once and then stored."""
     return _matched(store, vocabulary_text(store))
 
 
 @lru_cache(maxsize=4)
-def _matched(store: Store, vocabulary: str) -> Answers:
+def _matched(store: Store, vocabulary: str) -> Mentions:
     dataset = store.dataset
     if (captions := dataset.captions) is None:
-        raise UserError("This dataset has no captions. Add it again with them (--captions).")
+        raise UserError(
+            "This dataset has no captions. Add it again with them.", command="--captions"
+        )
     record = Matches(key=digest(VERSION, captions.image, captions.text, vocabulary))
     if store.get(Matches, record.key):
-        return Answers(**store.arrays(record))
+        return Mentions(**store.arrays(record))
     answers = match_captions(pairs_of(store), captions, Vocabulary(vocabulary, dataset.classes))
     store.put(record, vars(answers))
     return answers
@@ -82,15 +84,17 @@ def frequency_source(store: Store, wanted: str | None) -> str:
     if wanted is not None:
         look_up("source of f_i", wanted, FREQUENCY_SOURCES)
         if reason := _why_no_source(store, wanted):
-            raise UserError(f"It needs f_i from {FREQUENCY_SOURCES[wanted]}, but {reason}.")
+            lack = f"It needs f_i from {FREQUENCY_SOURCES[wanted]}, but {reason}."
+            raise UserError(lack, command="--frequencies" if wanted == "table" else f"--{wanted}")
         return wanted
     for source in FREQUENCY_SOURCES:
         if _why_no_source(store, source) is None:
             return source
     few = f" Here {_why_no_source(store, 'captions')}." if store.dataset.captions else ""
     raise UserError(
-        "It needs a frequency f_i for each class. Add the dataset again with spotting clicks "
-        "(--spotting), a table of class and weight (--frequencies) or captions (--captions)." + few
+        "It needs a frequency f_i for each class. Add the dataset again with spotting clicks, "
+        f"a table of class and weight or captions.{few}",
+        command="--spotting, --frequencies or --captions",
     )
 
 
@@ -116,8 +120,7 @@ def _why_no_source(store: Store, source: str) -> str | None:
     dataset = store.dataset
     supplied = {"spotting": dataset.clicks, "table": dataset.frequencies}
     if supplied.get(source, dataset.captions) is None:
-        flag = "frequencies" if source == "table" else source
-        return f"the dataset was added without --{flag}"
+        return "the dataset was added without any"
     if source == "spotting" and not _hits(store).any():
         return "no click lies in a box of its own class"
     if source == "captions":
@@ -134,12 +137,12 @@ def plentiful(store: Store, counts: Ints) -> bool:
     return bool(reach_most or by_image.sum() >= 10 * len(store.dataset.classes))
 
 
-def choosing(pairs: Pairs, answers: Answers) -> Bools:
+def choosing(pairs: Pairs, answers: Mentions) -> Bools:
     """(N,) the images that show a choice: somebody named one of two or more classes."""
     return (pairs.sum_by_image(answers.first) > 0) & (pairs.class_counts > 1)
 
 
-def fit_to(pairs: Pairs, answers: Answers, images: Bools, source: str) -> Fit:
+def fit_to(pairs: Pairs, answers: Mentions, images: Bools, source: str) -> Fit:
     """Fit the choice model to the answers for these (N,) images."""
     images = images & choosing(pairs, answers)
     if (count := int(images.sum())) < FEWEST_IMAGES:
@@ -166,9 +169,9 @@ def check_fit(store: Store) -> None:
             "too few captions outside its test split" if store.dataset.captions else "no captions"
         )
         raise UserError(
-            f"It needs a fit to people's choices, and this dataset has {lack}. Add captions "
-            "(--captions), or save a fit from a pilot or from another dataset on the Annotators "
-            f"page (`spml annotators OTHER --save-for {store.name}`)."
+            f"It needs a fit to people's choices, and this dataset has {lack}. Add captions, "
+            "or save a fit from a pilot or from another dataset on the Annotators page.",
+            command=f"--captions, or `spml annotators OTHER --save-for {store.name}`",
         )
 
 
@@ -181,7 +184,7 @@ def fit_in_use(store: Store) -> Fit:
 
 
 @lru_cache(maxsize=4)
-def _own_fit(store: Store, answers: Answers) -> Fit:
+def _own_fit(store: Store, answers: Mentions) -> Fit:
     key = digest(VERSION, answers.first)
     if stored := store.get(Fit, key):
         return stored

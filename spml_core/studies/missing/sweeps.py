@@ -13,7 +13,7 @@ from spml_core.arrays import Array
 from spml_core.errors import UserError, look_up
 from spml_core.jobs.queue import Job, Queue
 from spml_core.studies.features.feature_sets import FeaturePlan, plan_features
-from spml_core.studies.labels.labels import LARGEST_SEED
+from spml_core.studies.labels.making import LARGEST_SEED
 from spml_core.studies.missing.job import Sweep
 from spml_core.studies.missing.measures import over_repeats, ratio
 from spml_core.studies.missing.multilabel import SWEEP_MECHANISMS, measure_classes, summarise

@@ -7,7 +7,7 @@ import pandas as pd
 
 from spml_core.arrays import Floats, Ints
 from spml_core.studies.labels.biases import BiasOptions, why_not_simulated
-from spml_core.studies.labels.labels import survival
+from spml_core.studies.labels.survival import survival
 from spml_core.text import counted, listed
 from spml_core.workspace.runs import Run, observed_labels, run_scores
 from spml_core.workspace.store import Store

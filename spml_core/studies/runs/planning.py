@@ -13,11 +13,12 @@ from spml_core.plugins import all_losses
 from spml_core.studies.features.feature_sets import FeaturePlan, plan_features
 from spml_core.studies.labels.biases import (
     BiasOptions,
+    Reasons,
     availability,
     unavailable,
     why_not_simulated,
 )
-from spml_core.studies.labels.labels import LARGEST_SEED, label_set, planned_set
+from spml_core.studies.labels.making import LARGEST_SEED, label_set, planned_set
 from spml_core.studies.runs.job import Train
 from spml_core.studies.runs.naming import study_title
 from spml_core.text import counted, duration, listed
@@ -56,7 +57,7 @@ class Plan:
     request: Request
     features: FeaturePlan
     runs: tuple[RunSpec, ...]
-    left_out: dict[str, str]  # biases that the dataset cannot supply, with the reason
+    left_out: dict[str, UserError]  # biases that the dataset cannot supply, with the reason
 
     @property
     def title(self) -> str:
@@ -115,7 +116,7 @@ class Plan:
         )
 
 
-def bias_choices(store: Store, options: BiasOptions) -> dict[str, str | None]:
+def bias_choices(store: Store, options: BiasOptions) -> Reasons:
     """What a run can train on: None where it is available, or else the reason."""
     return availability(store, options) | {FULL: why_not_simulated(store)}
 
@@ -176,7 +177,7 @@ def _with_labels(store: Store, spec: RunSpec, options: BiasOptions) -> RunSpec:
     return spec
 
 
-def _biases(store: Store, request: Request) -> tuple[list[str], dict[str, str]]:
+def _biases(store: Store, request: Request) -> tuple[list[str], dict[str, UserError]]:
     reasons = bias_choices(store, request.options) | {NONE: why_not_simulated(store)}
     wanted = PAPER_BIASES if request.biases is None else request.biases
     left_out = {name: why for name in wanted if (why := look_up("bias", name, reasons))}

@@ -3,14 +3,14 @@
 import streamlit as st
 
 from spml_core.bias.vocabulary import built_in_vocabulary
-from spml_core.studies.annotators import fits
 from spml_core.studies.annotators import people as annotators
+from spml_core.studies.annotators import saving
 from spml_core.studies.annotators.people import People
 from spml_core.studies.labels import evidence
 from spml_core.studies.stores import DEMO, dataset_names, open_store
 from spml_core.text import escape_markdown
 from spml_core.ui import context, url, widgets
-from spml_core.ui.label_sets.files import on_disk
+from spml_core.ui.label_sets.exchange import on_disk
 from spml_core.workspace.fits import IN_USE, Fit
 from spml_core.workspace.label_sets import imported_sets
 from spml_core.workspace.store import Store
@@ -60,9 +60,9 @@ def use_fit(people: People) -> None:
     target = open_store(workspace, name)
     if clicked:
         with widgets.messages():
-            fits.save_fit(people, target)
+            saving.save_fit(people, target)
     if saved := target.get(Fit, IN_USE):
-        st.success(escape_markdown(f"On {name}, fitted is {fits.describe_fit(saved)}."))
+        st.success(escape_markdown(f"On {name}, fitted is {saving.describe_fit(saved)}."))
 
 
 def vocabulary(store: Store) -> None:

@@ -13,7 +13,7 @@ from spml_core.studies.features import feature_sets
 from spml_core.text import counted, duration, escape_markdown, listed
 from spml_core.ui import access, context, jobs, url, widgets
 from spml_core.ui.datasets import ways
-from spml_core.ui.label_sets.files import on_disk
+from spml_core.ui.label_sets.exchange import on_disk
 from spml_core.workspace.store import Store
 
 OTHER = "other"

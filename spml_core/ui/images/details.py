@@ -8,11 +8,11 @@ import streamlit as st
 
 from spml_core.bias.vocabulary import Mention
 from spml_core.studies.images import figures as plots
-from spml_core.studies.images import images
+from spml_core.studies.images import picture
 from spml_core.studies.labels.biases import Bias
 from spml_core.text import escape_markdown
 from spml_core.ui import context, widgets
-from spml_core.ui.images.browsing import SPLITS
+from spml_core.ui.images.choosing import SPLITS
 from spml_core.workspace.store import Store
 
 _NUMBER = st.column_config.NumberColumn
@@ -43,7 +43,7 @@ def identity(store: Store, row: int) -> None:
 
 
 def probabilities(store: Store, row: int, shown: Sequence[Bias], drawn: pd.DataFrame) -> None:
-    table = images.probabilities(store, row, shown)
+    table = picture.probabilities(store, row, shown)
     if not store.dataset.labels.fully_labelled[row]:
         st.info("This image's full labels are unknown. The pilot's images show probabilities.")
     elif not store.dataset.labels.present[row].any():
@@ -63,7 +63,7 @@ def probabilities(store: Store, row: int, shown: Sequence[Bias], drawn: pd.DataF
 
 
 def captions(store: Store, row: int) -> None:
-    if found := images.captions(store, row):
+    if found := picture.captions(store, row):
         title = "Simulated captions" if store.dataset.synthetic else "Captions"
         st.markdown(f"**{title}**", help="Mentions of the image's classes are marked.")
         st.html("<br>".join(_marked(*caption, store.dataset.classes) for caption in found))
@@ -73,8 +73,8 @@ def numbers(store: Store, row: int, shown: Sequence[Bias]) -> None:
     if not store.dataset.labels.present[row].any():
         return
     st.subheader("The numbers behind the probabilities", anchor=False)
-    chances = images.probabilities(store, row, shown).rename(columns="P({})".format)
-    table = images.numbers(store, row, shown).join(chances).reset_index()
+    chances = picture.probabilities(store, row, shown).rename(columns="P({})".format)
+    table = picture.numbers(store, row, shown).join(chances).reset_index()
     percents = {name: _NUMBER(format="percent") for name in chances.columns}
     widgets.table(table, "probabilities", column_config=_COLUMNS | percents, placeholder="–")
 

@@ -9,7 +9,7 @@ from PIL import Image
 
 from spml_core.errors import UserError
 from spml_core.studies.datasets.photos import photo
-from spml_core.studies.images import images
+from spml_core.studies.images import picture
 from spml_core.studies.images.figures import photograph
 from spml_core.studies.images.thumbnails import thumbnail
 from spml_core.text import escape_markdown
@@ -29,11 +29,11 @@ def show_photograph(store: Store, row: int, key: str = "photograph", height: int
     dataset = store.dataset
     try:
         found = photo(context.workspace(), dataset, row)
-        picture, notes = found.image, found.warnings
+        image, notes = found.image, found.warnings
     except UserError as error:
-        picture, notes = None, (str(error),)
-    size, boxes = tuple(dataset.sizes[row]), images.boxes(dataset, row)
-    widgets.chart(photograph(picture, size, boxes, height), key)
+        image, notes = None, (str(error),)
+    size, boxes = tuple(dataset.sizes[row]), picture.boxes(dataset, row)
+    widgets.chart(photograph(image, size, boxes, height), key)
     for note in notes:
         st.caption(f":material/hide_image: {widgets.advice(note)}")
 
@@ -51,9 +51,9 @@ def thumbnails(
         pictures = list(pool.map(lambda row: _thumbnail(store, row), rows))
     st.html(_STYLE)
     clicked = None
-    for row, picture in zip(rows, pictures, strict=True):
+    for row, uri in zip(rows, pictures, strict=True):
         if st.button(
-            f"![Image {escape_markdown(store.dataset.image_ids[row])}]({picture})",
+            f"![Image {escape_markdown(store.dataset.image_ids[row])}]({uri})",
             key=f"thumbnail-{row}",
             on_click=on_click,
             args=(row,),
@@ -76,5 +76,5 @@ def _of_photograph(store: Store, row: int) -> str:
     return _of(photo(context.workspace(), store.dataset, row).image, store, row)
 
 
-def _of(picture: Image.Image | None, store: Store, row: int) -> str:
-    return thumbnail(picture, tuple(store.dataset.sizes[row]), images.boxes(store.dataset, row))
+def _of(image: Image.Image | None, store: Store, row: int) -> str:
+    return thumbnail(image, tuple(store.dataset.sizes[row]), picture.boxes(store.dataset, row))

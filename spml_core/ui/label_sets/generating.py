@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import streamlit as st
 
-from spml_core.studies.labels import biases, labels
+from spml_core.studies.labels import biases, making
 from spml_core.studies.labels.biases import BiasOptions
 from spml_core.text import counted
 from spml_core.ui import url
@@ -29,7 +29,7 @@ def generate(
 ) -> None:
     if biases.why_not_simulated(store):
         return
-    wanted = labels.count_missing(store, names, seeds, options)
+    wanted = making.count_missing(store, names, seeds, options)
     if st.button(
         f"Generate {counted(wanted, 'label set')}"
         if wanted or not (names and seeds)
@@ -39,5 +39,5 @@ def generate(
         disabled=not wanted,
         width="stretch",
     ):
-        labels.label_sets(store, names, seeds, options)
+        making.label_sets(store, names, seeds, options)
         st.rerun()

@@ -6,15 +6,15 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from spml_core.bias.drawing import draw, normalise
 from spml_core.bias.pairs import make_pairs
 from spml_core.bias.rules import BIASES
+from spml_core.bias.sampling import draw, normalise
 from spml_core.bias.spotting import count_hits
 from spml_core.datasets.dataset import Boxes, Clicks
 from spml_core.datasets.reading import read_dataset
 from spml_core.errors import UserError
-from spml_core.studies.images import images
-from spml_core.studies.labels import biases, evidence, labels
+from spml_core.studies.images import picture
+from spml_core.studies.labels import biases, evidence, making
 from spml_core.studies.labels.biases import BiasOptions
 from tests.bias.scenes import as_pilot, captioned, scenes
 from tests.support import reference
@@ -30,7 +30,7 @@ def test_coco_train2014_gives_the_reference_values(workspace, real_data):
     )
     store = workspace.add("coco", dataset)
     for image_id, by_bias in expected["images"].items():
-        found = images.describe_image(store, dataset.find(image_id), DEFAULT)["probabilities"]
+        found = picture.describe_image(store, dataset.find(image_id), DEFAULT)["probabilities"]
         for bias, probabilities in by_bias.items():
             assert found[bias] == pytest.approx(probabilities, abs=1e-4)
     pairs = evidence.pairs_of(store)
@@ -45,7 +45,7 @@ def test_size_mask_gives_the_reference_values(workspace, real_data):
     dataset = read_dataset(real_data / "coco-sample" / "annotations" / "instances_with_masks.json")
     store = workspace.add("masks", dataset)
     for image_id, probabilities in reference("bias")["size_mask_images"].items():
-        found = images.describe_image(store, dataset.find(image_id), DEFAULT)["probabilities"]
+        found = picture.describe_image(store, dataset.find(image_id), DEFAULT)["probabilities"]
         assert found["size-mask"] == pytest.approx(probabilities, abs=1e-4)
 
 
@@ -77,7 +77,7 @@ def test_every_model_follows_its_formula(workspace):
         }
 
     for row in range(60, 80):
-        found = images.describe_image(store, row, BiasOptions(None, -0.5, 2))["probabilities"]
+        found = picture.describe_image(store, row, BiasOptions(None, -0.5, 2))["probabilities"]
         assert list(found) == list(BIASES)
         present = np.flatnonzero(dataset.labels.present[row])
         for bias, probabilities in found.items():
@@ -120,9 +120,9 @@ def test_only_clicks_in_a_box_of_their_own_class_and_image_count():
 
 def test_images_whose_weights_are_all_zero_fall_back_and_are_counted(workspace):
     dataset = scenes(frequencies=np.array([1.0, 0, 0, 0, 0]))
-    made = labels.label_set(workspace.add("zeros", dataset), "semantic", 0, DEFAULT)
+    made = making.label_set(workspace.add("zeros", dataset), "semantic", 0, DEFAULT)
     assert made.fallbacks == (~dataset.labels.present[dataset.splits.train, 0]).sum() > 0
-    assert f"{made.fallbacks} training images fell back to uniform" in labels.remarks(made)
+    assert f"{made.fallbacks} training images fell back to uniform" in making.remarks(made)
 
 
 @pytest.mark.parametrize(
@@ -143,21 +143,21 @@ def test_images_whose_weights_are_all_zero_fall_back_and_are_counted(workspace):
 )
 def test_an_unavailable_bias_says_what_to_supply(workspace, dataset, bias, remedy):
     store = workspace.add("lacking", dataset)
-    assert remedy in biases.availability(store, DEFAULT)[bias]
+    assert remedy in str(biases.availability(store, DEFAULT)[bias])
     with pytest.raises(UserError, match=remedy):
-        labels.label_set(store, bias, 0, DEFAULT)
+        making.label_set(store, bias, 0, DEFAULT)
 
 
 def test_the_source_of_f_is_chosen_shown_and_part_of_the_key(workspace):
     dataset = captioned(scenes(frequencies=np.arange(1.0, 6)))
     store = workspace.add("two sources", dataset)
-    table = labels.label_set(store, "semantic", 0, DEFAULT)
-    mentions = labels.label_set(store, "semantic", 0, BiasOptions("captions"))
+    table = making.label_set(store, "semantic", 0, DEFAULT)
+    mentions = making.label_set(store, "semantic", 0, BiasOptions("captions"))
     assert (table.frequencies, table.note) == ((1, 2, 3, 4, 5), "f_i from the frequency table")
     outside_test = np.r_[dataset.splits.train, dataset.splits.val]
     assert mentions.frequencies == tuple(dataset.labels.present[outside_test].sum(axis=0))
     assert "proxy" in mentions.note and mentions.key != table.key
-    assert "--spotting" in biases.availability(store, BiasOptions("spotting"))["semantic"]
+    assert "--spotting" in str(biases.availability(store, BiasOptions("spotting"))["semantic"])
 
 
 @pytest.mark.parametrize("bad", [{"frequency_source": "clicks"}, {"size_exponent": math.nan}])

@@ -11,7 +11,7 @@ from spml_core.datasets.dataset import Captions
 
 
 @dataclass(frozen=True, eq=False)
-class Answers:
+class Mentions:
     """What people said of each image: its captions, or the classes that annotators named."""
 
     given: Ints  # (N,) how many answers the image has
@@ -19,7 +19,7 @@ class Answers:
     named: Ints  # (P,) how many name it anywhere
 
 
-def match_captions(pairs: Pairs, captions: Captions, vocabulary: Vocabulary) -> Answers:
+def match_captions(pairs: Pairs, captions: Captions, vocabulary: Vocabulary) -> Mentions:
     labels, starts = pairs.label.tolist(), pairs.starts.tolist()
     first, named = [0] * len(pairs), [0] * len(pairs)
     for image, text in zip(captions.image.tolist(), captions.text, strict=True):
@@ -29,11 +29,11 @@ def match_captions(pairs: Pairs, captions: Captions, vocabulary: Vocabulary) -> 
             named[entry] += 1
             first[entry] += rank == 0
     given = np.bincount(captions.image, minlength=len(starts) - 1)
-    return Answers(given, np.array(first, np.int32), np.array(named, np.int32))
+    return Mentions(given, np.array(first, np.int32), np.array(named, np.int32))
 
 
-def match_labels(pairs: Pairs, named: Ints) -> Answers:
+def match_labels(pairs: Pairs, named: Ints) -> Mentions:
     """The same counts for one named class in each image, -1 where there is none."""
     entries = pairs.find(np.arange(len(named)), named)
     counts = np.bincount(entries[entries >= 0], minlength=len(pairs))
-    return Answers((named >= 0).astype(np.int64), counts, counts)
+    return Mentions((named >= 0).astype(np.int64), counts, counts)

@@ -11,7 +11,7 @@ import pandas as pd
 import streamlit as st
 from streamlit.runtime.uploaded_file_manager import UploadedFile
 
-from spml_core.studies.labels import label_exports, labels
+from spml_core.studies.labels import label_exports, making
 from spml_core.text import escape_markdown
 from spml_core.ui import url, widgets
 from spml_core.workspace.label_sets import LabelSet
@@ -27,7 +27,7 @@ def stored(store: Store) -> None:
     with st.container(horizontal=True, vertical_alignment="bottom"):
         key = url.select("Download", "label_set", list(found), format_func=names.get, width=300)
         _downloads(store, found[key])
-    rows = [(names[key], labels.remarks(each)) for key, each in found.items()]
+    rows = [(names[key], making.remarks(each)) for key, each in found.items()]
     widgets.table(pd.DataFrame(rows, columns=["Label set", "Notes"]), "label-sets")
 
 
@@ -56,7 +56,7 @@ def import_form(store: Store, default_name: str, select: str) -> None:
         st.warning("Choose a file first.")
     elif submitted and file is not None:
         with widgets.messages(), on_disk(file) as path:
-            report = labels.import_label_set(store, name, path)[1]
+            report = making.import_label_set(store, name, path)[1]
             st.session_state["import-report"] = [f"Imported {file.name} as {name}.", *report]
             url.put(select, name)
             st.rerun()

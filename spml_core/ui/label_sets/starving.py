@@ -4,7 +4,7 @@ import pandas as pd
 import streamlit as st
 
 from spml_core.studies.labels import figures as plots
-from spml_core.studies.labels import starvation
+from spml_core.studies.labels import survival
 from spml_core.studies.style import shortened
 from spml_core.text import counted, escape_markdown
 from spml_core.ui import context, url, widgets
@@ -34,7 +34,7 @@ def cards(table: pd.DataFrame, few: int, split: str) -> None:
 
 
 def _card(bias: str, rows: pd.DataFrame, few: int, split: str) -> None:
-    ranked = starvation.fewest_first(rows)
+    ranked = survival.fewest_first(rows)
     starved = ranked[ranked["labels"] < few]
     drawn = bool(rows["label_sets"].any())
     count = counted(len(starved), "class", "classes") if len(starved) else "no class"
@@ -67,7 +67,7 @@ def chart(table: pd.DataFrame, split: str) -> None:
                 width=240,
             )
         st.caption("Bars are expected shares, dots the drawn ones. Click one to see its images.")
-    classes = starvation.hardest_hit(table, most)
+    classes = survival.hardest_hit(table, most)
     with place:
         figure = plots.survival(table, classes)
         event = widgets.chart(figure, "survival", on_select="rerun", selection_mode="points")

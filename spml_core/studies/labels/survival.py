@@ -1,0 +1,117 @@
+"""Which classes a bias starves: several biases side by side, expected and drawn."""
+
+from collections.abc import Sequence
+from functools import lru_cache
+
+import numpy as np
+import pandas as pd
+
+from spml_core.arrays import Bools, Floats, Ints
+from spml_core.studies.labels import biases, making
+from spml_core.studies.labels.biases import BiasOptions
+from spml_core.studies.labels.evidence import pairs_of
+from spml_core.workspace.label_sets import LabelSet, named_classes
+from spml_core.workspace.store import Store
+
+FEW = 10  # labels, under which a class counts as starved
+
+
+def compare(
+    store: Store, names: Sequence[str], seeds: Sequence[int], options: BiasOptions
+) -> pd.DataFrame:
+    """`survival` for each bias, with what the stored label sets of these seeds drew.
+
+    The added columns are bias, label_sets, drawn_labels and drawn_share (means over the label
+    sets) and fewest_drawn. They are NaN until a label set is drawn.
+    """
+    tables = []
+    for bias in names:
+        table = survival(store, bias, options)
+        kept = [
+            kept_labels(store, found)
+            for found in making.stored_sets(store, bias, options)
+            if found.imported or found.seed in seeds
+        ]
+        table.insert(0, "bias", bias)
+        table["label_sets"] = len(kept)
+        table["drawn_labels"] = np.mean(kept, axis=0) if kept else np.nan
+        table["drawn_share"] = table["drawn_labels"] / table["positives"].replace(0, np.nan)
+        table["fewest_drawn"] = np.min(kept, axis=0) if kept else np.nan
+        tables.append(table)
+    return pd.concat(tables, ignore_index=True)
+
+
+def fewest_first(table: pd.DataFrame) -> pd.DataFrame:
+    """`compare`'s rows by a column `labels`: the fewest that a seed drew, or else the expected."""
+    counts = table["fewest_drawn"].fillna(table["expected_labels"])
+    return table.assign(labels=counts).sort_values(["labels", "expected_labels"])
+
+
+def hardest_hit(table: pd.DataFrame, most: int) -> list[str]:
+    """The classes that keep the smallest share under any of the biases, the worst first."""
+    least = table.groupby("class", sort=False)["expected_share"].min().dropna()
+    return [str(name) for name in least.sort_values(kind="stable").index[:most]]
+
+
+def survival(store: Store, bias: str, options: BiasOptions) -> pd.DataFrame:
+    """What a bias is expected to leave of each class, before anything is drawn.
+
+    Columns: class, positives, expected_labels, expected_share, and median_area (of the class's
+    boxes together, as a share of the image). It counts the images of `counted_images`.
+    """
+    pairs, positives = pairs_of(store), _positives(store)
+    if own := making.imported(store, bias, options):
+        expected = kept_labels(store, own).astype(float)
+        if beyond_pilot(store, own):  # positives are estimated, at the pilot's rate
+            scale = len(store.dataset.splits.train) / counted_images(store).sum()
+            positives = np.maximum(positives * scale, expected).round().astype(np.int64)
+    else:
+        probabilities = biases.resolve(store, bias, options).probabilities
+        expected = pairs.sum_by_class(probabilities * counted_images(store)[pairs.image])
+    return pd.DataFrame(
+        {
+            "class": pairs.classes,
+            "positives": positives,
+            "expected_labels": expected,
+            "expected_share": expected / np.where(positives > 0, positives, np.nan),
+            "median_area": _median_areas(store),
+        }
+    )
+
+
+def kept_labels(store: Store, label_set: LabelSet) -> Ints:
+    """(L,) how many of each class's positives the label set names."""
+    unchecked = beyond_pilot(store, label_set)
+    rows = store.dataset.splits.train if unchecked else np.flatnonzero(counted_images(store))
+    named = named_classes(store, label_set)[rows]
+    right = (named >= 0) & (unchecked | store.dataset.labels.present[rows, named])
+    return np.bincount(named[right], minlength=len(store.dataset.classes))
+
+
+def beyond_pilot(store: Store, label_set: LabelSet) -> bool:
+    """Whether it names training images whose full labels are unknown. Those are then counted."""
+    if not biases.why_not_simulated(store):
+        return False
+    return bool((named_classes(store, label_set)[store.dataset.splits.train] >= 0).any())
+
+
+@lru_cache(maxsize=4)
+def counted_images(store: Store) -> Bools:
+    """(N,) the training images, or the pilot's where their full labels are unknown."""
+    dataset = store.dataset
+    if biases.why_not_simulated(store) or not len(dataset.splits.train):
+        return dataset.labels.fully_labelled
+    return np.asarray(dataset.split_names == "train")
+
+
+def _positives(store: Store) -> Ints:
+    pairs = pairs_of(store)
+    return pairs.sum_by_class(counted_images(store)[pairs.image]).astype(np.int64)
+
+
+@lru_cache(maxsize=4)
+def _median_areas(store: Store) -> Floats:
+    pairs = pairs_of(store)
+    used = counted_images(store)[pairs.image]
+    medians = pd.Series(pairs.area_share[used]).groupby(pairs.label[used]).median()
+    return medians.reindex(range(len(pairs.classes))).to_numpy()
