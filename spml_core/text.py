@@ -49,7 +49,10 @@ def as_list(name: str, given: object, kind: type[Item]) -> list[Item]:
     """The distinct items in text with commas, in any iterable, or in one value."""
     items = given if isinstance(given, Iterable) else [given]
     if isinstance(given, str):
-        items = filter(None, map(str.strip, given.split(",")))
+        if kind is float and re.search(r"\d,0\d", given):
+            raise UserError(f"{name} takes a point for decimals, as in 0.01, not {given!r}.")
+        typed = re.sub(r"\s*%", "e-2", given) if kind is float else given  # 25% is 0.25
+        items = filter(None, map(str.strip, typed.split(",")))
     try:
         # Through text, so that 1.5 is no whole number.
         return list(dict.fromkeys(kind(str(item)) for item in items))

@@ -27,6 +27,7 @@ def main() -> None:
     st.logo(str(DASHBOARD / "assets" / "icon.svg"), size="large")
     st.html(DASHBOARD / "assets" / "style.css")
     page = navigation()
+    selections.mend_history()
     selections.resume(page.title)
     access.warn()
     with messages():

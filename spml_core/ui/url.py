@@ -4,10 +4,17 @@ The URL is the one source of truth: code changes a selection with `put`. Streaml
 is not used, because it writes display labels and leaves out defaults, which change as runs arrive.
 """
 
+import csv
+import io
+import re
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 import streamlit as st
+
+from spml_core.errors import UserError
+from spml_core.text import as_list
+from spml_core.ui import selections
 
 T = TypeVar("T")
 Number = TypeVar("Number", int, float)
@@ -15,9 +22,32 @@ Number = TypeVar("Number", int, float)
 
 def put(key: str, value: object) -> None:
     """Change a selection. Call it from a callback, or before its widget is drawn."""
-    text = ",".join(map(str, value)) if isinstance(value, list) else str(value)
+    text = joined(value) if isinstance(value, list) else str(value)
     if st.query_params.get(key) != text:  # each assignment makes the browser render again
         st.query_params[key] = text
+        selections.remember()
+
+
+def joined(values: Sequence[object]) -> str:
+    """A list as the URL holds it: one row of CSV, so that a name may have commas."""
+    row = io.StringIO()
+    csv.writer(row).writerow(values)
+    return row.getvalue().removesuffix("\r\n")
+
+
+def items(key: str, default: Sequence[object] = ()) -> list[str]:
+    """The distinct texts of a list in the URL."""
+    rows = csv.reader(io.StringIO(st.query_params.get(key, joined(default))))
+    return list(dict.fromkeys(text for row in rows for text in row if text))
+
+
+def bounded(key: str, low: Number, high: Number, default: Number) -> Number:
+    """A number in the URL, or the default if it is not one from `low` to `high`."""
+    try:
+        value = type(default)(st.query_params.get(key, default))
+    except ValueError:
+        return default
+    return value if low <= value <= high else default
 
 
 def select(
@@ -43,10 +73,33 @@ def multiselect(
     label: str, key: str, options: Sequence[T], default: Sequence[T], **settings: Any
 ) -> list[T]:
     by_text = {str(option): option for option in options}
-    texts = st.query_params[key].split(",") if key in st.query_params else map(str, default)
-    value = [by_text[text] for text in dict.fromkeys(texts) if text in by_text]
+    value = [by_text[text] for text in items(key, default) if text in by_text]
     st.multiselect(label, options, **_bind(key, value), **settings)
     return value
+
+
+def numbers(
+    label: str,
+    key: str,
+    offered: Sequence[Number],
+    default: Sequence[Number],
+    *,
+    unit: str = "",
+    **settings: Any,
+) -> list[Number]:
+    """Numbers to pick or to type, with or without their unit. What is no number is refused."""
+    kind, typed = type(offered[0]), items(key, [f"{value:g}" for value in default])
+    options = list(dict.fromkeys([*(f"{value:g}" for value in offered), *typed]))
+    st.multiselect(label, options, accept_new_options=True, **_bind(key, typed), **settings)
+    for text in typed:
+        if kind is float and (parts := re.fullmatch(r"\s*(\d+),(\d+)\D*", text)):
+            whole, rest = parts.groups()
+            raise UserError(
+                f"{label}: {text!r} could be one number or two. "
+                f"Remove it, and type {whole}.{rest}, or {whole} and then {rest}."
+            )
+    values = (value for text in typed for value in as_list(label, text.replace(unit, ""), kind))
+    return list(dict.fromkeys(values))
 
 
 def number(
@@ -60,11 +113,7 @@ def number(
     **settings: Any,
 ) -> Number:
     """A number from `low` to `high`, by a slider or by st.number_input."""
-    try:
-        value = type(default)(st.query_params.get(key, default))
-    except ValueError:
-        value = default
-    value = value if low <= value <= high else default
+    value = bounded(key, low, high, default)
     widget(label, low, high, **_bind(key, value), **settings)
     return value
 
