@@ -1,22 +1,13 @@
 """`spml features`."""
 
-from pathlib import Path
 from typing import Annotated, cast
 
 import typer
-from msgspec.structs import replace
 
-from spml_core.cli.common import Json, Name, comma_list, print_json, stderr, store_named
-from spml_core.cli.jobs import Detach, Foreground, Scheduler, follow, open_queue
+from spml_core.cli.common import Json, Name, comma_list, print_json
+from spml_core.cli.jobs import CommandLab, Detach, Foreground, Scheduler
 from spml_core.errors import UserError
 from spml_core.features.imported import RowOrder
-from spml_core.studies.features.feature_sets import (
-    import_features,
-    plan_extraction,
-    stored_features,
-)
-from spml_core.text import duration
-from spml_core.workspace.features import FeatureSet
 
 commands = typer.Typer()
 
@@ -44,15 +35,10 @@ def features(
     as_json: Json = False,
 ) -> None:
     """Extract features with a frozen backbone, or import them."""
-    store = store_named(name)
+    lab = CommandLab(None, detach, foreground, as_json)
     if list_stored:
-        stored = stored_features(store)
-        if as_json:
-            print_json([replace(record, name=name) for name, record in stored.items()])
-        else:
-            print("\n".join(_line(*entry) for entry in stored.items()) or "No features yet.")
-        return
-    if from_npy:
+        records = lab.features(name)
+    elif from_npy:
         if backbone or resolution:
             raise UserError("Give either --from-npy, or a backbone and resolution; not both.")
         if row_order is None:
@@ -61,20 +47,15 @@ def features(
                 "them) or 'cole' (a row for each labelled image, by id as text). It is never "
                 "guessed, since both can have the same length."
             )
-        paths = [Path(path).expanduser() for path in comma_list("--from-npy", from_npy, str)]
-        record = import_features(store, paths, cast(RowOrder, row_order), own_name)
+        paths = comma_list("--from-npy", from_npy, str)
+        lab.import_features(name, *paths, row_order=cast(RowOrder, row_order), called=own_name)
+        records = lab.features(name)[:1]
     else:
-        queue = open_queue(detach, foreground)
-        plan = plan_extraction(store, backbone, resolution, scheduler)
-        if plan.extraction:
-            stderr.print(f"About {duration(plan.seconds)} on two cores. {plan.download}".strip())
-        follow(queue, plan.queue(queue), detach, as_json)
-        record = store.put(store.require(FeatureSet, plan.key))  # now the newest
+        records = [lab.extract_features(name, backbone, resolution=resolution, scheduler=scheduler)]
     if as_json:
-        print_json(record)
-    else:
-        print("\n".join([_line(record.name, record), *record.warnings]))
-
-
-def _line(name: str, record: FeatureSet) -> str:
-    return f"{name}: {record.dimensions:,} dimensions, from {record.source}"
+        return print_json(records if list_stored else records[0])
+    for record in records:
+        print(f"{record.name}: {record.dimensions:,} dimensions, from {record.source}")
+        print(*(f"  {warning}\n" for warning in record.warnings), sep="", end="")
+    if not records:
+        print("No features yet.")

@@ -18,7 +18,7 @@ from spml_core.features.imported import RowOrder, read_features
 from spml_core.jobs.queue import Job, Queue
 from spml_core.studies.datasets.downloads import download_note
 from spml_core.studies.features.job import Extract
-from spml_core.text import counted
+from spml_core.text import counted, duration
 from spml_core.workspace.features import FeatureSet, photo_stamps, put_features
 from spml_core.workspace.store import Store
 from spml_core.workspace.workspace import Workspace, check_name
@@ -35,10 +35,12 @@ class FeaturePlan:
     seconds: float = 0
     download: str = ""  # a sentence on the photographs that have to be fetched first
 
+    def describe(self) -> str:
+        estimate = f"About {duration(self.seconds)} on two cores. {self.download}"
+        return estimate.strip() if self.extraction else ""
+
     def queue(self, queue: Queue) -> Job | None:
-        if self.extraction is None:
-            return None
-        return queue.submit(self.extraction, f"Extract {self.name} features")
+        return self.extraction and queue.submit(self.extraction, f"Extract {self.name} features")
 
 
 def stored_features(store: Store) -> dict[str, FeatureSet]:
@@ -73,7 +75,10 @@ def plan_features(store: Store, name: str | None, scheduler: str | None = None) 
 
 
 def plan_extraction(
-    store: Store, backbone_name: str | None, resolution: int | None, scheduler: str | None = None
+    store: Store,
+    backbone_name: str | None,
+    resolution: int | None = None,
+    scheduler: str | None = None,
 ) -> FeaturePlan:
     dataset = store.dataset
     backbone = find_backbone(backbone_name or default_backbone(dataset))
@@ -125,7 +130,8 @@ def _photographs(store: Store) -> object:
         raise UserError(
             f"Features need the photographs, and {len(missing):,} of "
             f"{counted(len(rows), 'photograph')} cannot be found, such as "
-            f"{dataset.file_names[missing[0]]}. Give the dataset its image folder (--images), "
-            "or import .npy features."
+            f"{dataset.file_names[missing[0]]}. Give the dataset its image folder, "
+            "or import .npy features.",
+            command="--images",
         )
     return stamps

@@ -9,8 +9,8 @@ from spml_core.errors import UserError
 from spml_core.features.backbones import BACKBONES, HIGHEST_RESOLUTION, LOWEST_RESOLUTION
 from spml_core.features.imported import RowOrder
 from spml_core.studies.datasets.catalogue import part_titles
-from spml_core.studies.features import feature_sets
-from spml_core.text import counted, duration, escape_markdown, listed
+from spml_core.studies.features.feature_sets import default_backbone
+from spml_core.text import escape_markdown, listed
 from spml_core.ui import access, context, jobs, url, widgets
 from spml_core.ui.datasets import ways
 from spml_core.ui.label_sets.exchange import on_disk
@@ -43,12 +43,8 @@ def show() -> None:
 
 def stored(store: Store) -> bool:
     """List the stored features, if there are any."""
-    found = feature_sets.stored_features(store)
-    if found:
-        rows = [
-            (name, each.dimensions, each.source, listed(each.warnings, 3))
-            for name, each in found.items()
-        ]
+    if found := context.lab().features(store.name):
+        rows = [(f.name, f.dimensions, f.source, listed(f.warnings, 3)) for f in found]
         table = pd.DataFrame(rows, columns=["Features", "Dimensions", "From", "Notes"])
         widgets.table(table, "features")
     return bool(found)
@@ -61,7 +57,7 @@ def _extract(store: Store, busy: bool) -> None:
             "Backbone",
             "backbone",
             [*BACKBONES, OTHER],
-            feature_sets.default_backbone(store.dataset),
+            default_backbone(store.dataset),
             format_func=lambda name: "Another model" if name == OTHER else name,
             help="The frozen model that turns a photograph into a vector.",
         )
@@ -89,14 +85,15 @@ def _extract(store: Store, busy: bool) -> None:
     if not (store.dataset.synthetic or any(store.dataset.photos)):
         st.info("This dataset has no photographs. Set its image folder, or import features.")
         return
-    plan = feature_sets.plan_extraction(store, name, resolution, context.scheduler())
+    plan = context.lab().plan_extraction(
+        store.name, name, resolution=resolution, scheduler=context.scheduler()
+    )
     if plan.extraction is None:
         st.markdown(f":material/check: Already stored, as {escape_markdown(plan.name)}.")
         return
-    images = counted(len(store.dataset.splits.rows), "image")
-    st.markdown(f"{images}: about {duration(plan.seconds)} on two cores. {plan.download}")
+    st.markdown(plan.describe())
     if st.button("Extract", type="secondary" if busy else "primary", icon=":material/play_arrow:"):
-        plan.queue(jobs.queue())
+        context.lab().start(plan)
         st.rerun()
 
 
@@ -124,6 +121,6 @@ def _import(store: Store) -> None:
     with ExitStack() as copies, st.spinner("Reading the features"):
         paths = [access.current().readable(text) for text in typed]
         paths += [copies.enter_context(on_disk(file)) for file in uploads if file]
-        record = feature_sets.import_features(store, paths, order, name or None)
-    st.session_state["features-news"] = f"Imported {record.name}: {record.dimensions:,} dimensions."
+        name = context.lab().import_features(store.name, *paths, row_order=order, called=name)
+    st.session_state["features-news"] = f"Imported {name}."
     st.rerun()
