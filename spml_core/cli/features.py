@@ -52,10 +52,10 @@ def features(
         records = lab.features(name)[:1]
     else:
         records = [lab.extract_features(name, backbone, resolution=resolution, scheduler=scheduler)]
+    lines = [f"{f.name}: {f.dimensions:,} dimensions, from {f.source}" for f in records]
     if as_json:
-        return print_json(records if list_stored else records[0])
-    for record in records:
-        print(f"{record.name}: {record.dimensions:,} dimensions, from {record.source}")
-        print(*(f"  {warning}\n" for warning in record.warnings), sep="", end="")
-    if not records:
-        print("No features yet.")
+        print_json(records if list_stored else records[0])
+    else:
+        print(
+            "\n".join(lines + [note for f in records for note in f.warnings]) or "No features yet."
+        )

@@ -40,7 +40,9 @@ class FeaturePlan:
         return estimate.strip() if self.extraction else ""
 
     def queue(self, queue: Queue) -> Job | None:
-        return self.extraction and queue.submit(self.extraction, f"Extract {self.name} features")
+        if self.extraction is None:
+            return None
+        return queue.submit(self.extraction, f"Extract {self.name} features")
 
 
 def stored_features(store: Store) -> dict[str, FeatureSet]:
