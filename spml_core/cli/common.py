@@ -16,9 +16,9 @@ from spml_core.errors import UserError
 from spml_core.plugins import Plugin
 from spml_core.studies.stores import check_not_an_input, open_store
 from spml_core.text import Item, as_list
-from spml_core.workspace.files import write_whole
 from spml_core.workspace.store import Store
 from spml_core.workspace.workspace import Workspace
+from spml_core.writing import write_whole
 
 Name = Annotated[str, typer.Argument(help="The dataset. `demo` is always there.")]
 Json = Annotated[bool, typer.Option("--json", help="Print only JSON.")]

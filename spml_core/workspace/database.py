@@ -48,6 +48,28 @@ MIGRATIONS = (
     );
     CREATE TABLE settings (name TEXT PRIMARY KEY, value TEXT NOT NULL);
     """,
+    # The trash: `removal` is 0 for what is in use.
+    """
+    ALTER TABLE datasets RENAME TO old_datasets;
+    ALTER TABLE records RENAME TO old_records;
+    CREATE TABLE datasets (
+        id TEXT PRIMARY KEY, name TEXT NOT NULL, key TEXT NOT NULL, file TEXT NOT NULL,
+        removal INTEGER NOT NULL DEFAULT 0, UNIQUE (name, removal)
+    );
+    CREATE TABLE records (
+        dataset TEXT NOT NULL REFERENCES datasets ON DELETE CASCADE,
+        kind TEXT NOT NULL, key TEXT NOT NULL, body BLOB NOT NULL,
+        removal INTEGER NOT NULL DEFAULT 0, UNIQUE (dataset, kind, key, removal)
+    );
+    CREATE TABLE removals (
+        id INTEGER PRIMARY KEY AUTOINCREMENT,
+        dataset TEXT NOT NULL REFERENCES datasets ON DELETE CASCADE, time REAL NOT NULL
+    );
+    INSERT INTO datasets SELECT *, 0 FROM old_datasets ORDER BY rowid;
+    INSERT INTO records SELECT *, 0 FROM old_records ORDER BY rowid;
+    DROP TABLE old_records;
+    DROP TABLE old_datasets;
+    """,
 )
 
 
@@ -61,7 +83,7 @@ class Database:
                 self._migrate()
 
     def read(self, query: str, *values: object) -> list[sqlite3.Row]:
-        with self._connect() as connection:
+        with self.connect() as connection:
             return connection.execute(query, values).fetchall()
 
     def write(self, statement: str, *values: object) -> list[sqlite3.Row]:
@@ -70,13 +92,13 @@ class Database:
 
     @contextmanager
     def transaction(self) -> Iterator[sqlite3.Connection]:
-        with self._connect() as connection, connection:
+        with self.connect() as connection, connection:
             # Taking the write lock first makes writers wait in turn instead of failing.
             connection.execute("BEGIN IMMEDIATE")
             yield connection
 
     @contextmanager
-    def _connect(self) -> Iterator[sqlite3.Connection]:
+    def connect(self) -> Iterator[sqlite3.Connection]:
         try:
             with closing(sqlite3.connect(self.path, timeout=60, isolation_level=None)) as opened:
                 opened.row_factory = sqlite3.Row
@@ -102,7 +124,7 @@ class Database:
 
     def _migrate(self) -> None:
         for version in range(self._version(), len(MIGRATIONS)):
-            with self._connect() as connection:
+            with self.connect() as connection:
                 connection.execute("PRAGMA journal_mode = WAL")
                 connection.executescript(
                     f"BEGIN; {MIGRATIONS[version]} PRAGMA user_version = {version + 1}; COMMIT;"

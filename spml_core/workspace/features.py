@@ -12,6 +12,7 @@ class FeatureSet(Record, frozen=True, kw_only=True):
     """Its arrays `train`, `val` and `test` hold a row for each image of that split."""
 
     kind = "features"
+    noun = "feature set"
     name: str
     dimensions: int
     backbone: str | None = None  # None where the user imported them

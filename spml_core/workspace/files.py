@@ -1,39 +1,15 @@
-"""Files that appear whole or not at all, and never hold pickles."""
+"""Files of arrays. They never hold pickles."""
 
-import errno
-import os
-import uuid
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any
 from zipfile import BadZipFile
 
 import numpy as np
 
 from spml_core.arrays import Array
 from spml_core.errors import UserError
-
-
-@contextmanager
-def write_whole(path: Path) -> Iterator[BinaryIO]:
-    """Write under a temporary name, and rename once all of it is on disk."""
-    partial = path.parent / f".{uuid.uuid4().hex}.partial"
-    try:
-        with partial.open("wb") as file:
-            yield file
-            file.flush()
-            os.fsync(file.fileno())
-        partial.replace(path)
-    except OSError as error:
-        if error.errno in (errno.ENOSPC, errno.EDQUOT):
-            raise UserError(
-                f"The disk that holds {path.parent} is full. Free some space and try again."
-            ) from error
-        raise UserError(f"Cannot write {path}: {error.strerror or error}.") from error
-    finally:
-        with suppress(OSError):
-            partial.unlink()
+from spml_core.writing import write_whole
 
 
 def save_arrays(path: Path, arrays: Mapping[str, Any]) -> None:

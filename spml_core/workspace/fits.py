@@ -19,6 +19,7 @@ class Matches(Record, frozen=True, kw_only=True):
 
 class Fit(Record, frozen=True, kw_only=True):
     kind = "fit"
+    noun = "fit"
     choice: Choice
     source: str  # whose choices it was fitted to
     images: int  # how many images it was fitted on

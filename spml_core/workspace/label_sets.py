@@ -8,6 +8,7 @@ class LabelSet(Record, frozen=True, kw_only=True):
     """One named class for each image. Its array `named` is (N,), -1 where none was named."""
 
     kind = "labels"
+    noun = "label set"
     bias: str
     seed: int
     variant: str  # equal for label sets drawn from the same probabilities, whatever their seed

@@ -8,7 +8,7 @@ from spml_core.training.protocols import ALGORITHM_VERSION, Candidate, SearchPro
 from spml_core.training.state import score
 from spml_core.workspace.features import FeatureSet
 from spml_core.workspace.label_sets import LabelSet, named_classes
-from spml_core.workspace.store import Record, Store
+from spml_core.workspace.store import Address, Record, Store
 
 FULL = "full"  # in place of a bias: every label is kept
 NONE = "none"  # in place of a bias: only the fully labelled share is trained on
@@ -53,6 +53,7 @@ class Run(Record, frozen=True, kw_only=True):
     """Arrays: `weights` (L, D + 1), `test_ap` (L,), `losses` and `val_maps` by candidate."""
 
     kind = "run"
+    noun = "run"
     spec: RunSpec
     candidates: tuple[Candidate, ...]
     chosen: int
@@ -65,6 +66,10 @@ class Run(Record, frozen=True, kw_only=True):
     precision: float | None
     recall: float
     missing_rate: float | None  # share of the training positives that the run was not told of
+
+    def sources(self) -> list[Address]:
+        drawn = [(LabelSet.kind, self.spec.label_set)] if self.spec.label_set else []
+        return [(FeatureSet.kind, self.spec.study.features), *drawn]
 
 
 def run_scores(store: Store, run: Run, split: str) -> Floats:

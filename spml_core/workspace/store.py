@@ -1,7 +1,6 @@
 """One stored dataset, and everything that was made from it."""
 
-import sqlite3
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import ClassVar, TypeVar
@@ -15,6 +14,8 @@ from spml_core.workspace.database import Database
 from spml_core.workspace.dataset_file import load_dataset
 from spml_core.workspace.files import load_arrays, save_arrays
 
+Address = tuple[str, str]  # a record's kind and key
+
 
 class Record(msgspec.Struct, frozen=True, kw_only=True):
     """Something made from a dataset, keyed by all that it was made from.
@@ -23,10 +24,24 @@ class Record(msgspec.Struct, frozen=True, kw_only=True):
     """
 
     kind: ClassVar[str]
+    noun: ClassVar[str] = ""  # what a user calls one; empty for what is only kept to save time
     key: str
+
+    @property
+    def address(self) -> Address:
+        return self.kind, self.key
+
+    def sources(self) -> Iterable[Address]:
+        """The records that it is of no use without. Removing one of them removes this too."""
+        return ()
+
+
+def kinds() -> dict[str, type[Record]]:
+    return {kind.kind: kind for kind in Record.__subclasses__()}
 
 
 R = TypeVar("R", bound=Record)
+_IN_USE = "FROM records WHERE dataset = ? AND kind = ? AND removal = 0"
 
 
 @dataclass(frozen=True)
@@ -47,23 +62,23 @@ class Store:
 
     def put(self, record: R, arrays: Mapping[str, Array] | None = None) -> R:
         """Store a record as the newest of its kind, replacing one of the same key."""
-        try:
-            if arrays is not None:
-                save_arrays(self._path(record), arrays)
-            self.database.write(
-                "INSERT OR REPLACE INTO records VALUES (?, ?, ?, ?)",
-                self.id,
-                record.kind,
-                record.key,
-                msgspec.json.encode(record),
-            )
-        except (UserError, sqlite3.IntegrityError):
+        self.check_present()
+        if arrays is not None:
+            save_arrays(self._path(record), arrays)
+        with self.database.transaction() as connection:
             self.check_present()
-            raise
+            for source in record.sources():
+                query = "SELECT min(removal) FROM records WHERE (dataset, kind, key) = (?, ?, ?)"
+                if connection.execute(query, (self.id, *source)).fetchone()[0]:
+                    raise UserError(f"The {kinds()[source[0]].noun} of this work was removed.")
+            connection.execute(
+                "INSERT OR REPLACE INTO records VALUES (?, ?, ?, ?, 0)",
+                (self.id, *record.address, msgspec.json.encode(record)),
+            )
         return record
 
     def get(self, kind: type[R], key: str) -> R | None:
-        query = "SELECT body FROM records WHERE dataset = ? AND kind = ? AND key = ?"
+        query = f"SELECT body {_IN_USE} AND key = ?"
         rows = self.database.read(query, self.id, kind.kind, key)
         return msgspec.json.decode(rows[0]["body"], type=kind) if rows else None
 
@@ -76,13 +91,12 @@ class Store:
 
     def all(self, kind: type[R]) -> list[R]:
         """Oldest first."""
-        query = "SELECT body FROM records WHERE dataset = ? AND kind = ? ORDER BY rowid"
+        query = f"SELECT body {_IN_USE} ORDER BY rowid"
         decoder = msgspec.json.Decoder(kind)
         return [decoder.decode(row[0]) for row in self.database.read(query, self.id, kind.kind)]
 
     def count(self, kind: type[Record]) -> int:
-        query = "SELECT count(*) FROM records WHERE dataset = ? AND kind = ?"
-        return int(self.database.read(query, self.id, kind.kind)[0][0])
+        return int(self.database.read(f"SELECT count(*) {_IN_USE}", self.id, kind.kind)[0][0])
 
     def arrays(self, record: Record, *names: str) -> dict[str, Array]:
         try:
@@ -92,8 +106,8 @@ class Store:
             raise
 
     def check_present(self) -> None:
-        if not self.database.read("SELECT 1 FROM datasets WHERE id = ?", self.id):
-            raise UserError(f"The dataset {self.name!r} was removed. Add it again to go on.")
+        if not self.database.read("SELECT 1 FROM datasets WHERE id = ? AND NOT removal", self.id):
+            raise UserError(f"The dataset {self.name!r} was removed. Restore it to go on.")
 
     def _path(self, record: Record) -> Path:
         return self.folder / f"{record.kind}-{record.key}.npz"

@@ -3,8 +3,9 @@
 from msgspec import Struct
 
 from spml_core.arrays import digest
+from spml_core.workspace.features import FeatureSet
 from spml_core.workspace.runs import Setup
-from spml_core.workspace.store import Record
+from spml_core.workspace.store import Address, Record
 
 VERSION = 1  # of the hiding and the measuring; part of every point's key
 
@@ -27,7 +28,11 @@ class Point(Record, frozen=True, kw_only=True):
     """Its arrays are those of `measure_classes`, on the test split."""
 
     kind = "sweep"
+    noun = "sweep point"
     spec: PointSpec
     lr: float
     epoch: int
     val_map: float
+
+    def sources(self) -> list[Address]:
+        return [(FeatureSet.kind, self.spec.study.features)]

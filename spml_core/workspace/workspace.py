@@ -11,7 +11,7 @@ import platformdirs
 from filelock import FileLock
 
 from spml_core.datasets.dataset import Dataset
-from spml_core.errors import UserError, look_up
+from spml_core.errors import UserError
 from spml_core.workspace.database import Database
 from spml_core.workspace.dataset_file import save_dataset
 from spml_core.workspace.store import Store
@@ -45,7 +45,7 @@ class Workspace:
         return path
 
     def stores(self) -> dict[str, Store]:
-        rows = self.database.read("SELECT * FROM datasets ORDER BY rowid")
+        rows = self.database.read("SELECT * FROM datasets WHERE NOT removal ORDER BY rowid")
         return {row["name"]: self._store(row) for row in rows}
 
     def add(self, name: str, dataset: Dataset) -> Store:
@@ -56,14 +56,15 @@ class Workspace:
             if old and old.key != dataset.key:
                 raise UserError(
                     f"A different dataset is already called {name!r}. Choose another name, "
-                    f"or remove that one first (`spml remove {name}`), which deletes its results."
+                    "or remove that one first.",
+                    command=f"`spml remove {name}`",
                 )
             folder = old.folder if old else self.folder("datasets", uuid.uuid4().hex[:12])
             file = folder / f"dataset-{uuid.uuid4().hex[:12]}.npz"
             try:
                 save_dataset(file, dataset)
                 self.database.write(
-                    "INSERT INTO datasets VALUES (?, ?, ?, ?) "
+                    "INSERT INTO datasets VALUES (?, ?, ?, ?, 0) "
                     "ON CONFLICT (id) DO UPDATE SET file = excluded.file",
                     *(folder.name, name, dataset.key, file.name),
                 )
@@ -76,13 +77,27 @@ class Workspace:
                 old.file.unlink(missing_ok=True)
         return self.stores()[name]
 
-    def remove(self, name: str) -> None:
-        """Delete a dataset's record and results. The user's own files are not touched."""
-        store = look_up("dataset", name, self.stores())
+    def erase(self, store: Store) -> None:
+        """Delete a dataset without the trash."""
         self.database.write("DELETE FROM datasets WHERE id = ?", store.id)
-        for marker in store.folder.glob("*.import"):
-            shutil.rmtree(self.home / "imports" / marker.stem, ignore_errors=True)
-        shutil.rmtree(store.folder, ignore_errors=True)
+        self.tidy()
+
+    def erase_files(self, dataset_id: str, stem: str) -> None:
+        """A record's files: `KIND-KEY.*`, and a folder `KIND-KEY`."""
+        folder = self.home / "datasets" / dataset_id
+        shutil.rmtree(folder / stem, ignore_errors=True)
+        for file in folder.glob(f"{stem}.*"):
+            file.unlink()
+
+    def tidy(self) -> None:
+        """Delete the folders that no dataset has, in use or in the trash."""
+        with FileLock(self.folder("locks") / "datasets.lock"):
+            kept = {row["id"] for row in self.database.read("SELECT id FROM datasets")}
+            for folder in self.folder("datasets").iterdir():
+                if folder.name not in kept:
+                    for marker in folder.glob("*.import"):
+                        shutil.rmtree(self.home / "imports" / marker.stem, ignore_errors=True)
+                    shutil.rmtree(folder, ignore_errors=True)
 
     def adopt(self, store: Store, folder: Path) -> None:
         """Tie a folder under `imports` to a dataset, for as long as its photographs lie there."""

@@ -15,6 +15,7 @@ from spml_core.studies.datasets.catalogue import (
 from spml_core.studies.datasets.photos import have_moved, photo, relocate
 from spml_core.studies.datasets.uploads import add_uploaded
 from spml_core.studies.features.feature_sets import import_features, stored_features
+from spml_core.workspace import trash
 from spml_core.workspace.features import load_features
 from spml_core.workspace.label_sets import imported_sets
 from tests.adding.samples import coco_files, cole_files, npy, stored_files, write
@@ -155,6 +156,7 @@ def test_uploaded_photographs_last_as_long_as_the_dataset(workspace, way):
     kept = [path.suffix for path in workspace.folder("imports").rglob("*") if path.is_file()]
     assert (kept.count(".jpg"), kept.count(".zip")) == (30, 0)
     remove_dataset(workspace, "mine")
+    trash.empty(workspace)
     assert stored_files(workspace) == []
 
 

@@ -14,7 +14,7 @@ from spml_core.jobs.waiting import wait
 from spml_core.plugins import Plugin
 from spml_core.studies.labels.biases import BiasOptions
 from spml_core.studies.runs import slices
-from spml_core.workspace import checkpoints
+from spml_core.workspace import checkpoints, trash
 from spml_core.workspace.runs import Run
 from tests import toy
 from tests.support import ROOT, spml, spml_json, wait_until, workers
@@ -136,6 +136,7 @@ def test_a_dataset_removed_in_mid_job(queue, store, gate):
     gate.open()
     assert "was removed" in ended(queue, job).error
     assert not again.all(Run)
+    trash.empty(queue.workspace)
     assert not store.folder.exists()
 
 

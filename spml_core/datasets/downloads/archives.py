@@ -11,10 +11,11 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from spml_core.datasets.downloads.disk import disk_errors, sha256, unpack
+from spml_core.datasets.downloads.disk import sha256, unpack
 from spml_core.datasets.downloads.presets import OFFICIAL_MIRROR, PHOTO_NAME, Archive, Preset
 from spml_core.datasets.downloads.transfer import TransferError, check_mirror, download
 from spml_core.errors import UserError
+from spml_core.writing import disk_errors
 
 Progress = Callable[[int, int, str], None]  # bytes done, bytes in all, message; may raise
 Stages = Callable[[str], Callable[[float], None]]  # from a verb to what takes the share done

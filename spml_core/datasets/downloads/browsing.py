@@ -8,12 +8,12 @@ from pathlib import Path
 import requests
 
 from spml_core.datasets.dataset import Dataset
-from spml_core.datasets.downloads.disk import disk_errors, save
 from spml_core.datasets.downloads.presets import OFFICIAL_MIRROR, PHOTO_NAME, PRESETS, Preset
 from spml_core.datasets.downloads.transfer import TransferError, check_mirror, explain
 from spml_core.datasets.photos import read_photo
 from spml_core.datasets.reading import read_dataset
 from spml_core.errors import UserError, look_up
+from spml_core.writing import disk_errors, write_whole
 
 PHOTO_TIMEOUT = 4.0
 PHOTO_BYTES = 10_000_000  # COCO's photographs are at most 640 px on a side
@@ -57,7 +57,9 @@ def fetch_photo(dataset: Dataset, row: int, mirror: str = OFFICIAL_MIRROR) -> No
             f"Cannot fetch {address}: {cause}. Check the connection, or set another mirror."
         ) from error
     with disk_errors(path.parent):
-        save(path, [content])
+        path.parent.mkdir(parents=True, exist_ok=True)
+    with write_whole(path, sync=False) as file:
+        file.write(content)
 
 
 def _get(address: str) -> bytes:

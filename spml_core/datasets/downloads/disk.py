@@ -1,16 +1,13 @@
 """Checking and unpacking archives, in steps that can be stopped and taken up again."""
 
-import errno
 import hashlib
-import uuid
 import zlib
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import IO
 from zipfile import ZipFile, ZipInfo
 
-from spml_core.errors import UserError
+from spml_core.writing import write_whole
 
 _BLOCK = 4 * 1024 * 1024
 
@@ -40,34 +37,11 @@ def unpack(
 
         for member in members:
             if not _is_intact(folder / member.filename, member):
-                save(folder / member.filename, read(member, done), scratch="unpacking")
+                (folder / member.filename).parent.mkdir(parents=True, exist_ok=True)
+                with write_whole(folder / member.filename, scratch="unpacking", sync=False) as file:
+                    file.writelines(read(member, done))
             done += member.file_size
             report(done / total)
-
-
-def save(path: Path, blocks: Iterable[bytes], scratch: str | None = None) -> None:
-    """The file appears whole or not at all. A fixed `scratch` name reuses what a crash left."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".{scratch or uuid.uuid4().hex}.partial")
-    try:
-        with partial.open("wb") as file:
-            file.writelines(blocks)
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
-
-
-@contextmanager
-def disk_errors(folder: Path) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        full = error.errno in (errno.ENOSPC, errno.EDQUOT)
-        remedy = "Free some space" if full else "Check that folder"
-        raise UserError(
-            f"Cannot write to {folder} ({error.strerror or error}). "
-            f"{remedy} and try again: what has been downloaded is kept."
-        ) from error
 
 
 def _is_intact(path: Path, member: ZipInfo) -> bool:

@@ -9,9 +9,9 @@ from typing import Protocol
 from spml_core.errors import UserError
 from spml_core.studies.datasets.catalogue import add_dataset, new_folder
 from spml_core.text import listed
-from spml_core.workspace.files import write_whole
 from spml_core.workspace.store import Store
 from spml_core.workspace.workspace import Workspace
+from spml_core.writing import write_whole
 
 
 class Upload(Protocol):
