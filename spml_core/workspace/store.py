@@ -64,7 +64,7 @@ class Store:
         """Store a record as the newest of its kind, replacing one of the same key."""
         self.check_present()
         if arrays is not None:
-            save_arrays(self._path(record), arrays)
+            save_arrays(self.path(record), arrays)
         with self.database.transaction() as connection:
             self.check_present()
             for source in record.sources():
@@ -100,7 +100,7 @@ class Store:
 
     def arrays(self, record: Record, *names: str) -> dict[str, Array]:
         try:
-            return load_arrays(self._path(record), *names)
+            return load_arrays(self.path(record), *names)
         except UserError:
             self.check_present()
             raise
@@ -109,5 +109,5 @@ class Store:
         if not self.database.read("SELECT 1 FROM datasets WHERE id = ? AND NOT removal", self.id):
             raise UserError(f"The dataset {self.name!r} was removed. Restore it to go on.")
 
-    def _path(self, record: Record) -> Path:
+    def path(self, record: Record) -> Path:
         return self.folder / f"{record.kind}-{record.key}.npz"

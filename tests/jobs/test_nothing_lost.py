@@ -152,7 +152,7 @@ def test_a_dataset_removed_in_mid_job(queue, store, gate):
 def test_a_full_disk_ends_the_job_and_retry_finishes_it(workspace, store, refusal, state):
     """Simulated, since a really full disk takes the right to mount one."""
     code = f"""
-import errno, os, resource
+import errno, os, resource, spml_core.worker
 from spml_core.jobs.queue import Queue
 from spml_core.jobs.lanes import serve
 from spml_core.workspace.runs import Run

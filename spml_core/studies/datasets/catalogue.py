@@ -24,6 +24,7 @@ from spml_core.studies.datasets.photos import with_photographs
 from spml_core.studies.features.feature_sets import import_features
 from spml_core.studies.labels.making import import_label_set
 from spml_core.studies.stores import DEMO, dataset_names, open_store
+from spml_core.workspace import trash
 from spml_core.workspace.store import Store
 from spml_core.workspace.workspace import Workspace, check_name
 
@@ -94,7 +95,7 @@ def _stored(workspace: Workspace, name: str, dataset: Dataset) -> Iterator[Store
         if old:
             workspace.add(name, old)
         else:
-            workspace.remove(name)
+            workspace.erase(store)
         raise
 
 
@@ -129,7 +130,7 @@ def suggest_name(workspace: Workspace, file_name: str) -> str:
 
 def remove_dataset(workspace: Workspace, name: str) -> None:
     """The demo comes back, without its results, when it is next opened."""
-    workspace.remove(open_store(workspace, name).name)
+    trash.remove(open_store(workspace, name))
     queue = Queue(workspace, start_workers=False)
     for job in queue.jobs():
         if job.dataset == name and job.kind == "download":  # other jobs notice by themselves
