@@ -1,7 +1,5 @@
 import streamlit as st
 
-from spml_core.studies.annotators import people as annotators
-from spml_core.studies.labels.biases import BiasOptions
 from spml_core.ui import context, widgets
 from spml_core.ui.annotators import findings, sources
 from spml_core.ui.label_sets import exchange
@@ -12,14 +10,14 @@ exchange.import_report()
 
 with widgets.messages():
     with st.spinner("Matching the answers and fitting to them"):
-        people = sources.choose_people(store)
-        study = people and annotators.study(people, BiasOptions(plugin=context.plugin()))
-    if study:
+        chosen = sources.choose_people(store)
+    if chosen:
+        pilot, study = chosen
         findings.headline(study)
         findings.scores(study)
         findings.classes(study)
         if study.fitted_here:
-            sources.use_fit(study.people)
+            sources.use_fit(store.name, pilot)
 
 st.subheader("Your own annotators", anchor=False)
 st.caption(

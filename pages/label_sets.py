@@ -1,11 +1,12 @@
+from functools import partial
+
 import streamlit as st
 
 from spml_core.bias.rules import PAPER_BIASES
-from spml_core.studies.labels import biases, survival
+from spml_core.studies.labels import survival
 from spml_core.ui import context, url, widgets
-from spml_core.ui.bias_options import bias_options, choose_biases, explain_unavailable
+from spml_core.ui.bias_options import bias_settings, choose_biases, explain_unavailable, offers
 from spml_core.ui.label_sets import exchange, generating, starving
-from spml_core.workspace.label_sets import imported_sets
 
 widgets.heading(
     "Label sets",
@@ -13,9 +14,7 @@ widgets.heading(
 )
 store = context.store()
 exchange.import_report()
-reasons = biases.rule_availability(store, biases.BiasOptions(plugin=context.plugin()))
-reasons |= dict.fromkeys(imported_sets(store))
-pilot = biases.why_not_simulated(store)
+reasons = {offer.bias: offer.unshowable for offer in offers()}
 
 left, middle, button = st.columns([5, 2.5, 2], vertical_alignment="bottom")
 with left:
@@ -33,23 +32,25 @@ with st.container(horizontal=True, gap="medium"):
         widget=st.number_input,
         width=200,
     )
-    options = bias_options(store, names)
+    settings = bias_settings(names)
 explain_unavailable(reasons)
-with button:
-    generating.generate(store, names, seeds, options)
 
 if names:
-    table = survival.compare(store, names, seeds, options)
-    split = "" if pilot else "train"
+    measure = partial(context.lab().starvation, store.name, names, seeds, **settings)
+    found = measure()
+    split = "" if found.on_pilot else "train"
     with summary:
-        if pilot:
+        if found.on_pilot:
             st.info(
-                "The training images' full labels are unknown. So bias models are counted on the "
+                "The training images' full labels are unknown. So biases are counted on the "
                 "pilot, and the positives behind your own labels are estimated from it."
             )
-        starving.cards(table, few, split)
-        starving.chart(table, split)
-    starving.by_class(table, split)
+        else:
+            with button:
+                generating.generate(found.undrawn, partial(measure, draw=True))
+        starving.cards(found, few, split)
+        starving.chart(found.classes, split)
+    starving.by_class(found.classes, split)
 else:
     summary.info("No bias is chosen.")
     summary.button("Show the paper's biases", on_click=url.put, args=("biases", [*PAPER_BIASES]))

@@ -1,14 +1,18 @@
 """The one door: pages, commands and users' programs all come in here."""
 
+from spml_core.studies.annotators.calls import AnnotatorCalls
 from spml_core.studies.datasets.calls import DatasetCalls
 from spml_core.studies.features.calls import FeatureCalls
+from spml_core.studies.images.calls import ImageCalls
 from spml_core.studies.labels.calls import LabelCalls
 from spml_core.studies.runs.calls import RunCalls
 
 
 class Lab(
+    AnnotatorCalls,
     DatasetCalls,
     FeatureCalls,
+    ImageCalls,
     LabelCalls,
     RunCalls,
 ):

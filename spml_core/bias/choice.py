@@ -1,4 +1,4 @@
-"""The choice model P(i) ~ f_i A_i^a D_i^-b, fitted to what people named first."""
+"""P(i) ∝ f_i A_i^a D_i^-b, fitted to what people named first."""
 
 from dataclasses import dataclass
 

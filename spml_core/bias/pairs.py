@@ -1,4 +1,4 @@
-"""The table that bias models weigh: one entry for each class present in each image."""
+"""The table that biases weigh: one entry for each class present in each fully labelled image."""
 
 from dataclasses import dataclass
 
@@ -59,16 +59,9 @@ class Pairs:
         return largest
 
 
-def centre_distances(xywh: Floats, sizes: Floats) -> Floats:
-    """From each box's centre to that of its image, whose width and height are `sizes`."""
-    x, y, w, h = xywh.astype(float, copy=False).T
-    width, height = sizes.T
-    distances = np.sqrt((x + (w - width) / 2) ** 2 + (y + (h - height) / 2) ** 2)
-    return np.where((width > 0) & (height > 0), distances, np.nan)
-
-
 def make_pairs(dataset: Dataset) -> Pairs:
-    keys = np.flatnonzero(dataset.labels.present)
+    # Where a label is unknown, so is the sum that turns weights into probabilities.
+    keys = np.flatnonzero(dataset.labels.present & dataset.labels.fully_labelled[:, None])
     image, label = np.divmod(keys, len(dataset.classes))
     starts = np.concatenate([[0], np.bincount(image, minlength=len(dataset)).cumsum()])
     count = np.zeros(len(keys), dtype=np.int64)
@@ -81,8 +74,11 @@ def make_pairs(dataset: Dataset) -> Pairs:
         def total(values: Floats) -> Array:
             return np.where(count > 0, np.bincount(bins, values, len(keys) + 1)[1:], np.nan)
 
-        distances = centre_distances(boxes.xywh, dataset.sizes.take(boxes.image, axis=0))
-        area = total(np.multiply(boxes.xywh[:, 2], boxes.xywh[:, 3], dtype=float))
+        x, y, w, h = boxes.xywh.astype(float, copy=False).T
+        width, height = dataset.sizes.take(boxes.image, axis=0).T
+        distances = np.sqrt((x + (w - width) / 2) ** 2 + (y + (h - height) / 2) ** 2)
+        distances[(width <= 0) | (height <= 0)] = np.nan
+        area = total(w * h)
         distance = total(distances) / count
         closeness = total(1 / (distances + EPSILON))
         mask_area = unknown if boxes.mask_area is None else total(boxes.mask_area)

@@ -1,7 +1,13 @@
-"""Bias models: each gives a weight to every class that is present in an image."""
+"""Biases: each gives a weight to every class that is present in an image.
+
+Equations are those of Arroyo, Perona and Cole, "Understanding Label Bias in Single Positive
+Multi-Label Learning" (2023). In the examples, `scene` holds a bus of 40 × 30 px that lies 40 px
+from the centre, with f = 1, and two dogs of 10 × 10 px that lie 10 and 30 px from it, with f = 3.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from inspect import getdoc
 
 import numpy as np
 
@@ -10,42 +16,93 @@ from spml_core.bias.pairs import EPSILON, Pairs
 
 
 def uniform(pairs: Pairs) -> Floats:
+    """Every class in the image is equally likely to be named.
+
+    P(i) ∝ 1 (Eq. 1).
+    >>> uniform(scene)
+    array([1., 1.])
+    """
     return np.ones(len(pairs))
 
 
 def size(pairs: Pairs) -> Floats:
+    """A class is named in proportion to the area of its boxes.
+
+    P(i) ∝ A_i, the sum of w × h over its boxes (Eq. 2).
+    >>> size(scene)
+    array([1200.,  200.])
+    """
     return pairs.area
 
 
 def location(pairs: Pairs) -> Floats:
+    """A class is named more often the nearer its boxes lie, on average, to the centre.
+
+    P(i) ∝ 1 / D_i, where D_i is the mean distance of its boxes' centres (Eq. 3).
+    >>> location(scene).round(3)
+    array([0.025, 0.05 ])
+    """
     return 1 / (pairs.distance + EPSILON)
 
 
 def semantic(pairs: Pairs) -> Floats:
+    """A class is named in proportion to how often people notice that class anywhere (f_i).
+
+    P(i) ∝ f_i (Eq. 4).
+    >>> semantic(scene)
+    array([1., 3.])
+    """
     return pairs.frequency
 
 
 def size_mask(pairs: Pairs) -> Floats:
+    """Size as the paper's code has it: the area of the masks, not of the boxes.
+
+    P(i) ∝ the sum of its masks' areas (the authors' code). Here each fills half its box.
+    >>> size_mask(scene)
+    array([600., 100.])
+    """
     return pairs.mask_area
 
 
 def location_per_box(pairs: Pairs) -> Floats:
+    """Location as the paper's code has it: every box adds its own nearness to the centre.
+
+    P(i) ∝ the sum over its boxes of 1 / distance (the authors' code).
+    >>> location_per_box(scene).round(3)
+    array([0.025, 0.133])
+    """
     return pairs.closeness
 
 
 def custom(pairs: Pairs, *, size_exponent: float, distance_exponent: float) -> Floats:
-    """A^a D^-b"""
+    """Your own mix of size and location: area to the power a, over distance to the power b.
+
+    P(i) ∝ A_i^a D_i^-b (ours: Eq. 2 and 3 in one).
+    >>> custom(scene, size_exponent=1, distance_exponent=1).round()
+    array([30., 10.])
+    """
     area, distance = pairs.area + EPSILON, pairs.distance + EPSILON
     return np.asarray(area**size_exponent * distance**-distance_exponent)
 
 
 def fitted(pairs: Pairs, **exponents: float) -> Floats:
-    """f A^a D^-b"""
+    """Class, size and location together, each weighted to match what people named first.
+
+    P(i) ∝ f_i A_i^a D_i^-b (ours), with f, a and b from `choice.fit_choice`.
+    >>> fitted(scene, size_exponent=1, distance_exponent=0).round()
+    array([1200.,  600.])
+    """
     return pairs.frequency * custom(pairs, **exponents)
 
 
 def caption(pairs: Pairs, *, first_mentions: Ints, **exponents: float) -> Floats:
-    """The image's captions that name the class first; `fitted` where none names any."""
+    """The class that one of the image's captions mentions first; fitted where there is none.
+
+    P(i) ∝ the number of the image's captions that name it first (ours).
+    >>> caption(scene, first_mentions=np.array([4, 1]), size_exponent=1, distance_exponent=0)
+    array([4., 1.])
+    """
     mentioned = pairs.sum_by_image(first_mentions)[pairs.image] > 0
     return np.where(mentioned, first_mentions, fitted(pairs, **exponents))
 
@@ -53,48 +110,23 @@ def caption(pairs: Pairs, *, first_mentions: Ints, **exponents: float) -> Floats
 @dataclass(frozen=True)
 class BiasRule:
     weigh: Callable[..., Floats]
-    needs: tuple[str, ...]  # what the dataset or the user must supply
-    help: str
+    needs: tuple[str, ...] = ()  # what the dataset or the user must supply
+
+    @property
+    def help(self) -> str:
+        return (getdoc(self.weigh) or "").partition("\n")[0]
 
 
 BIASES = {
-    "uniform": BiasRule(uniform, (), "Every class in the image is equally likely to be named."),
-    "size": BiasRule(size, ("boxes",), "A class is named in proportion to the area of its boxes."),
-    "location": BiasRule(
-        location,
-        ("boxes", "sizes"),
-        "A class is named more often the nearer its boxes lie, on average, to the centre.",
-    ),
-    "semantic": BiasRule(
-        semantic,
-        ("frequencies",),
-        "A class is named in proportion to how often people notice that class anywhere (f_i).",
-    ),
-    "size-mask": BiasRule(
-        size_mask,
-        ("boxes", "masks"),
-        "Size as the paper's code has it: the area of the masks, not of the boxes.",
-    ),
-    "location-per-box": BiasRule(
-        location_per_box,
-        ("boxes", "sizes"),
-        "Location as the paper's code has it: every box adds its own nearness to the centre.",
-    ),
-    "fitted": BiasRule(
-        fitted,
-        ("fit",),
-        "Class, size and location together, each weighted to match what people named first.",
-    ),
-    "caption": BiasRule(
-        caption,
-        ("captions", "fit"),
-        "The class that one of the image's captions mentions first; fitted where there is none.",
-    ),
-    "custom": BiasRule(
-        custom,
-        ("boxes", "exponents"),
-        "Your own mix of size and location: area to the power a, over distance to the power b.",
-    ),
+    "uniform": BiasRule(uniform),
+    "size": BiasRule(size, ("boxes",)),
+    "location": BiasRule(location, ("boxes", "sizes")),
+    "semantic": BiasRule(semantic, ("frequencies",)),
+    "size-mask": BiasRule(size_mask, ("boxes", "masks")),
+    "location-per-box": BiasRule(location_per_box, ("boxes", "sizes")),
+    "fitted": BiasRule(fitted, ("fit",)),
+    "caption": BiasRule(caption, ("captions", "fit")),
+    "custom": BiasRule(custom, ("boxes", "exponents")),
 }
 PAPER_BIASES = ("uniform", "size", "location", "semantic")
 RESERVED = ("full", *BIASES)  # `full` keeps every label

@@ -1,4 +1,4 @@
-"""How well a bias model predicts what people named first."""
+"""How well a bias predicts what people named first."""
 
 import numpy as np
 

@@ -5,26 +5,12 @@ from typing import Annotated, Any
 
 import typer
 
-from spml_core.cli.common import (
-    Json,
-    Name,
-    PluginFile,
-    print_json,
-    print_table,
-    read_plugin,
-    stderr,
-    store_named,
-    write_file,
-)
+from spml_core.cli.common import Json, Name, PluginFile, print_json, print_table, stderr, write_file
 from spml_core.errors import UserError
-from spml_core.studies.annotators import people as annotators
-from spml_core.studies.annotators import saving
-from spml_core.studies.annotators.people import AnnotatorStudy, People
-from spml_core.studies.labels import evidence
-from spml_core.studies.labels.biases import BiasOptions
+from spml_core.lab import Lab
+from spml_core.studies.annotators.people import AnnotatorStudy
+from spml_core.studies.annotators.saving import describe_fit
 from spml_core.text import counted
-from spml_core.workspace.label_sets import imported_sets
-from spml_core.workspace.store import Store
 
 commands = typer.Typer()
 
@@ -46,14 +32,12 @@ def score_annotators(
     plugin: PluginFile = None,
     as_json: Json = False,
 ) -> None:
-    """Score the bias models against what people named first."""
-    store = store_named(name)
-    target = store_named(save_for) if save_for else None
-    people = _people(store, pilot)
-    study = annotators.study(people, BiasOptions(plugin=read_plugin(plugin)))
-    if target:
-        saved = saving.save_fit(people, target)
-        stderr.print(f"On {target.name}, fitted is now {saving.describe_fit(saved)}.")
+    """Score the biases against what people named first."""
+    study = Lab(plugin=plugin).annotators(name, pilot=pilot, save_for=save_for)
+    for line in study.people.report:
+        stderr.print(line)
+    if study.saved:
+        stderr.print(f"On {save_for}, fitted is now {describe_fit(study.saved)}.")
     if as_json:
         print_json(_as_json(study))
     else:
@@ -68,32 +52,15 @@ def edit_vocabulary(
     reset: Annotated[bool, typer.Option("--reset", help="Go back to the built-in one.")] = False,
 ) -> None:
     """Show or replace the words by which a dataset's captions are matched to its classes."""
-    store = store_named(name)
     if use and reset:
         raise UserError("Give --use or --reset, not both.")
     if use or reset:
-        evidence.set_vocabulary(store, use)
+        Lab().set_vocabulary(name, use)
         stderr.print(f"{name} now uses {use or 'the built-in vocabulary'}.")
     elif not out:
-        print(evidence.vocabulary_text(store), end="")
+        print(Lab().vocabulary(name), end="")
     if out:
-        write_file(out, evidence.vocabulary_text(store))
-
-
-def _people(store: Store, pilot: str | None) -> People:
-    if pilot is None:
-        if store.dataset.captions is None:
-            raise UserError(
-                f"{store.name} has no captions. Add it again with --captions, "
-                "or give your annotators' answers with --pilot."
-            )
-        return annotators.captioners(store)
-    if pilot in imported_sets(store):
-        return annotators.pilot(store, pilot)
-    people, report = annotators.pilot_from_file(store, Path(pilot).expanduser())
-    for line in report:
-        stderr.print(line)
-    return people
+        write_file(out, Lab().vocabulary(name))
 
 
 def _as_json(study: AnnotatorStudy) -> dict[str, Any]:
@@ -105,7 +72,7 @@ def _as_json(study: AnnotatorStudy) -> dict[str, Any]:
         "coverage": study.coverage,
         "scored_images": study.scored_images,
         "scored_answers": study.scored_answers,
-        "models": study.models.set_index("bias").to_dict("index"),
+        "models": study.scores.set_index("bias").to_dict("index"),
         "fit": fit and fit.choice.exponents | {"source": fit.source, "images": fit.images},
         "classes": study.classes,
         "notes": study.notes,
@@ -118,9 +85,9 @@ def _print(study: AnnotatorStudy) -> None:
         f"name a class of the image. Scores on {counted(study.scored_images, 'held-out image')} "
         "with two or more classes, with 95% intervals:"
     )
-    print_table(study.models, decimals=3)
+    print_table(study.scores, decimals=3)
     if study.fit:
-        print(f"fitted: {saving.describe_fit(study.fit)}.")
+        print(f"fitted: {describe_fit(study.fit)}.")
     for note in study.notes:
         print(note)
     if study.people.proxy:

@@ -12,15 +12,14 @@ from spml_core.cli.common import (
     PluginFile,
     print_json,
     print_table,
-    read_plugin,
     stderr,
     store_named,
 )
 from spml_core.cli.labels import DistanceExponent, FrequencySource, SizeExponent
 from spml_core.errors import UserError
+from spml_core.lab import Lab
 from spml_core.studies.datasets import catalogue
 from spml_core.studies.datasets.photos import relocate
-from spml_core.studies.images.picture import describe_image
 from spml_core.studies.labels.biases import BiasOptions
 from spml_core.text import counted, listed
 from spml_core.workspace.workspace import Workspace
@@ -85,26 +84,28 @@ def show(
     plugin: PluginFile = None,
     as_json: Json = False,
 ) -> None:
-    """Summarise a dataset, or show one image's boxes and selection probabilities."""
+    """Summarise a dataset, or show one image's labels, boxes and selection probabilities."""
     store = store_named(name)
     if image is None:
         print_summary(catalogue.summary(store), as_json)
         return
-    options = BiasOptions(frequency_source, size_exponent, distance_exponent, read_plugin(plugin))
-    row = store.dataset.find(image)
-    described = describe_image(store, row, options)
+    picture = Lab(plugin=plugin).image(
+        name,
+        image,
+        frequency_source=frequency_source,
+        size_exponent=size_exponent,
+        distance_exponent=distance_exponent,
+    )
     if as_json:
-        print_json(described)
+        print_json(picture)
         return
-    for box in described["boxes"]:
+    print(f"Split: {picture.split}")
+    for state, classes in picture.labels.items():
+        print(f"{state.capitalize()}: {listed(classes, 20) or 'none'}")
+    for box in picture.boxes:
         print(f"{box['class']}: x, y, w, h = " + ", ".join(f"{value:g}" for value in box["xywh"]))
-    probabilities = pd.DataFrame(described["probabilities"])
-    if not store.dataset.labels.fully_labelled[row]:
-        print("This image's full labels are unknown.")
-    elif probabilities.empty:
-        print("This image has no labelled object.")
-    else:
-        print_table(probabilities.reset_index(names="P(class)"), decimals=3)
+    if not (table := pd.DataFrame(picture.probabilities)).empty:
+        print_table(table.reset_index(names="P(class)"), decimals=3)
 
 
 @commands.command()

@@ -1,7 +1,11 @@
 """`spml labels`, and the bias options that other commands share."""
 
+from collections.abc import Callable
+from functools import partial
+from io import BytesIO
 from pathlib import Path
 from typing import Annotated
+from zipfile import ZipFile
 
 import typer
 
@@ -13,20 +17,20 @@ from spml_core.cli.common import (
     full_path,
     print_json,
     print_table,
-    read_plugin,
     stderr,
-    store_named,
     write_file,
 )
 from spml_core.errors import UserError
-from spml_core.studies.labels import biases, label_exports, making, survival
+from spml_core.lab import Lab
 from spml_core.studies.labels.biases import BiasOptions
+from spml_core.studies.labels.label_exports import title
+from spml_core.studies.labels.making import remarks
+from spml_core.studies.labels.survival import FEW
 from spml_core.text import counted, listed
-from spml_core.workspace.label_sets import LabelSet
-from spml_core.workspace.store import Store
 
 commands = typer.Typer()
 
+_SUFFIXES = (".csv", ".json", ".npy", ".zip")
 FrequencySource = Annotated[
     str | None,
     typer.Option(
@@ -72,8 +76,7 @@ def make_labels(
     as_json: Json = False,
 ) -> None:
     """Draw or import label sets, and see what they leave of each class."""
-    store = store_named(name)
-    options = BiasOptions(frequency_source, size_exponent, distance_exponent, read_plugin(plugin))
+    lab = Lab(plugin=plugin)
     names, numbers = comma_list("--bias", bias, str), comma_list("--seed", seeds, int)
     if out:
         _check_out(out, split, 1 if from_csv else len(names) * len(numbers))
@@ -81,53 +84,51 @@ def make_labels(
         if out and full_path(out) == full_path(from_csv):
             raise UserError("--out would replace the file that --from-csv reads. Name another.")
         names = [own_name]
-        for line in making.import_label_set(store, own_name, from_csv)[1]:
+        for line in lab.import_labels(name, from_csv, own_name):
             stderr.print(line)
-    made = making.label_sets(store, names, numbers, options)
+    found = lab.starvation(
+        name,
+        names,
+        numbers,
+        draw=True,
+        frequency_source=frequency_source,
+        size_exponent=size_exponent,
+        distance_exponent=distance_exponent,
+    )
     if out:
-        _write(store, made[0], out, split or "train")
-    table = survival.compare(store, names, numbers, options)
-    if any(survival.beyond_pilot(store, label_set) for label_set in made):
+        _write(partial(lab.export_labels, name, found.label_sets[0].key), out, split or "train")
+    if found.on_pilot:
         stderr.print("Positives are estimated from the pilot, as the full labels are unknown.")
     if as_json:
-        print_json({"label_sets": made, "classes": table})
+        print_json(found)
         return
     if not out:
         shown = ["bias", "class", "positives", "expected_labels", "drawn_labels", "drawn_share"]
-        print_table(table[shown].sort_values(["bias", "drawn_share"]))
-    for label_set in made:
-        print(": ".join(filter(None, [label_exports.title(label_set), making.remarks(label_set)])))
-    ranked = survival.fewest_first(table)
-    for each, few in ranked[ranked["labels"] < survival.FEW].groupby("bias"):
+        print_table(found.classes[shown].sort_values(["bias", "drawn_share"]))
+    for label_set in found.label_sets:
+        print(": ".join(filter(None, [title(label_set), remarks(label_set)])))
+    for each, few in found.starved().groupby("bias"):
         print(
             f"{each} leaves {counted(len(few), 'class', 'classes')} with fewer than "
-            f"{survival.FEW} labels: {listed(few['class'].tolist(), 20)}"
+            f"{FEW} labels: {listed(few['class'].tolist(), 20)}"
         )
 
 
 @commands.command("biases")
 def list_biases(name: Name, plugin: PluginFile = None, as_json: Json = False) -> None:
     """List the biases, and what the dataset lacks for those that are unavailable."""
-    options = BiasOptions(plugin=read_plugin(plugin))
-    rows = [
-        {
-            "bias": bias,
-            "description": biases.describe(bias, options),
-            "unavailable": why and str(why),
-        }
-        for bias, why in biases.availability(store_named(name), options).items()
-    ]
+    offers = Lab(plugin=plugin).biases(name)
     if as_json:
-        print_json(rows)
+        print_json(offers)
         return
-    for row in rows:
-        reason = f"Unavailable. {row['unavailable']}" if row["unavailable"] else None
-        print(f"{row['bias']:17} {reason or row['description']}")
+    for offer in offers:
+        reason = offer.unavailable and f"Unavailable. {offer.unavailable}"
+        print(f"{offer.bias:17} {reason or offer.description}")
 
 
 def _check_out(out: Path, split: str | None, label_sets: int) -> None:
     suffix = out.suffix.lower()
-    if suffix not in (".csv", ".json", ".npy", ".zip", "") and not full_path(out).is_dir():
+    if suffix not in (*_SUFFIXES, "") and not full_path(out).is_dir():
         raise UserError(f"--out takes a .csv, .json, .npy, .zip or a folder, not {out.name}.")
     if split and suffix not in (".csv", ".json"):
         raise UserError("--split is for .csv and .json. Arrays hold a whole annotation file.")
@@ -135,20 +136,14 @@ def _check_out(out: Path, split: str | None, label_sets: int) -> None:
         raise UserError("--out writes one label set. Give one bias and one seed.")
 
 
-def _write(store: Store, label_set: LabelSet, out: Path, split: str) -> None:
-    match out.suffix.lower():
-        case ".csv":
-            write_file(out, label_exports.as_csv(store, label_set, split))
-        case ".json":
-            write_file(out, label_exports.as_coco(store, label_set, split))
-        case ".npy":
-            write_file(out, label_exports.as_npy(store, label_set))
-        case ".zip":
-            write_file(out, label_exports.as_cole_zip(store, label_set))
-        case _:
-            try:
-                full_path(out).mkdir(parents=True, exist_ok=True)
-            except OSError as error:
-                raise UserError(f"Cannot make the folder {out}: {error.strerror}.") from error
-            for file_name, content in label_exports.as_cole_files(store, label_set).items():
-                write_file(out / file_name, content)
+def _write(export: Callable[[str, str], bytes], out: Path, split: str) -> None:
+    if out.suffix.lower() in _SUFFIXES:
+        write_file(out, export(out.suffix.lower()[1:], split))
+        return
+    try:
+        full_path(out).mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise UserError(f"Cannot make the folder {out}: {error.strerror}.") from error
+    with ZipFile(BytesIO(export("zip", split))) as files:
+        for file_name in files.namelist():
+            write_file(out / file_name, files.read(file_name))

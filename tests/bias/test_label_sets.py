@@ -10,9 +10,9 @@ from pycocotools.coco import COCO
 
 from spml_core.datasets.splits import make_splits
 from spml_core.errors import UserError
+from spml_core.labels import Labels
 from spml_core.plugins import Plugin
-from spml_core.studies.images import gallery, picture
-from spml_core.studies.images.gallery import Selection
+from spml_core.studies.images.gallery import Selection, select
 from spml_core.studies.labels import biases, label_exports, making, survival
 from spml_core.studies.labels.biases import BiasOptions
 from spml_core.workspace.label_sets import LabelSet, named_classes
@@ -45,7 +45,7 @@ def test_nothing_is_stored_if_one_bias_is_unavailable(store):
 
 
 def test_drawn_labels_average_to_the_expected_ones(store):
-    before = survival.compare(store, ["size"], range(40), DEFAULT)
+    before = survival.starvation(store, ["size"], range(40), DEFAULT).classes
     assert before["drawn_labels"].isna().all()
     assert (
         before["positives"].tolist()
@@ -53,7 +53,7 @@ def test_drawn_labels_average_to_the_expected_ones(store):
     )
     assert before["expected_labels"].sum() == pytest.approx(len(store.dataset.splits.train))
     made = making.label_sets(store, ["size"], range(40), DEFAULT)
-    after = survival.compare(store, ["size"], range(40), DEFAULT)
+    after = survival.starvation(store, ["size"], range(40), DEFAULT).classes
     assert after["drawn_share"].tolist() == pytest.approx(
         before["expected_share"].tolist(), abs=0.03
     )
@@ -102,7 +102,7 @@ def test_the_command_exports_and_imports_the_same_labels(store, tmp_path):
     assert "Did you mean 'size'" in spml("labels", "scenes", "--bias", "sise", status=2).stderr
 
 
-def test_a_pilot_trains_on_imported_labels_and_shows_models_on_its_own_images(workspace, tmp_path):
+def test_a_pilot_trains_on_imported_labels_and_shows_biases_on_its_own_images(workspace, tmp_path):
     store = workspace.add("pilot", as_pilot(scenes()))
     dataset, path = store.dataset, tmp_path / "own.csv"
     path.write_text(
@@ -115,7 +115,7 @@ def test_a_pilot_trains_on_imported_labels_and_shows_models_on_its_own_images(wo
     assert [name for name, why in biases.availability(store, DEFAULT).items() if not why] == ["own"]
     expected = survival.survival(store, "size", DEFAULT)["expected_labels"].sum()
     assert expected == pytest.approx(len(dataset.splits.val) + len(dataset.splits.test))
-    own = survival.compare(store, ["own"], [0], DEFAULT).set_index("class")
+    own = survival.starvation(store, ["own"], [0], DEFAULT).classes.set_index("class")
     assert own.loc["dog", "drawn_labels"] == own["drawn_labels"].sum()
     assert own.loc["dog", "drawn_labels"] == len(dataset.splits.train) - 1
     rates = dataset.labels.present[dataset.labels.fully_labelled].mean(axis=0)
@@ -129,12 +129,12 @@ def test_the_documented_plugin_works_and_an_edit_makes_a_new_label_set(store):
         1
     ]
     options = BiasOptions(plugin=Plugin("mine.py", source))
-    assert biases.describe("crowded", options).startswith("Classes with many boxes")
+    assert biases.offers(store, options)[-1].description.startswith("Classes with many boxes")
     for row in range(1, 6):
-        found = picture.describe_image(store, row, options)
-        counts = pd.Series([box["class"] for box in found["boxes"]]).value_counts()
+        found = select(store, Selection(), options).picture(row)
+        counts = pd.Series([box["class"] for box in found.boxes]).value_counts()
         weights = counts * np.where(counts.index == "person", 3, 1)
-        assert found["probabilities"]["crowded"] == pytest.approx(dict(weights / weights.sum()))
+        assert found.probabilities["crowded"] == pytest.approx(dict(weights / weights.sum()))
     edited = BiasOptions(plugin=Plugin("mine.py", source.replace("2 *", "9 *")))
     assert len({making.label_set(store, "crowded", 0, each).key for each in (options, edited)}) == 2
 
@@ -160,7 +160,7 @@ def test_a_faulty_plugin_is_blamed(store, body, cause):
 
 def test_the_gallery_filters_and_sorts_by_disagreement(store):
     dataset = store.dataset
-    rows = gallery.select(store, Selection("dog", "train", 3), DEFAULT)
+    rows = select(store, Selection("dog", "train", 3), DEFAULT).rows
     wanted = [
         r
         for r in dataset.splits.train
@@ -169,8 +169,18 @@ def test_the_gallery_filters_and_sorts_by_disagreement(store):
     assert sorted(rows) == sorted(wanted)
 
     def spread(row):
-        found = picture.describe_image(store, row, DEFAULT)["probabilities"]
+        found = select(store, Selection(), DEFAULT).picture(row).probabilities
         four = pd.DataFrame(found)[["uniform", "size", "location", "semantic"]].to_numpy()
         return np.abs(four[:, :, None] - four[:, None, :]).sum()
 
     assert rows.tolist() == sorted(wanted, key=spread, reverse=True)
+
+
+def test_a_class_that_is_absent_or_rare_is_not_called_starved(workspace):
+    dataset = scenes(frequencies=np.array([1, 1, 1e-9, 1e-9, 1e-9]))
+    present = dataset.labels.present.copy()
+    present[:, 0], present[:, 4], present[20:, 3] = True, False, False
+    store = workspace.add("rare", replace(dataset, labels=Labels.of(present)))
+    found = survival.starvation(store, ["uniform", "semantic"], [0], DEFAULT)
+    assert found.undrawn == 2
+    assert found.starved()[["bias", "class"]].to_numpy().tolist() == [["semantic", "hot dog"]]

@@ -79,7 +79,7 @@ def test_clicks_and_uploads_in_a_browser(store, page, tmp_path):
         page.locator("mark").first.wait_for()
         settle(page)
         page.locator(".st-key-photograph .js-fill").last.hover(force=True)
-        page.get_by_text("Distance from the centre").wait_for()
+        page.get_by_text("of the image)").wait_for()
 
         page.get_by_role("link", name="Annotators").click()
         page.get_by_text("Captions are a proxy").wait_for()

@@ -1,3 +1,4 @@
+import doctest
 import math
 from dataclasses import replace
 
@@ -6,6 +7,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from spml_core import Lab
+from spml_core.bias import rules
 from spml_core.bias.pairs import make_pairs
 from spml_core.bias.rules import BIASES
 from spml_core.bias.sampling import draw, normalise
@@ -13,10 +16,12 @@ from spml_core.bias.spotting import count_hits
 from spml_core.datasets.dataset import Boxes, Clicks
 from spml_core.datasets.reading import read_dataset
 from spml_core.errors import UserError
-from spml_core.studies.images import picture
+from spml_core.labels import Labels
+from spml_core.studies.images.gallery import Selection, select
 from spml_core.studies.labels import biases, evidence, making
 from spml_core.studies.labels.biases import BiasOptions
 from tests.bias.scenes import as_pilot, captioned, scenes
+from tests.release.surface import command
 from tests.support import reference
 
 DEFAULT = BiasOptions()
@@ -30,7 +35,7 @@ def test_coco_train2014_gives_the_reference_values(workspace, real_data):
     )
     store = workspace.add("coco", dataset)
     for image_id, by_bias in expected["images"].items():
-        found = picture.describe_image(store, dataset.find(image_id), DEFAULT)["probabilities"]
+        found = select(store, Selection(), DEFAULT).picture(dataset.find(image_id)).probabilities
         for bias, probabilities in by_bias.items():
             assert found[bias] == pytest.approx(probabilities, abs=1e-4)
     pairs = evidence.pairs_of(store)
@@ -45,11 +50,11 @@ def test_size_mask_gives_the_reference_values(workspace, real_data):
     dataset = read_dataset(real_data / "coco-sample" / "annotations" / "instances_with_masks.json")
     store = workspace.add("masks", dataset)
     for image_id, probabilities in reference("bias")["size_mask_images"].items():
-        found = picture.describe_image(store, dataset.find(image_id), DEFAULT)["probabilities"]
+        found = select(store, Selection(), DEFAULT).picture(dataset.find(image_id)).probabilities
         assert found["size-mask"] == pytest.approx(probabilities, abs=1e-4)
 
 
-def test_every_model_follows_its_formula(workspace):
+def test_every_bias_follows_its_formula(workspace):
     plain = captioned(scenes(80), rows=np.arange(1, 70))
     boxes = replace(plain.boxes, mask_area=plain.boxes.xywh[:, 2] * 3)
     dataset = replace(plain, boxes=boxes, frequencies=np.array([5.0, 4, 3, 2, 1]))
@@ -77,7 +82,7 @@ def test_every_model_follows_its_formula(workspace):
         }
 
     for row in range(60, 80):
-        found = picture.describe_image(store, row, BiasOptions(None, -0.5, 2))["probabilities"]
+        found = select(store, Selection(), BiasOptions(None, -0.5, 2)).picture(row).probabilities
         assert list(found) == list(BIASES)
         present = np.flatnonzero(dataset.labels.present[row])
         for bias, probabilities in found.items():
@@ -164,3 +169,32 @@ def test_the_source_of_f_is_chosen_shown_and_part_of_the_key(workspace):
 def test_impossible_options_are_refused(bad):
     with pytest.raises(UserError):
         BiasOptions(**bad)
+
+
+def test_every_bias_has_an_example_that_holds():
+    xywh = np.array([[120, 35, 40, 30], [85, 45, 10, 10], [95, 15, 10, 10.0]])
+    boxes = Boxes(np.ones(3, int), np.array([0, 1, 1]), xywh, xywh[:, 2:].prod(axis=1) / 2)
+    present = Labels.of(np.array([[False, False], [True, True]]))
+    pairs = make_pairs(replace(scenes(2), classes=("bus", "dog"), labels=present, boxes=boxes))
+    scene = replace(pairs, frequency=np.array([1.0, 3]))
+    assert tuple(doctest.testmod(rules, extraglobs={"scene": scene})) == (0, len(BIASES))
+
+
+def test_an_unknown_label_is_reported_and_never_taken_for_an_absent_one(workspace):
+    full = scenes()
+    row = int(next(r for r in full.splits.train if full.labels.present[r, :2].tolist() == [1, 0]))
+    absent = full.labels.absent.copy()
+    absent[row, 1] = False
+    workspace.add("partial", replace(full, labels=Labels(full.labels.present, absent)))
+    shown = command(f"show partial --image {full.image_ids[row]} --json")["json"]
+    names = np.array(full.classes)
+    assert shown["split"] == "train" and not any(shown["probabilities"].values())
+    assert shown["labels"] == {
+        "present": names[full.labels.present[row]].tolist(),
+        "absent": names[absent[row]].tolist(),
+        "unknown": ["dog"],
+    }
+    for count in range(6):
+        assert row not in Lab().images("partial", Selection(class_count=count)).rows
+    counted = np.delete(full.labels.present, row, axis=0)
+    assert Lab().survival("partial", "size")["positives"].tolist() == counted.sum(axis=0).tolist()

@@ -1,4 +1,4 @@
-"""Bias models against people, and what people name."""
+"""Biases against people, and what people name."""
 
 import pandas as pd
 import plotly.graph_objects as go
@@ -13,21 +13,21 @@ _MEASURES = {
 }
 
 
-def scores(models: pd.DataFrame, measure: str) -> go.Figure:
+def scores(table: pd.DataFrame, measure: str) -> go.Figure:
     """One measure for each bias, with its interval; the lowest log loss at the top."""
     title, style = _MEASURES[measure]
-    models = models.sort_values("log_loss", ascending=False)
-    values, high = models[measure], models[f"{measure}_high"]
-    names = [escape_plotly(name) for name in models["bias"]]
+    table = table.sort_values("log_loss", ascending=False)
+    values, high = table[measure], table[f"{measure}_high"]
+    names = [escape_plotly(name) for name in table["bias"]]
     bars = go.Bar(
         x=values,
         y=names,
         orientation="h",
-        marker_color=[colour(name) for name in models["bias"]],
+        marker_color=[colour(name) for name in table["bias"]],
         error_x={
             "color": GREY,
             "array": high - values,
-            "arrayminus": values - models[f"{measure}_low"],
+            "arrayminus": values - table[f"{measure}_low"],
         },
         hovertemplate=f"%{{y}}: %{{x:{style}}}<extra></extra>",
     )
@@ -35,7 +35,7 @@ def scores(models: pd.DataFrame, measure: str) -> go.Figure:
     labels = go.Scatter(
         x=high, y=names, text=texts, mode="text", textposition="middle right", hoverinfo="skip"
     )
-    figure = finish(go.Figure([bars, labels]), x=title, height=90 + 30 * len(models))
+    figure = finish(go.Figure([bars, labels]), x=title, height=90 + 30 * len(table))
     figure.update_xaxes(tickformat=style, range=[0, 1.15 * high.max()])
     return figure.update_layout(showlegend=False, margin_t=5, yaxis_type="category")
 

@@ -1,4 +1,4 @@
-"""Which bias real people have: scoring the models against them, and saving a fit for use."""
+"""Which bias real people have: scoring the biases against them."""
 
 from dataclasses import dataclass, replace
 from functools import lru_cache
@@ -14,7 +14,7 @@ from spml_core.bias.sampling import normalise
 from spml_core.bias.scoring import score
 from spml_core.datasets.side_files.single_positives import read_single_positives
 from spml_core.datasets.splits import hold_out
-from spml_core.errors import UserError, look_up
+from spml_core.errors import UserError
 from spml_core.studies.labels import biases, evidence
 from spml_core.studies.labels.biases import Bias, BiasOptions
 from spml_core.workspace.fits import IN_USE, Fit
@@ -32,6 +32,7 @@ class People:
     answers: Mentions
     source: str
     proxy: bool = False  # captions, whose word order also follows grammar
+    report: tuple[str, ...] = ()  # of reading their file
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,42 +44,40 @@ class AnnotatorStudy:
     scored_answers: int
     fit: Fit | None
     fitted_here: bool  # false if the answers were too few, and `fit` is a saved one or none
-    models: pd.DataFrame  # bias, log_loss, top1, and the ends of their intervals
+    scores: pd.DataFrame  # bias, log_loss, top1, and the ends of their intervals
     classes: pd.DataFrame  # class, answers, named_share, first_share, weight
     notes: tuple[str, ...]
+    saved: Fit | None = None  # what was saved for a dataset, where that was asked for
 
 
-def captioners(store: Store) -> People:
-    return People(store, evidence.caption_answers(store), f"the captions of {store.name}", True)
-
-
-def pilot_from_file(store: Store, path: Path) -> tuple[People, list[str]]:
-    """From a CSV of the one class that was named in each image; with the report of reading it."""
-    named, report = read_single_positives(path, store.dataset)
+def find_people(store: Store, pilot: str | Path | None) -> People:
+    """The captions' writers, or those of a pilot: an imported label set or a CSV."""
+    if pilot is None:
+        if store.dataset.captions is None:
+            raise UserError(
+                f"{store.name} has no captions. Add it again with them, or give your annotators' "
+                "answers.",
+                command="--captions or --pilot",
+            )
+        return People(store, evidence.caption_answers(store), f"the captions of {store.name}", True)
+    if label_set := imported_sets(store).get(str(pilot)):
+        return _imported(store, label_set)
+    named, report = read_single_positives(Path(pilot).expanduser(), store.dataset)
     answers = match_labels(evidence.pairs_of(store), named)
-    return People(store, answers, f"the pilot {Path(path).name}"), list(report)
-
-
-def pilot(store: Store, name: str) -> People:
-    """From an imported label set."""
-    return _pilot(store, look_up("imported label set", name, imported_sets(store)))
+    return People(store, answers, f"the pilot {Path(pilot).name}", report=report)
 
 
 @lru_cache(maxsize=4)
-def _pilot(store: Store, label_set: LabelSet) -> People:
+def _imported(store: Store, label_set: LabelSet) -> People:
     answers = match_labels(evidence.pairs_of(store), named_classes(store, label_set))
     return People(store, answers, f"the label set {label_set.bias}")
 
 
 def study(people: People, options: BiasOptions) -> AnnotatorStudy:
-    """Fit to some images, and score every model on the others."""
-    store = people.store
-    others = tuple(
-        biases.resolve(store, name, options)
-        for name in biases.showable(store, options)
-        if name not in ("caption", "custom", "fitted")
-    )
-    return _study(people, others, store.get(Fit, IN_USE))
+    """Fit to some images, and score every bias on the others."""
+    shown = biases.showable(people.store, options)
+    others = tuple(bias for bias in shown if bias.name not in ("caption", "custom", "fitted"))
+    return _study(people, others, people.store.get(Fit, IN_USE))
 
 
 @lru_cache(maxsize=4)
@@ -118,7 +117,7 @@ def _study(people: People, others: tuple[Bias, ...], saved: Fit | None) -> Annot
         scored_answers=int(first.sum()),
         fit=fit,
         fitted_here=bool(fitting.any()),
-        models=pd.DataFrame(
+        scores=pd.DataFrame(
             {"bias": name} | score(pairs, each, first) for name, each in probabilities.items()
         ),
         classes=_by_class(people, f),

@@ -1,6 +1,5 @@
 """One photograph with its boxes, and its classes' probabilities."""
 
-from collections import Counter
 from typing import Any
 
 import pandas as pd
@@ -18,7 +17,7 @@ PANEL = 1.1  # the width of a bias's panel, in which a certain class's bar has l
 def photograph(
     photo: Image.Image | None, size: Size, boxes: pd.DataFrame, height: int
 ) -> go.Figure:
-    """The photograph at its declared size. `boxes` is as `images.boxes` gives it."""
+    """The photograph at its declared size."""
     wide, high = frame(photo, size, boxes)
     colours = class_colours(boxes)
     # Small boxes go on top, where they can be hovered over.
@@ -63,8 +62,6 @@ def _box(box: "pd.Series[Any]", hue: str, image_area: float) -> dict[str, Any]:
         f"<b>{escape_plotly(box['class'])}</b>",
         f"Area: {box['area']:,.0f} px² ({box['area'] / image_area:.1%} of the image)",
     ]
-    if pd.notna(box["distance"]):
-        lines.append(f"Distance from the centre: {box['distance']:,.0f} px")
     return {
         "x": [left, right, right, left, left],
         "y": [top, top, bottom, bottom, top],
@@ -78,13 +75,9 @@ def _box(box: "pd.Series[Any]", hue: str, image_area: float) -> dict[str, Any]:
     }
 
 
-def probabilities(table: pd.DataFrame, drawn: pd.DataFrame, height: int = 280) -> go.Figure:
-    """A panel of bars for each bias (the columns) over the likeliest classes (the rows).
-
-    A dot follows a bar for each row of `drawn` with that bias and class.
-    """
+def probabilities(table: pd.DataFrame, height: int = 280) -> go.Figure:
+    """A panel of bars for each bias (the columns) over the likeliest classes (the rows)."""
     table = table.loc[table.mean(axis=1).nlargest(MOST_CLASSES).index]
-    draws = Counter(zip(drawn["bias"], drawn["class"], strict=True))
     cells = [
         (panel, str(bias), name, share)
         for panel, (bias, shares) in enumerate(table.items())
@@ -97,7 +90,7 @@ def probabilities(table: pd.DataFrame, drawn: pd.DataFrame, height: int = 280) -
         y=[escape_plotly(str(name)) for _, _, name, _ in cells],
         orientation="h",
         marker={"color": [colour(bias) for _, bias, _, _ in cells]},
-        text=[_percent(share, draws[bias, name]) for _, bias, name, share in cells],
+        text=[f"{share:.0%}" for _, _, _, share in cells],
         textposition=["inside" if share > 0.55 else "outside" for _, _, _, share in cells],
         insidetextfont={"color": "white"},
         textangle=0,
@@ -123,9 +116,3 @@ def probabilities(table: pd.DataFrame, drawn: pd.DataFrame, height: int = 280) -
         "height": height,
     }
     return go.Figure(bars, layout)
-
-
-def _percent(share: float, draws: int) -> str:
-    percent = "&lt;1%" if 0 < share < 0.005 else f"{share:.0%}"
-    dots = "•" * draws if draws <= 3 else f"•×{draws}"
-    return f"{percent} {dots}".strip()

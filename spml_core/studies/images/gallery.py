@@ -9,6 +9,7 @@ import numpy as np
 from spml_core.arrays import Floats, Ints
 from spml_core.bias.rules import PAPER_BIASES
 from spml_core.errors import look_up
+from spml_core.studies.images.picture import Picture, describe
 from spml_core.studies.labels import biases
 from spml_core.studies.labels.biases import Bias, BiasOptions
 from spml_core.studies.labels.evidence import pairs_of
@@ -31,8 +32,22 @@ class Selection:
     order: str = "disagree"
 
 
-def select(store: Store, selection: Selection, options: BiasOptions) -> Ints:
-    """The rows that pass the filters, in order."""
+@dataclass(frozen=True, eq=False)
+class Gallery:
+    store: Store
+    rows: Ints  # those that pass the filters, in order
+    biases: tuple[Bias, ...]  # all whose probabilities can be shown
+
+    def picture(self, row: int) -> Picture:
+        return describe(self.store, row, self.biases)
+
+    def telling(self) -> int:
+        """The first row with enough classes to show a bias, and few enough to take in."""
+        counts = pairs_of(self.store).class_counts[self.rows]
+        return int(self.rows[np.argmax((counts >= 3) & (counts <= 4))])
+
+
+def select(store: Store, selection: Selection, options: BiasOptions) -> Gallery:
     dataset, counts = store.dataset, pairs_of(store).class_counts
     passes = np.ones(len(dataset), dtype=bool)
     if selection.class_name is not None:
@@ -41,17 +56,10 @@ def select(store: Store, selection: Selection, options: BiasOptions) -> Ints:
     if selection.split is not None:
         passes &= dataset.split_names == selection.split
     if selection.class_count is not None:
-        passes &= np.minimum(counts, MANY) == selection.class_count
-    compared = [name for name in biases.showable(store, options) if name in PAPER_BIASES]
-    resolved = tuple(biases.resolve(store, name, options) for name in compared)
-    rows = _ordered(store, selection.order, resolved)
-    return rows[passes[rows]]
-
-
-def telling(store: Store, rows: Ints) -> int:
-    """The first of `rows` with enough classes to show a bias, and few enough to take in."""
-    counts = pairs_of(store).class_counts[rows]
-    return int(rows[np.argmax((counts >= 3) & (counts <= 4))])
+        passes &= dataset.labels.fully_labelled & (counts.clip(max=MANY) == selection.class_count)
+    shown = biases.showable(store, options)
+    rows = _ordered(store, selection.order, tuple(b for b in shown if b.name in PAPER_BIASES))
+    return Gallery(store, rows[passes[rows]], shown)
 
 
 def disagreement(store: Store, compared: tuple[Bias, ...]) -> Floats:
@@ -68,7 +76,7 @@ def _ordered(store: Store, order: str, compared: tuple[Bias, ...]) -> Ints:
     if order == "file":
         return np.arange(len(counts))
     if order == "classes":
-        return np.argsort(-counts, kind="stable")
+        return np.argsort(-store.dataset.labels.present.sum(axis=1), kind="stable")
     gaps = disagreement(store, compared)
     # With one class or none there is nothing to agree or disagree on, so those images come last.
     return np.lexsort((gaps if order == "agree" else -gaps, counts < 2))

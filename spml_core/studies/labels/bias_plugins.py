@@ -24,8 +24,9 @@ def plugin_rules(plugin: Plugin) -> dict[str, BiasRule]:
             raise UserError(f"In {plugin.file_name}, the name {name!r} is taken. Choose another.")
         if not callable(function):
             raise UserError(f"In {plugin.file_name}, BIASES[{name!r}] must be a function.")
-        summary = (getdoc(function) or f"Your own bias, from {plugin.file_name}.").splitlines()[0]
-        rules[name] = BiasRule(partial(_weigh, plugin, name, function), ("plugin",), summary)
+        weigh = partial(_weigh, plugin, name, function)
+        weigh.__doc__ = getdoc(function) or f"Your own bias, from {plugin.file_name}."
+        rules[name] = BiasRule(weigh, ("plugin",))
     return rules
 
 

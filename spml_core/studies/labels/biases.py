@@ -67,43 +67,53 @@ class Bias:
         return int(fell_back[self.store.dataset.splits.train].sum())
 
 
+@dataclass(frozen=True)
+class BiasOffer:
+    bias: str
+    description: str
+    unavailable: UserError | None  # why it cannot be trained on, and what to supply
+    unshowable: UserError | None = None  # the same for its probabilities, which a pilot can show
+    imported: bool = False
+    exponents: bool = False  # whether it takes the user's
+    frequency_sources: tuple[str, ...] = ()  # those that it can take f_i from here
+
+
 def rules(options: BiasOptions) -> dict[str, BiasRule]:
     """The built-in rules, then the plugin's."""
     return BIASES | plugin_rules(options.plugin) if options.plugin else BIASES
 
 
-def describe(name: str, options: BiasOptions) -> str:
-    """A line of help."""
-    rule = rules(options).get(name)
-    return rule.help if rule else "Your own labels, imported from a file."
-
-
-def rule_availability(store: Store, options: BiasOptions) -> Reasons:
-    """For each rule None if its probabilities can be shown, or else why not and what to supply."""
-    reasons: Reasons = {}
+def offers(store: Store, options: BiasOptions) -> list[BiasOffer]:
+    found, sources = {}, tuple(evidence.frequency_sources(store))
     for name, rule in rules(options).items():
+        reason = None
         try:
             _check(store, name, rule, options)
-            reasons[name] = None
         except UserError as error:
-            reasons[name] = error
-    return reasons
+            reason = error
+        found[name] = BiasOffer(
+            name,
+            rule.help,
+            why_not_simulated(store) or reason,
+            reason,
+            exponents="exponents" in rule.needs,
+            frequency_sources=sources if _takes_frequencies(store, rule) else (),
+        )
+    for name, label_set in imported_sets(store).items():
+        clash = UserError("The plugin has a bias of this name too. Rename it there.")
+        why = clash if name in found else _why_not_trainable(store, label_set)
+        found[name] = BiasOffer(name, "Your own labels, imported from a file.", why, imported=True)
+    return list(found.values())
 
 
 def availability(store: Store, options: BiasOptions) -> Reasons:
-    """For each bias None if it can be trained on, or else why not and what to supply."""
-    reasons = rule_availability(store, options)
-    if reason := why_not_simulated(store):
-        reasons = dict.fromkeys(reasons, reason)
-    for name, label_set in imported_sets(store).items():
-        clash = UserError("The plugin has a bias of this name too. Rename it there.")
-        reasons[name] = clash if name in reasons else _why_not_trainable(store, label_set)
-    return reasons
+    return {offer.bias: offer.unavailable for offer in offers(store, options)}
 
 
-def showable(store: Store, options: BiasOptions) -> list[str]:
-    """The rules whose probabilities can be shown."""
-    return [name for name, reason in rule_availability(store, options).items() if reason is None]
+def showable(store: Store, options: BiasOptions) -> tuple[Bias, ...]:
+    """The biases whose probabilities can be shown."""
+    names = [o.bias for o in offers(store, options) if not (o.unshowable or o.imported)]
+    return tuple(_gather(store, name, rules(options)[name], options) for name in names)
 
 
 def why_not_simulated(store: Store) -> UserError | None:
@@ -135,7 +145,7 @@ def _gather(store: Store, name: str, rule: BiasRule, options: BiasOptions) -> Bi
     if "plugin" in rule.needs and options.plugin:
         source_code = options.plugin.source
         notes.append(f"{options.plugin.file_name} {digest(source_code)[:6]}")
-    if takes_frequencies(store, rule):
+    if _takes_frequencies(store, rule):
         source = evidence.frequency_source(store, options.frequency_source)
         f = tuple(evidence.frequencies(store, source).tolist())
         notes.append(f"f_i from {evidence.FREQUENCY_SOURCES[source]}")
@@ -155,7 +165,7 @@ def _gather(store: Store, name: str, rule: BiasRule, options: BiasOptions) -> Bi
     return Bias(store, name, variant, "; ".join(notes), f, partial(rule.weigh, **given))
 
 
-def takes_frequencies(store: Store, rule: BiasRule) -> bool:
+def _takes_frequencies(store: Store, rule: BiasRule) -> bool:
     """A plugin's rule is given f_i if the dataset has any."""
     if "plugin" in rule.needs:
         return bool(evidence.frequency_sources(store))

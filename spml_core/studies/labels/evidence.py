@@ -1,4 +1,4 @@
-"""What a dataset can tell the bias models: its table of classes, its captions, f_i and a fit."""
+"""What a dataset can tell the biases: its table of classes, its captions, f_i and a fit."""
 
 from functools import lru_cache
 from pathlib import Path
@@ -143,7 +143,7 @@ def choosing(pairs: Pairs, answers: Mentions) -> Bools:
 
 
 def fit_to(pairs: Pairs, answers: Mentions, images: Bools, source: str) -> Fit:
-    """Fit the choice model to the answers for these (N,) images."""
+    """Fit to the answers for these (N,) images."""
     images = images & choosing(pairs, answers)
     if (count := int(images.sum())) < FEWEST_IMAGES:
         raise UserError(

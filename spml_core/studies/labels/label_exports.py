@@ -19,6 +19,16 @@ from spml_core.workspace.store import Store
 _COLE_NAMES = {"location": "loc"}
 
 
+def export(store: Store, label_set: LabelSet, kind: str, split: str) -> bytes:
+    writers = {
+        "csv": lambda: as_csv(store, label_set, split).encode(),
+        "json": lambda: as_coco(store, label_set, split),
+        "npy": lambda: as_npy(store, label_set),
+        "zip": lambda: as_cole_zip(store, label_set),
+    }
+    return look_up("kind of file", kind, writers)()
+
+
 def as_csv(store: Store, label_set: LabelSet, split: str = "train") -> str:
     dataset, named = store.dataset, named_classes(store, label_set)
     rows = _named_rows(dataset, named, split).tolist()
@@ -79,20 +89,13 @@ def as_npy(store: Store, label_set: LabelSet, part: int | None = None) -> bytes:
     return file.getvalue()
 
 
-def as_cole_files(store: Store, label_set: LabelSet) -> dict[str, bytes]:
-    """The files of observed labels that the paper's code reads, by name."""
-    bias = _COLE_NAMES.get(label_set.bias, label_set.bias)
-    return {
-        f"formatted_{phase}_{bias}_labels_obs.npy": as_npy(store, label_set, part)
-        for phase, part in _cole_parts(store.dataset).items()
-    }
-
-
 def as_cole_zip(store: Store, label_set: LabelSet) -> bytes:
-    file = io.BytesIO()
+    """The files of observed labels that the paper's code reads."""
+    file, bias = io.BytesIO(), _COLE_NAMES.get(label_set.bias, label_set.bias)
     with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED) as archive:
-        for name, content in as_cole_files(store, label_set).items():
-            archive.writestr(name, content)
+        for phase, part in _cole_parts(store.dataset).items():
+            name = f"formatted_{phase}_{bias}_labels_obs.npy"
+            archive.writestr(name, as_npy(store, label_set, part))
     return file.getvalue()
 
 

@@ -1,6 +1,7 @@
 """Label sets: drawing them, and importing them."""
 
 from collections.abc import Sequence
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -33,20 +34,21 @@ def label_set(store: Store, bias: str, seed: int, options: BiasOptions) -> Label
 
 def planned_set(store: Store, bias: str, seed: int, options: BiasOptions) -> LabelSet:
     """The record that `label_set` gives, without drawing or storing anything."""
-    _check_seed(seed)
+    if not 0 <= seed <= LARGEST_SEED:
+        raise UserError(f"A seed is a whole number from 0 to {LARGEST_SEED}, not {seed}.")
     if own := imported(store, bias, options):
         return own
     if reason := biases.why_not_simulated(store):
         raise biases.unavailable(bias, reason)
-    rule = biases.resolve(store, bias, options)
+    found = biases.resolve(store, bias, options)
     return LabelSet(
-        key=digest(store.key, rule.variant, int(seed)),
+        key=digest(store.key, found.variant, int(seed)),
         bias=bias,
         seed=int(seed),
-        variant=rule.variant,
-        note=rule.note,
-        frequencies=rule.frequencies,
-        fallbacks=rule.fallbacks,
+        variant=found.variant,
+        note=found.note,
+        frequencies=found.frequencies,
+        fallbacks=found.fallbacks,
     )
 
 
@@ -54,20 +56,10 @@ def label_sets(
     store: Store, names: Sequence[str], seeds: Sequence[int], options: BiasOptions
 ) -> list[LabelSet]:
     """Every bias with every seed. Nothing is drawn unless all the biases are available."""
-    for name in names:
-        stored_sets(store, name, options)
-    for seed in seeds:
-        _check_seed(seed)
-    return list(dict.fromkeys(label_set(store, b, seed, options) for b in names for seed in seeds))
-
-
-def count_missing(
-    store: Store, names: Sequence[str], seeds: Sequence[int], options: BiasOptions
-) -> int:
-    """How many label sets `label_sets` would have to draw."""
-    simulated = [name for name in names if not imported(store, name, options)]
-    drawn = [{found.seed for found in stored_sets(store, name, options)} for name in simulated]
-    return sum(len(set(seeds) - done) for done in drawn)
+    wanted = list(product(names, seeds))
+    for bias, seed in wanted:
+        planned_set(store, bias, seed, options)
+    return list(dict.fromkeys(label_set(store, bias, seed, options) for bias, seed in wanted))
 
 
 def remarks(label_set: LabelSet) -> str:
@@ -76,15 +68,6 @@ def remarks(label_set: LabelSet) -> str:
     count = label_set.fallbacks
     fallbacks = f"{counted(count, 'training image')} fell back to {other}" if count else ""
     return "; ".join(filter(None, [label_set.note, fallbacks]))
-
-
-def stored_sets(store: Store, bias: str, options: BiasOptions) -> list[LabelSet]:
-    """The label sets that were drawn from this bias as it is now, by seed."""
-    if own := imported(store, bias, options):
-        return [own]
-    variant = biases.resolve(store, bias, options).variant
-    drawn = [found for found in store.all(LabelSet) if found.variant == variant]
-    return sorted(drawn, key=lambda found: found.seed)
 
 
 def import_label_set(store: Store, name: str, path: Path) -> tuple[LabelSet, list[str]]:
@@ -110,11 +93,6 @@ def import_label_set(store: Store, name: str, path: Path) -> tuple[LabelSet, lis
     )
     # The note is in each run's key, so the same labels from another file keep their first one.
     return store.put(store.get(LabelSet, record.key) or record, {"named": named}), report
-
-
-def _check_seed(seed: int) -> None:
-    if not 0 <= seed <= LARGEST_SEED:
-        raise UserError(f"A seed is a whole number from 0 to {LARGEST_SEED}, not {seed}.")
 
 
 def imported(store: Store, bias: str, options: BiasOptions) -> LabelSet | None:

@@ -1,12 +1,14 @@
 """Which classes a bias starves: several biases side by side, expected and drawn."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import lru_cache
 
 import numpy as np
 import pandas as pd
 
 from spml_core.arrays import Bools, Floats, Ints
+from spml_core.errors import UserError
 from spml_core.studies.labels import biases, making
 from spml_core.studies.labels.biases import BiasOptions
 from spml_core.studies.labels.evidence import pairs_of
@@ -16,35 +18,52 @@ from spml_core.workspace.store import Store
 FEW = 10  # labels, under which a class counts as starved
 
 
-def compare(
-    store: Store, names: Sequence[str], seeds: Sequence[int], options: BiasOptions
-) -> pd.DataFrame:
-    """`survival` for each bias, with what the stored label sets of these seeds drew.
+@dataclass(frozen=True, eq=False)
+class Starvation:
+    """`classes` has `survival`'s rows for each bias, with what the label sets drew.
 
-    The added columns are bias, label_sets, drawn_labels and drawn_share (means over the label
-    sets) and fewest_drawn. They are NaN until a label set is drawn.
+    Those columns are label_sets, drawn_labels and drawn_share (means over the label sets) and
+    fewest_drawn. They are NaN until a label set is drawn.
     """
-    tables = []
+
+    label_sets: list[LabelSet]  # the stored ones of these biases and seeds
+    classes: pd.DataFrame
+    undrawn: int  # label sets that could still be drawn
+    on_pilot: bool  # the training images' full labels are unknown, so the pilot's stand in
+
+    def starved(self, few: int = FEW) -> pd.DataFrame:
+        """Classes that had `few` labels, and keep neither that many nor half. The worst first.
+
+        The added column `labels` is the fewest that a seed drew, or else the expected number.
+        """
+        table = self.classes
+        labels = table["fewest_drawn"].fillna(table["expected_labels"])
+        starved = (labels < few) & (few <= table["positives"]) & (2 * labels < table["positives"])
+        return table.assign(labels=labels)[starved].sort_values(["labels", "expected_share"])
+
+
+def starvation(
+    store: Store, names: Sequence[str], seeds: Sequence[int], options: BiasOptions
+) -> Starvation:
+    if not names:
+        raise UserError("Choose at least one bias.")
+    tables, stored, undrawn = [], [], 0
+    on_pilot = bool(biases.why_not_simulated(store))
     for bias in names:
         table = survival(store, bias, options)
-        kept = [
-            kept_labels(store, found)
-            for found in making.stored_sets(store, bias, options)
-            if found.imported or found.seed in seeds
-        ]
+        possible = not on_pilot or making.imported(store, bias, options)
+        keys = [making.planned_set(store, bias, seed, options).key for seed in seeds if possible]
+        drawn = [found for key in dict.fromkeys(keys) if (found := store.get(LabelSet, key))]
+        kept = [kept_labels(store, found) for found in drawn]
         table.insert(0, "bias", bias)
         table["label_sets"] = len(kept)
         table["drawn_labels"] = np.mean(kept, axis=0) if kept else np.nan
         table["drawn_share"] = table["drawn_labels"] / table["positives"].replace(0, np.nan)
         table["fewest_drawn"] = np.min(kept, axis=0) if kept else np.nan
         tables.append(table)
-    return pd.concat(tables, ignore_index=True)
-
-
-def fewest_first(table: pd.DataFrame) -> pd.DataFrame:
-    """`compare`'s rows by a column `labels`: the fewest that a seed drew, or else the expected."""
-    counts = table["fewest_drawn"].fillna(table["expected_labels"])
-    return table.assign(labels=counts).sort_values(["labels", "expected_labels"])
+        stored += drawn
+        undrawn += len(set(keys)) - len(drawn)
+    return Starvation(stored, pd.concat(tables, ignore_index=True), undrawn, on_pilot)
 
 
 def hardest_hit(table: pd.DataFrame, most: int) -> list[str]:
@@ -59,15 +78,16 @@ def survival(store: Store, bias: str, options: BiasOptions) -> pd.DataFrame:
     Columns: class, positives, expected_labels, expected_share, and median_area (of the class's
     boxes together, as a share of the image). It counts the images of `counted_images`.
     """
-    pairs, positives = pairs_of(store), _positives(store)
+    pairs, counted = pairs_of(store), counted_images(store)
+    positives = pairs.sum_by_class(counted[pairs.image]).astype(np.int64)
     if own := making.imported(store, bias, options):
         expected = kept_labels(store, own).astype(float)
         if beyond_pilot(store, own):  # positives are estimated, at the pilot's rate
-            scale = len(store.dataset.splits.train) / counted_images(store).sum()
-            positives = np.maximum(positives * scale, expected).round().astype(np.int64)
+            estimate = positives * len(store.dataset.splits.train) / max(counted.sum(), 1)
+            positives = np.maximum(estimate, expected).round().astype(np.int64) * counted.any()
     else:
         probabilities = biases.resolve(store, bias, options).probabilities
-        expected = pairs.sum_by_class(probabilities * counted_images(store)[pairs.image])
+        expected = pairs.sum_by_class(probabilities * counted[pairs.image])
     return pd.DataFrame(
         {
             "class": pairs.classes,
@@ -102,11 +122,6 @@ def counted_images(store: Store) -> Bools:
     if biases.why_not_simulated(store) or not len(dataset.splits.train):
         return dataset.labels.fully_labelled
     return np.asarray(dataset.split_names == "train")
-
-
-def _positives(store: Store) -> Ints:
-    pairs = pairs_of(store)
-    return pairs.sum_by_class(counted_images(store)[pairs.image]).astype(np.int64)
 
 
 @lru_cache(maxsize=4)

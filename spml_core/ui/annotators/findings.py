@@ -17,7 +17,7 @@ _CLASS_COLUMNS = {
     "first_share": _NUMBER("Named first", format="percent"),
     "weight": _NUMBER("Weight f_i", format="%.3g"),
 }
-_MODEL_COLUMNS = {"bias": "Bias"} | {
+_SCORE_COLUMNS = {"bias": "Bias"} | {
     f"{measure}{end}": _NUMBER(f"{name}{words}", format="%.3f")
     for measure, name in (("log_loss", "Log loss"), ("top1", "Top-1"))
     for end, words in (("", ""), ("_low", " from"), ("_high", " to"))
@@ -25,7 +25,7 @@ _MODEL_COLUMNS = {"bias": "Bias"} | {
 
 
 def headline(study: AnnotatorStudy) -> None:
-    papers = study.models[study.models["bias"].isin(PAPER_BIASES)]
+    papers = study.scores[study.scores["bias"].isin(PAPER_BIASES)]
     with st.container(horizontal=True):
         st.metric(
             "Best of the paper's biases",
@@ -68,14 +68,14 @@ def scores(study: AnnotatorStudy) -> None:
     )
     for column, measure in zip(st.columns(2), ("log_loss", "top1"), strict=True):
         with column:
-            widgets.chart(plots.scores(study.models, measure), measure)
+            widgets.chart(plots.scores(study.scores, measure), measure)
     st.caption(
         f"{counted(study.scored_answers, 'answer')} for "
         f"{counted(study.scored_images, 'held-out image')} with two or more classes. "
         "Lines are 95% intervals over images."
     )
     with st.expander("Scores as a table"):
-        widgets.table(study.models, "annotator-scores", column_config=_MODEL_COLUMNS)
+        widgets.table(study.scores, "annotator-scores", column_config=_SCORE_COLUMNS)
 
 
 def classes(study: AnnotatorStudy) -> None:

@@ -3,23 +3,22 @@
 import streamlit as st
 
 from spml_core.bias.vocabulary import built_in_vocabulary
-from spml_core.studies.annotators import people as annotators
-from spml_core.studies.annotators import saving
-from spml_core.studies.annotators.people import People
-from spml_core.studies.labels import evidence
-from spml_core.studies.stores import DEMO, dataset_names, open_store
+from spml_core.studies.annotators.people import AnnotatorStudy
+from spml_core.studies.annotators.saving import describe_fit
+from spml_core.studies.stores import DEMO
 from spml_core.text import escape_markdown
 from spml_core.ui import context, url, widgets
+from spml_core.ui.bias_options import offers
 from spml_core.ui.label_sets.exchange import on_disk
-from spml_core.workspace.fits import IN_USE, Fit
-from spml_core.workspace.label_sets import imported_sets
 from spml_core.workspace.store import Store
 
 CAPTIONS = ""  # no label set can have this name
 
 
-def choose_people(store: Store) -> People | None:
-    names = [CAPTIONS] * (store.dataset.captions is not None) + list(imported_sets(store))
+def choose_people(store: Store) -> tuple[str | None, AnnotatorStudy] | None:
+    """The pilot, or None for the captions, with its study."""
+    pilots = [offer.bias for offer in offers() if offer.imported]
+    names = [CAPTIONS] * (store.dataset.captions is not None) + pilots
     if not names:
         st.info(
             "This dataset has neither captions nor a pilot. Import your annotators' answers "
@@ -37,36 +36,36 @@ def choose_people(store: Store) -> People | None:
             format_func=lambda name: f"Pilot: {name}" if name else "Captions",
             width=260,
         )
-    if name != CAPTIONS:
-        return annotators.pilot(store, name)
     simulated = " **The demo's captions are simulated.**" if store.dataset.synthetic else ""
-    st.markdown(
-        "Captions are a **proxy**: the class that a caption mentions first stands in for the one "
-        "that its writer would have named, though word order also follows grammar." + simulated
-    )
-    return annotators.captioners(store)
+    if name == CAPTIONS:
+        st.markdown(
+            "Captions are a **proxy**: the class that a caption mentions first stands in for the "
+            "one that its writer would have named, though word order also follows grammar."
+            + simulated
+        )
+    return name or None, context.lab().annotators(store.name, pilot=name or None)
 
 
-def use_fit(people: People) -> None:
+def use_fit(source: str, pilot: str | None) -> None:
     st.subheader("Use this fit", anchor=False)
     st.caption(
         "Make it the `fitted` bias of this dataset, or of another with the same classes. "
         "It is fitted again without that dataset's test images."
     )
-    workspace = context.workspace()
+    lab = context.lab()
     with st.container(horizontal=True, vertical_alignment="bottom"):
-        name = url.select("For", "save_for", dataset_names(workspace), people.store.name, width=260)
+        name = url.select("For", "save_for", lab.datasets(), source, width=260)
         clicked = st.button("Save the fit", icon=":material/save:")
-    target = open_store(workspace, name)
     if clicked:
         with widgets.messages():
-            saving.save_fit(people, target)
-    if saved := target.get(Fit, IN_USE):
-        st.success(escape_markdown(f"On {name}, fitted is {saving.describe_fit(saved)}."))
+            lab.annotators(source, pilot=pilot, save_for=name)
+    if saved := lab.saved_fit(name):
+        st.success(escape_markdown(f"On {name}, fitted is {describe_fit(saved)}."))
 
 
 def vocabulary(store: Store) -> None:
-    text = evidence.vocabulary_text(store)
+    lab = context.lab()
+    text = lab.vocabulary(store.name)
     edited = text != built_in_vocabulary()
     st.subheader("Vocabulary", anchor=False)
     st.caption(
@@ -76,10 +75,10 @@ def vocabulary(store: Store) -> None:
     with st.container(horizontal=True):
         widgets.download("Download the vocabulary", text, "vocabulary.txt")
         if edited:
-            st.button("Use the built-in one", on_click=evidence.set_vocabulary, args=(store, None))
+            st.button("Use the built-in one", on_click=lab.set_vocabulary, args=(store.name, None))
     with st.form("vocabulary", border=False):
         file = st.file_uploader("An edited vocabulary")
         if st.form_submit_button("Use it") and file:
             with widgets.messages(), on_disk(file) as path:
-                evidence.set_vocabulary(store, path)
+                lab.set_vocabulary(store.name, path)
                 st.rerun()

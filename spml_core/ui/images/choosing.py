@@ -8,11 +8,10 @@ import streamlit as st
 
 from spml_core.arrays import Ints
 from spml_core.errors import UserError
-from spml_core.studies.images import gallery
-from spml_core.studies.images.gallery import MANY, ORDERS, Selection
-from spml_core.studies.labels.biases import BiasOptions
+from spml_core.studies.base import BiasSettings
+from spml_core.studies.images.gallery import MANY, ORDERS, Gallery, Selection
 from spml_core.text import counted, escape_markdown
-from spml_core.ui import url
+from spml_core.ui import context, url
 from spml_core.ui.images.pictures import thumbnails
 from spml_core.workspace.store import Store
 
@@ -20,7 +19,7 @@ SPLITS = {"": "All", "train": "Training", "val": "Validation", "test": "Test", "
 ONE_ROW = 8  # thumbnails
 
 
-def choose_image(store: Store, options: BiasOptions) -> tuple[Ints, int | None]:
+def choose_image(store: Store, settings: BiasSettings) -> tuple[Gallery, int | None]:
     """Draw the filters and the gallery. Returns the rows that pass, and the one to show."""
     arrived = "order" not in st.query_params  # by a link from another page
     with st.container(horizontal=True, vertical_alignment="bottom"):
@@ -36,15 +35,15 @@ def choose_image(store: Store, options: BiasOptions) -> tuple[Ints, int | None]:
         large = url.toggle("Big gallery", "big_gallery")
     if error := st.session_state.pop("not-found", None):
         st.warning(escape_markdown(error))
-    rows = gallery.select(store, selection, options)
-    row = _row_in_url(store)
+    gallery = context.lab().images(store.name, selection, **settings)
+    rows, row = gallery.rows, _row_in_url(store)
     # New filters start from their own first image.
     view = store.id, selection
     last_view, last_row = st.session_state.get("browsed", (None, None))
     if row is None or (not arrived and view != last_view and row == last_row):
         row = None
         if len(rows):
-            row = gallery.telling(store, rows) if selection == Selection() else int(rows[0])
+            row = gallery.telling() if selection == Selection() else int(rows[0])
     st.session_state["browsed"] = view, row
     url.put("image", "" if row is None else row)
     if len(rows):
@@ -52,7 +51,7 @@ def choose_image(store: Store, options: BiasOptions) -> tuple[Ints, int | None]:
     else:
         st.info("No image passes these filters.")
         st.button("Clear the filters", on_click=_clear)
-    return rows, row
+    return gallery, row
 
 
 def steps(rows: Ints, row: int) -> None:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import lru_cache
 
+import pandas as pd
 import streamlit as st
 from PIL import Image
 
@@ -32,7 +33,7 @@ def show_photograph(store: Store, row: int, key: str = "photograph", height: int
         image, notes = found.image, found.warnings
     except UserError as error:
         image, notes = None, (str(error),)
-    size, boxes = tuple(dataset.sizes[row]), picture.boxes(dataset, row)
+    size, boxes = tuple(dataset.sizes[row]), _boxes(store, row)
     widgets.chart(photograph(image, size, boxes, height), key)
     for note in notes:
         st.caption(f":material/hide_image: {widgets.advice(note)}")
@@ -77,4 +78,9 @@ def _of_photograph(store: Store, row: int) -> str:
 
 
 def _of(image: Image.Image | None, store: Store, row: int) -> str:
-    return thumbnail(image, tuple(store.dataset.sizes[row]), picture.boxes(store.dataset, row))
+    return thumbnail(image, tuple(store.dataset.sizes[row]), _boxes(store, row))
+
+
+def _boxes(store: Store, row: int) -> pd.DataFrame:
+    rows = [(box["class"], *box["xywh"]) for box in picture.boxes(store.dataset, row)]
+    return pd.DataFrame(rows, columns=["class", *"xywh"]).assign(area=lambda box: box.w * box.h)

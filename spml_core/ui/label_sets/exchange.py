@@ -13,13 +13,13 @@ from streamlit.runtime.uploaded_file_manager import UploadedFile
 
 from spml_core.studies.labels import label_exports, making
 from spml_core.text import escape_markdown
-from spml_core.ui import url, widgets
+from spml_core.ui import context, url, widgets
 from spml_core.workspace.label_sets import LabelSet
 from spml_core.workspace.store import Store
 
 
 def stored(store: Store) -> None:
-    if not (found := {each.key: each for each in store.all(LabelSet)}):
+    if not (found := {each.key: each for each in context.lab().label_sets(store.name)}):
         return
     st.subheader("Stored label sets", anchor=False)
     # Numbered, since label sets from two versions of a file or a fit can read alike.
@@ -33,13 +33,14 @@ def stored(store: Store) -> None:
 
 def _downloads(store: Store, label_set: LabelSet) -> None:
     stem = f"{store.name}-{label_exports.title(label_set)}".replace(", seed ", "-seed")
-    for label, suffix, export, meaning in (
-        ("CSV", "csv", label_exports.as_csv, "image_id, file_name and class of training images."),
-        ("NPY", "npy", label_exports.as_npy, "1 and 0; the training file's images by id as text."),
-        ("COCO JSON", "json", label_exports.as_coco, "Only the named class's boxes."),
-        ("For the paper's code", "zip", label_exports.as_cole_zip, "Cole et al.'s .npy files."),
+    for label, kind, meaning in (
+        ("CSV", "csv", "image_id, file_name and class of training images."),
+        ("NPY", "npy", "1 and 0; the training file's images by id as text."),
+        ("COCO JSON", "json", "Only the named class's boxes."),
+        ("For the paper's code", "zip", "Cole et al.'s .npy files."),
     ):
-        widgets.download(label, partial(export, store, label_set), f"{stem}.{suffix}", help=meaning)
+        export = partial(context.lab().export_labels, store.name, label_set.key, kind)
+        widgets.download(label, export, f"{stem}.{kind}", help=meaning)
 
 
 def import_form(store: Store, default_name: str, select: str) -> None:
@@ -56,7 +57,7 @@ def import_form(store: Store, default_name: str, select: str) -> None:
         st.warning("Choose a file first.")
     elif submitted and file is not None:
         with widgets.messages(), on_disk(file) as path:
-            report = making.import_label_set(store, name, path)[1]
+            report = context.lab().import_labels(store.name, path, name)
             st.session_state["import-report"] = [f"Imported {file.name} as {name}.", *report]
             url.put(select, name)
             st.rerun()

@@ -1,15 +1,12 @@
 """The seeds, and the button that draws the label sets."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable
 
 import streamlit as st
 
-from spml_core.studies.labels import biases, making
-from spml_core.studies.labels.biases import BiasOptions
 from spml_core.text import counted
 from spml_core.ui import url
-from spml_core.workspace.store import Store
 
 
 def choose_seeds() -> list[int]:
@@ -24,20 +21,12 @@ def choose_seeds() -> list[int]:
     )
 
 
-def generate(
-    store: Store, names: Sequence[str], seeds: Sequence[int], options: BiasOptions
-) -> None:
-    if biases.why_not_simulated(store):
-        return
-    wanted = making.count_missing(store, names, seeds, options)
-    if st.button(
-        f"Generate {counted(wanted, 'label set')}"
-        if wanted or not (names and seeds)
-        else "Generated",
+def generate(undrawn: int, draw: Callable[[], object]) -> None:
+    st.button(
+        f"Generate {counted(undrawn, 'label set')}" if undrawn else "Generated",
         type="primary",
-        icon=":material/casino:" if wanted else ":material/check:",
-        disabled=not wanted,
+        icon=":material/casino:" if undrawn else ":material/check:",
+        disabled=not undrawn,
+        on_click=draw,
         width="stretch",
-    ):
-        making.label_sets(store, names, seeds, options)
-        st.rerun()
+    )

@@ -25,25 +25,21 @@ _COLUMNS = {
 }
 
 
-def cards(table: pd.DataFrame, few: int, split: str) -> None:
+def cards(found: survival.Starvation, few: int, split: str) -> None:
     """For each bias, the classes that it leaves with few labels or none."""
+    starved = found.starved(few)
     with st.container(horizontal=True):
-        for bias, rows in table.groupby("bias", sort=False):
+        for bias in found.classes["bias"].unique():
             with st.container(border=True, gap=None, width=238, height="stretch"):
-                _card(str(bias), rows, few, split)
+                _card(bias, starved[starved["bias"] == bias], split)
 
 
-def _card(bias: str, rows: pd.DataFrame, few: int, split: str) -> None:
-    ranked = survival.fewest_first(rows)
-    starved = ranked[ranked["labels"] < few]
-    drawn = bool(rows["label_sets"].any())
+def _card(bias: str, starved: pd.DataFrame, split: str) -> None:
     count = counted(len(starved), "class", "classes") if len(starved) else "no class"
     st.markdown(f"**{escape_markdown(bias)}** starves {count}")
-    amount = f"Under {few:,} labels" if len(starved) else "The fewest labels"
-    st.caption(f"{amount} {'in some seed' if drawn else 'expected'}:")
-    for _, row in (starved[:MOST_NAMED] if len(starved) else ranked[:1]).iterrows():
-        labels = f"{row['labels']:,.{0 if drawn else 1}f}" if row["labels"] >= 0.05 else "**none**"
-        text = f"{escape_markdown(shortened(row['class'], 16))}: {labels} of {row['positives']:,}"
+    for _, row in starved[:MOST_NAMED].iterrows():
+        name = escape_markdown(shortened(row["class"], 16))
+        text = f"{name}: {row['labels']:,.0f} of {row['positives']:,} labels"
         context.link("images", text, "image", **{"class": row["class"], "split": split})
     if len(starved) > MOST_NAMED:
         with st.popover(f"and {len(starved) - MOST_NAMED:,} more", type="tertiary"):
