@@ -4,9 +4,10 @@ import streamlit as st
 
 from spml_core.bias.rules import PAPER_BIASES
 from spml_core.studies.labels import survival
+from spml_core.text import counted
 from spml_core.ui import context, url, widgets
 from spml_core.ui.bias_options import bias_settings, choose_biases, explain_unavailable, offers
-from spml_core.ui.label_sets import exchange, generating, starving
+from spml_core.ui.label_sets import exchange, starving
 
 widgets.heading(
     "Label sets",
@@ -20,7 +21,7 @@ left, middle, button = st.columns([5, 2.5, 2], vertical_alignment="bottom")
 with left:
     names = choose_biases(reasons, PAPER_BIASES)
 with middle:
-    seeds = generating.choose_seeds()
+    seeds = url.numbers("Seeds", "seeds", range(10), [0, 1, 2], help="Each draws one label set.")
 summary = st.container()
 with st.container(horizontal=True, gap="medium"):
     few = url.number(
@@ -45,9 +46,9 @@ if names:
                 "The training images' full labels are unknown. So biases are counted on the "
                 "pilot, and the positives behind your own labels are estimated from it."
             )
-        else:
-            with button:
-                generating.generate(found.undrawn, partial(measure, draw=True))
+        if found.undrawn and button.button(f"Generate {counted(found.undrawn, 'label set')}"):
+            measure(draw=True)
+            st.rerun()
         starving.cards(found, few, split)
         starving.chart(found.classes, split)
     starving.by_class(found.classes, split)

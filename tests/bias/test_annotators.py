@@ -16,6 +16,7 @@ from spml_core.errors import UserError
 from spml_core.labels import Labels
 from spml_core.studies.annotators import people as annotators
 from spml_core.studies.annotators import saving
+from spml_core.studies.annotators.people import find_people
 from spml_core.studies.labels import biases, evidence, label_exports, making
 from spml_core.studies.labels.biases import BiasOptions
 from tests.bias.scenes import captioned, scenes
@@ -89,9 +90,7 @@ def test_captions_of_test_images_change_the_scores_but_not_the_fit(workspace, st
     other = workspace.add(
         "other", replace(dataset, captions=Captions(dataset.captions.image, text))
     )
-    ours, theirs = (
-        annotators.study(annotators.find_people(s, None), DEFAULT) for s in (store, other)
-    )
+    ours, theirs = (annotators.study(find_people(s, None), DEFAULT) for s in (store, other))
     assert ours.fit.choice == theirs.fit.choice == evidence.fit_in_use(other).choice
     assert ours.scores["log_loss"].min() < 0.2 < theirs.scores["log_loss"].min()
 
@@ -105,7 +104,7 @@ def test_without_boxes_only_the_class_weights_are_fitted(workspace):
 
 
 def test_a_saved_fit_leaves_out_the_targets_test_images_and_no_others(workspace, store):
-    source, people = store.dataset, annotators.find_people(store, None)
+    source, people = store.dataset, find_people(store, None)
     # The same pictures, with other file names, test images and order of classes.
     splits = replace(source.splits, train=source.splits.test, test=source.splits.train[:50])
     names = tuple(f"copy_{name}" for name in source.file_names)
@@ -138,7 +137,7 @@ def test_a_pilot_shows_its_own_bias(workspace, tmp_path):
     assert exponents == pytest.approx({"size_exponent": 0, "distance_exponent": 1}, abs=0.15)
     (tmp_path / "pilot.csv").write_text("\n".join(answers.splitlines()[:9]))
     with pytest.raises(UserError, match="too little"):
-        annotators.study(annotators.find_people(store, tmp_path / "pilot.csv"), DEFAULT)
+        annotators.study(find_people(store, tmp_path / "pilot.csv"), DEFAULT)
 
 
 def test_an_edited_vocabulary_takes_effect(store, tmp_path):
@@ -162,7 +161,7 @@ def test_val2014s_captions_are_covered_and_predicted(workspace, real_data, sampl
     dataset = read_dataset(
         folder / "instances_val2014.json.gz", captions=folder / "captions_val2014.json.gz"
     )
-    people = annotators.find_people(workspace.add("val2014", dataset), None)
+    people = find_people(workspace.add("val2014", dataset), None)
     study = annotators.study(people, DEFAULT)
     fitted = study.scores.set_index("bias").loc["fitted"]
     assert study.coverage >= 0.88 and fitted["log_loss"] <= 0.47 and fitted["top1"] >= 0.82
@@ -172,7 +171,7 @@ def test_val2014s_captions_are_covered_and_predicted(workspace, real_data, sampl
     target = workspace.add("sample", sample)
     assert "hold only" in str(biases.availability(target, BiasOptions("captions"))["semantic"])
     with pytest.raises(UserError, match="too few captions"):
-        saving.save_fit(annotators.find_people(target, None), target)
+        saving.save_fit(find_people(target, None), target)
     tested = np.isin(dataset.image_ids, [sample.image_ids[row] for row in sample.splits.test])
     used = evidence.choosing(evidence.pairs_of(people.store), people.answers)
     assert (

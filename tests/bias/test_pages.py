@@ -29,7 +29,7 @@ def shown_row(app):
 @pytest.mark.parametrize("kind", AWKWARD)
 def test_pages_open_on_awkward_datasets_and_stale_links(workspace, kind):
     workspace.add(kind, AWKWARD[kind])
-    stale = {"image": "99999", "class": "gone", "seeds": "x,1", "size_exponent": "nan"}
+    stale = {"image": "99999", "class": "gone", "seeds": "77,1", "size_exponent": "nan"}
     for name in ("images", "label_sets"):
         app = open_page(name, dataset=kind, biases="uniform,custom,gone", **stale)
         assert not app.error and app.get("plotly_chart")

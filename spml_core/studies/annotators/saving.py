@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from dataclasses import replace
+from itertools import compress
 
 import msgspec
 import numpy as np
@@ -49,10 +50,7 @@ def _among_test_images(source: Dataset, target: Dataset) -> Bools:
         return dataset.image_ids[row], base_name(dataset.file_names[row])
 
     def classes(dataset: Dataset, row: int) -> set[str]:
-        return {
-            dataset.classes[label].casefold()
-            for label in np.flatnonzero(dataset.labels.present[row])
-        }
+        return {name.casefold() for name in compress(dataset.classes, dataset.labels.present[row])}
 
     def alike(row: int, other: int) -> bool:
         ours, theirs = classes(source, row), classes(target, other)

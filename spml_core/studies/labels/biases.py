@@ -175,7 +175,13 @@ def _takes_frequencies(store: Store, rule: BiasRule) -> bool:
 def _check(store: Store, name: str, rule: BiasRule, options: BiasOptions) -> None:
     dataset, needs = store.dataset, set(rule.needs)
     if "captions" in needs:
-        _check_captions(store)
+        without = _without_mention(store)[dataset.splits.train]
+        if 2 * without.sum() > len(without):
+            raise UserError(
+                "It needs a caption that names a class for most training images, and "
+                f"{without.sum():,} of {len(without):,} have none. Add more.",
+                command="--captions",
+            )
     if "fit" in needs:
         evidence.check_fit(store)
         if saved := store.get(Fit, IN_USE):
@@ -187,11 +193,7 @@ def _check(store: Store, name: str, rule: BiasRule, options: BiasOptions) -> Non
         raise UserError("It needs boxes, and this dataset has none. Add an export that has them.")
     if "masks" in needs and dataset.boxes and dataset.boxes.mask_area is None:
         raise UserError("It needs masks. Add a COCO file that has polygons or RLE, or use size.")
-    if (
-        "sizes" in needs
-        and dataset.boxes
-        and 2 * np.count_nonzero(dataset.sizes[:, 0]) < len(dataset)
-    ):
+    if "sizes" in needs and 2 * np.count_nonzero(dataset.sizes[:, 0]) < len(dataset):
         raise UserError(
             "It needs each image's width and height, and most are unknown. "
             "Add the dataset again with its photographs.",
@@ -201,16 +203,6 @@ def _check(store: Store, name: str, rule: BiasRule, options: BiasOptions) -> Non
         evidence.frequency_source(store, options.frequency_source)
     if "plugin" in needs:
         _normalised(_gather(store, name, rule, options))
-
-
-def _check_captions(store: Store) -> None:
-    without = _without_mention(store)[store.dataset.splits.train]
-    if 2 * without.sum() > len(without):
-        raise UserError(
-            "It needs a caption that names a class for most training images, and "
-            f"{without.sum():,} of {len(without):,} have none. Add more.",
-            command="--captions",
-        )
 
 
 def _without_mention(store: Store) -> Bools:

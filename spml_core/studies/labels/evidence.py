@@ -13,7 +13,7 @@ from spml_core.bias.pairs import Pairs, make_pairs
 from spml_core.bias.spotting import count_hits
 from spml_core.bias.vocabulary import Vocabulary, built_in_vocabulary
 from spml_core.datasets.parsing.loader import Loader
-from spml_core.errors import UserError, look_up
+from spml_core.errors import UserError
 from spml_core.text import counted
 from spml_core.workspace.fits import IN_USE, Fit, Matches, OwnVocabulary
 from spml_core.workspace.store import Store
@@ -82,14 +82,12 @@ def frequency_sources(store: Store) -> list[str]:
 
 def frequency_source(store: Store, wanted: str | None) -> str:
     if wanted is not None:
-        look_up("source of f_i", wanted, FREQUENCY_SOURCES)
         if reason := _why_no_source(store, wanted):
             lack = f"It needs f_i from {FREQUENCY_SOURCES[wanted]}, but {reason}."
             raise UserError(lack, command="--frequencies" if wanted == "table" else f"--{wanted}")
         return wanted
-    for source in FREQUENCY_SOURCES:
-        if _why_no_source(store, source) is None:
-            return source
+    if sources := frequency_sources(store):
+        return sources[0]
     few = f" Here {_why_no_source(store, 'captions')}." if store.dataset.captions else ""
     raise UserError(
         "It needs a frequency f_i for each class. Add the dataset again with spotting clicks, "
@@ -123,10 +121,9 @@ def _why_no_source(store: Store, source: str) -> str | None:
         return "the dataset was added without any"
     if source == "spotting" and not _hits(store).any():
         return "no click lies in a box of its own class"
-    if source == "captions":
+    if source == "captions" and not plentiful(store, caption_answers(store).named):
         mentions = int(frequencies(store, source).sum())
-        if not plentiful(store, caption_answers(store).named):
-            return f"the captions outside the test split hold only {counted(mentions, 'mention')}"
+        return f"the captions outside the test split hold only {counted(mentions, 'mention')}"
     return None
 
 

@@ -27,15 +27,7 @@ def choose_people(store: Store) -> tuple[str | None, AnnotatorStudy] | None:
         if st.button("See it on the demo", type="primary"):
             context.go_to("annotators", dataset=DEMO)
         return None
-    name = names[0]
-    if len(names) > 1:
-        name = url.select(
-            "Answers from",
-            "pilot",
-            names,
-            format_func=lambda name: f"Pilot: {name}" if name else "Captions",
-            width=260,
-        )
+    name = url.select("Answers from", "pilot", names, format_func=lambda name: name or "Captions")
     simulated = " **The demo's captions are simulated.**" if store.dataset.synthetic else ""
     if name == CAPTIONS:
         st.markdown(
