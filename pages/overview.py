@@ -8,7 +8,7 @@ from spml_core.ui.overview import example
 
 widgets.heading("SPML Bias Lab", "See what incomplete labels do to a model.")
 store = context.store()
-summary = catalogue.summary(store)
+summary = context.lab().summary(store.name)
 
 story, picture = st.columns([5, 6], gap="large")
 with story:
@@ -30,12 +30,12 @@ with story:
 with picture:
     example(store)
 
-synthetic = " :orange-badge[synthetic scenes, drawn from a seed]" * summary["synthetic"]
+synthetic = " :orange-badge[synthetic scenes, drawn from a seed]" * summary.synthetic
 st.subheader(f"What is in {escape_markdown(store.name)}{synthetic}", anchor=False)
 with st.container(horizontal=True):
-    st.metric("Images", f"{summary['images']:,}")
-    st.metric("Classes", f"{len(summary['classes']):,}")
-    st.metric("Classes an image", f"{summary['classes_per_image']:.2f}")
+    st.metric("Images", f"{summary.images:,}")
+    st.metric("Classes", f"{len(summary.classes):,}")
+    st.metric("Classes an image", f"{summary.classes_per_image:.2f}")
     for split, title in (("train", "Training"), ("val", "Validation"), ("test", "Test")):
-        st.metric(title, f"{summary['splits'][split]:,}")
+        st.metric(title, f"{summary.splits[split]:,}")
 widgets.chart(class_counts(catalogue.class_counts(store.dataset)), "classes")

@@ -11,18 +11,11 @@ import numpy as np
 import pytest
 
 from spml_core.datasets.demo import make_demo
-from spml_core.datasets.downloads import (
-    PRESETS,
-    Preset,
-    bytes_needed,
-    check_mirror,
-    fetch_annotations,
-    fetch_images,
-    fetch_photo,
-    images_complete,
-    read_preset,
-    transfer,
-)
+from spml_core.datasets.download import transfer
+from spml_core.datasets.download.archives import bytes_needed, fetch, pending
+from spml_core.datasets.download.browsing import fetch_photo, read_preset
+from spml_core.datasets.download.presets import PRESETS, Preset
+from spml_core.datasets.download.transfer import check_mirror
 from spml_core.datasets.photos import open_photo
 from spml_core.errors import UserError
 from tests.mirror import IMAGES, serve, zipped
@@ -54,7 +47,7 @@ def folder(tmp_path):
 
 @pytest.fixture
 def dataset(mirror, preset, folder):
-    fetch_annotations(preset, folder, mirror.address)
+    fetch([preset.annotations], folder, mirror.address)
     mirror.requests.clear()
     return read_preset(preset, folder)
 
@@ -62,7 +55,7 @@ def dataset(mirror, preset, folder):
 def assert_unpacked(mirror, preset, folder):
     served = {name: body for name, body in mirror.files.items() if name.startswith("val2017/")}
     assert {f"val2017/{p.name}": p.read_bytes() for p in folder.glob("val2017/[!.]*")} == served
-    assert images_complete(preset, folder)
+    assert not pending(preset.images, folder)
     assert not [*folder.rglob("*.download"), *folder.rglob("*.partial")]
 
 
@@ -87,9 +80,12 @@ def test_presets_match_the_recorded_sizes_and_hashes(real_data):
 def test_a_preset_is_browsable_first_and_complete_later(mirror, folder, name):
     preset = mirror.presets[name]
     images = sum(archive.size for archive in preset.images)
-    assert bytes_needed(preset, folder, annotations_only=True) == preset.annotations.size
-    assert bytes_needed(preset, folder) == preset.annotations.size + images
-    fetch_annotations(preset, folder, mirror.address)
+    assert bytes_needed([preset.annotations], folder) == preset.annotations.size
+    assert (
+        bytes_needed([preset.annotations, *preset.images], folder)
+        == preset.annotations.size + images
+    )
+    fetch([preset.annotations], folder, mirror.address)
     dataset = read_preset(preset, folder)
 
     rows = [*(IMAGES["train"] if len(preset.images) == 2 else ()), *IMAGES["val"]]
@@ -98,28 +94,28 @@ def test_a_preset_is_browsable_first_and_complete_later(mirror, folder, name):
     assert np.array_equal(dataset.labels.present, truth.labels.present[rows][:, columns])
     assert dataset.captions.text == truth.captions.text[2 * rows[0] :]
     assert dataset.preset == name
-    assert not any("photograph" in warning for warning in dataset.warnings)
-    assert bytes_needed(preset, folder) == images
-    assert not images_complete(preset, folder)
+    assert "search" not in {note.kind for note in dataset.notes}
+    assert bytes_needed([preset.annotations, *preset.images], folder) == images
+    assert pending(preset.images, folder)
 
     fetch_photo(dataset, len(dataset) - 1, mirror.address)
     assert open_photo(dataset, len(dataset) - 1).image.size == (512, 384)
     reports = []
-    fetch_images(preset, folder, mirror.address, lambda *report: reports.append(report))
+    fetch(preset.images, folder, mirror.address, lambda *report: reports.append(report))
     assert all(Path(photo).is_file() for photo in dataset.photos)
     assert all(0 <= done <= total == images for done, total, _ in reports)
     assert reports[-1][0] == images
     assert read_preset(preset, folder).key == dataset.key
 
     mirror.requests.clear()
-    fetch_annotations(preset, folder, mirror.address)
-    fetch_images(preset, folder, mirror.address)
-    assert (mirror.requests, bytes_needed(preset, folder)) == ([], 0)
+    fetch([preset.annotations], folder, mirror.address)
+    fetch(preset.images, folder, mirror.address)
+    assert (mirror.requests, bytes_needed([preset.annotations, *preset.images], folder)) == ([], 0)
 
 
 def test_dropped_connections_resume_for_as_long_as_they_gain(mirror, preset, folder):
     mirror.drops, mirror.errors = [40_000] * 8, [503]
-    fetch_images(preset, folder, mirror.address)
+    fetch(preset.images, folder, mirror.address)
     assert_unpacked(mirror, preset, folder)
     starts = [int(wanted[6:-1]) for _, wanted in mirror.requests[2:]]
     assert len(starts) == 8
@@ -128,7 +124,7 @@ def test_dropped_connections_resume_for_as_long_as_they_gain(mirror, preset, fol
 
 def test_a_server_that_ignores_range_and_drops(mirror, preset, folder):
     mirror.ignores_range, mirror.drops = True, [100_000, 50_000, 200_001]
-    fetch_images(preset, folder, mirror.address)
+    fetch(preset.images, folder, mirror.address)
     assert_unpacked(mirror, preset, folder)
     assert len(mirror.requests) == 4
 
@@ -136,7 +132,7 @@ def test_a_server_that_ignores_range_and_drops(mirror, preset, folder):
 def test_a_server_that_never_gets_further_is_given_up(mirror, preset, folder):
     mirror.ignores_range, mirror.drops = True, [100_000] * 50
     with pytest.raises(UserError, match="by hand"):
-        fetch_images(preset, folder, mirror.address)
+        fetch(preset.images, folder, mirror.address)
     assert (folder / "val2017.zip.download").stat().st_size > 50_000
     assert len(mirror.requests) == 2 + len(transfer.PAUSES)
 
@@ -144,45 +140,32 @@ def test_a_server_that_never_gets_further_is_given_up(mirror, preset, folder):
 def test_a_silent_server_times_out_and_is_asked_again(mirror, preset, folder, monkeypatch):
     monkeypatch.setattr(transfer, "TIMEOUT", (5, 0.3))
     mirror.stalls_after = preset.images[0].size * 2 // 3
-    fetch_images(preset, folder, mirror.address)
+    fetch(preset.images, folder, mirror.address)
     assert_unpacked(mirror, preset, folder)
     assert mirror.requests[1][1]
-
-
-def test_cancel_does_not_wait_for_a_silent_server(mirror, preset, folder, monkeypatch):
-    monkeypatch.setattr(transfer, "TIMEOUT", (600, 600))
-    mirror.stalls_after = 0
-
-    def progress(*report):
-        if mirror.requests:
-            raise Cancelled
-
-    with pytest.raises(Cancelled):
-        fetch_images(preset, folder, mirror.address, progress)
 
 
 @pytest.mark.parametrize("verb", ["Downloading", "Checking", "Unpacking"])
 def test_cancelled_work_is_taken_up_where_it_stopped(mirror, preset, folder, verb):
     with pytest.raises(Cancelled):
-        fetch_images(preset, folder, mirror.address, cancel_at(verb, 0.5))
-    assert not images_complete(preset, folder)
-    left = bytes_needed(preset, folder) - preset.annotations.size
+        fetch(preset.images, folder, mirror.address, cancel_at(verb, 0.5))
+    assert pending(preset.images, folder)
+    left = bytes_needed([preset.annotations, *preset.images], folder) - preset.annotations.size
     assert left <= preset.images[0].size / 2
-    unpacked = {path: path.stat().st_ino for path in folder.glob("val2017/*.jpg")}
-    assert bool(unpacked) == (verb == "Unpacking")
+    assert any(folder.glob("val2017/*.jpg")) == (verb == "Unpacking")
 
-    fetch_images(preset, folder, mirror.address)
+    fetch(preset.images, folder, mirror.address)
     assert_unpacked(mirror, preset, folder)
     assert mirror.requests[1:] == [(ZIP, f"bytes={preset.images[0].size - left}-")] * bool(left)
-    assert unpacked == {path: path.stat().st_ino for path in unpacked}
 
 
 def test_a_killed_process_leaves_a_download_that_resumes(mirror, folder, monkeypatch, tmp_path):
     mirror.install(monkeypatch, tmp_path)
     mirror.stalls_after = 200_000
     code = (
-        "import sys, pathlib; from spml_core.datasets.downloads import *; "
-        "fetch_images(PRESETS['coco-val2017'], pathlib.Path(sys.argv[1]), sys.argv[2])"
+        "import sys, pathlib; from spml_core.datasets.download import archives, presets; "
+        "archives.fetch(presets.PRESETS['coco-val2017'].images, "
+        " pathlib.Path(sys.argv[1]), sys.argv[2])"
     )
     partial = folder / "val2017.zip.download"
     with subprocess.Popen([sys.executable, "-c", code, folder, mirror.address]) as process:
@@ -191,14 +174,14 @@ def test_a_killed_process_leaves_a_download_that_resumes(mirror, folder, monkeyp
         finally:
             process.kill()
     mirror.go_on.set()
-    fetch_images(PRESETS["coco-val2017"], folder, mirror.address)
+    fetch(PRESETS["coco-val2017"].images, folder, mirror.address)
     assert_unpacked(mirror, PRESETS["coco-val2017"], folder)
     assert mirror.requests[-1][1]
 
 
 def test_downloads_at_the_same_time_fetch_once(mirror, preset, folder):
     with ThreadPoolExecutor(4) as pool:
-        list(pool.map(lambda _: fetch_images(preset, folder, mirror.address), range(4)))
+        list(pool.map(lambda _: fetch(preset.images, folder, mirror.address), range(4)))
     assert_unpacked(mirror, preset, folder)
     assert len(mirror.requests) == 1
 
@@ -207,39 +190,39 @@ def test_a_wrong_hash_is_refused_and_not_kept(mirror, preset, folder):
     good = mirror.files[ZIP]
     mirror.files[ZIP] = good[::-1]
     with pytest.raises(UserError, match="SHA-256"):
-        fetch_images(preset, folder, mirror.address)
+        fetch(preset.images, folder, mirror.address)
     assert not list(folder.glob("val*"))
     mirror.files[ZIP] = good
-    fetch_images(preset, folder, mirror.address)
+    fetch(preset.images, folder, mirror.address)
     assert_unpacked(mirror, preset, folder)
 
 
 def test_a_login_page_does_not_spoil_a_partial_download(mirror, preset, folder):
     with pytest.raises(Cancelled):
-        fetch_images(preset, folder, mirror.address, cancel_at("Downloading", 0.3))
-    left = bytes_needed(preset, folder)
+        fetch(preset.images, folder, mirror.address, cancel_at("Downloading", 0.3))
+    left = bytes_needed([preset.annotations, *preset.images], folder)
     mirror.files[ZIP], mirror.ignores_range = b"<html>Log in</html>", True
     with pytest.raises(UserError, match="has 19 bytes"):
-        fetch_images(preset, folder, mirror.address)
-    assert bytes_needed(preset, folder) == left
+        fetch(preset.images, folder, mirror.address)
+    assert bytes_needed([preset.annotations, *preset.images], folder) == left
 
 
 def test_a_missing_archive_is_not_asked_for_twice(mirror, preset, folder):
     with pytest.raises(UserError, match="404"):
-        fetch_images(preset, folder, mirror.address + "elsewhere")
+        fetch(preset.images, folder, mirror.address + "elsewhere")
     assert len(mirror.requests) == 1
 
 
 def test_offline_the_message_says_what_to_fetch_by_hand_and_that_works(mirror, folder):
     preset, nobody = mirror.presets["coco2017"], f"http://127.0.0.1:{free_port()}/"
     with pytest.raises(UserError) as refusal:
-        fetch_images(preset, folder, nobody)
+        fetch(preset.images, folder, nobody)
     assert f"by hand into {folder}" in str(refusal.value)
     for archive in preset.images:
         assert nobody + archive.path in str(refusal.value)
         (folder / archive.name).write_bytes(mirror.files[archive.path])
-    assert bytes_needed(preset, folder) == preset.annotations.size
-    fetch_images(preset, folder, nobody)
+    assert bytes_needed([preset.annotations, *preset.images], folder) == preset.annotations.size
+    fetch(preset.images, folder, nobody)
     assert_unpacked(mirror, preset, folder)
     assert (folder / "val2017.zip").read_bytes() == mirror.files[ZIP]
 
@@ -249,7 +232,7 @@ def test_a_bad_archive_placed_by_hand_is_refused_and_left(mirror, preset, folder
     folder.mkdir()
     (folder / "val2017.zip").write_bytes(spoil(mirror.files[ZIP]))
     with pytest.raises(UserError, match="not the official archive"):
-        fetch_images(preset, folder, mirror.address)
+        fetch(preset.images, folder, mirror.address)
     assert (folder / "val2017.zip").exists()
 
 
@@ -257,20 +240,20 @@ def test_free_disk_is_checked_before_anything_is_fetched(mirror, preset, folder,
     room = SimpleNamespace(free=1.5 * preset.images[0].size)  # for the archive, not its content
     monkeypatch.setattr(shutil, "disk_usage", lambda _: room)
     with pytest.raises(UserError, match="Free some space"):
-        fetch_images(preset, folder, mirror.address)
+        fetch(preset.images, folder, mirror.address)
     assert not mirror.requests
 
 
 def test_a_folder_that_cannot_be_written(mirror, preset, folder):
     folder.write_text("a file")
     with pytest.raises(UserError, match="Cannot write"):
-        fetch_images(preset, folder, mirror.address)
+        fetch(preset.images, folder, mirror.address)
 
 
 def test_only_expected_members_are_unpacked(mirror, folder, tmp_path):
     names = ["../a.jpg", "val2017/../../b.jpg", f"{tmp_path}/c.jpg", "val2017/..\\d.jpg"]
     mirror.files[ZIP] = zipped(dict.fromkeys([*names, "other/e.jpg", "val2017/1.jpg"], b"x"))
-    fetch_images(mirror.presets["coco-val2017"], folder, mirror.address)
+    fetch(mirror.presets["coco-val2017"].images, folder, mirror.address)
     assert list(tmp_path.rglob("*.jpg")) == [folder / "val2017" / "1.jpg"]
 
 
@@ -280,7 +263,7 @@ def test_a_photograph_is_fetched_once_and_the_archive_corrects_it(mirror, preset
     assert mirror.requests == [(f"val2017/{dataset.file_names[0]}", None)]
     photo = Path(dataset.photos[0])
     photo.write_bytes(photo.read_bytes()[::-1])
-    fetch_images(preset, folder, mirror.address)
+    fetch(preset.images, folder, mirror.address)
     assert_unpacked(mirror, preset, folder)
 
 

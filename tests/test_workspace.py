@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 from sklearn.metrics import average_precision_score
 
+from spml_core.datasets.notes import Note
 from spml_core.errors import UserError
 from spml_core.jobs.queue import Queue
 from spml_core.report.html import render
@@ -25,6 +26,7 @@ def contents(workspace):
     for name, store in workspace.stores().items():
         labels = store.dataset.labels
         in_format_1 = {"labels": labels.present, "fully_labelled": labels.fully_labelled}
+        in_format_1["warnings"] = store.dataset.warnings
         found[name] = {"dataset": asdict(store.dataset) | in_format_1}
         for kind in Record.__subclasses__():
             for record in store.all(kind):
@@ -78,8 +80,8 @@ def test_a_newer_workspace_is_refused_untouched(workspace):
 
 def test_a_dataset_comes_back_as_it_went_in(workspace):
     dataset = toy.add_toy(workspace, images=30, frequencies=np.arange(16.0)).dataset
-    again = workspace.add("again", replace(dataset, warnings=("Möwe",))).dataset
-    np.testing.assert_equal(asdict(again), asdict(dataset) | {"warnings": ("Möwe",)})
+    again = workspace.add("again", replace(dataset, notes=(Note("Möwe", "search"),))).dataset
+    np.testing.assert_equal(asdict(again), asdict(dataset) | {"notes": (Note("Möwe", "search"),)})
 
 
 def test_damage_is_named(workspace):

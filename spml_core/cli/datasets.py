@@ -1,7 +1,7 @@
 """`spml add`, `list`, `show` and `remove`."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import pandas as pd
 import typer
@@ -13,13 +13,12 @@ from spml_core.cli.common import (
     print_json,
     print_table,
     stderr,
-    store_named,
 )
 from spml_core.cli.labels import DistanceExponent, FrequencySource, SizeExponent
 from spml_core.errors import UserError
 from spml_core.lab import Lab
 from spml_core.studies.datasets import catalogue
-from spml_core.studies.datasets.photos import relocate
+from spml_core.studies.datasets.summary import Summary
 from spml_core.studies.labels.biases import BiasOptions
 from spml_core.text import counted, listed
 from spml_core.workspace.workspace import Workspace
@@ -43,6 +42,7 @@ def add(
         Path | None,
         typer.Option(help="A CSV of one class for each image; PATH is then your labelled pilot."),
     ] = None,
+    encoding: Annotated[str | None, typer.Option(help="Of the text, such as cp1250.")] = None,
     as_json: Json = False,
 ) -> None:
     """Add a dataset. Its format is detected, and its files are only read.
@@ -52,26 +52,26 @@ def add(
     if path is None:
         if images is None or test or captions or spotting or frequencies or single_positives:
             raise UserError("Give PATH, the annotation file, folder or zip: spml add NAME PATH.")
-        print_summary(catalogue.summary(relocate(Workspace(), store_named(name), images)), as_json)
+        print_summary(Lab().relocate(name, images), as_json)
         return
-    store = catalogue.add_dataset(
-        Workspace(),
+    Lab().add(
         name,
         path,
         test=test,
         images=images,
-        captions=captions or None,
+        captions=captions,
         spotting=spotting,
         frequencies=frequencies,
         single_positives=single_positives,
+        encoding=encoding,
     )
-    print_summary(catalogue.summary(store), as_json)
+    print_summary(Lab().summary(name), as_json)
 
 
 @commands.command("list")
 def list_datasets(as_json: Json = False) -> None:
     """List the datasets."""
-    (print_json if as_json else print_table)(catalogue.dataset_table(Workspace()))
+    (print_json if as_json else print_table)(Lab().dataset_table())
 
 
 @commands.command()
@@ -85,9 +85,8 @@ def show(
     as_json: Json = False,
 ) -> None:
     """Summarise a dataset, or show one image's labels, boxes and selection probabilities."""
-    store = store_named(name)
     if image is None:
-        print_summary(catalogue.summary(store), as_json)
+        print_summary(Lab().summary(name), as_json)
         return
     picture = Lab(plugin=plugin).image(
         name,
@@ -118,18 +117,17 @@ def remove(name: Name, as_json: Json = False) -> None:
         stderr.print(f"Removed {name}.")
 
 
-def print_summary(summary: dict[str, Any], as_json: bool) -> None:
+def print_summary(summary: Summary, as_json: bool) -> None:
     if as_json:
-        print_json(summary)
+        print_json(vars(summary) | {"warnings": list(map(str, summary.warnings))})
         return
-    print(summary["name"] + (" (synthetic)" if summary["synthetic"] else ""))
+    print(summary.name + (" (synthetic)" if summary.synthetic else ""))
     print(
-        f"{counted(summary['images'], 'image')} ({summary['photographs']:,} with a photograph), "
-        f"{counted(summary['boxes'], 'box', 'boxes')}, "
-        f"{summary['classes_per_image']:.2f} classes an image"
+        f"{counted(summary.images, 'image')} ({summary.photographs:,} with a photograph), "
+        f"{counted(summary.boxes, 'box', 'boxes')}, "
+        f"{summary.classes_per_image:.2f} classes an image"
     )
-    classes = summary["classes"]
-    print(f"{counted(len(classes), 'class', 'classes')}: {listed(classes, 10)}")
-    print("Splits: " + ", ".join(f"{name} {size:,}" for name, size in summary["splits"].items()))
-    for warning in summary["warnings"]:
-        print(f"Note: {warning}")
+    print(f"{counted(len(summary.classes), 'class', 'classes')}: {listed(summary.classes, 10)}")
+    print("Splits: " + ", ".join(f"{name} {size:,}" for name, size in summary.splits.items()))
+    for note in summary.warnings:
+        print(f"Note: {note}")

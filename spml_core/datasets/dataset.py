@@ -1,11 +1,12 @@
 """The Dataset type: parallel arrays over N images, L classes and M boxes."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
 from spml_core.arrays import Floats, Ints, digest
+from spml_core.datasets.notes import Note, tally
 from spml_core.errors import UserError
 from spml_core.labels import Labels
 
@@ -75,7 +76,7 @@ class Dataset:
     clicks: Clicks | None = None
     frequencies: Floats | None = None  # (L,) the user's table of f_i
     source: str = ""  # where it came from, for display
-    warnings: tuple[str, ...] = ()  # the import report: all that was repaired or skipped
+    notes: tuple[Note, ...] = ()  # the import report: all that was repaired or skipped
     synthetic: bool = False  # the demo: photographs are drawn from the boxes
     preset: str | None = None  # the COCO download that can fetch its photographs
 
@@ -107,6 +108,21 @@ class Dataset:
         for name, rows in self.splits.by_name().items():
             names[rows] = name
         return names
+
+    @property
+    def warnings(self) -> tuple[str, ...]:
+        return tuple(map(str, self.notes))
+
+    def with_photos(self, photos: tuple[str, ...]) -> "Dataset":
+        """The notes of an earlier search give way to one on what is missing now."""
+        notes = [note for note in self.notes if note.kind != "search"]
+        missing = [name for name, photo in zip(self.file_names, photos, strict=True) if not photo]
+        if not any(photos):
+            advice = "No photographs were found. To see them, name their folder."
+            notes.append(Note(advice, "search", "--images"))
+        elif missing:
+            notes.append(Note(tally(missing, "photograph", "not found"), "search"))
+        return replace(self, photos=photos, notes=tuple(notes))
 
     def find(self, id_or_file_name: str) -> int:
         """The row of an image. Ids belong to their file, so a shared one is refused."""

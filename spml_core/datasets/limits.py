@@ -8,7 +8,6 @@ COMPRESSION = 200  # an archive's unpacked size over its packed size
 ALWAYS_UNPACKED = GB // 10  # whatever the compression
 FILES = 3_000_000  # in one folder or zip
 FOLDER_DEPTH = 12
-NESTING = 100  # of JSON, XML and YAML
 PIXELS = 150_000_000  # of one photograph
 CLASSES = 5_000
 LABEL_CELLS = 2 * GB  # images times classes
@@ -18,8 +17,8 @@ def describe() -> str:
     """The limits in one sentence, for help texts."""
     return (
         f"Up to {FILE_BYTES // GB} GB for an annotation file, {UNPACKED_BYTES // GB} GB for a zip "
-        f"once unpacked, {FILES:,} files, {NESTING} levels of nesting, "
-        f"{PIXELS // 10**6} megapixels for a photograph, and {CLASSES:,} classes."
+        f"once unpacked, {FILES:,} files, {PIXELS // 10**6} megapixels for a photograph, "
+        f"and {CLASSES:,} classes."
     )
 
 

@@ -5,10 +5,12 @@ import os
 import re
 from collections import defaultdict
 from collections.abc import Sequence
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial
+from itertools import takewhile
 from pathlib import Path
 from urllib.parse import unquote
 
+from spml_core.datasets.formats.part import Part, Source
 from spml_core.datasets.parsing.loader import (
     entries,
     is_annotation_folder,
@@ -17,7 +19,6 @@ from spml_core.datasets.parsing.loader import (
 )
 from spml_core.datasets.parsing.values import as_text, as_uploaded, base_name, stem, subset_named
 from spml_core.datasets.photos import SUFFIXES
-from spml_core.datasets.readers.part import Part, Source
 
 Fit = tuple[int, ...]  # how well a photograph fits a name; greater is better
 
@@ -69,7 +70,7 @@ def index_photos(source: Source, names: Sequence[str] = ()) -> PhotoIndex:
     for other in beside[:100]:
         candidate = PhotoIndex(loader.files_in(other, depth=0))
         if 2 * len(wanted & candidate.by_name.keys()) > len(wanted):
-            loader.note(f"The photographs were taken from {other}.")
+            loader.note(f"The photographs were taken from {other}.", "search")
             return candidate
     return index
 
@@ -98,10 +99,9 @@ def find_photos(sources: Sequence[tuple[Source, Sequence[Part]]]) -> None:
             )
             if len(files) > 1:
                 ambiguous.append(name)
-    source.loader.count(moved, "image", "found by basename, not at the path that the file gives")
-    source.loader.count(
-        ambiguous, "image", "left without a photograph, as several fit (name the folder: --images)"
-    )
+    count = partial(source.loader.count, noun="image", kind="search")
+    count(moved, outcome="found by basename, not at the path that the file gives")
+    count(ambiguous, outcome="left without a photograph, as several fit (name their folder)")
 
 
 def _subfolders(folder: Path) -> list[Path]:
@@ -131,7 +131,9 @@ def _fit(file: str, name: str, folder: str, subset: str | None) -> Fit:
 
 @lru_cache(maxsize=4096)
 def _nearness(parent: str, folder: str, subset: str | None) -> Fit:
-    route = _segments(os.path.relpath(parent, folder))
+    ours, theirs = _segments(parent), _segments(folder)  # which may be on different drives
+    shared = sum(takewhile(bool, map(str.__eq__, ours, theirs)))
+    route = [".."] * (len(theirs) - shared) + ours[shared:]
     is_drawing = bool(re.search("segmentation|mask|visuali", " ".join(route).lower()))
     in_subset = subset is not None and subset_named(route) == subset
     return not is_drawing, not route, in_subset, -route.count(".."), -len(route)

@@ -1,14 +1,15 @@
 """Opening photographs: any colour mode, the right way up, and cut short if need be."""
 
 import io
+import threading
 import warnings
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-from PIL import ExifTags, Image, ImageOps
+from PIL import ExifTags, Image, ImageFile, ImageOps
 
 from spml_core.arrays import Array
 from spml_core.datasets import demo, limits
@@ -18,7 +19,7 @@ from spml_core.errors import UserError
 SUFFIXES = (".jpg", ".jpeg", ".jfif", ".png", ".webp", ".bmp", ".tif", ".tiff", ".gif", ".avif")
 # Pillow knows more formats, among them EPS, which it hands to Ghostscript to run.
 _FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "TIFF", "GIF", "AVIF")
-_END_OF_JPEG = b"\xff\xd9"
+_lenient = threading.Lock()
 
 # Pillow warns from 89 megapixels on; limits.PIXELS is checked here instead.
 warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
@@ -36,7 +37,7 @@ def open_photo(dataset: Dataset, row: int) -> Photo:
     name = dataset.file_names[row]
     if not dataset.photos[row]:
         raise UserError(
-            f"The photograph {name} was not found. Give the dataset its image folder (--images)."
+            f"The photograph {name} was not found. Name its folder.", command="--images"
         )
     return read_photo(dataset.photos[row], dataset.sizes[row], name)
 
@@ -46,80 +47,62 @@ def read_photo(
 ) -> Photo:
     """Decode a photograph. `declared_size` is (width, height), or zeros where unknown."""
     notes = []
-    with _explained(name):
-        data = path_or_bytes
-        image = _open(io.BytesIO(data) if isinstance(data, bytes) else Path(data), name)
+    with _opened(path_or_bytes, name) as image:
         try:
             image.load()
         except OSError:
-            image.close()
-            if image.format != "JPEG":
-                raise
-            # Pillow's own switch for this is global, and so unsafe beside other threads.
-            data = data if isinstance(data, bytes) else Path(data).read_bytes()
-            image = _open(io.BytesIO(data + _END_OF_JPEG), name)
-            image.load()
-            notes.append(f"{name} is truncated: the missing part is grey.")
-        with image:
-            if _exif_contradicts(image, declared_size):
-                notes.append(f"{name}: EXIF rotation ignored to match the declared size.")
-            else:
-                ImageOps.exif_transpose(image, in_place=True)
-            return Photo(_to_rgb(image), tuple(notes))
+            notes.append(f"{name} is truncated: the missing part is blank.")
+            with _lenient:  # Pillow's switch is global
+                ImageFile.LOAD_TRUNCATED_IMAGES = True
+                try:
+                    image.load()
+                finally:
+                    ImageFile.LOAD_TRUNCATED_IMAGES = False
+        if _exif_contradicts(image, declared_size):
+            notes.append(f"{name}: EXIF rotation ignored to match the declared size.")
+        else:
+            ImageOps.exif_transpose(image, in_place=True)
+        return Photo(_to_rgb(image), tuple(notes))
 
 
 def upright_size(path: str) -> tuple[int, int]:
     """(width, height) as a viewer shows it, from the header alone; zeros if it is unreadable."""
-    try:
-        with _explained(path), _open(Path(path), path) as image:
-            return (image.height, image.width) if _is_sideways(image) else image.size
-    except UserError:
-        return 0, 0
+    with suppress(UserError), _opened(path, path) as image:
+        return (image.height, image.width) if _is_sideways(image) else image.size
+    return 0, 0
 
 
 def ignores_exif(path: str, declared_size: Array) -> bool:
     """Whether `read_photo` will leave this photograph unrotated, from the header alone."""
-    try:
-        with _explained(path), _open(Path(path), path) as image:
-            return _exif_contradicts(image, declared_size)
-    except UserError:
-        return False
+    with suppress(UserError), _opened(path, path) as image:
+        return _exif_contradicts(image, declared_size)
+    return False
 
 
 @contextmanager
-def _explained(name: str) -> Iterator[None]:
+def _opened(file: str | Path | bytes, name: str) -> Iterator[Image.Image]:
+    Image.init()
+    formats = [kind for kind in _FORMATS if kind in Image.OPEN]
     try:
-        yield
-    except UserError:
-        raise
+        with Image.open(
+            io.BytesIO(file) if isinstance(file, bytes) else file, "r", formats
+        ) as image:
+            if image.width * image.height > limits.PIXELS:
+                raise Image.DecompressionBombError
+            yield image
     except FileNotFoundError as error:
-        raise UserError(
-            f"The photograph {name} is no longer at {error.filename}. Put it back, "
-            "or add the dataset again and name the folder of its images (--images)."
-        ) from error
+        moved = f"The photograph {name} is no longer at {error.filename}."
+        raise UserError(f"{moved} Put it back, or name its folder.", command="--images") from error
     except Image.DecompressionBombError as error:
-        raise _too_large(name) from error
+        raise UserError(
+            f"The photograph {name} is over the limit of {limits.PIXELS // 10**6} megapixels. "
+            "Replace it with a smaller copy; the boxes can stay as they are."
+        ) from error
     except (OSError, ValueError, SyntaxError, EOFError) as error:
         cause = getattr(error, "strerror", None) or "it is damaged, or not an image"
         raise UserError(
             f"The photograph {name} cannot be read ({cause}). Replace it with a good copy."
         ) from error
-
-
-def _open(file: Path | io.BytesIO, name: str) -> Image.Image:
-    Image.init()
-    image = Image.open(file, formats=[kind for kind in _FORMATS if kind in Image.OPEN])
-    if image.width * image.height > limits.PIXELS:
-        image.close()
-        raise _too_large(name)
-    return image
-
-
-def _too_large(name: str) -> UserError:
-    return UserError(
-        f"The photograph {name} is over the limit of {limits.PIXELS // 10**6} megapixels. "
-        "Replace it with a smaller copy; the boxes can stay as they are."
-    )
 
 
 def _is_sideways(image: Image.Image) -> bool:

@@ -13,6 +13,7 @@ from plotly.offline import get_plotlyjs
 
 from spml_core.report.glossary import glossary
 from spml_core.studies.datasets import catalogue, figures
+from spml_core.studies.datasets.summary import summarise
 from spml_core.studies.runs import figures as plots
 from spml_core.studies.runs import per_class, published, results
 from spml_core.studies.runs.observations import BASELINE, observe
@@ -34,7 +35,7 @@ def render(store: Store) -> str:
     environment.filters |= {"chart": _chart, "table": _table}
     tables = sorted(results.all_tables(store, store.all(Run)), key=lambda t: t.full_fraction)
     return environment.get_template("report.html").render(
-        summary=catalogue.summary(store),
+        summary=summarise(store),
         classes=figures.class_counts(catalogue.class_counts(store.dataset)),
         scarcity=per_class.scarcity_warning(store),
         sections=[_section(table) for table in tables],

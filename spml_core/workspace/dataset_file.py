@@ -1,5 +1,6 @@
 """A Dataset as one .npz file: its arrays by dotted name, and the rest as JSON."""
 
+import re
 from dataclasses import fields, is_dataclass
 from functools import lru_cache
 from pathlib import Path
@@ -9,6 +10,7 @@ import msgspec
 import numpy as np
 
 from spml_core.datasets.dataset import Boxes, Captions, Clicks, Dataset, Splits
+from spml_core.datasets.notes import Note
 from spml_core.labels import Labels
 from spml_core.workspace.files import load_arrays, save_arrays
 
@@ -19,6 +21,10 @@ _NESTED = {
     "captions": Captions,
     "clicks": Clicks,
 }
+# Format 1 kept the import report as plain lines. These were about the search for photographs.
+_SEARCH = re.compile(
+    r"(No|The) photographs were|[\d,]+ (photographs? not|images? (left without a|found by))"
+)
 
 
 def save_dataset(path: Path, dataset: Dataset) -> None:
@@ -35,6 +41,8 @@ def load_dataset(path: Path) -> Dataset:
         flat[name] = tuple(value) if isinstance(value, list) else value
     if "fully_labelled" in flat:  # format 1
         flat["labels"] = Labels.of(flat["labels"], flat.pop("fully_labelled"))
+    lines = [(line, "search" if _SEARCH.match(line) else "") for line in flat.pop("warnings", ())]
+    flat["notes"] = tuple(Note(*note) for note in flat.get("notes", lines))
     for group, nested in _NESTED.items():
         names = [name for name in flat if name.startswith(f"{group}.")]
         if names:

@@ -9,14 +9,18 @@ from spml_core.studies.datasets import photos
 from spml_core.studies.datasets.catalogue import add_dataset
 from spml_core.studies.datasets.downloads import (
     download_note,
+    plan_download,
     preset_state,
     set_mirror,
-    start_download,
 )
 from spml_core.studies.features.feature_sets import plan_extraction, stored_features
 from tests.adding.samples import coco_files, write
 from tests.mirror import serve
 from tests.support import spml_json, wait_until
+
+
+def start_download(queue, name, annotations_only):
+    return plan_download(queue.workspace, name, annotations_only).queue(queue)
 
 
 @pytest.fixture

@@ -110,13 +110,25 @@ def test_a_file_without_any_box_gives_labels_alone(read):
 
 @pytest.mark.parametrize(
     ("names", "encoding"),
-    [(["Möwe", "café", "Fußgänger"], "cp1252"), (["кошка", "собака", "светофор"], "cp1251")],
+    [
+        (["Möwe", "café", "Fußgänger"], "cp1252"),
+        (["kočka", "kůň", "čáp"], "cp1250"),
+        (["кошка", "собака", "светофор"], "cp1251"),
+        (["ねこ", "いぬ", "信号機"], "cp932"),
+    ],
 )
 def test_legacy_encodings_are_read_and_reported(names, encoding, read):
     document = changed("categories", lambda r: {"name": names[r["id"] - 1]})
     dataset = read(json.dumps(document, ensure_ascii=False).encode(encoding))
     assert list(dataset.classes) == names
-    assert "not UTF-8" in report(dataset)
+    assert encoding[2:] in report(dataset)
+
+
+def test_a_given_encoding_overrides_the_guess(tmp_path):
+    path = write(tmp_path, {"a.csv": "file,labels\na.jpg,niño;árbol".encode("cp850")}) / "a.csv"
+    assert read_dataset(path, encoding="cp850").classes == ("niño", "árbol")
+    for wrong in ("utf-8", "klingon"):
+        assert f"{wrong}." in refusal(path, encoding=wrong)
 
 
 def as_corners(record):
@@ -129,9 +141,9 @@ REFUSED = {
     "is truncated": json.dumps(coco())[:500],
     "truncated or damaged gzip": gzip.compress(json.dumps(coco()).encode())[:-30],
     "not valid JSON": "{'images': [], 'annotations': []}",
-    "HTML": "<!DOCTYPE html><html><body>Sign in<br></body></html>",
-    "Git LFS": "version https://git-lfs.github.com/spec/v1\noid sha256:0\n",
-    "a photograph": b"\xff\xd8\xff\xe0\0\x10JFIF",
+    "DOCTYPE html": "<!DOCTYPE html><html><body>Sign in<br></body></html>",
+    "git-lfs": "version https://git-lfs.github.com/spec/v1\noid sha256:0\n",
+    "not text": b"\xff\xd8\xff\xe0\0\x10JFIF",
     "not a COCO file": {"name": "package"},
     "has no annotations": coco() | {"annotations": []},
     "has no categories": coco() | {"categories": []},
@@ -142,7 +154,7 @@ REFUSED = {
         "annotations", lambda r: {"bbox": [v / 200 for v in r["bbox"]]}
     ),
     "several COCO datasets": {"train": coco(), "val": coco()},
-    "nested too deeply": '{"info": ' + "[" * 100_000 + "]" * 100_000 + "}",
+    "depth": '{"info": ' + "[" * 100_000 + "]" * 100_000 + "}",
 }
 
 

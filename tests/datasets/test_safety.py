@@ -73,8 +73,9 @@ def test_too_many_classes(tmp_path):
     [
         ('<!DOCTYPE a [<!ENTITY e "cat">]><annotation>&e;</annotation>', "entities"),
         ('<!DOCTYPE a [<!ENTITY e SYSTEM "private.txt">]><annotation>&e;</annotation>', "entities"),
-        ("<annotation>" + "<a>" * 200 + "</a>" * 200 + "</annotation>", "nested too deeply"),
+        ("<annotation>" + "<a>" * 10**5 + "</a>" * 10**5 + "</annotation>", "no annotations"),
     ],
+    ids=["entity", "external", "deep"],
 )
 def test_xml_is_not_expanded(text, cause, tmp_path):
     assert cause in refusal(write(tmp_path, {"a.xml": text, "private.txt": "cat"}))

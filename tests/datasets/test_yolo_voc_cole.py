@@ -3,7 +3,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from spml_core.datasets.readers.cole import feature_files
+from spml_core.datasets.formats.cole import feature_files
 from spml_core.datasets.reading import read_dataset
 from spml_core.datasets.splits import cole_order
 from tests.datasets.exports import (
@@ -65,7 +65,7 @@ def test_yolo_names_stay_text_and_bad_lines_are_named(tmp_path):
         ("0 .5 .5 .1 .1", "names: [cat", "not valid YAML"),
         ("0 .5 .5 .1 .1", "train: images", "has no 'names'"),
         ("0 .5 .5 .1 .1", "a: &a [x, x]\nb: &b [*a, *a]\nnames: [*b, *b]", "cannot be read"),
-        ("0 .5 .5 .1 .1", "names: " + "[" * 500 + "]" * 500, "nested too deeply"),
+        ("0 .5 .5 .1 .1", "names: " + "[" * 500 + "]" * 500, "depth"),
     ],
 )
 def test_yolo_refusals(lines, yaml, cause, tmp_path):

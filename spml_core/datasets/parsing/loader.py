@@ -9,48 +9,35 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+import chardet
+
 from spml_core.datasets import limits
-from spml_core.datasets.parsing.text_encodings import legacy_encoding, unicode_encoding
+from spml_core.datasets.notes import Note, tally
 from spml_core.datasets.photos import SUFFIXES
 from spml_core.errors import UserError
-from spml_core.text import counted, listed
 
-_GZIP = b"\x1f\x8b"
-_NOT_TEXT = {
-    b"PK\x03\x04": "a zip or an Excel workbook. Unpack the zip, or save the sheet as CSV",
-    b"\xd0\xcf\x11\xe0": "an Excel workbook. Save the sheet as CSV",
-    b"\xff\xd8\xff": "a photograph. Choose the annotation file, or the dataset's folder",
-    b"\x89PNG": "a picture. Choose the annotation file, or the dataset's folder",
-    b"%PDF": "a PDF. Choose the annotation file",
-    b"\x93NUMPY": "a NumPy array. Features are imported after the dataset is added",
-    b"PAR1": "a Parquet file. Save the table as CSV",
-    b"\x80\x04\x95": "a pickle, which is never loaded. Save the data as JSON or CSV",
-    b"version https://git-lfs": "a Git LFS pointer. Fetch the real file with `git lfs pull`",
-}
+_UNICODE = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"]
+_WINDOWS = [f"cp{page}" for page in (932, 949, *range(1250, 1258))] + ["gb18030", "big5"]
 
 
 @dataclass
 class Loader:
     within: list[Path] = field(default_factory=list)  # if any, nothing is read outside these
-    report: list[str] = field(default_factory=list)
-    _recoded: int = 0
+    encoding: str | None = None  # of text files; detected by default
+    notes: list[Note] = field(default_factory=list)
 
-    def note(self, line: str) -> None:
-        if line not in self.report:
-            self.report.append(line)
+    def note(self, text: str, kind: str = "", command: str = "") -> None:
+        if (note := Note(text, kind, command)) not in self.notes:
+            self.notes.append(note)
 
-    def count(self, things: int | Sequence[str], noun: str, outcome: str) -> None:
-        """Report '2 boxes clipped.', with examples where `things` are names."""
-        number = things if isinstance(things, int) else len(things)
-        if number:
-            examples = "" if isinstance(things, int) else f": {listed(things)}"
-            plural = noun + "es" if noun.endswith(("x", "s")) else None
-            self.note(f"{counted(number, noun, plural)} {outcome}{examples}.")
+    def count(self, things: int | Sequence[str], noun: str, outcome: str, kind: str = "") -> None:
+        if things:
+            self.note(tally(things, noun, outcome), kind)
 
     def allows(self, path: str | Path) -> bool:
         return not self.within or is_below(path, self.within)
 
-    def check(self, path: Path) -> Path:
+    def check(self, path: str | Path) -> Path:
         """The absolute form of a path that exists and may be read."""
         path = Path(os.path.abspath(os.path.expanduser(path)))  # noqa: PTH100, PTH111
         if "\0" in str(path) or not self.allows(path):
@@ -63,41 +50,61 @@ class Loader:
     def head(self, path: Path, size: int = 65536) -> str:
         """The start of a file, roughly decoded, to tell what kind it is."""
         try:
-            data = self._read(path, size)
+            data = self.read_bytes(path, size)
         except UserError:
             return ""
         text = data.replace(b"\0", b"").decode("utf-8", "ignore")
         return re.sub(r"\r\n?", "\n", text).lstrip("\ufeff \t\n")
 
-    def read_bytes(self, path: Path) -> bytes:
-        """A text file's bytes, gunzipped if need be."""
-        data = self._read(path)
-        for start, kind in _NOT_TEXT.items():
-            if data.startswith(start):
-                raise UserError(f"{path.name} is {kind}.")
-        return data
-
-    def read_text(self, path: Path) -> str:
-        return self.decode(self.read_bytes(path), path)
-
-    def decode(self, data: bytes, path: Path) -> str:
+    def read_bytes(self, path: Path, size: int | None = None) -> bytes:
+        """All of them or the first `size`, gunzipped if need be."""
+        if not (path := self.check(path)).is_file():
+            raise UserError(f"{path} is not a file. Choose the file itself.")
+        stored = path.stat().st_size
+        most = min(limits.FILE_BYTES, limits.most_unpacked(stored))
         try:
-            text = data.decode(unicode_encoding(data))
-        except UnicodeDecodeError:
-            encoding = legacy_encoding(data)
-            text = data.decode(encoding, "replace")
-            self._recoded += 1
-            which = path.name if self._recoded <= 3 else "At least one more file"
-            self.note(f"{which} is not UTF-8 and was read as {encoding}: check its names.")
-        if text.rstrip("\0").count("\0") > 1 + len(text) // 1000:
-            raise UserError(f"{path.name} is not a text file. Choose the annotation file.")
-        return text.replace("\0", "").lstrip("\ufeff").rstrip("\x1a")
+            with path.open("rb") as raw:
+                file = gzip.GzipFile(fileobj=raw) if raw.peek(2)[:2] == b"\x1f\x8b" else raw
+                too_large = not size and (stored if file is raw else file.seek(most + 1)) > most
+                file.seek(0)
+                if not too_large:
+                    return file.read(size)
+        except (EOFError, zlib.error, gzip.BadGzipFile) as error:
+            raise UserError(f"{path.name} is a truncated or damaged gzip. Get it again.") from error
+        except OSError as error:
+            raise UserError(f"Cannot read {path}: {error.strerror}.") from error
+        raise UserError(
+            f"{path.name} is too large: it holds over {most / limits.GB:.2g} GB. "
+            "Leave out the masks, or some of the images."
+        )
+
+    def read_text(self, path: Path, encoding: str | None = None) -> str:
+        """`encoding` is the one that the file declares."""
+        data = self.read_bytes(path)
+        encoding = self.encoding or encoding or self._guess_encoding(data)
+        try:
+            text = data.decode(encoding).rstrip("\0\x1a")
+        except (LookupError, UnicodeError) as error:
+            advice = "Choose the annotation file, or give its encoding."
+            raise UserError(
+                f"{path.name} is not text in {encoding}. {advice}", command="--encoding"
+            ) from error
+        return text.replace("\0", "").lstrip("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
+
+    def _guess_encoding(self, data: bytes) -> str:
+        # A few names among much plain text would not outweigh it.
+        words = [data] if data.isascii() or b"\0" in data[:200] else re.split(rb'[\s",;<>]', data)
+        sample = b" ".join(dict.fromkeys(word for word in words if not word.isascii())) or data
+        found = chardet.detect(sample, include_encodings=_UNICODE + _WINDOWS)
+        if (encoding := (found["encoding"] or "utf-8").lower()) not in _UNICODE:
+            guess = f"Text that is not UTF-8 was read as {encoding}. If names look wrong"
+            self.note(f"{guess}, give the encoding.", command="--encoding")
+        return encoding
 
     def files_in(self, folder: Path, depth: int = limits.FOLDER_DEPTH) -> list[str]:
         """The files below a folder, from listings alone. Links that leave it are left out."""
-        return sorted(self._walk(folder, depth)) if self.allows(folder) else []
-
-    def _walk(self, folder: Path, depth: int) -> list[str]:
+        if not self.allows(folder):
+            return []
         files: list[str] = []
         own, seen, waiting = [folder], set(), deque([(str(folder), 0)])
         while waiting:
@@ -119,7 +126,7 @@ class Loader:
                 raise UserError(
                     f"{folder} holds over {limits.FILES:,} files. Choose the dataset's own folder."
                 )
-        return files
+        return sorted(files)
 
     def _follows(self, link: os.DirEntry[str], own: list[Path]) -> bool:
         """`images -> /big/disk` is common, so such a link adds to the dataset's own folders."""
@@ -132,31 +139,10 @@ class Loader:
         if not (inside := is_below(link.path, own)):
             self.note(
                 "Links that lead out of the dataset's folders were not followed. "
-                "If they are its photographs, name the folder that they lead to (--images)."
+                "If they are its photographs, name the folder that they lead to.",
+                command="--images",
             )
         return inside
-
-    def _read(self, path: Path, size: int | None = None) -> bytes:
-        path = self.check(path)
-        if not path.is_file():
-            raise UserError(f"{path} is not a file. Choose the file itself.")
-        try:
-            with path.open("rb") as file:
-                packed = file.read(2) == _GZIP
-                file.seek(0)
-                if size is not None:
-                    return (gzip.GzipFile(fileobj=file) if packed else file).read(size)
-                stored = path.stat().st_size
-                _check_size(path, stored, limits.FILE_BYTES)
-                return _gunzip(path, gzip.GzipFile(fileobj=file), stored) if packed else file.read()
-        except (EOFError, zlib.error, gzip.BadGzipFile) as error:
-            raise UserError(
-                f"{path.name} is a truncated or damaged gzip file. Download or copy it again."
-            ) from error
-        except OSError as error:
-            raise UserError(
-                f"Cannot read {path}: {error.strerror}. Check its permissions."
-            ) from error
 
 
 def entries(folder: str | Path) -> list[os.DirEntry[str]]:
@@ -188,22 +174,3 @@ def is_annotation_folder(name: str) -> bool:
 def is_below(path: str | Path, folders: Sequence[Path]) -> bool:
     real = Path(os.path.realpath(path))
     return any(real.is_relative_to(os.path.realpath(folder)) for folder in folders)
-
-
-def _gunzip(path: Path, file: gzip.GzipFile, stored: int) -> bytes:
-    most = min(limits.FILE_BYTES, limits.most_unpacked(stored))
-    chunks, size = [], 0
-    while chunk := file.read(1 << 24):
-        chunks.append(chunk)
-        size += len(chunk)
-        _check_size(path, size, most)
-    return b"".join(chunks)
-
-
-def _check_size(path: Path, size: int, most: int) -> None:
-    if size > most:
-        raise UserError(
-            f"{path.name} is too large: it holds over {most / limits.GB:.2g} GB. The limits are "
-            f"{limits.FILE_BYTES / limits.GB:g} GB, and {limits.COMPRESSION} times a file's "
-            "packed size. Leave out the masks, or some of the images."
-        )

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from spml_core.arrays import Floats
+from spml_core.datasets.parsing.json_files import read_json
 from spml_core.datasets.parsing.loader import Loader
 from spml_core.datasets.parsing.numbers import AmbiguousNumber, parse_numbers
 from spml_core.datasets.parsing.values import as_text
@@ -111,10 +112,25 @@ def find_header(text: str, is_header: IsHeader) -> Table | None:
     )
 
 
-def read_table(loader: Loader, path: Path, is_header: IsHeader, expected: str) -> Table:
-    """`expected` names the columns, for the message that a file without them gets."""
-    text = loader.read_text(path)
-    if not text.strip():
+def read_table(
+    loader: Loader,
+    path: Path,
+    is_header: IsHeader,
+    expected: str,
+    records_of: Callable[[Any], list[Any]] | None = None,
+) -> Table:
+    """`expected` names the columns, for the message that a file without them gets.
+
+    With `records_of`, the file may be JSON, from which that takes the records.
+    """
+    if records_of and loader.head(path, 256).startswith(("[", "{")):
+        items = records_of(read_json(loader, path))
+        table = _of_records(path.name, [item for item in items if isinstance(item, dict)])
+        if not is_header(table):
+            raise UserError(f"{path.name} is the wrong kind of file: it needs {expected}.")
+        loader.count(len(items) - len(table.rows), "item", f"of {path.name} skipped (no record)")
+        return table
+    if not (text := loader.read_text(path)).strip():
         raise UserError(f"{path.name} is empty. It needs a header row with {expected}.")
     if not (head := find_header(text, is_header)):
         first = text.strip().splitlines()[0][:80]
@@ -146,7 +162,7 @@ def read_table(loader: Loader, path: Path, is_header: IsHeader, expected: str) -
     return table
 
 
-def table_of_records(name: str, records: Sequence[dict[str, Any]]) -> Table:
+def _of_records(name: str, records: Sequence[dict[str, Any]]) -> Table:
     """JSON records as a table, whose lines are the records' numbers."""
     header = list(dict.fromkeys(field for record in records for field in record))
     rows = [[as_text(record.get(field)) for field in header] for record in records]
@@ -154,8 +170,7 @@ def table_of_records(name: str, records: Sequence[dict[str, Any]]) -> Table:
 
 
 def _reader(text: str, delimiter: str) -> Any:
-    file = io.StringIO(text, newline=None)
-    return csv.reader(file, delimiter=delimiter, skipinitialspace=True)
+    return csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
 
 
 def _cleaned(cells: list[str]) -> list[str]:

@@ -9,9 +9,9 @@ import numpy as np
 from spml_core.datasets.dataset import Clicks, Dataset
 from spml_core.datasets.parsing.json_files import flat_records
 from spml_core.datasets.parsing.loader import Loader
-from spml_core.datasets.parsing.tables import CLASS, CLASS_ID, FILE, IMAGE_ID, Table
+from spml_core.datasets.parsing.tables import CLASS, CLASS_ID, FILE, IMAGE_ID, Table, read_table
 from spml_core.datasets.parsing.values import as_id
-from spml_core.datasets.side_files.matching import ImageFinder, class_places, read_side_table
+from spml_core.datasets.side_files.matching import ImageFinder, class_places
 from spml_core.errors import UserError
 
 _X, _Y = "pixelx clickx x", "pixely clicky y"
@@ -25,9 +25,10 @@ def read_clicks(
     if dataset.boxes is None:
         raise UserError(
             "Spotting clicks count only inside boxes, and this dataset has none. "
-            "Give a table of frequencies instead (--frequencies)."
+            "Give a table of frequencies instead.",
+            command="--frequencies",
         )
-    table = read_side_table(loader, path, _is_header, _EXPECTED, _records)
+    table = read_table(loader, path, _is_header, _EXPECTED, _records)
     image = ImageFinder(dataset).rows(loader, table, "click")
     names = np.array(table.texts(CLASS, CLASS_ID), dtype=object)
     label = np.full(len(image), -1)

@@ -9,8 +9,8 @@ import numpy as np
 from spml_core.arrays import Floats
 from spml_core.datasets.parsing.json_files import flat_records
 from spml_core.datasets.parsing.loader import Loader
-from spml_core.datasets.parsing.tables import CLASS, CLASS_ID, Table
-from spml_core.datasets.side_files.matching import class_places, read_side_table
+from spml_core.datasets.parsing.tables import CLASS, CLASS_ID, Table, read_table
+from spml_core.datasets.side_files.matching import class_places
 from spml_core.errors import UserError
 
 _CLASS = f"{CLASS} name {CLASS_ID}"
@@ -21,7 +21,7 @@ def read_frequencies(
     loader: Loader, path: Path, classes: Sequence[str], class_ids: Mapping[str, str]
 ) -> Floats:
     """(L,) weights, with 0 for a class that the table leaves out."""
-    table = read_side_table(loader, path, _is_header, "class and weight", _records)
+    table = read_table(loader, path, _is_header, "class and weight", _records)
     names, weights = table.texts(_CLASS), table.numbers(_WEIGHT)[:, 0]
     places = class_places(classes, names, class_ids)
     if (places < 0).all():

@@ -4,25 +4,14 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cache, cached_property
-from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from spml_core.arrays import Ints
 from spml_core.datasets.dataset import Dataset
-from spml_core.datasets.parsing.json_files import flat_records, read_json
 from spml_core.datasets.parsing.loader import Loader
-from spml_core.datasets.parsing.tables import (
-    FILE,
-    IMAGE_ID,
-    IsHeader,
-    Table,
-    read_table,
-    table_of_records,
-)
+from spml_core.datasets.parsing.tables import FILE, IMAGE_ID, Table
 from spml_core.datasets.parsing.values import as_id, stem, subset_named
-from spml_core.errors import UserError
 
 
 class ImageFinder:
@@ -92,24 +81,6 @@ def class_places(
         return exact.get((ids or {}).get(as_id(name), ""), -1) if found is None else found
 
     return np.array([place(name) for name in names], dtype=np.int64)
-
-
-def read_side_table(
-    loader: Loader,
-    path: Path,
-    is_header: IsHeader,
-    expected: str,
-    records_of: Callable[[Any], list[Any]] = flat_records,
-) -> Table:
-    """A CSV, or JSON from which `records_of` takes the records."""
-    if not loader.head(path, 256).startswith(("[", "{")):
-        return read_table(loader, path, is_header, expected)
-    records = records_of(read_json(loader, path))
-    table = table_of_records(path.name, [record for record in records if isinstance(record, dict)])
-    if not is_header(table):
-        raise UserError(f"{path.name} is the wrong kind of file: it needs records with {expected}.")
-    loader.count(len(records) - len(table.rows), "item", f"of {path.name} skipped (not a record)")
-    return table
 
 
 def _short(name: str) -> str:

@@ -7,10 +7,10 @@ import numpy as np
 
 from spml_core.arrays import Ints
 from spml_core.datasets.dataset import Dataset
+from spml_core.datasets.formats.image_table import images_of, with_images
+from spml_core.datasets.formats.part import Part, numbered
 from spml_core.datasets.parsing.loader import Loader
 from spml_core.datasets.parsing.tables import CLASS, FILE, IMAGE_ID, Table, read_table
-from spml_core.datasets.readers.image_table import images_of, with_images
-from spml_core.datasets.readers.part import Part, numbered
 from spml_core.datasets.side_files.matching import ImageFinder, class_places
 from spml_core.errors import UserError
 from spml_core.text import listed
@@ -44,7 +44,7 @@ def read_single_positives(path: Path, dataset: Dataset) -> tuple[Ints, tuple[str
     loader.count(len(image) - len(rows), "repeated row", f"of {path.name} skipped")
     wrong = dataset.labels.fully_labelled[rows] & ~dataset.labels.present[rows, named[rows]]
     loader.count(int(wrong.sum()), "image", "given a class that is not among its full labels")
-    return named, tuple(loader.report)
+    return named, tuple(map(str, loader.notes))
 
 
 def beyond_pilot(loader: Loader, path: Path, pilot: Dataset) -> Part:

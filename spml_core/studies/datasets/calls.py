@@ -1,9 +1,16 @@
 """`Lab`'s calls on datasets."""
 
+from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Unpack
 
+import pandas as pd
+
+from spml_core.datasets.reading import ReadOptions, Where
 from spml_core.studies.base import Calls
-from spml_core.studies.datasets import catalogue
+from spml_core.studies.datasets import catalogue, downloads, photos, uploads
+from spml_core.studies.datasets.downloads import DownloadPlan, Downloads
+from spml_core.studies.datasets.summary import Summary, summarise
 from spml_core.studies.stores import dataset_names
 
 
@@ -12,30 +19,81 @@ class DatasetCalls(Calls):
         """The datasets' names. `demo` is always among them."""
         return dataset_names(self._workspace)
 
+    def dataset_table(self) -> pd.DataFrame:
+        """A row for each dataset, as `spml list` prints it."""
+        summaries = map(self.summary, self.datasets())
+        table = pd.DataFrame([vars(each) | {"classes": len(each.classes)} for each in summaries])
+        return table[["name", "images", "classes", "boxes", "photographs", "synthetic", "source"]]
+
+    def summary(self, name: str) -> Summary:
+        """What a dataset holds, with its import report."""
+        return summarise(self._store(name))
+
     def add(
         self,
         name: str,
-        path: str | Path,
+        path: Where,
         *,
-        test: str | Path | None = None,
-        images: str | Path | None = None,
-        captions: str | Path | None = None,
-        spotting: str | Path | None = None,
-        frequencies: str | Path | None = None,
+        test: Where | None = None,
+        images: Where | None = None,
+        captions: Where | Sequence[Where] | None = None,
+        spotting: Where | None = None,
+        frequencies: Where | None = None,
+        single_positives: Where | None = None,
+        within: Path | None = None,
+        **how: Unpack[ReadOptions],
     ) -> list[str]:
-        """Add a dataset in any known format, as `spml add` does, and return its import report."""
+        """Add a dataset in any known format, as `spml add` does, and return its import report.
+
+        `how` takes that command's options, such as `encoding`. Nothing outside `within` is read.
+        """
         store = catalogue.add_dataset(
-            self._workspace,
-            name,
-            Path(path),
-            test=_path(test),
-            images=_path(images),
-            captions=_path(captions),
-            spotting=_path(spotting),
-            frequencies=_path(frequencies),
+            *(self._workspace, name, Path(path)),
+            test=test,
+            images=images,
+            captions=captions,
+            spotting=spotting,
+            frequencies=frequencies,
+            single_positives=single_positives,
+            within=within,
+            **how,
         )
         return list(store.dataset.warnings)
 
+    def add_uploads(
+        self,
+        name: str,
+        annotations: Sequence[uploads.Upload],
+        extras: Mapping[str, Sequence[uploads.Upload]],
+        image_folder: Path | None = None,
+    ) -> Summary:
+        """As `add`, from files in memory. `extras` holds those for options such as `test`."""
+        return summarise(
+            uploads.add_uploaded(self._workspace, name, annotations, extras, image_folder)
+        )
 
-def _path(path: str | Path | None) -> Path | None:
-    return None if path is None else Path(path)
+    def free_name(self, file_name: str) -> str:
+        """A name for a new dataset, after a file or folder."""
+        return catalogue.suggest_name(self._workspace, file_name)
+
+    def relocate(self, name: str, images: Where, *, within: Path | None = None) -> Summary:
+        """Look for a dataset's photographs in another folder. Its results are kept."""
+        return summarise(photos.relocate(self._workspace, self._store(name), Path(images), within))
+
+    def downloads(self, *, mirror: str | None = None) -> Downloads:
+        """What each COCO preset still needs. `mirror` is used from now on; '' undoes that."""
+        if mirror is not None:
+            downloads.set_mirror(self._workspace, mirror)
+        return downloads.survey(self._workspace)
+
+    def plan_download(self, preset: str, *, annotations_only: bool = False) -> DownloadPlan:
+        return downloads.plan_download(self._workspace, preset, annotations_only)
+
+    def download(
+        self, preset: str, *, annotations_only: bool = False, mirror: str | None = None
+    ) -> Summary:
+        """Download COCO, and add it under the preset's name."""
+        plan = self.plan_download(preset, annotations_only=annotations_only)
+        self.downloads(mirror=mirror)
+        self._carry_out(plan)
+        return self.summary(preset)

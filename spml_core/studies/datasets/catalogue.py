@@ -1,9 +1,9 @@
-"""Adding, describing and removing datasets."""
+"""Adding and removing datasets."""
 
 import re
 import shutil
 import uuid
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from itertools import chain, count
@@ -14,9 +14,10 @@ import numpy as np
 import pandas as pd
 
 from spml_core.datasets.dataset import Dataset
-from spml_core.datasets.downloads import PRESETS
+from spml_core.datasets.download.presets import PRESETS
+from spml_core.datasets.formats.cole import feature_files
+from spml_core.datasets.notes import Note
 from spml_core.datasets.parsing.loader import Loader
-from spml_core.datasets.readers.cole import feature_files
 from spml_core.datasets.reading import read_dataset
 from spml_core.errors import UserError
 from spml_core.jobs.queue import Queue
@@ -34,17 +35,11 @@ def add_dataset(
     name: str,
     path: Path,
     *,
-    test: Path | None = None,
-    images: Path | None = None,
-    captions: Path | Sequence[Path] | None = None,
-    spotting: Path | None = None,
-    frequencies: Path | None = None,
-    single_positives: Path | None = None,
-    within: Path | None = None,
     own_folder: Path | None = None,
     source: str | None = None,
+    **options: Any,
 ) -> Store:
-    """Read a dataset and store it, whole or not at all.
+    """Read a dataset with `read_dataset`'s options, and store it, whole or not at all.
 
     The same dataset again keeps its results, and the photographs and side files not given anew.
     `own_folder`, from `new_folder`, holds uploads and unpacked archives while they are needed.
@@ -52,21 +47,13 @@ def add_dataset(
     folder = own_folder or new_folder(workspace)
     try:
         check_new_name(name)
-        dataset = read_dataset(
-            path,
-            test=test,
-            images=images,
-            captions=captions,
-            spotting=spotting,
-            frequencies=frequencies,
-            single_positives=single_positives,
-            unpack_to=folder,
-            within=within,
-        )
-        features = [] if test or single_positives else _cole_features(dataset, folder, within)
+        dataset = read_dataset(path, unpack_to=folder, **options)
+        single_positives = options.get("single_positives")
+        is_whole = not (single_positives or options.get("test"))
+        features = _cole_features(dataset, folder, options.get("within")) if is_whole else []
         with _stored(workspace, name, replace(dataset, source=source or dataset.source)) as store:
             if single_positives:
-                import_label_set(store, "own", single_positives.expanduser())
+                import_label_set(store, "own", Loader().check(single_positives))
             if features:  # their rows are those of the labels beside them
                 import_features(store, features, "file", "resnet50-cole")
     except BaseException:
@@ -105,8 +92,8 @@ def _updated(old: Dataset, new: Dataset) -> Dataset:
         for field in ("captions", "clicks", "frequencies")
         if getattr(new, field) is None and getattr(old, field) is not None
     }
-    notes = [f"The {field} were kept from an earlier import." for field in kept]
-    new = replace(new, **kept, warnings=(*new.warnings, *notes))
+    notes = [Note(f"The {field} were kept from an earlier import.") for field in kept]
+    new = replace(new, **kept, notes=(*new.notes, *notes))
     return with_photographs(new, new.photos, old.photos)
 
 
@@ -137,33 +124,6 @@ def remove_dataset(workspace: Workspace, name: str) -> None:
             queue.cancel(job.id)
 
 
-def summary(store: Store) -> dict[str, Any]:
-    dataset = store.dataset
-    warnings = list(dataset.warnings)
-    if reason := dataset.why_untrainable():
-        warnings.append(f"It can be browsed but not trained on: {reason}.")
-    return {
-        "name": store.name,
-        "images": len(dataset),
-        "boxes": len(dataset.boxes.image) if dataset.boxes else 0,
-        "classes": list(dataset.classes),
-        "splits": {name: len(rows) for name, rows in dataset.splits.by_name().items()},
-        "warnings": warnings,
-        "classes_per_image": _classes_per_image(dataset),
-        "photographs": len(dataset) if dataset.synthetic else sum(map(bool, dataset.photos)),
-        "captions": len(dataset.captions.text) if dataset.captions else 0,
-        "clicks": len(dataset.clicks.image) if dataset.clicks else 0,
-        "synthetic": dataset.synthetic,
-        "source": dataset.source,
-    }
-
-
-def dataset_table(workspace: Workspace) -> pd.DataFrame:
-    summaries = [summary(open_store(workspace, name)) for name in dataset_names(workspace)]
-    table = pd.DataFrame([row | {"classes": len(row["classes"])} for row in summaries])
-    return table[["name", "images", "classes", "boxes", "photographs", "synthetic", "source"]]
-
-
 def class_counts(dataset: Dataset) -> pd.DataFrame:
     """The number of images that contain each class, commonest first."""
     table = pd.DataFrame({"class": dataset.classes, "images": dataset.labels.present.sum(axis=0)})
@@ -179,8 +139,3 @@ def part_titles(dataset: Dataset) -> list[str]:
         pilot = ["Pilot"] if len(parts) == 2 else [f"Pilot's part {n + 1}," for n in parts[:-1]]
         titles = [*pilot, "Single-positive"]
     return [f"{title} images ({size:,})" for title, size in zip(titles, sizes, strict=True)]
-
-
-def _classes_per_image(dataset: Dataset) -> float:
-    counts = dataset.labels.present.sum(axis=1)
-    return float(counts.sum() / max(np.count_nonzero(counts), 1))

@@ -1,14 +1,17 @@
 """Getting COCO: what each preset still needs, the mirror, and the job that downloads it."""
 
 from dataclasses import dataclass
+from pathlib import Path
 
 from rich.filesize import decimal
 
 from spml_core.datasets.dataset import Dataset
-from spml_core.datasets.downloads import PRESETS, bytes_needed, check_mirror, images_complete
+from spml_core.datasets.download.archives import bytes_needed, pending
+from spml_core.datasets.download.presets import PRESETS
+from spml_core.datasets.download.transfer import check_mirror
 from spml_core.errors import UserError, look_up
 from spml_core.jobs.queue import Job, Queue
-from spml_core.studies.datasets.job import Download, download_folder
+from spml_core.studies.datasets.job import Download, download_folder, mirror
 from spml_core.workspace.workspace import Workspace
 
 
@@ -22,18 +25,37 @@ class PresetState:
     photograph_bytes: int
 
 
+@dataclass(frozen=True)
+class Downloads:
+    presets: list[PresetState]
+    mirror: str
+    folder: Path
+
+
+@dataclass(frozen=True)
+class DownloadPlan:
+    task: Download
+    title: str
+
+    def describe(self) -> str:
+        return ""  # the job's title says it
+
+    def queue(self, queue: Queue) -> Job:
+        return queue.submit(self.task, self.title)
+
+
 def preset_state(workspace: Workspace, name: str) -> PresetState:
     preset, folder = look_up("preset", name, PRESETS), download_folder(workspace)
     store = workspace.stores().get(name)
     added = store is not None and store.dataset.preset == name
-    annotations = bytes_needed(preset, folder, annotations_only=True)
-    photographs = bytes_needed(preset, folder) - annotations
-    complete = images_complete(preset, folder)
-    return PresetState(name, preset.help, added, complete, 0 if added else annotations, photographs)
+    annotations = 0 if added else bytes_needed([preset.annotations], folder)
+    complete, photographs = not pending(preset.images, folder), bytes_needed(preset.images, folder)
+    return PresetState(name, preset.help, added, complete, annotations, photographs)
 
 
-def preset_states(workspace: Workspace) -> list[PresetState]:
-    return [preset_state(workspace, name) for name in PRESETS]
+def survey(workspace: Workspace) -> Downloads:
+    states = [preset_state(workspace, name) for name in PRESETS]
+    return Downloads(states, mirror(workspace), download_folder(workspace))
 
 
 def set_mirror(workspace: Workspace, address: str) -> None:
@@ -41,19 +63,20 @@ def set_mirror(workspace: Workspace, address: str) -> None:
     workspace.set_setting("mirror", check_mirror(address) if address.strip() else "")
 
 
-def start_download(queue: Queue, name: str, *, annotations_only: bool) -> Job:
+def plan_download(workspace: Workspace, name: str, annotations_only: bool) -> DownloadPlan:
     """The dataset gets the preset's name."""
-    state = preset_state(queue.workspace, name)
-    if not state.added and name in queue.workspace.stores():
+    state = preset_state(workspace, name)
+    if not state.added and name in workspace.stores():
         raise UserError(
             f"One of your own datasets is called {name!r}, as this download would be. "
-            f"Remove it first (`spml remove {name}`), which deletes its results."
+            "Remove it first.",
+            command=f"spml remove {name}",
         )
     size = state.annotation_bytes + (0 if annotations_only else state.photograph_bytes)
     what = "annotations" if annotations_only else "annotations and photographs"
     what = "photographs" if state.added and not annotations_only else what
     task = Download(dataset=name, annotations_only=annotations_only)
-    return queue.submit(task, f"Download COCO's {what} ({decimal(size)})")
+    return DownloadPlan(task, f"Download COCO's {what} ({decimal(size)})")
 
 
 def download_note(workspace: Workspace, dataset: Dataset) -> str:

@@ -5,7 +5,9 @@ from pathlib import Path
 
 from rich.filesize import decimal
 
-from spml_core.datasets import downloads
+from spml_core.datasets.download.archives import fetch
+from spml_core.datasets.download.browsing import read_preset
+from spml_core.datasets.download.presets import OFFICIAL_MIRROR, PRESETS
 from spml_core.errors import look_up
 from spml_core.jobs.context import Context
 from spml_core.jobs.tasks import Task
@@ -18,7 +20,7 @@ def download_folder(workspace: Workspace) -> Path:
 
 def mirror(workspace: Workspace) -> str:
     """Read when it is needed, so that a retried job uses a mirror that was set meanwhile."""
-    return workspace.setting("mirror") or downloads.OFFICIAL_MIRROR
+    return workspace.setting("mirror") or OFFICIAL_MIRROR
 
 
 class Download(Task, frozen=True, kw_only=True):
@@ -27,15 +29,13 @@ class Download(Task, frozen=True, kw_only=True):
     annotations_only: bool
 
     def run(self, context: Context) -> None:
-        workspace, preset = context.workspace, downloads.PRESETS[self.dataset]
+        workspace, preset = context.workspace, PRESETS[self.dataset]
         stored = workspace.stores().get(preset.name)
         if not (stored and stored.dataset.preset):
             folder = download_folder(workspace)
-            downloads.fetch_annotations(
-                preset, folder, mirror(workspace), partial(_report, context)
-            )
+            fetch([preset.annotations], folder, mirror(workspace), partial(_report, context))
             context.say("Reading the annotations")
-            dataset = downloads.read_preset(preset, folder)
+            dataset = read_preset(preset, folder)
             context.check()
             workspace.add(preset.name, dataset)
         if not self.annotations_only:
@@ -43,9 +43,8 @@ class Download(Task, frozen=True, kw_only=True):
 
 
 def fetch_photographs(preset_name: str, context: Context) -> None:
-    workspace, preset = context.workspace, look_up("preset", preset_name, downloads.PRESETS)
-    folder = download_folder(workspace)
-    downloads.fetch_images(preset, folder, mirror(workspace), partial(_report, context))
+    workspace, preset = context.workspace, look_up("preset", preset_name, PRESETS)
+    fetch(preset.images, download_folder(workspace), mirror(workspace), partial(_report, context))
 
 
 def _report(context: Context, done: int, total: int, message: str) -> None:

@@ -1,9 +1,7 @@
 """A dataset's photographs: opening them, and finding them again when their folder has moved."""
 
-import re
 import time
 from collections.abc import Sequence
-from dataclasses import replace
 from http import HTTPStatus
 from pathlib import Path
 
@@ -11,22 +9,17 @@ import numpy as np
 import requests
 
 from spml_core.datasets.dataset import Dataset
-from spml_core.datasets.downloads import fetch_photo
+from spml_core.datasets.download.browsing import fetch_photo
+from spml_core.datasets.formats.part import Part, Source
 from spml_core.datasets.parsing.loader import Loader, exists
 from spml_core.datasets.photo_search import find_photos
 from spml_core.datasets.photos import Photo, open_photo
-from spml_core.datasets.readers.part import Part, Source
 from spml_core.errors import UserError
 from spml_core.studies.datasets.job import mirror
 from spml_core.workspace.store import Store
 from spml_core.workspace.workspace import Workspace
 
 RETRY_SECONDS = 30.0
-# The lines of an import report that a new search for the photographs makes untrue.
-_SEARCH_REPORT = re.compile(
-    r"^No photographs were|^The photographs were|^[\d,]+ photographs? not found"
-    r"|^[\d,]+ images? (left without a photograph|found by basename)"
-)
 _failures: dict[str, tuple[float, str]] = {}  # for a mirror: when it last failed, and why
 
 
@@ -87,10 +80,4 @@ def with_photographs(dataset: Dataset, new: Sequence[str], old: Sequence[str]) -
         path or (before if before and exists(Path(before)) else "")
         for path, before in zip(new, old, strict=True)
     )
-    if photos == dataset.photos:
-        return dataset
-    lines = [line for line in dataset.warnings if not _SEARCH_REPORT.match(line)]
-    loader = Loader(report=lines)
-    missing = [name for name, path in zip(dataset.file_names, photos, strict=True) if not path]
-    loader.count(missing, "photograph", "not found")
-    return replace(dataset, photos=photos, warnings=tuple(loader.report))
+    return dataset if photos == dataset.photos else dataset.with_photos(photos)

@@ -5,12 +5,11 @@ from typing import Any, NamedTuple
 import streamlit as st
 
 from spml_core.datasets import limits
-from spml_core.studies.datasets import catalogue, uploads
+from spml_core.studies.datasets.summary import Summary
 from spml_core.text import counted
 from spml_core.ui import access, context, widgets
 from spml_core.ui.datasets import ways
 from spml_core.ui.datasets.stored import announce
-from spml_core.workspace.store import Store
 
 
 class Extra(NamedTuple):
@@ -19,7 +18,7 @@ class Extra(NamedTuple):
     several: bool = False
 
 
-# By the option of `add_dataset` that each one fills.
+# By the option of `Lab.add` that each one fills.
 EXTRAS = {
     "test": Extra(
         "Test annotations", "Without them, a fifth of the images is held out to test on."
@@ -68,10 +67,10 @@ def show() -> None:
                 submitted = st.form_submit_button("Add dataset", type="primary")
             if submitted:
                 with widgets.messages(), st.spinner("Reading the dataset"):
-                    known = name in context.workspace().stores()
-                    store = (_add_paths if by_path else _add_uploads)(name, given)
-                    size = counted(len(store.dataset), "image")
-                    announce(store.name, f"{'Updated' if known else 'Added'} {store.name}: {size}.")
+                    known = name in context.lab().datasets()
+                    added = (_add_paths if by_path else _add_uploads)(name, given)
+                    size = counted(added.images, "image")
+                    announce(added.name, f"{'Updated' if known else 'Added'} {added.name}: {size}.")
 
 
 def _paths() -> dict[str, Any]:
@@ -90,14 +89,15 @@ def _paths() -> dict[str, Any]:
     return given
 
 
-def _add_paths(name: str, typed: dict[str, Any]) -> Store:
-    rules, workspace = access.current(), context.workspace()
+def _add_paths(name: str, typed: dict[str, Any]) -> Summary:
+    rules, lab = access.current(), context.lab()
     path = rules.readable(typed["path"])
     extras: dict[str, Any] = {
         option: rules.readable(typed[option]) for option in EXTRAS if typed[option].strip()
     }
-    name = name or catalogue.suggest_name(workspace, path.name)
-    return catalogue.add_dataset(workspace, name, path, within=rules.data_folder, **extras)
+    name = name or lab.free_name(path.name)
+    lab.add(name, path, within=rules.data_folder, **extras)
+    return lab.summary(name)
 
 
 def _uploads() -> dict[str, Any]:
@@ -122,9 +122,9 @@ def _uploads() -> dict[str, Any]:
     return given
 
 
-def _add_uploads(name: str, given: dict[str, Any]) -> Store:
-    workspace, files, typed = context.workspace(), given["annotations"], given.get("folder", "")
+def _add_uploads(name: str, given: dict[str, Any]) -> Summary:
+    lab, files, typed = context.lab(), given["annotations"], given.get("folder", "")
     folder = access.current().readable(typed) if typed.strip() else None
-    name = name or catalogue.suggest_name(workspace, files[0].name if len(files) == 1 else "upload")
+    name = name or lab.free_name(files[0].name if len(files) == 1 else "upload")
     extras = {option: given[option] for option in EXTRAS}
-    return uploads.add_uploaded(workspace, name, files, extras, folder)
+    return lab.add_uploads(name, files, extras, folder)

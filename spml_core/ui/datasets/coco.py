@@ -3,9 +3,8 @@
 import streamlit as st
 from rich.filesize import decimal
 
-from spml_core.datasets.downloads import OFFICIAL_MIRROR
-from spml_core.studies.datasets import downloads
-from spml_core.studies.datasets.job import download_folder, mirror
+from spml_core.datasets.download.presets import OFFICIAL_MIRROR
+from spml_core.studies.datasets.downloads import Downloads, PresetState
 from spml_core.text import escape_markdown
 from spml_core.ui import access, context, jobs, url, widgets
 from spml_core.ui.datasets.stored import SECTION, announce
@@ -24,31 +23,27 @@ def open_when_added() -> None:
 
 
 def show() -> None:
-    workspace = context.workspace()
+    lab = context.lab()
     st.caption(
         "The annotations and captions are enough to browse and to draw label sets: single "
         "photographs are fetched as you look. All of them are downloaded when features need them."
     )
-    states = downloads.preset_states(workspace)
-    columns, notices = st.columns(len(states), border=True), st.container()
-    active = jobs.watch(
-        lambda job: job.kind == "download", history=1, news=lambda: list(workspace.stores())
-    )
-    for column, state in zip(columns, states, strict=True):
+    found = lab.downloads()
+    columns, notices = st.columns(len(found.presets), border=True), st.container()
+    active = jobs.watch(lambda job: job.kind == "download", history=1, news=lab.datasets)
+    for column, state in zip(columns, found.presets, strict=True):
         with column:
             clicked = _card(state, busy=any(job.dataset == state.name for job in active))
         if clicked:
             with notices, widgets.messages():
-                job = downloads.start_download(
-                    jobs.queue(), state.name, annotations_only=not state.added
-                )
-                if not state.added:
+                job = lab.start(lab.plan_download(state.name, annotations_only=not state.added))
+                if job and not state.added:
                     st.session_state[_AWAITED] = job.id
                 st.rerun()
-    _mirror()
+    _mirror(found)
 
 
-def _card(state: downloads.PresetState, busy: bool) -> bool:
+def _card(state: PresetState, busy: bool) -> bool:
     """Whether its next download was asked for: the annotations, and after them the photographs."""
     st.markdown(f"**{state.name}**" + (" :green-badge[added]" if state.added else ""))
     st.caption(state.help, width="stretch")
@@ -80,13 +75,13 @@ def _open(name: str) -> None:
     url.put("section", SECTION)
 
 
-def _mirror() -> None:
-    workspace, fixed = context.workspace(), access.current().confined
+def _mirror(found: Downloads) -> None:
+    fixed = access.current().confined
     with st.expander("Mirror, and working offline"), st.form("mirror", border=False):
         with st.container(horizontal=True, vertical_alignment="bottom"):
             address = st.text_input(
                 "Mirror",
-                workspace.setting("mirror"),
+                "" if found.mirror == OFFICIAL_MIRROR else found.mirror,
                 placeholder=OFFICIAL_MIRROR,
                 help="A server with the official host's layout. Archives are checked by hash.",
                 disabled=fixed,
@@ -96,9 +91,9 @@ def _mirror() -> None:
             st.caption("On a shared dashboard, only `spml download --mirror URL` changes it.")
         elif saving:
             with widgets.messages():
-                downloads.set_mirror(workspace, address)
-                st.success(escape_markdown(f"Downloads now come from {mirror(workspace)}"))
+                found = context.lab().downloads(mirror=address)
+                st.success(escape_markdown(f"Downloads now come from {found.mirror}"))
         st.caption(
             "Offline? Put the official zips, not unpacked, into "
-            f"{escape_markdown(str(download_folder(workspace)))} and click as usual."
+            f"{escape_markdown(str(found.folder))} and click as usual."
         )

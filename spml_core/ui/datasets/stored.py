@@ -32,7 +32,7 @@ def show() -> None:
         _chosen(store)
 
     st.subheader("All datasets", anchor=False)
-    table = catalogue.dataset_table(context.workspace())
+    table = context.lab().dataset_table()
     table = table.rename(columns=str.capitalize)
     numbers = dict.fromkeys(
         table.select_dtypes("number"), st.column_config.NumberColumn(format="%,d")
@@ -46,7 +46,7 @@ def show() -> None:
 
 
 def _chosen(store: Store) -> None:
-    summary = catalogue.summary(store)
+    summary = context.lab().summary(store.name)
     with st.container(horizontal=True, vertical_alignment="center"):
         st.subheader(escape_markdown(store.name), anchor=False, width="stretch")
         if st.button("See its images", type="primary", icon=":material/image:"):
@@ -56,27 +56,28 @@ def _chosen(store: Store) -> None:
         if st.button("Remove", icon=":material/delete:"):
             _confirm_removal(store)
     with st.container(horizontal=True, gap="medium"):
-        st.metric("Images", f"{summary['images']:,}", width="content")
-        st.metric("Classes", f"{len(summary['classes']):,}", width="content")
-        st.metric("Boxes", f"{summary['boxes']:,}", width="content")
+        st.metric("Images", f"{summary.images:,}", width="content")
+        st.metric("Classes", f"{len(summary.classes):,}", width="content")
+        st.metric("Boxes", f"{summary.boxes:,}", width="content")
         st.metric(
             "Classes an image",
-            f"{summary['classes_per_image']:.2f}",
+            f"{summary.classes_per_image:.2f}",
             help="The mean over images that have a label. A single-positive label keeps one.",
             width="content",
         )
         st.metric(
             "Train / validation / test",
-            " / ".join(f"{size:,}" for size in summary["splits"].values()),
+            " / ".join(f"{size:,}" for size in summary.splits.values()),
             help="Images in each split. Those without any label are in none.",
             width="content",
         )
-    extras = [counted(summary["photographs"], "photograph")]
-    extras += [counted(n, noun) for noun in ("caption", "click") if (n := summary[f"{noun}s"])]
-    st.caption(escape_markdown(f"{summary['source'].rstrip('.')} · {' · '.join(extras)}"))
+    extras = [counted(summary.photographs, "photograph")]
+    extras += [counted(summary.captions, "caption")] if summary.captions else []
+    extras += [counted(summary.clicks, "click")] if summary.clicks else []
+    st.caption(escape_markdown(f"{summary.source.rstrip('.')} · {' · '.join(extras)}"))
     if photos.have_moved(store.dataset):
         st.warning("Its photographs are no longer where they were. Set the image folder again.")
-    _report(summary["warnings"])
+    _report([note.text for note in summary.warnings])
     if not features.stored(store):
         st.button(
             "No features yet: extract or import them",
@@ -92,7 +93,7 @@ def _report(lines: list[str]) -> None:
         st.caption(":material/check: Import report: nothing was repaired or skipped.")
         return
     with st.expander(f"Import report: {counted(len(lines), 'note')}", expanded=len(lines) <= 6):
-        st.markdown("\n".join(f"- {widgets.advice(' '.join(line.split()))}" for line in lines))
+        st.markdown("\n".join(f"- {escape_markdown(' '.join(line.split()))}" for line in lines))
 
 
 def _image_folder(store: Store) -> None:
@@ -106,9 +107,10 @@ def _image_folder(store: Store) -> None:
             with widgets.messages(), st.spinner("Looking for the photographs"):
                 rules = access.current()
                 folder = rules.readable(typed)
-                store = photos.relocate(context.workspace(), store, folder, rules.data_folder)
-                found = catalogue.summary(store)["photographs"]
-                announce(store.name, f"{found:,} of {len(store.dataset):,} photographs were found.")
+                found = context.lab().relocate(store.name, folder, within=rules.data_folder)
+                announce(
+                    store.name, f"Found {found.photographs:,} of {found.images:,} photographs."
+                )
 
 
 @st.dialog("Remove this dataset?")

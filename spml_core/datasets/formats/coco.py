@@ -3,17 +3,18 @@
 import math
 import re
 from collections import Counter
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from spml_core.arrays import Floats, Ints
+from spml_core.datasets.formats import masks
+from spml_core.datasets.formats.coco_records import Annotation, Image, Records, read_records
+from spml_core.datasets.formats.part import Part, Source
 from spml_core.datasets.parsing.loader import Loader
 from spml_core.datasets.parsing.values import as_id, as_number, as_text
-from spml_core.datasets.readers import masks
-from spml_core.datasets.readers.coco_records import Annotation, Image, Records, read_records
-from spml_core.datasets.readers.part import Part, Source
 from spml_core.errors import UserError
 from spml_core.text import listed
 
@@ -88,7 +89,8 @@ def _refuse_other_tasks(name: str, records: Records) -> None:
     if all(record.caption is not None and record.bbox is None for record in records.annotations):
         raise UserError(
             f"{name} is a captions file: it has no boxes or classes. {choose} "
-            "Captions go beside it (--captions)."
+            "Captions go beside it.",
+            command="--captions",
         )
 
 
@@ -157,14 +159,7 @@ def _without_repeats(loader: Loader, name: str, records: list[Annotation]) -> li
 def _places(values: list[Any], ids: list[str]) -> Ints:
     """Where each value is among the ids, or -1."""
     place = {key: index for index, key in enumerate(ids)}
-    by_number = {int(key): place[key] for key in ids if re.fullmatch(r"0|[1-9][0-9]{0,18}", key)}
-    places = [
-        by_number[value]
-        if type(value) is int and value in by_number
-        else place.get(as_id(value), -1)
-        for value in values
-    ]
-    return np.array(places, dtype=np.int64)
+    return np.array([place.get(as_id(value), -1) for value in values], dtype=np.int64)
 
 
 def _refuse_unknown_categories(name: str, records: list[Annotation]) -> None:
@@ -207,12 +202,8 @@ def _geometry(
 
 
 def _boxes(values: list[Any]) -> Floats:
-    try:
-        xywh = np.array(values, dtype=float)
-        if xywh.shape == (len(values), 4):
-            return xywh
-    except (ValueError, TypeError, OverflowError):
-        pass
+    with suppress(ValueError, TypeError, OverflowError):
+        return np.array(values, dtype=float).reshape(len(values), 4)
     return np.array([_box(value) for value in values], dtype=float).reshape(-1, 4)
 
 

@@ -6,17 +6,17 @@ from pathlib import Path
 import numpy as np
 
 from spml_core.arrays import Floats, Ints
-from spml_core.datasets.parsing.loader import Loader
-from spml_core.datasets.parsing.tables import CLASS, CLASS_ID, FILE, IMAGE_ID, Table
-from spml_core.datasets.parsing.values import as_id, as_number
-from spml_core.datasets.readers.image_table import (
+from spml_core.datasets.formats.image_table import (
     EXPECTED,
     by_subset_column,
     find_tables,
     images_of,
     read_tables,
 )
-from spml_core.datasets.readers.part import Part, Source, numbered
+from spml_core.datasets.formats.part import Part, Source, numbered
+from spml_core.datasets.parsing.loader import Loader
+from spml_core.datasets.parsing.tables import CLASS, CLASS_ID, FILE, IMAGE_ID, Table
+from spml_core.datasets.parsing.values import as_id, as_number
 from spml_core.errors import UserError
 
 _LEFT, _TOP = "xmin x1 left xtl minx bboxx bboxleft x0 x", "ymin y1 top ytl miny bboxy bboxtop y0 y"
@@ -34,9 +34,6 @@ LAYOUTS = {
 }
 _IN_ONE_CELL = "bbox box boundingbox"
 _SIGNS = "xmin ymin xmax ymax x1 y1 x2 y2 xtl bboxx xcenter cx"
-_NOT_A_BOX = (
-    "{name} has clicks or points, not boxes. Give spotting clicks beside a dataset (--spotting)."
-)
 
 
 def is_header(table: Table) -> bool:
@@ -61,7 +58,8 @@ def _parts(loader: Loader, table: Table, folder: Path, subset: str | None) -> li
     layout = next((name for name, columns in LAYOUTS.items() if all(map(table.has, columns))), None)
     if not (layout or table.has(_IN_ONE_CELL)) or not table.has(CLASS, "name", CLASS_ID):
         if not table.has(_SIGNS, _IN_ONE_CELL, _WIDTH):
-            raise UserError(_NOT_A_BOX.format(name=table.name))
+            advice = "Give spotting clicks beside a dataset."
+            raise UserError(f"{table.name} has points, not boxes. {advice}", command="--spotting")
         raise UserError(
             f"{table.name} lacks a column: it has {', '.join(filter(None, table.header))}. "
             f"It needs {EXPECTED}."

@@ -7,6 +7,8 @@ from pathlib import Path
 import numpy as np
 
 from spml_core.arrays import Ints
+from spml_core.datasets.formats.other_tools import refuse_other_tool
+from spml_core.datasets.formats.part import Part, Source, numbered, rows_by_subset
 from spml_core.datasets.parsing.loader import Loader
 from spml_core.datasets.parsing.tables import (
     FILE,
@@ -18,8 +20,6 @@ from spml_core.datasets.parsing.tables import (
 )
 from spml_core.datasets.parsing.values import as_id, ids_from_names, subset_named
 from spml_core.datasets.photos import SUFFIXES
-from spml_core.datasets.readers.other_tools import refuse_native_table
-from spml_core.datasets.readers.part import Part, Source, numbered, rows_by_subset
 from spml_core.errors import UserError
 
 SUBSET = "split subset set partition"
@@ -41,7 +41,7 @@ def read_tables(
     for subset, file in source.one_file_per_subset(files).items():
         table = read_table(source.loader, file, is_header, EXPECTED)
         table.name = source.name_of(file)
-        refuse_native_table(file, set(table.keys))
+        refuse_other_tool(file, set(table.keys))
         yield with_images(source.loader, table), file.parent, subset
 
 

@@ -7,8 +7,6 @@ from typing import Any
 
 import yaml
 
-from spml_core.datasets import limits
-from spml_core.datasets.parsing.json_files import too_deep
 from spml_core.datasets.parsing.loader import Loader
 from spml_core.datasets.parsing.values import as_id, as_text, subset_named
 from spml_core.errors import UserError
@@ -55,28 +53,16 @@ def _parse(path: Path, text: str) -> Any:
         raise UserError(f"{path.name} is too large for a data.yaml. Choose the right file.")
     # Windows paths in double quotes, and tabs, are not YAML but are often written.
     text = re.sub(r'"([A-Za-z]:|\.+)\\[^"\n]*"', lambda path: path[0].replace("\\", "/"), text)
-    text, depth = text.replace("\t", "  ").replace("\xa0", " "), 0
     try:
-        for event in yaml.parse(text, yaml.BaseLoader):
-            depth += isinstance(event, yaml.CollectionStartEvent)
-            depth -= isinstance(event, yaml.CollectionEndEvent)
-            if depth > limits.NESTING:
-                raise too_deep(path)
-        return yaml.load(text, yaml.BaseLoader)
-    except yaml.YAMLError as error:
+        return yaml.load(text.replace("\t", "  ").replace("\xa0", " "), yaml.BaseLoader)
+    except (yaml.YAMLError, RecursionError) as error:
         cause = " ".join(str(error).split())[:160].replace('in "<unicode string>", ', "at ")
         raise UserError(f"{path.name} is not valid YAML ({cause}). Mend that line.") from error
 
 
 def _names(path: Path, names: Any) -> dict[str, str]:
-    pairs = (
-        enumerate(names)
-        if isinstance(names, list)
-        else names.items()
-        if isinstance(names, dict)
-        else ()
-    )
-    found = {as_id(number): name for number, name in pairs}
+    names = dict(enumerate(names)) if isinstance(names, list) else names
+    found = {as_id(key): name for key, name in names.items()} if isinstance(names, dict) else {}
     if not found or not all(
         re.fullmatch("[0-9]{1,9}", number) and isinstance(name, str)
         for number, name in found.items()

@@ -6,16 +6,16 @@ import numpy as np
 import pandas as pd
 
 from spml_core.arrays import Floats
+from spml_core.datasets.formats.part import Part
 from spml_core.datasets.parsing.loader import Loader
 from spml_core.datasets.photos import ignores_exif, upright_size
-from spml_core.datasets.readers.part import Part
 from spml_core.errors import UserError
 
 ROUNDING = 0.5  # pixels by which a box may pass the edge without that being a repair
 EXIF_SAMPLE = 200  # headers looked at on import; the rest are looked at when they are opened
 
 
-def repair(loader: Loader, part: Part) -> None:
+def check_boxes(loader: Loader, part: Part) -> None:
     repeated = [name for name, count in Counter(part.file_names).items() if count > 1]
     loader.count(repeated, "file name", f"listed under several ids in {part.name}, and kept apart")
     _note_exif(loader, part)
@@ -51,7 +51,8 @@ def _in_pixels(part: Part, xywh: Floats) -> Floats:
         if len(sizes) and not sizes.any():
             raise UserError(
                 f"The boxes of {part.name} are fractions of each image's size, and no photograph "
-                "could be measured. Name the folder of the images (--images)."
+                "could be measured. Name the folder of the images.",
+                command="--images",
             )
         if part.mask_area is not None:
             part.mask_area = part.mask_area * sizes.prod(axis=1)

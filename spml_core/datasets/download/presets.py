@@ -25,6 +25,23 @@ class Archive:
         """The one folder that an image archive holds, such as 'val2017'."""
         return PurePosixPath(self.path).stem
 
+    @property
+    def has_photographs(self) -> bool:
+        return self.path.startswith("zips/")
+
+    @property
+    def proofs(self) -> list[str]:
+        """The files that are there once it is unpacked."""
+        if self.has_photographs:
+            return [f"{self.subset}/.complete"]
+        names = ("instances_train", "instances_val", "captions_train", "captions_val")
+        return [f"annotations/{name}{self.subset[-4:]}.json" for name in names]
+
+    def holds(self, member: str) -> bool:
+        """Whether this member of the archive is one that we expect and need."""
+        photograph = re.fullmatch(f"{self.subset}/{PHOTO_NAME.pattern}", member, re.ASCII)
+        return bool(photograph) if self.has_photographs else member in self.proofs
+
 
 @dataclass(frozen=True)
 class Preset:

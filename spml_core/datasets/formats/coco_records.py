@@ -1,13 +1,14 @@
 """The records of a COCO file. Polygons stay unparsed, which saves most of the time and memory."""
 
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import msgspec
 
-from spml_core.datasets.parsing.json_files import flat_records, parse_json, parse_regular, too_deep
+from spml_core.datasets.formats.other_tools import refuse_other_tool
+from spml_core.datasets.parsing.json_files import flat_records, read_json
 from spml_core.datasets.parsing.loader import Loader
-from spml_core.datasets.readers.other_tools import refuse_native_json
 from spml_core.errors import UserError
 
 
@@ -43,15 +44,12 @@ class Records(msgspec.Struct):
 
 
 def read_records(loader: Loader, path: Path) -> Records:
-    data = loader.read_bytes(path)
-    if records := parse_regular(data, Records):
-        return records
+    with suppress(ValueError, RecursionError):
+        return msgspec.json.decode(loader.read_bytes(path), type=Records)
+    tidy = _tidy(loader, path, read_json(loader, path))
     try:
-        tidy = _tidy(loader, path, parse_json(loader, path, data))
         return msgspec.json.decode(msgspec.json.encode(tidy), type=Records)
-    except RecursionError as error:
-        raise too_deep(path) from error
-    except (UnicodeError, msgspec.DecodeError) as error:
+    except (ValueError, RecursionError) as error:
         raise UserError(
             f"{path.name} holds an unreadable value ({error}). Export it again."
         ) from error
@@ -66,7 +64,9 @@ def _tidy(loader: Loader, path: Path, document: Any) -> dict[str, list[dict[str,
             raise UserError(f"{path.name} holds several COCO datasets. Save each as its own file.")
         document = wrapped[0] if wrapped else document
     if not _is_coco(document):
-        refuse_native_json(path, document)
+        refuse_other_tool(
+            path, document[0] if isinstance(document, list) and document else document
+        )
         raise UserError(
             f"{path.name} is not a COCO file: it has no 'images' list. "
             "Choose a file with images, annotations and categories."
@@ -81,11 +81,8 @@ def _tidy(loader: Loader, path: Path, document: Any) -> dict[str, list[dict[str,
     for key in ("images", "annotations", "categories"):
         records = flat_records(lists.get(key))
         tidy[key] = [record for record in records if isinstance(record, dict)]
-        loader.count(
-            len(records) - len(tidy[key]),
-            "item",
-            f"of '{key}' in {path.name} skipped (not a record)",
-        )
+        strays = len(records) - len(tidy[key])
+        loader.count(strays, "item", f"of '{key}' in {path.name} skipped (not a record)")
     for image in tidy["images"]:  # some scripts keep each image's annotations inside it
         nested = [item for item in flat_records(image.get("annotations")) if isinstance(item, dict)]
         tidy["annotations"] += [{"image_id": image.get("id")} | item for item in nested]

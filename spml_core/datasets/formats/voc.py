@@ -1,9 +1,7 @@
 """PASCAL VOC: one XML file for each image. A box's width is xmax - xmin."""
 
-import io
 import re
 from collections import Counter
-from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 from xml.etree.ElementTree import Element, ParseError
@@ -11,17 +9,15 @@ from xml.etree.ElementTree import Element, ParseError
 import numpy as np
 from defusedxml import DefusedXmlException, ElementTree
 
-from spml_core.datasets import limits
-from spml_core.datasets.parsing.json_files import too_deep
+from spml_core.datasets.formats.other_tools import refuse_other_tool
+from spml_core.datasets.formats.part import Part, Source, numbered, rows_by_subset
 from spml_core.datasets.parsing.loader import Loader
 from spml_core.datasets.parsing.values import as_number, as_text, ids_from_names, stem, subset_named
 from spml_core.datasets.photo_search import index_photos
-from spml_core.datasets.readers.other_tools import refuse_native_xml
-from spml_core.datasets.readers.part import Part, Source, numbered, rows_by_subset
 from spml_core.errors import UserError
 
 _CORNERS = ("xmin", "ymin", "xmax", "ymax")
-_DECLARED_ENCODING = re.compile(rb"<\?xml[^>]*encoding=[\"']([\w-]+)")
+_DECLARED_ENCODING = re.compile(r"(?i)<\?xml[^>]*encoding=[\"'](?!utf|uni|\w*-?ascii)([\w-]+)")
 
 
 class Sheet(NamedTuple):
@@ -58,29 +54,18 @@ def read(source: Source, files: list[Path]) -> list[Part]:
 
 
 def _parse(loader: Loader, path: Path) -> Element:
-    data = loader.read_bytes(path)
-    if declared := _DECLARED_ENCODING.match(data):
-        with suppress(UnicodeError, LookupError):
-            data = data.decode(declared[1].decode()).encode()
-    text = re.sub(r"^\s*<\?xml[^>]*>", "", loader.decode(data, path))
-    depth = 0
+    declared = _DECLARED_ENCODING.match(loader.head(path, 256))
+    text = loader.read_text(path, declared[1] if declared else None)
     try:
-        for event, element in ElementTree.iterparse(io.StringIO(text), ("start", "end")):
-            element.tag = element.tag.rpartition("}")[2].lower()
-            depth += 1 if event == "start" else -1
-            if depth > limits.NESTING:
-                raise too_deep(path)
-    except DefusedXmlException as error:
+        root: Element = ElementTree.fromstring(text.lstrip())
+    except (DefusedXmlException, ParseError) as error:
         raise UserError(
-            f"{path.name} declares XML entities, which are never expanded. "
-            "Remove its DOCTYPE, and write the text out."
+            f"{path.name} is truncated, is not valid XML, or declares entities, which are never "
+            f"expanded ({error}). Mend it, or export it again."
         ) from error
-    except ParseError as error:
-        raise UserError(
-            f"{path.name} is truncated or not valid XML ({error}). Mend it, or export it again."
-        ) from error
-    root: Element = element
-    refuse_native_xml(path, root.tag)
+    for element in root.iter():
+        element.tag = element.tag.rpartition("}")[2].lower()
+    refuse_other_tool(path, {f"<{root.tag}>"})
     return root
 
 

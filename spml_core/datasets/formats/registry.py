@@ -4,8 +4,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple, NoReturn
 
-from spml_core.datasets.readers import box_table, coco, cole, label_table, voc, yolo
-from spml_core.datasets.readers.part import SUBSETS, Part, Source
+from spml_core.datasets.formats import box_table, coco, cole, tag_table, voc, yolo
+from spml_core.datasets.formats.part import SUBSETS, Part, Source
 from spml_core.errors import UserError
 
 
@@ -21,26 +21,14 @@ FORMATS = {
     "yolo": Format("YOLO", yolo.find, yolo.read),
     "voc": Format("PASCAL VOC XML", voc.find, voc.read),
     "boxes": Format("a CSV of boxes", box_table.find, box_table.read),
-    "labels": Format("a CSV of labels", label_table.find, label_table.read),
+    "labels": Format("a CSV of labels", tag_table.find, tag_table.read),
 }
 
 _UNREAD = {
-    (
-        ".zip",
-        ".tar",
-        ".tgz",
-        ".tar.gz",
-        ".7z",
-        ".rar",
-    ): "an archive that is not unpacked. Add a zip by its own path, or unpack it first",
-    (".tfrecord", ".record"): "a TFRecord, which is not read. Export as 'COCO' or 'YOLOv8'",
-    (
-        ".pkl",
-        ".pickle",
-        ".pt",
-        ".pth",
-    ): "a pickle, which is never loaded. Save the labels as COCO JSON or CSV",
-    (".xlsx", ".xls", ".ods"): "a workbook. Save the sheet as CSV",
+    ".zip .tar .tgz .7z .rar": "an archive. Add a zip by its own path, or unpack it first",
+    ".tfrecord .record": "a TFRecord, which is not read. Export as 'COCO' or 'YOLOv8'",
+    ".pkl .pickle .pt .pth": "a pickle, which is never loaded. Save the labels as JSON or CSV",
+    ".xlsx .xls .ods .parquet": "a kind of table that is not read. Save it as CSV",
 }
 
 
@@ -61,7 +49,7 @@ def read_parts(source: Source) -> list[Part]:
 
 def _refuse_unread(source: Source) -> None:
     for suffixes, kind in _UNREAD.items():
-        if files := source.files(*suffixes):
+        if files := source.files(*suffixes.split()):
             raise UserError(f"{source.name_of(files[0])} is {kind}.")
 
 

@@ -8,11 +8,8 @@ from pathlib import Path
 
 import numpy as np
 
-from spml_core.datasets.parsing.loader import Loader
-from spml_core.datasets.parsing.tables import CLASS, CLASS_ID, CLASS_LIST, FILE, IMAGE_ID, Table
-from spml_core.datasets.parsing.values import as_id, as_number
-from spml_core.datasets.readers import box_table
-from spml_core.datasets.readers.image_table import (
+from spml_core.datasets.formats import box_table
+from spml_core.datasets.formats.image_table import (
     EXPECTED,
     SUBSET,
     by_subset_column,
@@ -20,7 +17,10 @@ from spml_core.datasets.readers.image_table import (
     images_of,
     read_tables,
 )
-from spml_core.datasets.readers.part import Part, Source, numbered
+from spml_core.datasets.formats.part import Part, Source, numbered
+from spml_core.datasets.parsing.loader import Loader
+from spml_core.datasets.parsing.tables import CLASS, CLASS_ID, CLASS_LIST, FILE, IMAGE_ID, Table
+from spml_core.datasets.parsing.values import as_id, as_number
 from spml_core.errors import UserError
 
 _NUMBERED = re.compile(r"(label|class|tag|category)\d+")

@@ -10,10 +10,10 @@ from collections import Counter
 from pathlib import Path
 from typing import NamedTuple
 
+from spml_core.datasets.formats.part import Source, rows_by_subset
+from spml_core.datasets.formats.yolo_config import Config
 from spml_core.datasets.parsing.values import as_text, as_uploaded, base_name, subset_named
 from spml_core.datasets.photo_search import index_photos
-from spml_core.datasets.readers.part import Source, rows_by_subset
-from spml_core.datasets.readers.yolo_config import Config
 from spml_core.errors import UserError
 
 _NEUTRAL = ("", ".", "..", "images", "labels", "jpegimages")
@@ -44,7 +44,8 @@ def pair_up(source: Source, label_files: list[Path]) -> list[Item]:
     if not any(item.labels for item in items):
         raise UserError(
             f"No label file of {source.path.name} has a photograph of the same name, and YOLO "
-            "boxes need its size. Export with the images, or name their folder (--images)."
+            "boxes need its size. Export with the images, or name their folder.",
+            command="--images",
         )
     orphans = sorted(source.name_of(by_place[place]) for place in by_place.keys() - set(places))
     source.loader.count(orphans, "label file", "with no image skipped")

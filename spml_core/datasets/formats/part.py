@@ -74,7 +74,8 @@ class Source:
                 raise UserError(
                     f"{self.path.name} holds several annotation files that could be meant "
                     f"({listed([self.name_of(file) for file in rivals])}). "
-                    "Name one of them, and the test file if there is one (--test)."
+                    "Name one of them, and the test file if there is one.",
+                    command="--test",
                 )
         return {subset: file for subset, (file,) in groups.items()}
 

@@ -8,8 +8,8 @@ from pathlib import Path
 import requests
 
 from spml_core.datasets.dataset import Dataset
-from spml_core.datasets.downloads.presets import OFFICIAL_MIRROR, PHOTO_NAME, PRESETS, Preset
-from spml_core.datasets.downloads.transfer import TransferError, check_mirror, explain
+from spml_core.datasets.download.presets import PHOTO_NAME, PRESETS, Preset
+from spml_core.datasets.download.transfer import TransferError, check_mirror, explain
 from spml_core.datasets.photos import read_photo
 from spml_core.datasets.reading import read_dataset
 from spml_core.errors import UserError, look_up
@@ -34,12 +34,11 @@ def read_preset(preset: Preset, folder: Path) -> Dataset:
         f"{subsets[part]}{os.sep}{name}" if PHOTO_NAME.fullmatch(name) else ""
         for part, name in zip(dataset.part.tolist(), dataset.file_names, strict=True)
     )
-    warnings = tuple(warning for warning in dataset.warnings if "photograph" not in warning)
     source = f"The {preset.name} download"
-    return replace(dataset, photos=photos, warnings=warnings, source=source, preset=preset.name)
+    return replace(dataset.with_photos(photos), source=source, preset=preset.name)
 
 
-def fetch_photo(dataset: Dataset, row: int, mirror: str = OFFICIAL_MIRROR) -> None:
+def fetch_photo(dataset: Dataset, row: int, mirror: str) -> None:
     """Download one photograph of a preset unless it is there. Other datasets never fetch."""
     name, path = dataset.file_names[row], Path(dataset.photos[row])
     if dataset.preset is None or not PHOTO_NAME.fullmatch(name) or path.is_file():
@@ -56,9 +55,9 @@ def fetch_photo(dataset: Dataset, row: int, mirror: str = OFFICIAL_MIRROR) -> No
         raise UserError(
             f"Cannot fetch {address}: {cause}. Check the connection, or set another mirror."
         ) from error
-    with disk_errors(path.parent):
+    with disk_errors(path):
         path.parent.mkdir(parents=True, exist_ok=True)
-    with write_whole(path, sync=False) as file:
+    with write_whole(path) as file:
         file.write(content)
 
 

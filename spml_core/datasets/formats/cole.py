@@ -7,9 +7,9 @@ import numpy as np
 
 from spml_core.arrays import Array
 from spml_core.datasets import limits
+from spml_core.datasets.formats.part import Part, Source
 from spml_core.datasets.parsing.loader import Loader
 from spml_core.datasets.parsing.values import as_text, stem
-from spml_core.datasets.readers.part import Part, Source
 from spml_core.errors import UserError
 
 _PHASES = ("train", "val")
@@ -92,16 +92,10 @@ def _load(loader: Loader, path: Path) -> Array:
         if array.dtype.kind == "U":  # NumPy does not check that these bytes are characters
             array.tobytes().decode("utf-32-be" if array.dtype.byteorder == ">" else "utf-32-le")
         return array
-    except UserError:
-        raise
     except (OSError, ValueError, SyntaxError, OverflowError) as error:
-        if "object" in str(error).lower():
-            raise UserError(
-                f"{path.name} holds pickled Python objects, which are never loaded. "
-                "Save it again as plain text or numbers: np.save(path, array.astype(str))."
-            ) from error
         raise UserError(
-            f"{path.name} is truncated, damaged or not a NumPy array. Copy it again."
+            f"{path.name} is missing, truncated or damaged, or holds Python objects, which are "
+            f"never loaded ({error}). Save it again, as plain text or numbers."
         ) from error
 
 

@@ -9,11 +9,11 @@ from pathlib import Path
 
 import numpy as np
 
+from spml_core.datasets.formats.masks import measure_polygons
+from spml_core.datasets.formats.part import Part, Source
+from spml_core.datasets.formats.yolo_config import NAME_LIST, YAML, Config, read_config
+from spml_core.datasets.formats.yolo_layout import Item, divide, pair_up
 from spml_core.datasets.parsing.values import as_id, as_number, ids_from_names
-from spml_core.datasets.readers.masks import measure_polygons
-from spml_core.datasets.readers.part import Part, Source
-from spml_core.datasets.readers.yolo_config import NAME_LIST, YAML, Config, read_config
-from spml_core.datasets.readers.yolo_layout import Item, divide, pair_up
 from spml_core.errors import UserError
 from spml_core.text import listed
 
@@ -56,7 +56,8 @@ def read(source: Source, files: list[Path]) -> list[Part]:
     if not label_files:
         raise UserError(
             f"There are no YOLO label files in or below {source.folder}. Put {files[0].name} in "
-            "the folder that holds images/ and labels/, or name that folder (--images)."
+            "the folder that holds images/ and labels/, or name that folder.",
+            command="--images",
         )
     groups = divide(source, config, pair_up(source, label_files))
     if len({tuple(items) for items in groups.values()}) == 1:  # `val` often repeats `train`
@@ -123,14 +124,7 @@ def _part(source: Source, config: Config, name: str, subset: str | None, items: 
         root = source.images or source.folder
         file_names = [os.path.relpath(item.photo, root) for item in items]
     return Part(
-        *(
-            name,
-            source.folder,
-            subset,
-            list(names.values()),
-            ids_from_names(file_names),
-            file_names,
-        ),
+        *(name, source.folder, subset, [*names.values()], ids_from_names(file_names), file_names),
         image=np.array(image),
         label=np.array([place[number] for number in numbers]),
         xywh=table[:, :4],

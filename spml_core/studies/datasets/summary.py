@@ -1,0 +1,45 @@
+"""What a dataset holds."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from spml_core.datasets.notes import Note
+from spml_core.workspace.store import Store
+
+
+@dataclass(frozen=True)
+class Summary:
+    name: str
+    images: int
+    boxes: int
+    classes: list[str]
+    splits: dict[str, int]
+    warnings: list[Note]  # the import report
+    classes_per_image: float  # over the images that have a label
+    photographs: int
+    captions: int
+    clicks: int
+    synthetic: bool
+    source: str
+
+
+def summarise(store: Store) -> Summary:
+    dataset, notes = store.dataset, list(store.dataset.notes)
+    if reason := dataset.why_untrainable():
+        notes.append(Note(f"It can be browsed but not trained on: {reason}."))
+    counts = dataset.labels.present.sum(axis=1)
+    return Summary(
+        name=store.name,
+        images=len(dataset),
+        boxes=len(dataset.boxes.image) if dataset.boxes else 0,
+        classes=list(dataset.classes),
+        splits={name: len(rows) for name, rows in dataset.splits.by_name().items()},
+        warnings=notes,
+        classes_per_image=float(counts.sum() / max(np.count_nonzero(counts), 1)),
+        photographs=len(dataset) if dataset.synthetic else sum(map(bool, dataset.photos)),
+        captions=len(dataset.captions.text) if dataset.captions else 0,
+        clicks=len(dataset.clicks.image) if dataset.clicks else 0,
+        synthetic=dataset.synthetic,
+        source=dataset.source,
+    )
