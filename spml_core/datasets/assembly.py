@@ -26,9 +26,7 @@ def distinct_subsets(loader: Loader, parts: Sequence[Part]) -> list[Part]:
     loader.count(
         [part.name for part in parts if not len(part.label)], "subset", "without labels left out"
     )
-    if len(labelled) == 1:
-        return labelled
-    images = [_identities(part) for part in labelled]
+    images = [_identities(part) for part in labelled if len(labelled) > 1]
     repeats = set()
     for first, second in combinations(range(len(labelled)), 2):
         both = f"{labelled[first].name} and {labelled[second].name}"

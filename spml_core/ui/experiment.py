@@ -7,10 +7,9 @@ from streamlit.delta_generator import DeltaGenerator
 
 from spml_core.errors import UserError
 from spml_core.studies.runs.planning import Plan, Request, plan_training
-from spml_core.text import duration
+from spml_core.text import duration, escape_markdown
 from spml_core.training.protocols import PROTOCOLS
 from spml_core.ui import context, jobs, url
-from spml_core.ui.widgets import advice
 from spml_core.workspace.store import Store
 
 BUTTON_WIDTH = 210  # alike, so that the estimates beside two buttons line up
@@ -33,7 +32,7 @@ def button(store: Store, settings: Request, place: DeltaGenerator, *, primary: b
     try:
         plan = plan_training(store, request)
     except UserError as reason:
-        st.info(advice(str(reason)))
+        st.info(escape_markdown(reason.message))
         return
     clicked = place.button(
         "Run the paper's experiment",
@@ -61,11 +60,13 @@ def choose_protocol() -> str:
 
 def explain(plan: Plan, what: str) -> None:
     """What a button would do and how long it should take, under each protocol."""
-    text = f"**{what}.** {advice(plan.describe())}"
+    text = f"**{what}.** {escape_markdown(plan.describe())}"
     for name in PROTOCOLS:
         if name != plan.request.protocol:
             other = plan_training(plan.store, replace(plan.request, protocol=name))
             if seconds := other.seconds():
                 text += f" With the *{name}* protocol, about {duration(seconds)}."
-    lines = [advice(f"Left out: {bias}. {why.message}") for bias, why in plan.left_out.items()]
+    lines = [
+        escape_markdown(f"Left out: {bias}. {why.message}") for bias, why in plan.left_out.items()
+    ]
     st.caption("  \n".join([text, *lines]))

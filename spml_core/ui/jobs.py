@@ -8,7 +8,7 @@ from spml_core.jobs.queue import Job, Queue
 from spml_core.studies.features.feature_sets import plan_extraction
 from spml_core.text import duration, escape_markdown
 from spml_core.ui import context, url
-from spml_core.ui.widgets import advice, messages
+from spml_core.ui.widgets import messages
 
 _BADGES = {"done": "green", "failed": "red", "crashed": "red", "running": "blue"}
 
@@ -80,7 +80,7 @@ def _card(job: Job, details: Callable[[Job], None]) -> None:
             about.progress(min(job.progress, 1.0), escape_markdown(job.status))
             details(job)
         elif job.error:
-            st.error(advice(job.error), icon=":material/error:")
+            st.error(escape_markdown(job.error), icon=":material/error:")
             _offer_builtin(job)
 
 

@@ -1,6 +1,5 @@
 """Small parts that every page shows in the same way."""
 
-import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -12,12 +11,7 @@ import streamlit as st
 from spml_core.errors import UserError
 from spml_core.text import escape_markdown, to_csv
 
-_FOR_COMMANDS = re.compile(r" \((--[a-z]+|`spml [^`]+`)\)|(?<=\()--[a-z]+; |: --[a-z]+(?=\))")
-
-
-def advice(message: str) -> str:
-    """A message that commands share, as Markdown and without their asides such as "(--images)"."""
-    return escape_markdown(_FOR_COMMANDS.sub("", message))
+advice = escape_markdown
 
 
 @contextmanager
@@ -26,7 +20,7 @@ def messages() -> Iterator[None]:
     try:
         yield
     except UserError as error:
-        st.error(advice(error.message), icon=":material/error:")
+        st.error(escape_markdown(error.message), icon=":material/error:")
 
 
 def heading(title: str, question: str) -> None:

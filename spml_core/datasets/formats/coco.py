@@ -3,20 +3,29 @@
 import math
 import re
 from collections import Counter
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
 from spml_core.arrays import Floats, Ints
 from spml_core.datasets.formats import masks
-from spml_core.datasets.formats.coco_records import Annotation, Image, Records, read_records
+from spml_core.datasets.formats.coco_records import (
+    Annotation,
+    Category,
+    Image,
+    Records,
+    read_records,
+)
 from spml_core.datasets.formats.part import Part, Source
 from spml_core.datasets.parsing.loader import Loader
 from spml_core.datasets.parsing.values import as_id, as_number, as_text
 from spml_core.errors import UserError
 from spml_core.text import listed
+
+T = TypeVar("T", Image, Category)
 
 _NO_BOX = (math.nan,) * 4
 _COCO_KEYS = re.compile(r'"(images|licenses)"\s*:\s*\[|"(image_id|iscrowd|synset)"')
@@ -36,11 +45,10 @@ def _is_instances(name: str, head: str) -> bool:
 
 
 def read(source: Source, files: list[Path]) -> list[Part]:
-    chosen = source.one_file_per_subset(files)
-    return [_read_file(source, file, subset) for subset, file in chosen.items()]
+    return [_read_file(source, *chosen) for chosen in source.one_file_per_subset(files).items()]
 
 
-def _read_file(source: Source, path: Path, subset: str | None) -> Part:
+def _read_file(source: Source, subset: str | None, path: Path) -> Part:
     loader, name = source.loader, source.name_of(path)
     records = read_records(loader, path)
     _refuse_other_tasks(name, records)
@@ -49,13 +57,19 @@ def _read_file(source: Source, path: Path, subset: str | None) -> Part:
             "LVIS is not exhaustively annotated: a class may be in an image without a label, "
             "so class probabilities and scores are biased."
         )
-    images = _images_by_id(loader, name, records.images)
+    images = _by_id(name, "image", records.images, _file_name)
+    loader.count(len(records.images) - len(images), "repeated image record", f"in {name} skipped")
     class_ids = _class_names_by_id(loader, name, records)
     annotations = _without_repeats(loader, name, records.annotations)
 
     label = _places([record.category_id for record in annotations], list(class_ids))
-    if (label < 0).any():
-        _refuse_unknown_categories(name, [annotations[i] for i in np.flatnonzero(label < 0)])
+    if strangers := [annotations[i] for i in np.flatnonzero(label < 0)]:
+        examples = {as_id(each.category_id) or "null": each.id for each in strangers}
+        unknown = [f"{value} (annotation {where})" for value, where in examples.items()]
+        raise UserError(
+            f"{name} has ids that are not in categories: {listed(unknown)}. "
+            "Add the missing categories, or remove those annotations."
+        )
     image = _places([record.image_id for record in annotations], list(images))
     if (strays := np.flatnonzero(image < 0)).size:
         if len(strays) == len(annotations):
@@ -81,12 +95,9 @@ def _refuse_other_tasks(name: str, records: Records) -> None:
     choose = "Choose the instances file, such as instances_train2017.json."
     if not records.images:
         raise UserError(f"{name} lists no images. Export it again.")
-    if not records.annotations:
-        return
-    first = records.annotations[0]
-    if first.segments_info:
+    if any(record.segments_info for record in records.annotations[:1]):
         raise UserError(f"{name} is a panoptic file (it has segments_info). {choose}")
-    if all(record.caption is not None and record.bbox is None for record in records.annotations):
+    if {bool(each.caption and not each.bbox) for each in records.annotations} == {True}:
         raise UserError(
             f"{name} is a captions file: it has no boxes or classes. {choose} "
             "Captions go beside it.",
@@ -101,46 +112,28 @@ def _file_name(image: Image) -> str:
     return as_text(name) or as_id(image.id)
 
 
-def _images_by_id(loader: Loader, name: str, records: list[Image]) -> dict[str, Image]:
-    images: dict[str, Image] = {}
+def _by_id(name: str, kind: str, records: list[T], title: Callable[[T], str]) -> dict[str, T]:
+    found: dict[str, T] = {}
     for record in records:
-        if not (image_id := as_id(record.id)):
+        if not (key := as_id(record.id)):
+            raise UserError(f"The {kind} {title(record)!r} in {name} has no id. Give it one.")
+        if (first := found.setdefault(key, record)) is not record and title(first) != title(record):
             raise UserError(
-                f"The image {_file_name(record)!r} in {name} has no id. Give every image one."
+                f"{name} has a duplicate {kind} id {key} ({title(first)} and {title(record)}), "
+                "so its annotations could belong to either. Give each its own id."
             )
-        first = images.setdefault(image_id, record)
-        if first is not record and _file_name(first) != _file_name(record):
-            raise UserError(
-                f"{name} has a duplicate image id {image_id} ({_file_name(first)} and "
-                f"{_file_name(record)}), so its boxes could belong to either. "
-                "Give each image its own id."
-            )
-    loader.count(len(records) - len(images), "repeated image record", f"in {name} skipped")
-    return images
+    return found
 
 
 def _class_names_by_id(loader: Loader, name: str, records: Records) -> dict[str, str]:
     if records.annotations and not records.categories:
-        raise UserError(
-            f"{name} has no categories, so its classes have no names. "
-            "Add a 'categories' list with each id and name."
-        )
-    names: dict[str, str] = {}
-    for category in records.categories:
-        class_id, class_name = as_id(category.id), as_text(category.name)
-        if not class_id:
-            raise UserError(f"The category {class_name!r} in {name} has no id. Give it one.")
-        if not class_name:
-            class_name = f"category {class_id}"
-            loader.note(f"Category {class_id} of {name} has no name, and is called {class_name!r}.")
-        if names.setdefault(class_id, class_name) != class_name:
-            raise UserError(
-                f"{name} has a duplicate category id {class_id} ({names[class_id]} and "
-                f"{class_name}). Give each category its own id."
-            )
-    if all(re.fullmatch(r"-?\d{1,18}", class_id) for class_id in names):
-        return dict(sorted(names.items(), key=lambda item: int(item[0])))
-    return names
+        raise UserError(f"{name} has no categories. Add that list, with each id and name.")
+    found = _by_id(name, "category", records.categories, lambda each: as_text(each.name))
+    if all(re.fullmatch(r"-?\d{1,18}", key) for key in found):
+        found = {key: found[key] for key in sorted(found, key=int)}
+    nameless = [key for key, each in found.items() if not as_text(each.name)]
+    loader.count(nameless, "class", f"without a name in {name} called by the id")
+    return {key: as_text(each.name) or f"category {key}" for key, each in found.items()}
 
 
 def _without_repeats(loader: Loader, name: str, records: list[Annotation]) -> list[Annotation]:
@@ -160,18 +153,6 @@ def _places(values: list[Any], ids: list[str]) -> Ints:
     """Where each value is among the ids, or -1."""
     place = {key: index for index, key in enumerate(ids)}
     return np.array([place.get(as_id(value), -1) for value in values], dtype=np.int64)
-
-
-def _refuse_unknown_categories(name: str, records: list[Annotation]) -> None:
-    examples = {as_id(record.category_id) or "null": record.id for record in reversed(records)}
-    unknown = [
-        value if where is None else f"{value} (annotation {as_id(where)})"
-        for value, where in reversed(examples.items())
-    ]
-    raise UserError(
-        f"In {name}, category_id {listed(unknown)} {'is' if len(unknown) == 1 else 'are'} not in "
-        "categories. Add the missing categories, or remove those annotations."
-    )
 
 
 def _geometry(

@@ -6,7 +6,6 @@ from pathlib import Path
 import numpy as np
 
 from spml_core.arrays import Array
-from spml_core.datasets import limits
 from spml_core.datasets.formats.part import Part, Source
 from spml_core.datasets.parsing.loader import Loader
 from spml_core.datasets.parsing.values import as_text, stem
@@ -74,8 +73,6 @@ def _part(loader: Loader, folder: Path, phase: str) -> Part:
             f"{name} has shape {labels.shape} and its images {images.shape}. "
             "They need one row of labels, and one file name as text, for each image."
         )
-    if labels.shape[1] > limits.CLASSES:
-        raise UserError(f"{name} has over {limits.CLASSES:,} classes, the limit. Is it transposed?")
     if labels.dtype.kind not in "biuf" or not ((labels == 0) | (labels == 1)).all():
         raise UserError(f"{name} holds values other than 0 and 1. Give the full labels.")
     names = images.tolist()

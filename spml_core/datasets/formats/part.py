@@ -49,11 +49,7 @@ class Source:
         return [self.path] if looks_right else []
 
     def name_of(self, file: Path) -> str:
-        return (
-            file.relative_to(self.folder).as_posix()
-            if file.is_relative_to(self.folder)
-            else file.name
-        )
+        return file.relative_to(self.folder).as_posix()
 
     def subset_title(self, subset: str | None) -> str:
         return f"{self.path.name} ({subset})" if subset else self.path.name

@@ -56,9 +56,7 @@ def _refuse_unread(source: Source) -> None:
 def _explain_nothing_found(source: Source) -> NoReturn:
     """Reading the likeliest file by itself tells what it is instead."""
     files = source.files(".json", ".jsonl", ".ndjson", ".xml", ".csv", ".tsv")
-    remedy = "Choose a folder with its annotations, in one of these: " + ", ".join(
-        format.title for format in FORMATS.values()
-    )
+    remedy = "These are read: " + ", ".join(format.title for format in FORMATS.values())
     if files:
         likeliest = max(files[:100], key=lambda file: file.stat().st_size)
         read_parts(Source(likeliest, source.loader, source.images))

@@ -16,8 +16,7 @@ _OTHER_MARK = {".": ",", ",": "."}
 
 
 class AmbiguousNumber(ValueError):
-    def __init__(self, place: int) -> None:
-        self.place = place
+    """Holds the cell."""
 
 
 def parse_numbers(cells: Sequence[str], delimiter: str, others: Iterable[str] = ()) -> Floats:
@@ -31,11 +30,9 @@ def parse_numbers(cells: Sequence[str], delimiter: str, others: Iterable[str] = 
     unsure = {cell for cell, text in plain.items() if _EITHER.fullmatch(text)}
     if unsure and not marks:
         marks = {_decimal_mark(cell) for cell in set(others)} - {None}
-    if len(marks) != 1:
-        usual = "," if delimiter == ";" else "."
-        for place, cell in enumerate(cells):
-            if cell in unsure and usual not in cell:
-                raise AmbiguousNumber(place)
+    usual = "," if delimiter == ";" else "."
+    if len(marks) != 1 and (odd := [cell for cell in unsure if usual not in cell]):
+        raise AmbiguousNumber(min(odd))
     mark = marks.pop() if len(marks) == 1 else None
     values = {cell: _value(text, _decimal_mark(text) or mark) for cell, text in plain.items()}
     return np.array([values[cell] for cell in cells], dtype=float)

@@ -72,7 +72,7 @@ class Table:
             numbers = parse_numbers(cells, self.delimiter, chain.from_iterable(self.rows))
         except AmbiguousNumber as error:
             raise UserError(
-                f"{self.where(error.place % len(self.rows))}: {cells[error.place]!r} could have "
+                f"{self.where(cells.index(str(error)) % len(self.rows))}: '{error}' could have "
                 "a decimal mark or a thousands separator. Save numbers without separators."
             ) from error
         return numbers.reshape(len(columns), len(self.rows)).T
@@ -130,10 +130,8 @@ def read_table(
             raise UserError(f"{path.name} is the wrong kind of file: it needs {expected}.")
         loader.count(len(items) - len(table.rows), "item", f"of {path.name} skipped (no record)")
         return table
-    if not (text := loader.read_text(path)).strip():
-        raise UserError(f"{path.name} is empty. It needs a header row with {expected}.")
-    if not (head := find_header(text, is_header)):
-        first = text.strip().splitlines()[0][:80]
+    if not (head := find_header(text := loader.read_text(path), is_header)):
+        first = text.strip()[:80].partition("\n")[0]
         raise UserError(
             f"{path.name} has no header row with the expected columns (it starts {first!r}). "
             f"Name the columns in its first row: {expected}."

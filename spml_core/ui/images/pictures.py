@@ -32,11 +32,11 @@ def show_photograph(store: Store, row: int, key: str = "photograph", height: int
         found = photo(context.workspace(), dataset, row)
         image, notes = found.image, found.warnings
     except UserError as error:
-        image, notes = None, (str(error),)
+        image, notes = None, (error.message,)
     size, boxes = tuple(dataset.sizes[row]), _boxes(store, row)
     widgets.chart(photograph(image, size, boxes, height), key)
     for note in notes:
-        st.caption(f":material/hide_image: {widgets.advice(note)}")
+        st.caption(f":material/hide_image: {escape_markdown(note)}")
 
 
 def thumbnails(
