@@ -13,22 +13,28 @@ from torch.utils.data import DataLoader, TensorDataset
 
 from benchmarks.common import Row, print_rows, product_rate
 from spml_core.arrays import Bools
-from spml_core.training import engine
+from spml_core.labels import Labels
 from spml_core.training.batch import Batch
+from spml_core.training.features import Features, FeatureSplits
 from spml_core.training.hardware import share_cores, threads_limited_to
 from spml_core.training.losses import LOSSES, PAPER_LOSSES
 from spml_core.training.protocols import PROTOCOLS
-from spml_core.training.state import Features, Group, Head, Search
+from spml_core.training.stacking import engine
+from spml_core.training.state import CandidateState, RunGroup, RunState
 
 WIDTH, CLASSES, K = 2048, 80, 2.9
-Problem = tuple[Features, Bools, Bools]  # features, single positives, validation labels
+Problem = tuple[FeatureSplits, Bools, Bools]  # features, single positives, validation labels
 
 
 def generate(images: int, val_images: int) -> Problem:
     random = np.random.default_rng(0)
     train, val = (random.random((n, WIDTH), np.float32) for n in (images, val_images))
     named = np.eye(CLASSES, dtype=bool)[random.integers(CLASSES, size=images)]
-    return Features(train, val, val), named, random.random((val_images, CLASSES)) < K / CLASSES
+    return (
+        FeatureSplits(*map(Features, (train, val, val))),
+        named,
+        random.random((val_images, CLASSES)) < K / CLASSES,
+    )
 
 
 def plain(problem: Problem, name: str, size: int, epochs: int, steps: int | None = None) -> float:
@@ -39,7 +45,7 @@ def plain(problem: Problem, name: str, size: int, epochs: int, steps: int | None
     groups = [{"params": layer.parameters()}, {"params": [table], "lr": 1e-2}]
     adam = torch.optim.Adam(groups if loss.learns_labels else groups[:1], lr=1e-3)
     columns = (
-        torch.from_numpy(features.train),
+        torch.from_numpy(features.train.pooled),
         torch.tensor(named).float(),
         torch.arange(len(named)),
     )
@@ -53,7 +59,9 @@ def plain(problem: Problem, name: str, size: int, epochs: int, steps: int | None
             loss.function(batch, **parameters).mean().backward()
             adam.step()
         if steps is None:
-            average_precision_score(val_labels, layer(torch.from_numpy(features.val)).detach())
+            average_precision_score(
+                val_labels, layer(torch.from_numpy(features.val.pooled)).detach()
+            )
     return time.perf_counter() - start
 
 
@@ -64,12 +72,14 @@ def product(problem: Problem, name: str, sizes: tuple[int, ...], epochs: int, ru
     candidates = protocol.candidates(len(named), LOSSES[name].search)
     streams, threads = share_cores(2 if runs > 1 else 1, named.size)
 
+    shared = Labels.of(val_labels)
+
     def train(seed: int) -> None:
         searches = [
-            Search("", named, np.zeros(len(named), bool), val_labels, list(map(Head, candidates)))
+            RunState("", Labels.of(named, False), shared, list(map(CandidateState, candidates)))
             for _ in range(runs)
         ]
-        group = Group(name, protocol, seed, K, np.arange(len(named)), searches)
+        group = RunGroup("linear", name, protocol, seed, K, np.arange(len(named)), searches)
         with threads_limited_to(threads):
             engine.advance(group, LOSSES[name], features)
 

@@ -1,6 +1,8 @@
 """The one door: pages, commands and users' programs all come in here."""
 
 from spml_core.studies.annotators.calls import AnnotatorCalls
+from spml_core.studies.answers.calls import AnswerCalls
+from spml_core.studies.budget.calls import BudgetCalls
 from spml_core.studies.datasets.calls import DatasetCalls
 from spml_core.studies.features.calls import FeatureCalls
 from spml_core.studies.images.calls import ImageCalls
@@ -9,6 +11,8 @@ from spml_core.studies.runs.calls import RunCalls
 
 
 class Lab(
+    AnswerCalls,
+    BudgetCalls,
     AnnotatorCalls,
     DatasetCalls,
     FeatureCalls,
@@ -21,3 +25,9 @@ class Lab(
     `home` defaults to SPML_HOME, or else the user's data folder. `plugin` is a Python file with
     further losses or biases. A mistake in any call raises `UserError`.
     """
+
+    def report(self, name: str) -> str:
+        """Every table of a dataset with its charts, settings and versions, as one HTML page."""
+        from spml_core.report.html import render
+
+        return render(self._store(name))

@@ -44,6 +44,22 @@ class Labels:
         """(images,) where nothing is unknown."""
         return np.asarray(self.known.all(axis=1))
 
+    @property
+    def positives_only(self) -> bool:
+        """Some labels are unknown, and none is known to be absent."""
+        return not (self.absent.any() or self.present.all())
+
+    def scorable(self) -> Self:
+        """The labels that a model is scored on. A metric leaves the unknown ones out.
+
+        Positives alone would make any model perfect. So where nothing at all is known to be absent,
+        the unknown labels count as absent, and otherwise such a class is left out.
+        """
+        if self.positives_only:
+            return self.of(self.present)
+        scored = self.absent.any(axis=0) | self.present.all(axis=0)
+        return type(self)(self.present & scored, self.absent)
+
     def only(self, images: Bools) -> Self:
         """With the labels of all other images unknown."""
         return type(self)(self.present & images[:, None], self.absent & images[:, None])

@@ -1,14 +1,16 @@
 """Multi-label metrics that score many models at once, and agree with scikit-learn.
 
-`labels` is (N, L) and `scores` is (..., N, L), with any leading axes for the models.
+`labels` is (N, L) and `scores` is (..., N, L), with any leading axes for the models. Unknown labels
+are left out.
 """
 
 import numpy as np
 
 from spml_core.arrays import Bools, Floats, Ints
+from spml_core.labels import Labels
 
 
-def average_precision(labels: Bools, scores: Floats) -> Floats:
+def average_precision(labels: Labels, scores: Floats) -> Floats:
     """(..., L) mean over each class's positives of the precision at that positive's score.
 
     Tied scores share a threshold. A class without a positive gets NaN.
@@ -24,36 +26,37 @@ def average_precision(labels: Bools, scores: Floats) -> Floats:
     return _mean_by_class(positives_at_or_above / (images - below), column, labels, scores)
 
 
-def mean_average_precision(labels: Bools, scores: Floats) -> Floats:
+def mean_average_precision(labels: Labels, scores: Floats) -> Floats:
     """(...) mAP from 0 to 100, over the classes that have a positive."""
-    per_class = average_precision(labels, scores)[..., labels.any(axis=0)]
+    per_class = average_precision(labels, scores)[..., labels.present.any(axis=0)]
     return np.asarray(100 * per_class.mean(axis=-1))
 
 
-def auroc(labels: Bools, scores: Floats) -> Floats:
+def auroc(labels: Labels, scores: Floats) -> Floats:
     """(..., L) chance that a positive outscores a negative. NaN where a class lacks either."""
     ranked, column, positive_scores = _rank(labels, scores)
     below = _count_below(ranked, column, positive_scores)
     up_to = _count_below(ranked, column, np.nextafter(positive_scores, np.inf))
     mean_rank = _mean_by_class((below + up_to) / 2, column, labels, scores)
-    positives = labels.sum(axis=0)
-    negatives = np.where(positives < len(labels), len(labels) - positives, np.nan)
-    return np.asarray((mean_rank - positives / 2) / negatives)
+    positives, negatives = labels.present.sum(axis=0), labels.absent.sum(axis=0)
+    unknown = len(labels) - positives - negatives  # ranked below all others
+    outscored = mean_rank - unknown - positives / 2
+    return np.asarray(outscored / np.where(negatives, negatives, np.nan))
 
 
-def precision_and_recall(labels: Bools, predicted: Bools) -> tuple[float | None, float]:
+def precision_and_recall(labels: Labels, predicted: Bools) -> tuple[float | None, float]:
     """Over all image-class pairs. Precision is undefined when nothing is predicted."""
-    hits, guesses = int((labels & predicted).sum()), int(predicted.sum())
-    return (hits / guesses if guesses else None), hits / int(labels.sum())
+    hits, guesses = int((labels.present & predicted).sum()), int((labels.known & predicted).sum())
+    return (hits / guesses if guesses else None), hits / int(labels.present.sum())
 
 
-def resampled_map(labels: Bools, scores: Floats, counts: Floats) -> Floats:
+def resampled_map(labels: Labels, scores: Floats, counts: Floats) -> Floats:
     """(R,) mAP of one model on R resamples. `counts` (N, R) says how often each image came."""
     from scipy.sparse import csr_array
 
     images = np.arange(len(labels))
     total, classes = np.zeros(counts.shape[1]), np.zeros(counts.shape[1])
-    for truth, score in zip(labels.T, scores.T, strict=True):
+    for truth, score in zip(labels.present.T, _unknown_last(labels, scores).T, strict=True):
         # Only a positive's score is a threshold that matters, so images are binned between them.
         thresholds = np.unique(-score[truth])
         bins = np.searchsorted(thresholds, -score)
@@ -67,11 +70,16 @@ def resampled_map(labels: Bools, scores: Floats, counts: Floats) -> Floats:
     return 100 * total / classes
 
 
-def _rank(labels: Bools, scores: Floats) -> tuple[Floats, Ints, Floats]:
+def _unknown_last(labels: Labels, scores: Floats) -> Floats:
+    return scores if labels.fully_labelled.all() else np.where(labels.known, scores, -np.inf)
+
+
+def _rank(labels: Labels, scores: Floats) -> tuple[Floats, Ints, Floats]:
     """Each model's and class's scores in ascending order, and its positives' column and score."""
-    images, classes = labels.shape
-    columns = np.ascontiguousarray(scores.swapaxes(-1, -2)).reshape(-1, images)
-    label, image = np.nonzero(labels.T)
+    images, classes = labels.present.shape
+    by_class = _unknown_last(labels, scores).swapaxes(-1, -2)
+    columns = np.ascontiguousarray(by_class).reshape(-1, images)
+    label, image = np.nonzero(labels.present.T)
     column = (np.arange(0, len(columns), classes)[:, None] + label).ravel()
     return np.sort(columns), column, columns[column, np.tile(image, len(columns) // classes)]
 
@@ -88,7 +96,7 @@ def _count_below(ranked: Floats, column: Ints, values: Floats) -> Ints:
     return np.asarray(place + (flat[place] < values) - start)
 
 
-def _mean_by_class(values: Floats, column: Ints, labels: Bools, scores: Floats) -> Floats:
-    positives = labels.sum(axis=0)
+def _mean_by_class(values: Floats, column: Ints, labels: Labels, scores: Floats) -> Floats:
+    positives = labels.present.sum(axis=0)
     sums = np.bincount(column, values, minlength=scores.size // len(labels))
     return np.asarray(sums.reshape(*scores.shape[:-2], -1) / np.where(positives, positives, np.nan))

@@ -1,10 +1,8 @@
 """`spml budget` and `spml review`."""
 
-from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
 
-import pandas as pd
 import typer
 
 from spml_core.cli.common import (
@@ -14,24 +12,20 @@ from spml_core.cli.common import (
     comma_list,
     print_json,
     print_table,
-    read_plugin,
     stderr,
-    store_named,
     write_file,
 )
-from spml_core.cli.jobs import Detach, Foreground, Scheduler, open_queue
+from spml_core.cli.jobs import CommandLab, Detach, Foreground, Scheduler
 from spml_core.cli.labels import DistanceExponent, FrequencySource, SizeExponent
 from spml_core.cli.results import StudyTitle
-from spml_core.cli.train import Features, Seeds, carry_out
-from spml_core.errors import UserError, look_up
+from spml_core.cli.train import Features, Seeds
+from spml_core.lab import Lab
 from spml_core.studies.answers import review
-from spml_core.studies.budget import cheapest, pricing
+from spml_core.studies.budget import cheapest
 from spml_core.studies.budget.costs import Prices
 from spml_core.studies.budget.pricing import CURVE
 from spml_core.studies.labels.biases import BiasOptions
 from spml_core.studies.runs import results
-from spml_core.studies.runs.naming import study_title
-from spml_core.studies.runs.planning import Request
 from spml_core.text import to_csv
 
 commands = typer.Typer()
@@ -76,52 +70,37 @@ def measure_budget(
     as_json: Json = False,
 ) -> None:
     """Measure mAP against labelling cost, and name the cheapest plan that reaches a target."""
-    queue, store = open_queue(detach, foreground), store_named(name)
-    prices = Prices(single_seconds, full_seconds)
-    cheapest.check_target(target or 0)
-    if study and (features or protocol):
-        raise UserError("A study has its features and protocol. Give --study, or those two.")
-    request = Request(
+    found = CommandLab(plugin, detach, foreground, as_json).budget(
+        name,
+        target=target,
+        single_seconds=single_seconds,
+        full_seconds=full_seconds,
+        study=study,
         losses=comma_list("--loss", loss, str),
         biases=comma_list("--bias", bias, str),
         seeds=comma_list("--seeds", seeds, int),
         full_fractions=comma_list("--full-fraction", full_fraction, float),
         features=features,
-        protocol=protocol or CURVE.protocol,
-        options=BiasOptions(
-            frequency_source, size_exponent, distance_exponent, read_plugin(plugin)
-        ),
+        protocol=protocol,
+        frequency_source=frequency_source,
+        size_exponent=size_exponent,
+        distance_exponent=distance_exponent,
         scheduler=scheduler,
     )
-    stored = look_up("study", study, pricing.studies(store)) if study else None
-    plan = pricing.plan_budget(store, request, prices, stored)
-    carry_out(plan, queue, detach, as_json)
-
-    runs = pricing.measured(plan)
-    error = cheapest.validation_error(store, runs)
-    plans = cheapest.with_margins(pricing.plan_table(store, runs, prices), error)
-    target = cheapest.default_target(plans) if target is None else target
-    answers = cheapest.answers(plans, target)
-    title = study_title(store, runs[0].spec.study)
     if out:
-        write_file(out, to_csv(plans))
+        write_file(out, to_csv(found.plans))
     if as_json:
-        about = {"study": title, "synthetic": store.dataset.synthetic, "seconds": asdict(prices)}
-        print_json(
-            about
-            | {"target": target, "validation_error": error, "answers": answers, "plans": plans}
-        )
+        print_json(found)
         return
-    data = name + (" (synthetic data)" if store.dataset.synthetic else "")
-    print(f"{data}: {title}. {prices.single:g} s a single label, {prices.full:g} s a full image.")
-    _print_findings(plans, target, answers)
-
-
-def _print_findings(plans: pd.DataFrame, target: float, answers: list[cheapest.Answer]) -> None:
+    data, prices = name + " (synthetic data)" * found.synthetic, found.seconds
+    print(
+        f"{data}: {found.study}. {prices.single:g} s a single label, "
+        f"{prices.full:g} s a full image."
+    )
     print("Hours include the validation images. equal_test_map: those hours in full labels alone.")
-    print_table(plans[_PRINTED], decimals=1)
-    print(f"\nTarget: {target:g} mAP. {cheapest.RULE}")
-    for answer in answers:
+    print_table(found.plans[_PRINTED], decimals=1)
+    print(f"\nTarget: {found.target:g} mAP. {cheapest.RULE}")
+    for answer in found.answers:
         print(f"\nIf the annotators' bias is {answer.bias}: {answer.verdict}.")
         if plan := answer.plan:
             print(f"  {cheapest.advice(plan)}")
@@ -145,21 +124,25 @@ def review_labels(
     as_json: Json = False,
 ) -> None:
     """Rank the training labels most probably missing, for annotators to check."""
-    store = store_named(name)
-    chosen = review.find_run(
-        store, study, key=run, loss=loss, bias=bias, seed=seed, full_fraction=full_fraction
+    found = Lab().review(
+        name,
+        length,
+        study=study,
+        run=run,
+        loss=loss,
+        bias=bias,
+        seed=seed,
+        full_fraction=full_fraction,
     )
-    found = review.review(store, chosen, length)
-    title = study_title(store, chosen.spec.study)
-    stderr.print(f"From {review.run_names([chosen])[chosen.key]} ({title}).")
+    stderr.print(f"From {found.title}.")
     if out:
         write_file(out, to_csv(found.for_annotators()))
     if as_json:
         counts = {"unknown": found.unknown, "missing": found.missing}
         lists = {"precision": found.precision(), "labels": found.table}
-        print_json({"run": results.describe_run(chosen)} | counts | lists)
+        print_json({"run": results.describe_run(found.run)} | counts | lists)
         return
-    print(found.describe() + (" Synthetic data." if store.dataset.synthetic else ""))
+    print(found.describe() + " Synthetic data." * found.synthetic)
     if not out:
         print_table(found.table.head(20), decimals=3)
         stderr.print("For the whole list, give --out FILE.")

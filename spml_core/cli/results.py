@@ -13,15 +13,15 @@ from spml_core.cli.common import (
     print_json,
     print_table,
     stderr,
-    store_named,
     write_file,
 )
 from spml_core.errors import UserError, look_up
-from spml_core.studies.runs import comparison, per_class, results, run_details
-from spml_core.studies.runs.observations import BASELINE, observe
+from spml_core.lab import Lab
+from spml_core.studies.runs import per_class
+from spml_core.studies.runs.observations import observe
+from spml_core.studies.runs.results import Table
 from spml_core.studies.runs.table_formats import FORMATS
-from spml_core.workspace.runs import Run
-from spml_core.workspace.store import Store
+from spml_core.text import to_csv
 
 commands = typer.Typer()
 
@@ -43,11 +43,13 @@ def show_results(
 ) -> None:
     """Mean and deviation over seeds: one table for each set of features and protocol."""
     look_up("format", format, FORMATS)
-    store = store_named(name)
-    runs = results.find_study(store, study)[1] if study else store.all(Run)
-    if not runs:
+    runs = Lab().runs(name, study=study)
+    if runs.empty:
         stderr.print(f"{name} has no runs yet. Try: spml train {name}")
-    print_runs(store, runs, format, as_json=as_json)
+    if as_json:
+        print_json(runs)
+    else:
+        print_tables(Lab().results(name, study=study), format)
 
 
 @commands.command()
@@ -60,11 +62,7 @@ def compare(
     as_json: Json = False,
 ) -> None:
     """The difference between two cells, with an interval over seeds and test images."""
-    table = results.find_table(store_named(name), study, full_fraction)
-    if ":" not in first or ":" not in second:
-        raise UserError("Name each cell as LOSS:BIAS, such as an:size.")
-    cells = [table.require(*cell.split(":", 1)) for cell in (first, second)]
-    difference = comparison.compare(table.store, *cells)
+    difference = Lab().compare(name, first, second, study=study, full_fraction=full_fraction)
     if as_json:
         print_json(asdict(difference))
     else:
@@ -84,13 +82,12 @@ def classes(
     as_json: Json = False,
 ) -> None:
     """Each class's AP against uniform, with the share of its labels kept and its size."""
-    table = results.find_table(store_named(name), study, full_fraction)
-    store, runs = table.store, table.require(loss, bias)
+    lab = Lab()
     if missed:
-        look_up("class", missed, dict.fromkeys(store.dataset.classes))
-        shown = per_class.missed_images(store, runs[0], missed).drop(columns="row")
+        run = lab.find_run(name, loss, bias, study=study, full_fraction=full_fraction)
+        shown = lab.missed(name, run, missed).drop(columns="row")
     else:
-        shown = per_class.class_table(store, runs, table.cell(loss, BASELINE))
+        shown = lab.classes(name, loss, bias, study=study, full_fraction=full_fraction)
     (print_json if as_json else print_table)(shown)
 
 
@@ -108,13 +105,12 @@ def export(
     """Write one run's per-image test scores or trained weights."""
     if not (scores or weights):
         raise UserError("Say what to write: --scores FILE.csv, --weights FILE.npz, or both.")
-    table = results.find_table(store_named(name), study, full_fraction)
-    by_seed = {str(run.spec.seed): run for run in table.require(loss, bias)}
-    run = look_up("seed", str(seed), by_seed)
+    lab = Lab()
+    run = lab.find_run(name, loss, bias, seed, study=study, full_fraction=full_fraction)
     if scores:
-        write_file(scores, run_details.scores_csv(table.store, run))
+        write_file(scores, to_csv(lab.scores(name, run)))
     if weights:
-        write_file(weights, run_details.weights_npz(table.store, run))
+        write_file(weights, lab.weights(name, run))
 
 
 @commands.command()
@@ -123,16 +119,11 @@ def report(
     out: Annotated[Path | None, typer.Option(help="By default NAME-report.html.")] = None,
 ) -> None:
     """Write a dataset's study as one HTML file that needs nothing else."""
-    from spml_core.report.html import render
-
-    write_file(out or Path(f"{name}-report.html"), render(store_named(name)))
+    write_file(out or Path(f"{name}-report.html"), Lab().report(name))
 
 
-def print_runs(store: Store, runs: Sequence[Run], format: str = "table", *, as_json: bool) -> None:
-    if as_json:
-        print_json([results.describe_run(run) for run in runs])
-        return
-    for index, table in enumerate(results.all_tables(store, runs)):
+def print_tables(tables: Sequence[Table], format: str = "table") -> None:
+    for index, table in enumerate(tables):
         text = FORMATS[format](table.cells, table.caption)
         if format == "csv":  # one file, with one header
             print(text.partition("\n")[2] if index else text, end="")
@@ -142,5 +133,5 @@ def print_runs(store: Store, runs: Sequence[Run], format: str = "table", *, as_j
             lines = [" ".join(pair) for pair in found.sentences.items()] if found else []
             text += "".join(f"{line}\n" for line in [*lines, table.edge_warning()] if line)
         print(text)
-    if runs and (warning := per_class.scarcity_warning(store)):
+    if tables and (warning := per_class.scarcity_warning(tables[0].store)):
         stderr.print(warning)

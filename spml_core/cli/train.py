@@ -9,18 +9,17 @@ from spml_core.cli.common import (
     Name,
     PluginFile,
     comma_list,
-    read_plugin,
+    print_json,
     stderr,
-    store_named,
 )
-from spml_core.cli.jobs import Detach, Foreground, Scheduler, follow, open_queue
+from spml_core.cli.jobs import CommandLab, Detach, Foreground, Scheduler
 from spml_core.cli.labels import DistanceExponent, FrequencySource, SizeExponent
-from spml_core.cli.results import print_runs
+from spml_core.cli.results import print_tables
 from spml_core.errors import UserError
-from spml_core.jobs.queue import Queue
 from spml_core.studies.labels.biases import BiasOptions
-from spml_core.studies.runs.planning import Plan, Request, plan_training
+from spml_core.studies.runs.results import all_tables, describe_runs
 from spml_core.training.losses import PAPER_LOSSES
+from spml_core.training.models import MODELS, PAPER_MODEL
 
 commands = typer.Typer()
 
@@ -38,6 +37,9 @@ def train(
         str | None,
         typer.Option(help="By default the paper's four. `full` keeps every label: the ceiling."),
     ] = None,
+    model: Annotated[
+        str, typer.Option(help=f"One or several of: {', '.join(MODELS)}.")
+    ] = PAPER_MODEL,
     seeds: Seeds = "0,1,2",
     protocol: Annotated[str, typer.Option(help="fast or paper.")] = "fast",
     lr: Annotated[str | None, typer.Option(help="Learning rates to search.")] = None,
@@ -67,8 +69,10 @@ def train(
     as_json: Json = False,
 ) -> None:
     """Train every combination of loss, bias and seed. By default, the paper's whole table."""
-    queue = open_queue(detach, foreground)
-    request = Request(
+    lab = CommandLab(plugin, detach, foreground, as_json)
+    plan = lab.plan_training(
+        name,
+        models=comma_list("--model", model, str),
         losses=comma_list("--loss", loss, str),
         biases=None if bias is None else comma_list("--bias", bias, str),
         seeds=comma_list("--seeds", seeds, int),
@@ -81,21 +85,18 @@ def train(
         parameters=dict(map(_parameter, param or [])),
         validation=validation,
         k=k,
-        options=BiasOptions(
-            frequency_source, size_exponent, distance_exponent, read_plugin(plugin)
-        ),
+        frequency_source=frequency_source,
+        size_exponent=size_exponent,
+        distance_exponent=distance_exponent,
         scheduler=scheduler,
     )
-    plan = plan_training(store_named(name), request)
-    carry_out(plan, queue, detach, as_json)
-    print_runs(plan.store, plan.finished(), as_json=as_json)
-
-
-def carry_out(plan: Plan, queue: Queue, detach: bool, as_json: bool) -> None:
-    for bias, reason in plan.left_out.items():
-        stderr.print(f"Left out {bias}: {reason}")
-    stderr.print(plan.describe())
-    follow(queue, plan.queue(queue), detach, as_json)
+    for left_out, reason in plan.left_out.items():
+        stderr.print(f"Left out {left_out}: {reason}")
+    lab._carry_out(plan)
+    if as_json:
+        print_json(describe_runs(plan.finished()))
+    else:
+        print_tables(all_tables(plan.store, plan.finished()))
 
 
 def _parameter(text: str) -> tuple[str, list[float]]:

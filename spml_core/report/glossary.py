@@ -4,10 +4,12 @@ from collections.abc import Iterable
 
 from spml_core.bias.rules import BIASES, PAPER_BIASES
 from spml_core.training.losses import LOSSES, PAPER_LOSSES
-from spml_core.workspace.runs import FULL, NONE, Run
+from spml_core.workspace.runs import Run
+from spml_core.workspace.specs import FULL, GIVEN, NONE
 
 _BIASES = {name: model.help for name, model in BIASES.items()} | {
     FULL: "Every label is kept: the ceiling.",
+    GIVEN: "The labels that the dataset came with; the others are unknown.",
     NONE: "Only the fully labelled images are trained on.",
 }
 

@@ -1,1 +1,1 @@
-"""Linear heads on frozen features: losses, protocols and the engine."""
+"""Models on frozen features, with their losses and protocols."""

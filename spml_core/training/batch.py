@@ -11,11 +11,11 @@ from torch.nn.functional import logsigmoid
 
 @dataclass(frozen=True)
 class Batch:
-    """One step of H heads on B images and L classes. Tensors are (H, B, L); masks hold 0 and 1."""
+    """One step of H candidates on B images and L classes. Tensors are (H, B, L), masks 0 or 1."""
 
     z: Tensor  # logits
     named: Tensor  # labels known to be positive
-    known_negative: Tensor | None = None  # only fully labelled images have any
+    known_negative: Tensor | None = None  # labels known to be absent, if there are any
     epoch: int = 1
     k: float | None = None  # expected positives per image
     g: Tensor | None = None  # ROLE's learnt logits of the labels themselves
@@ -56,7 +56,7 @@ class Batch:
         return cost.lerp(-self.log_not_p if negative is None else negative, self.known_negative)
 
     def likeliest_unknown(self, share: Tensor) -> Tensor:
-        """Mask of each head's ceil(B L share) unknown labels with the highest logits."""
+        """Mask of each candidate's ceil(B L share) unknown labels with the highest logits."""
         known = self.named if self.known_negative is None else self.named + self.known_negative
         logits = self.z.detach().masked_fill(known > 0, -torch.inf).flatten(1)
         # Shrunk a little, so that float32's error cannot lift a whole number to the next.

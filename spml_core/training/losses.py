@@ -1,7 +1,9 @@
 """The losses. Each returns the cost of every label, (H, B, L); the engine takes the mean.
 
-Parameters arrive as (H, 1, 1) tensors, one value for each head. Only tensor methods are used, so
-that the dashboard can list the losses without importing torch.
+Parameters arrive as (H, 1, 1) tensors, one value for each candidate. Only tensor methods are used,
+so that the dashboard can list the losses without importing torch.
+
+p = sigmoid(z), and s is 1 for a named label. A label that is known to be absent costs -log(1 - p).
 """
 
 from __future__ import annotations
@@ -24,21 +26,45 @@ class Loss:
     search: Mapping[str, Sequence[float]] = field(default_factory=dict)
     help: str = ""
     needs_k: bool = False
-    learns_labels: bool = False  # gets `Batch.g`, a table of logits that is trained with the head
+    learns_labels: bool = False  # gets `Batch.g`, a table of logits that is trained with the model
     starts_low: bool = False  # under `fast`: at each class's labelled share, not at p = 0.5
     threshold: float = 0.5  # for precision and recall
+    ranges: Mapping[str, tuple[float, float]] = field(default_factory=dict)  # of the parameters
 
 
 def assume_negative(b: Batch) -> Tensor:
+    """AN: -log p for a named label, and -log(1 - p) for an unknown one.
+
+    Cole et al. (2021).
+
+    >>> example(assume_negative)
+    [0.22, 1.39]
+    """
     return b.cost(named=-b.log_p, unknown=-b.log_not_p)
 
 
 def label_smoothing(b: Batch, smoothing: Tensor) -> Tensor:
+    """AN-LS: cross-entropy to 1 - e for a named label, and to e for any other.
+
+    Cole et al. (2021).
+
+    >>> example(label_smoothing, smoothing=0.1)
+    [0.36, 1.28]
+    """
     absent = b.cross_entropy(smoothing)
     return b.cost(named=b.cross_entropy(1 - smoothing), unknown=absent, negative=absent)
 
 
 def online_label_estimation(b: Batch) -> Tensor:
+    """ROLE: (T(p, q) + T(q, p)) / 2, where q = sigmoid(g) is a learnt table of labels and
+    T(a, b) = -s log a + cross-entropy(a, stop-gradient b) + R(a).
+
+    Cole et al. (2021).
+
+    >>> example(online_label_estimation)
+    [0.8, 0.64]
+    """
+
     def towards(a: Batch, other: Batch) -> Tensor:
         known = a.cost(named=-a.log_p, unknown=0)
         return known + a.cross_entropy(other.p.detach()) + positives_penalty(a)
@@ -49,34 +75,85 @@ def online_label_estimation(b: Batch) -> Tensor:
 
 
 def entropy_maximisation(b: Batch, alpha: Tensor) -> Tensor:
+    """EM: -log p for a named label, and -alpha H(p) for an unknown one, H the binary entropy.
+
+    Zhou et al. (2022).
+
+    >>> example(entropy_maximisation, alpha=0.1)
+    [0.22, -0.06]
+    """
     entropy = b.cross_entropy(b.p)
     return b.cost(named=-b.log_p, unknown=-alpha * entropy)
 
 
 def weak_negatives(b: Batch, weight: Tensor) -> Tensor:
+    """WAN: -log p for a named label, and -weight log(1 - p) / (L - 1) for an unknown one.
+
+    Cole et al. (2021).
+
+    >>> example(weak_negatives, weight=0.5)
+    [0.22, 0.69]
+    """
     return b.cost(named=-b.log_p, unknown=-weight * b.log_not_p / (b.classes - 1))
 
 
 def expected_positives(b: Batch, strength: Tensor) -> Tensor:
+    """EPR: -log p for a named label and 0 for an unknown one, plus strength R(p).
+
+    Cole et al. (2021).
+
+    >>> example(expected_positives, strength=1)
+    [0.3, 0.08]
+    """
     return b.cost(named=-b.log_p, unknown=0) + strength * positives_penalty(b)
 
 
 def hill(b: Batch, margin: Tensor) -> Tensor:
+    """Hill: -(1 - r)^2 log r for a named label, r = sigmoid(z - margin), and (1.5 - p) p^2 for an
+    unknown one.
+
+    Zhang et al. (2021).
+
+    >>> example(hill, margin=1)
+    [0.08, 0.42]
+    """
     r = b.at(b.z - margin)
     return b.cost(named=-((1 - r.p) ** 2) * r.log_p, unknown=(1.5 - b.p) * b.p**2)
 
 
 def asymmetric(b: Batch, focus: Tensor, shift: Tensor) -> Tensor:
+    """ASL: -log p for a named label, and -r^focus log(1 - r) for an unknown one, where
+    r = max(p - shift, 0) and no gradient passes through r^focus.
+
+    Ridnik et al. (2021).
+
+    >>> example(asymmetric, focus=1, shift=0.25)
+    [0.22, 0.35]
+    """
     r = (b.p - shift).clamp(0, 1 - 1e-7)
     return b.cost(named=-b.log_p, unknown=-(r.detach() ** focus) * (-r).log1p())
 
 
 def reject_large_losses(b: Batch, rate: Tensor) -> Tensor:
+    """LL-R: AN, without the batch's ceil(B L (epoch - 1) rate) largest unknown losses.
+
+    Kim et al. (2022).
+
+    >>> example(reject_large_losses, rate=0.5)
+    [0.22, 0.0]
+    """
     large = b.likeliest_unknown(rate * (b.epoch - 1))
     return b.cost(named=-b.log_p, unknown=-(1 - large) * b.log_not_p)
 
 
 def correct_large_losses(b: Batch, rate: Tensor) -> Tensor:
+    """LL-Ct: AN, with the batch's ceil(B L (epoch - 1) rate) largest unknown losses as -log p.
+
+    Kim et al. (2022).
+
+    >>> example(correct_large_losses, rate=0.5)
+    [0.22, 0.29]
+    """
     large = b.likeliest_unknown(rate * (b.epoch - 1))
     return b.cost(named=-b.log_p, unknown=b.cross_entropy(large))
 
@@ -87,6 +164,18 @@ def positives_penalty(b: Batch) -> Tensor:
     return (b.p.sum(-1, keepdim=True).mean(-2, keepdim=True) - b.k) ** 2 / b.classes**2
 
 
+def example(loss: Callable[..., Tensor], **parameters: float) -> list[float]:
+    """The costs of a named label at p = 0.8 and an unknown one at 0.75, in epoch 2 with k = 1."""
+    import torch
+
+    from spml_core.training.batch import Batch
+
+    z, named = torch.tensor([[[0.8, 0.75]]]).logit(), torch.tensor([[[1.0, 0.0]]])
+    values = {name: torch.full((1, 1, 1), value) for name, value in parameters.items()}
+    costs = loss(Batch(z, named, epoch=2, k=1, g=z), **values)
+    return [round(cost, 2) + 0 for cost in costs.flatten().tolist()]
+
+
 # The first value of each parameter is the published one.
 LOSSES = {
     "an": Loss(assume_negative, help="Assume negative: every unknown label counts as absent."),
@@ -94,6 +183,7 @@ LOSSES = {
         label_smoothing,
         {"smoothing": [0.1]},
         "Assume negative, with label smoothing to soften its mistakes.",
+        ranges={"smoothing": (0, 0.5)},
     ),
     "role": Loss(
         online_label_estimation,
@@ -106,16 +196,19 @@ LOSSES = {
         {"alpha": [0.1]},
         "Entropy maximisation: stays undecided about unknown labels.",
         threshold=0.75,
+        ranges={"alpha": (0, 10)},
     ),
     "wan": Loss(
         weak_negatives,
         {"weight": [1, 8]},
         "Weak assume negative: an image's unknown labels together weigh as `weight` positives.",
+        ranges={"weight": (0, 100_000)},
     ),
     "epr": Loss(
         expected_positives,
         {"strength": [1, 30]},
         "Expected positive regularisation: ignores unknown labels, but predicts k an image.",
+        ranges={"strength": (0, 100_000)},
         needs_k=True,
         starts_low=True,
     ),
@@ -123,22 +216,26 @@ LOSSES = {
         hill,
         {"margin": [1, 0]},
         "Hill: lets go of unknown labels that look clearly positive.",
+        ranges={"margin": (0, 20)},
         starts_low=True,
     ),
     "asl": Loss(
         asymmetric,
         {"focus": [4, 1], "shift": [0.05]},
         "Asymmetric loss: ignores unknown labels that already look clearly negative.",
+        ranges={"focus": (0, 20), "shift": (0, 0.99)},
     ),
     "ll-r": Loss(
         reject_large_losses,
         {"rate": [0.005, 0.0005]},
         "Large-loss rejection: drops a growing share of the likeliest unknown labels.",
+        ranges={"rate": (0, 1)},
     ),
     "ll-ct": Loss(
         correct_large_losses,
         {"rate": [0.002, 0.0002]},
         "Large-loss correction: turns a growing share of the likeliest unknown labels positive.",
+        ranges={"rate": (0, 1)},
     ),
 }
 PAPER_LOSSES = ("an", "an-ls", "role", "em")

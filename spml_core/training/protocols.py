@@ -1,4 +1,4 @@
-"""How a head is trained, and which settings are searched on validation."""
+"""How a model is trained, and which settings are searched on validation."""
 
 import itertools
 from collections.abc import Mapping, Sequence
@@ -49,18 +49,6 @@ class SearchProtocol(Struct, frozen=True, kw_only=True):
             for values in itertools.product(*search.values())
             for lr in self.learning_rates
         ]
-
-    def seconds(
-        self, images: int, dimensions: int, classes: int, search: Mapping[str, Sequence[float]]
-    ) -> float:
-        """Roughly how long one run of a grid takes on two cores."""
-        total = 0.15  # for scoring and storing it
-        for candidate in self.candidates(images, search):
-            steps = self.typical_epochs * images / candidate.batch_size
-            # A step costs two matrix products, Adam's pass over the weights, and some Python.
-            products = 4 * candidate.batch_size * dimensions * classes / 120e9
-            total += steps * (products + dimensions * classes * 5e-10 + 1e-4)
-        return total
 
 
 def automatic_batch_size(images: int) -> int:

@@ -1,34 +1,28 @@
-"""What training reads and how far it has come: plain arrays that can be saved or sent away."""
+"""Runs in training, for any model: plain arrays that can be saved or sent away."""
 
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
-from spml_core.arrays import Array, Bools, Floats, Ints
+from spml_core.arrays import Array, Floats, Ints
+from spml_core.labels import Labels
 from spml_core.training.protocols import Candidate, SearchProtocol
 
 LEAST_GAIN = 0.1  # in mAP; a smaller one does not count against `patience`
 
-
-@dataclass(frozen=True, eq=False)
-class Features:
-    """(images, D) for each split."""
-
-    train: Floats
-    val: Floats
-    test: Floats
+Weights = dict[str, Array]  # what a model has learnt, in arrays of its own naming
 
 
 @dataclass(eq=False)
-class Head:
-    """One linear layer, trained with one candidate's settings."""
+class CandidateState:
+    """How far training with one candidate's settings has come."""
 
-    candidate: Candidate
+    settings: Candidate
     status: Literal["training", "done", "diverged"] = "training"
     losses: list[float] = field(default_factory=list)  # one for each finished epoch
     val_maps: list[float] = field(default_factory=list)
-    best: Floats | None = None  # (L, D + 1) at the best epoch, for raw features; the bias is last
+    best: Weights = field(default_factory=dict)  # at the best epoch
     paused: dict[str, Array] = field(default_factory=dict)  # all else that resuming needs
 
     @property
@@ -38,7 +32,7 @@ class Head:
     def end_epoch(self, loss: float, val_map: float, protocol: SearchProtocol) -> bool:
         """Record an epoch, decide whether to stop, and say whether it is the best so far."""
         if not np.isfinite([loss, val_map]).all():
-            self.status, self.best = "diverged", None
+            self.status, self.best = "diverged", {}
             return False
         self.losses.append(loss)
         self.val_maps.append(val_map)
@@ -50,37 +44,34 @@ class Head:
 
 
 @dataclass(eq=False)
-class Search:
-    """One run: its labels, and a head for each candidate."""
+class RunState:
+    """One run: its labels, which are never the test split's, and its candidates."""
 
     key: str
-    named: Bools  # (training images, L) known positives
-    complete: Bools  # (training images,) where every other label is known to be negative
-    val_labels: Bools
-    heads: list[Head]
+    labels: Labels  # of the training images
+    val_labels: Labels
+    candidates: list[CandidateState]
+    scores: dict[str, Floats] = field(default_factory=dict)  # by split, if they are to be kept
+    findings: dict[str, Any] = field(default_factory=dict)  # for the run's record, as JSON
 
     @property
     def finished(self) -> bool:
-        return all(head.status != "training" for head in self.heads)
+        return all(candidate.status != "training" for candidate in self.candidates)
 
-    def winner(self) -> Head | None:
-        """The head that did best on validation; None if all diverged."""
-        done = [head for head in self.heads if head.status == "done"]
-        return max(done, key=lambda head: max(head.val_maps), default=None)
+    def winner(self) -> CandidateState | None:
+        """The candidate that did best on validation; None if all diverged."""
+        done = [candidate for candidate in self.candidates if candidate.status == "done"]
+        return max(done, key=lambda candidate: max(candidate.val_maps), default=None)
 
 
 @dataclass(eq=False)
-class Group:
-    """Runs that can share matrix products: one loss, and one seed, hence one order of batches."""
+class RunGroup:
+    """Runs that differ in their labels alone, so that a model may train them together."""
 
+    model: str
     loss: str
     protocol: SearchProtocol
     seed: int
     k: float | None
     rows: Ints  # the training images in use
-    searches: list[Search]
-
-
-def score(weights: Floats, features: Floats) -> Floats:
-    """(images, L) logits of a head's `best` weights."""
-    return features.astype(np.float32, copy=False) @ weights[:, :-1].T + weights[:, -1]
+    runs: list[RunState]

@@ -7,33 +7,35 @@ import numpy as np
 
 from spml_core.arrays import Array
 from spml_core.errors import UserError
-from spml_core.training.state import Search
+from spml_core.training.state import RunState
 from spml_core.workspace.files import load_arrays, save_arrays
 from spml_core.workspace.store import Store
 
+_PLAIN = ("status", "losses", "val_maps")
 
-def save_checkpoint(store: Store, search: Search) -> None:
+
+def save_checkpoint(store: Store, run: RunState) -> None:
     arrays: dict[str, Array] = {}
-    for index, head in enumerate(search.heads):
-        kept = {"status": head.status, "losses": head.losses, "val_maps": head.val_maps}
-        best = {} if head.best is None else {"best": head.best}
-        for name, value in (kept | best | head.paused).items():
+    for index, candidate in enumerate(run.candidates):
+        plain = {name: getattr(candidate, name) for name in _PLAIN}
+        best = {f"best.{name}": weights for name, weights in candidate.best.items()}
+        for name, value in (plain | best | candidate.paused).items():
             arrays[f"{index}.{name}"] = np.asarray(value)
-    save_arrays(_path(store, search.key), arrays)
+    save_arrays(_path(store, run.key), arrays)
 
 
-def restore_checkpoint(store: Store, search: Search) -> None:
-    """Without a readable checkpoint, the search stays at its start."""
+def restore_checkpoint(store: Store, run: RunState) -> None:
+    """Without a readable checkpoint, the run stays at its start."""
     with contextlib.suppress(UserError):
-        for entry, value in load_arrays(_path(store, search.key)).items():
-            index, name = entry.split(".")
-            head = search.heads[int(index)]
-            if name in ("status", "losses", "val_maps"):
-                setattr(head, name, value.tolist())
-            elif name == "best":
-                head.best = value
+        for entry, value in load_arrays(_path(store, run.key)).items():
+            index, name, *rest = entry.split(".", 2)
+            candidate = run.candidates[int(index)]
+            if name in _PLAIN:
+                setattr(candidate, name, value.tolist())
+            elif name == "best":  # format 1 had one array, without a name
+                candidate.best[rest[0] if rest else "weights"] = value
             else:
-                head.paused[name] = value
+                candidate.paused[".".join([name, *rest])] = value
 
 
 def drop_checkpoint(store: Store, key: str) -> None:

@@ -4,7 +4,8 @@ from pathlib import Path
 
 from spml_core.arrays import Floats, Ints
 from spml_core.datasets.dataset import Dataset
-from spml_core.training.state import Features
+from spml_core.training.features import Features, FeatureSplits
+from spml_core.workspace.rows import StoredRows
 from spml_core.workspace.store import Record, Store
 
 
@@ -27,8 +28,10 @@ def put_features(store: Store, record: FeatureSet, by_image: Floats) -> FeatureS
     return store.put(record, {name: by_image[rows] for name, rows in splits.items()})
 
 
-def load_features(store: Store, key: str) -> Features:
-    return Features(**store.arrays(store.require(FeatureSet, key)))
+def load_features(store: Store, key: str) -> FeatureSplits:
+    """Nothing is read until a model asks for it."""
+    path = store.path(store.require(FeatureSet, key))
+    return FeatureSplits(*(Features(StoredRows(path, split)) for split in ("train", "val", "test")))
 
 
 def photo_stamps(dataset: Dataset, rows: Ints) -> list[tuple[int, int] | None]:

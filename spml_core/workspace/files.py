@@ -1,6 +1,7 @@
 """Files of arrays. They never hold pickles."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 from zipfile import BadZipFile
@@ -19,9 +20,14 @@ def save_arrays(path: Path, arrays: Mapping[str, Any]) -> None:
 
 def load_arrays(path: Path, *names: str) -> dict[str, Array]:
     """The named arrays of a file, or all of them."""
+    with reading(path), np.load(path, allow_pickle=False) as file:
+        return {name: file[name] for name in names or file.files}
+
+
+@contextmanager
+def reading(path: Path) -> Iterator[None]:
     try:
-        with np.load(path, allow_pickle=False) as file:
-            return {name: file[name] for name in names or file.files}
+        yield
     except (OSError, BadZipFile, EOFError, ValueError) as error:
         raise UserError(
             f"The workspace's file {path} is missing or damaged. Restore it from a backup, "

@@ -1,6 +1,9 @@
 """Stored label sets."""
 
+import numpy as np
+
 from spml_core.arrays import Ints
+from spml_core.labels import Labels
 from spml_core.workspace.store import Record, Store
 
 
@@ -20,6 +23,12 @@ class LabelSet(Record, frozen=True, kw_only=True):
 
 def named_classes(store: Store, label_set: LabelSet) -> Ints:
     return store.arrays(label_set)["named"]
+
+
+def named_labels(store: Store, key: str, images: Ints) -> Labels:
+    """What a label set tells of these images: one class is present, and the rest is unknown."""
+    named = named_classes(store, store.require(LabelSet, key))[images]
+    return Labels.of(named[:, None] == np.arange(len(store.dataset.classes)), fully_labelled=False)
 
 
 def imported_sets(store: Store) -> dict[str, LabelSet]:

@@ -1,59 +1,37 @@
-"""Stored runs."""
+"""Stored runs: their record, the labels that they saw, and their scores."""
+
+from collections.abc import Iterable
+from functools import lru_cache
+from typing import Any
 
 import numpy as np
-from msgspec import Struct
 
-from spml_core.arrays import Bools, Floats, digest
-from spml_core.training.protocols import ALGORITHM_VERSION, Candidate, SearchProtocol
-from spml_core.training.state import score
-from spml_core.workspace.features import FeatureSet
-from spml_core.workspace.label_sets import LabelSet, named_classes
+from spml_core.arrays import Bools, Floats, Ints
+from spml_core.errors import UserError
+from spml_core.labels import Labels
+from spml_core.training.models import MODELS
+from spml_core.training.protocols import Candidate
+from spml_core.training.state import Weights
+from spml_core.workspace.features import FeatureSet, load_features
+from spml_core.workspace.label_sets import LabelSet, named_labels
+from spml_core.workspace.rows import StoredRows
+from spml_core.workspace.specs import RunSpec
 from spml_core.workspace.store import Address, Record, Store
 
-FULL = "full"  # in place of a bias: every label is kept
-NONE = "none"  # in place of a bias: only the fully labelled share is trained on
-
-
-class Setup(Struct, frozen=True, kw_only=True):
-    """What runs must have in common to stand in one table."""
-
-    features: str
-    protocol: SearchProtocol
-    validation: str = "full"  # or "single": one positive for each validation image
-    algorithm: int = ALGORITHM_VERSION
-
-
-class Method(Struct, frozen=True, kw_only=True):
-    """A row of that table: a loss with all that changes it."""
-
-    loss: str
-    search: tuple[tuple[str, tuple[float, ...]], ...] = ()  # each parameter's values
-    k: float | None = None
-    source: str | None = None  # the plugin that defines it
-
-
-class RunSpec(Struct, frozen=True, kw_only=True):
-    """All that is needed to repeat a run."""
-
-    study: Setup
-    method: Method
-    bias: str
-    seed: int
-    full_fraction: float = 0.0
-    label_set: str | None = None  # its record holds f_i
-    bias_variant: str = ""
-    bias_note: str = ""
-
-    @property
-    def key(self) -> str:
-        return digest(self)
+# What every figure that rests on such test labels has to say.
+SCORED_ON = {
+    "full": "",
+    "known": "Unknown test labels are left out.",
+    "single positives": "Scored on single positives, with unknown test labels counted as absent: "
+    "a correct find counts as a mistake, so mAP and precision are too low.",
+}
 
 
 class Run(Record, frozen=True, kw_only=True):
-    """Arrays: `weights` (L, D + 1), `test_ap` (L,), `losses` and `val_maps` by candidate."""
+    """Arrays: `test_ap` (L,), `losses` and `val_maps` by candidate, and its weights and scores."""
 
-    kind = "run"
-    noun = "run"
+    kind, noun = "run", "run"
+
     spec: RunSpec
     candidates: tuple[Candidate, ...]
     chosen: int
@@ -66,16 +44,33 @@ class Run(Record, frozen=True, kw_only=True):
     precision: float | None
     recall: float
     missing_rate: float | None  # share of the training positives that the run was not told of
+    scored_on: str = "full"  # the test labels: a key of SCORED_ON
+    weights: tuple[str, ...] = ("weights",)  # the model's arrays; none if it holds scores alone
+    scores: tuple[str, ...] = ()  # the splits whose scores are kept, as `SPLIT_scores`
+    findings: dict[str, Any] = {}  # noqa: RUF012 (msgspec copies it)
 
     def sources(self) -> list[Address]:
         drawn = [(LabelSet.kind, self.spec.label_set)] if self.spec.label_set else []
         return [(FeatureSet.kind, self.spec.study.features), *drawn]
 
 
-def run_scores(store: Store, run: Run, split: str) -> Floats:
-    """(images of the split, L) logits, recomputed from the weights."""
-    features = store.arrays(store.require(FeatureSet, run.spec.study.features), split)[split]
-    return score(store.arrays(run, "weights")["weights"], features)
+def by_identity(runs: Iterable[Run]) -> dict[str, Run]:
+    """The first release could store one run twice, under keys that differ in display text."""
+    return {run.spec.identity: run for run in runs}
+
+
+def run_weights(store: Store, run: Run) -> Weights:
+    if not run.weights:
+        raise UserError(f"The run {run.key} holds scores alone, and no weights.")
+    return store.arrays(run, *run.weights)
+
+
+def run_scores(store: Store, run: Run, split: str, images: slice | Ints = slice(None)) -> Floats:
+    """(images of the split, L) logits: as they were kept, or else computed from the weights."""
+    if split in run.scores:
+        return StoredRows(store.path(run), f"{split}_scores")[images]
+    weights, features = run_weights(store, run), load_features(store, run.spec.study.features)
+    return MODELS[run.spec.method.model].score(weights, features.by_name()[split].of(images))
 
 
 def fully_labelled(images: int, fraction: float, seed: int) -> Bools:
@@ -83,18 +78,30 @@ def fully_labelled(images: int, fraction: float, seed: int) -> Bools:
     return np.random.default_rng([seed, 3]).permutation(images) < round(fraction * images)
 
 
-def observed_labels(store: Store, spec: RunSpec) -> tuple[Bools, Bools]:
-    """The positives that a run trains on (training images, L), and its fully labelled images."""
-    truth = store.dataset.labels.present[store.dataset.splits.train]
-    complete = fully_labelled(len(truth), 1 if spec.bias == FULL else spec.full_fraction, spec.seed)
-    named = truth & complete[:, None]
-    if spec.bias not in (FULL, NONE):
-        named[~complete] = single_positives(store, spec, "train")[~complete]
-    return named, complete
+def training_labels(store: Store, spec: RunSpec) -> Labels:
+    """What a run is told of the training images."""
+    images = store.dataset.splits.train
+    kept = fully_labelled(len(images), spec.kept_share, spec.seed)
+    labels = store.dataset.labels[images].only(kept)
+    if spec.biased and spec.label_set:
+        return labels.updated(named_labels(store, spec.label_set, images).only(~kept))
+    return labels
 
 
-def single_positives(store: Store, spec: RunSpec, split: str) -> Bools:
-    assert spec.label_set is not None
-    named = named_classes(store, store.require(LabelSet, spec.label_set))
-    rows = store.dataset.splits.by_name()[split]
-    return np.asarray(named[rows, None] == np.arange(len(store.dataset.classes)))
+def validation_labels(store: Store, spec: RunSpec) -> Labels:
+    """What its settings are chosen on."""
+    if spec.study.validation == "single" and spec.label_set:
+        return named_labels(store, spec.label_set, store.dataset.splits.val).scorable()
+    return scoring_labels(store, "val")
+
+
+def scored_on(store: Store) -> str:
+    labels = store.dataset.labels[store.dataset.splits.test]
+    if labels.fully_labelled.all():
+        return "full"
+    return "single positives" if labels.positives_only else "known"
+
+
+@lru_cache(maxsize=4)
+def scoring_labels(store: Store, split: str) -> Labels:
+    return store.dataset.labels[store.dataset.splits.by_name()[split]].scorable()

@@ -1,10 +1,11 @@
 """Stored points of the missing-label curves."""
 
 from msgspec import Struct
+from msgspec.structs import asdict
 
 from spml_core.arrays import digest
 from spml_core.workspace.features import FeatureSet
-from spml_core.workspace.runs import Setup
+from spml_core.workspace.specs import Setup, identifying_setup
 from spml_core.workspace.store import Address, Record
 
 VERSION = 1  # of the hiding and the measuring; part of every point's key
@@ -21,7 +22,7 @@ class PointSpec(Struct, frozen=True, kw_only=True):
 
     @property
     def key(self) -> str:
-        return digest(self)
+        return digest(asdict(self) | {"study": identifying_setup(self.study)})
 
 
 class Point(Record, frozen=True, kw_only=True):

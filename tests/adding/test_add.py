@@ -92,7 +92,7 @@ def test_coles_folder_brings_its_features(workspace, tmp_path, way):
     features = load_features(store, stored_features(store)["resnet50-cole"].key)
     for split, rows in store.dataset.splits.by_name().items():
         numbers = [int(Path(store.dataset.file_names[row]).stem) for row in rows]
-        assert getattr(features, split)[:, 0].tolist() == numbers
+        assert getattr(features, split).pooled[:][:, 0].tolist() == numbers
     assert not list(workspace.folder("imports").iterdir())
 
 

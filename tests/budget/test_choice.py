@@ -4,7 +4,7 @@ import pytest
 from scipy import stats
 from sklearn.metrics import average_precision_score
 
-from spml_core.studies.budget.cheapest import answers, validation_error, with_margins
+from spml_core.studies.budget.cheapest import recommend, validation_error, with_margins
 from spml_core.workspace.runs import Run, run_scores
 
 
@@ -14,6 +14,7 @@ def plans(*rows, error=0.5):
     table = pd.DataFrame(
         common
         | {"bias": bias, "bias_name": bias, "hours": hours, "seeds": len(val), "test_map": test}
+        | {"biased": bias not in ("none", "full")}
         | {"val_map": np.mean(val), "val_deviation": pd.Series(val).std()}
         for bias, hours, val, test in rows
     )
@@ -45,24 +46,24 @@ PLANS = plans(
     ],
 )
 def test_the_cheapest_plan_for_a_bias_is_chosen_on_validation(target, verdict, hours):
-    _, size = answers(PLANS, target)
+    _, size = recommend(PLANS, target)
     assert (size.bias, size.verdict, size.plan and size.plan["hours"]) == ("size", verdict, hours)
 
 
 def test_the_reason_admits_a_miss_on_test_and_cheaper_plans_in_doubt():
-    uniform, size = answers(PLANS, 55)
+    uniform, size = recommend(PLANS, 55)
     assert "falls short" in uniform.reason and "falls short" not in size.reason
     assert "1 cheaper plan" in size.reason and "cheaper" not in uniform.reason
 
 
 @pytest.mark.parametrize("val", [[90], [90, 90], [10], [40, 60, 80]])
 def test_few_or_scattered_seeds_are_not_enough_evidence(val):
-    assert answers(plans(("size", 1, val, 90)), 50)[0].verdict == "not enough evidence"
+    assert recommend(plans(("size", 1, val, 90)), 50)[0].verdict == "not enough evidence"
 
 
 def test_of_two_plans_at_one_cost_the_better_is_chosen():
     both = plans(("none", 9.999, 55 + STEADY, 0), ("size", 10, 60 + STEADY, 0))
-    assert answers(both, 50)[0].plan["bias"] == "size"
+    assert recommend(both, 50)[0].plan["bias"] == "size"
 
 
 def test_without_image_error_the_rule_is_a_one_sided_t_test():

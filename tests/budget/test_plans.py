@@ -11,7 +11,7 @@ from spml_core.studies.budget import cheapest, pricing
 from spml_core.studies.budget.costs import Prices, Work, share_of
 from spml_core.studies.labels import making
 from spml_core.studies.runs.planning import plan_training
-from spml_core.workspace.runs import Run, fully_labelled, observed_labels
+from spml_core.workspace.runs import Run, fully_labelled, training_labels
 from tests.budget.study import CURVE, PRICES, carry_out
 
 
@@ -23,7 +23,8 @@ def table(store, request=CURVE, prices=PRICES, study=None):
 def test_costs_count_the_labels_that_training_really_had(store):
     plans = table(store)
     for run in store.all(Run):
-        named, complete = observed_labels(store, run.spec)
+        told = training_labels(store, run.spec)
+        named, complete = told.present, told.fully_labelled
         plan = plans.loc[run.spec.bias, 1 if run.spec.bias == "full" else run.spec.full_fraction]
         seconds = 20 * (complete.sum() + 48) + 5 * named[~complete].sum()
         assert 3600 * plan["hours"] == pytest.approx(seconds)
@@ -39,7 +40,7 @@ def test_the_alternative_is_trained_at_the_same_cost(store):
     scores = [
         run.test_map
         for run in store.all(Run)
-        if run.spec.bias == "none" and observed_labels(store, run.spec)[1].sum() == 84
+        if run.spec.bias == "none" and training_labels(store, run.spec).fully_labelled.sum() == 84
     ]
     assert len(scores) == 3
     assert mixed["advantage"] == pytest.approx(mixed["test_map"] - np.mean(scores))
@@ -90,7 +91,7 @@ def test_single_positive_validation_is_cheaper_but_decides_nothing(workspace, st
     plans = pricing.plan_table(store, runs, PRICES)
     assert 3600 * plans["hours"].item() == pytest.approx(5 * (192 + 48))
     plans = cheapest.with_margins(plans, cheapest.validation_error(store, runs))
-    (answer,) = cheapest.answers(plans, 1)
+    (answer,) = cheapest.recommend(plans, 1)
     assert answer.verdict == "not enough evidence" and "one positive" in answer.reason
 
 

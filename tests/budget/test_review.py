@@ -7,8 +7,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from spml_core.errors import UserError
+from spml_core.labels import Labels
 from spml_core.studies.answers import review
-from spml_core.workspace.runs import Run, observed_labels, run_scores
+from spml_core.workspace.runs import Run, run_scores, training_labels
+
+
+def scored(weights, features, named, complete):
+    labels = Labels.of(named[:, None] == np.arange(len(weights)), complete)
+    return lambda block: features[block] @ weights[:, :-1].T + weights[:, -1], labels
 
 
 @given(st.integers(0, 99), st.integers(1, 30), st.integers(1, 150), st.integers(1, 60))
@@ -23,8 +29,10 @@ def test_blocks_give_what_sorting_everything_gives(seed, images, length, at_once
         for label in range(4)
         if not complete[image] and label != named[image]
     )
-    with patch.object(review, "SCORES_AT_ONCE", at_once):
-        image, label, logit = review.likeliest_unknown(weights, features, named, complete, length)
+    with patch("spml_core.training.features.BLOCK", at_once):
+        image, label, logit = review.likeliest_unknown(
+            *scored(weights, features, named, complete), length
+        )
     assert list(zip(-logit, image, label, strict=True)) == expected[:length]
 
 
@@ -32,8 +40,9 @@ def test_memory_stays_small_with_100_000_images_and_1200_classes():
     rng = np.random.default_rng(0)
     features, weights = rng.random((100_000, 4), np.float32), rng.random((1200, 5), np.float32)
     named, complete = rng.integers(1200, size=100_000), np.zeros(100_000, bool)
+    given = scored(weights, features, named, complete)
     tracemalloc.start()
-    image, _, _ = review.likeliest_unknown(weights, features, named, complete, 1000)
+    image, _, _ = review.likeliest_unknown(*given, 1000)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert len(image) == 1000
@@ -43,8 +52,7 @@ def test_memory_stays_small_with_100_000_images_and_1200_classes():
 @pytest.mark.parametrize(("bias", "share"), [("size", 0), ("uniform", 0.25), ("none", 0.25)])
 def test_the_list_holds_the_unknown_labels_and_its_precision_is_theirs(store, bias, share):
     run = review.find_run(store, bias=bias, full_fraction=share, seed=1)
-    named, complete = observed_labels(store, run.spec)
-    unknown = ~named & ~complete[:, None]
+    unknown = training_labels(store, run.spec).unknown
     truth = store.dataset.labels.present[store.dataset.splits.train][unknown]
     ranked = truth[np.argsort(-run_scores(store, run, "train")[unknown], kind="stable")]
     found = review.review(store, run, review.LONGEST)

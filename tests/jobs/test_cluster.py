@@ -49,7 +49,7 @@ def test_a_cluster_gives_the_local_results_and_survives_a_death(workspace, clust
         store = workspace.add(name, replace(demo, photos=paths, synthetic=False))
         plan = plan_extraction(store, "builtin", None, scheduler)
         wait(queue, plan.queue(queue))
-        features.append(load_features(store, plan.key).train)
+        features.append(load_features(store, plan.key).train.pooled[:])
     np.testing.assert_allclose(*features, atol=1e-5)
 
     # Training, with a plugin's loss, while one worker is killed.

@@ -1,5 +1,6 @@
 from dataclasses import replace
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -10,7 +11,7 @@ from spml_core.jobs.queue import Queue
 from spml_core.jobs.waiting import wait
 from spml_core.studies.features import job as extract
 from spml_core.studies.features.feature_sets import plan_extraction, stored_features
-from spml_core.workspace.features import load_features
+from spml_core.workspace.features import FeatureSet
 from spml_core.workspace.runs import Run
 from tests import toy
 from tests.support import spml
@@ -35,7 +36,7 @@ def extracted(store, queue):
     plan = plan_extraction(store, "builtin", None)
     if job := plan.queue(queue):
         wait(queue, job)
-    return load_features(store, plan.key)
+    return SimpleNamespace(**store.arrays(store.require(FeatureSet, plan.key)))
 
 
 def test_an_unreadable_photograph_stops_it_and_it_resumes(store, queue, monkeypatch):
@@ -85,5 +86,5 @@ def test_an_import_needs_its_row_order(store, tmp_path):
     command = ["features", "photos", "--from-npy", tmp_path / "x.npy"]
     assert "--row-order" in spml(*command, status=2).stderr
     spml(*command, "--row-order", "file")
-    stored = load_features(store, stored_features(store)["x"].key)
+    stored = SimpleNamespace(**store.arrays(stored_features(store)["x"]))
     np.testing.assert_array_equal(stored.test, x[store.dataset.splits.test])

@@ -199,7 +199,7 @@ def test_a_resumed_run_equals_an_uninterrupted_one(workspace, store, monkeypatch
 
     def save_then_fail(store, search):
         save(store, search)
-        saved.append(sum(head.epochs for head in search.heads))
+        saved.append(sum(head.epochs for head in search.candidates))
         if len(saved) == 2:
             raise UserError("interrupted")
 

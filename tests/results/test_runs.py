@@ -5,7 +5,6 @@ import json
 from dataclasses import replace
 
 import numpy as np
-import pandas as pd
 import pytest
 from sklearn import metrics
 
@@ -19,7 +18,7 @@ from spml_core.studies.labels.making import import_label_set, label_set
 from spml_core.studies.runs import results, run_details
 from spml_core.workspace.features import FeatureSet, load_features
 from spml_core.workspace.label_sets import LabelSet
-from spml_core.workspace.runs import Run, observed_labels, run_scores, single_positives
+from spml_core.workspace.runs import Run, run_scores, training_labels, validation_labels
 from tests import toy
 from tests.support import reference, spml_json
 
@@ -36,8 +35,8 @@ def plugin(source):
 def test_recorded_metrics_follow_from_the_exported_weights_and_scores(workspace, store):
     (run,) = toy.train(workspace, store, learning_rates=[1e-3, 1e-2])
     saved = np.load(io.BytesIO(run_details.weights_npz(store, run)), allow_pickle=False)
-    scores = load_features(store, "generated").test @ saved["weight"].T + saved["bias"]
-    exported = pd.read_csv(io.StringIO(run_details.scores_csv(store, run)))
+    scores = load_features(store, "generated").test.pooled[:] @ saved["weight"].T + saved["bias"]
+    exported = Lab().scores("toy", run.key)
     np.testing.assert_allclose(exported[saved["classes"]], scores, atol=1e-4)
     assert json.loads(str(saved["record"]))["test_map"] == run.test_map
 
@@ -71,7 +70,7 @@ def test_a_full_fraction_labels_nested_shares_fully(workspace, store):
     plan.queue(Queue(workspace, start_workers=False))
     specs = plan.runs
     (named, small), (_, large), (alone, same), _, (everything, all_rows) = (
-        observed_labels(store, spec) for spec in specs
+        (told.present, told.fully_labelled) for told in (training_labels(store, s) for s in specs)
     )
     assert (small.sum(), large.sum()) == (round(0.1 * len(truth)), round(0.3 * len(truth)))
     assert large[small].all() and (same == small).all() and all_rows.all()
@@ -80,12 +79,12 @@ def test_a_full_fraction_labels_nested_shares_fully(workspace, store):
 
 
 def test_single_positive_validation_chooses_on_those_labels(workspace, store):
-    with pytest.raises(UserError, match="role needs k"):
+    with pytest.raises(UserError, match="--k"):
         toy.plan(store, losses=["role"], validation="single")
     for run in toy.train(
         workspace, store, losses=["role"], biases=["size", "full"], validation="single", k=3
     ):
-        labels, scores = single_positives(store, run.spec, "val"), run_scores(store, run, "val")
+        labels, scores = validation_labels(store, run.spec).present, run_scores(store, run, "val")
         assert (labels.sum(1) == 1).all()
         expected = metrics.average_precision_score(
             labels[:, labels.any(0)], scores[:, labels.any(0)]
@@ -128,7 +127,7 @@ def test_the_api_takes_arrays_and_single_values(store):
         "toy", losses="em", biases="size", seeds=np.arange(2), parameters={"alpha": 0.2}
     )
     assert runs["seed"].tolist() == [0, 1] and runs["parameters"][0] == {"alpha": 0.2}
-    with pytest.raises(UserError, match="seeds takes a list of whole numbers"):
+    with pytest.raises(UserError, match=r"seeds.*\[0.5\]"):
         Lab().train("toy", seeds=[0.5])
 
 
@@ -183,6 +182,8 @@ def test_a_faulty_plugin_is_blamed(workspace, store, source, cause):
         ({"full_fractions": [5]}, "A full fraction"),
         ({"biases": ["none"]}, "Give a full fraction"),
         ({"parameters": {"alpha": [1]}}, "Unknown parameter"),
+        ({"losses": ["an-ls"], "parameters": {"smoothing": [5]}}, "smoothing.* 0 and 0.5,.* 5"),
+        ({"models": ["lineer"]}, "'linear'"),
         ({"k": 99}, "k must"),
     ],
 )

@@ -6,20 +6,25 @@ import torch
 from msgspec.structs import replace
 from sklearn.metrics import average_precision_score
 
-from spml_core.training import engine
-from spml_core.training.inputs import prepare
-from spml_core.training.label_table import LabelTables
+from spml_core.labels import Labels
+from spml_core.training.features import Features, FeatureSplits
 from spml_core.training.losses import LOSSES
-from spml_core.training.pack import Pack
+from spml_core.training.models import MODELS
 from spml_core.training.protocols import PROTOCOLS, Candidate
-from spml_core.training.state import Features, Group, Head, Search, score
+from spml_core.training.role_table import RoleTables
+from spml_core.training.stacking import engine
+from spml_core.training.stacking.inputs import prepare
+from spml_core.training.stacking.trainer import StackTrainer
+from spml_core.training.state import CandidateState, RunGroup, RunState
+from spml_core.workspace.rows import StoredRows
 from tests.support import reference
 
 RANDOM = np.random.default_rng(0)
 TRUTH = RANDOM.random((620, 6)) < 0.25
 TRUTH[np.arange(620), RANDOM.integers(6, size=620)] = True
 X = (TRUTH @ RANDOM.normal(size=(6, 24)) + RANDOM.normal(size=(620, 24)) + 1).astype(np.float32)
-FEATURES = Features(X[:300], X[300:460], X[460:])
+FEATURES = FeatureSplits(*map(Features, np.split(X, [300, 460])))
+score = MODELS["linear"].score
 SHORT = {
     "fast": replace(PROTOCOLS["fast"], epochs=5, batch_sizes=(64,)),
     "paper": replace(
@@ -32,12 +37,12 @@ def search(protocol, loss, draw=0, complete=0):
     pick = (np.random.default_rng(draw).random((300, 6)) * TRUTH[:300]).argmax(axis=1)
     named, is_complete = np.eye(6, dtype=bool)[pick], np.arange(300) < complete
     named[is_complete] = TRUTH[:300][is_complete]
-    heads = [Head(c) for c in protocol.candidates(300, LOSSES[loss].search)]
-    return Search(str(draw), named, is_complete, TRUTH[300:460], heads)
+    heads = [CandidateState(c) for c in protocol.candidates(300, LOSSES[loss].search)]
+    return RunState(str(draw), Labels.of(named, is_complete), Labels.of(TRUTH[300:460]), heads)
 
 
 def group_of(protocol, loss, searches):
-    return Group(loss, protocol, 0, 2.2, np.arange(300), searches)
+    return RunGroup("linear", loss, protocol, 0, 2.2, np.arange(300), searches)
 
 
 def train(protocol, loss, searches):
@@ -46,16 +51,18 @@ def train(protocol, loss, searches):
 
 
 def assert_same(one, other, tolerance=1e-3):
-    for a, b in zip(one.heads, other.heads, strict=True):
+    for a, b in zip(one.candidates, other.candidates, strict=True):
         np.testing.assert_allclose(a.losses, b.losses, rtol=tolerance, atol=1e-6)
         np.testing.assert_allclose(a.val_maps, b.val_maps, atol=50 * tolerance)
-    np.testing.assert_allclose(one.winner().best, other.winner().best, atol=10 * tolerance)
+    np.testing.assert_allclose(
+        *(run.winner().best["weights"] for run in (one, other)), atol=10 * tolerance
+    )
 
 
 def test_role_follows_the_authors_dense_adam():
     given = {name: np.array(value) for name, value in reference("role-trajectory").items()}
     x, named = given["features"].astype(np.float32), given["observed"].astype(bool)
-    head, lr = Head(Candidate(float(given["lr"]), 4, {})), given["lr"]
+    head, lr = CandidateState(Candidate(float(given["lr"]), 4, {})), given["lr"]
 
     def with_moments(values, axis):
         return np.stack([values, 0 * values, 0 * values], axis).astype(np.float32)
@@ -67,17 +74,17 @@ def test_role_follows_the_authors_dense_adam():
         "last_visit": np.zeros(24, int),
         "steps": np.array(0),
     }
-    run = Search("", named, np.zeros(24, bool), named, [head])
-    group = Group("role", PROTOCOLS["paper"], 0, 2.0, np.arange(24), [run])
-    pack = Pack(
+    run = RunState("", Labels.of(named, False), Labels.of(named), [head])
+    group = RunGroup("linear", "role", PROTOCOLS["paper"], 0, 2.0, np.arange(24), [run])
+    pack = StackTrainer(
         [(run, head)],
         group,
         LOSSES["role"],
-        prepare(Features(x, x, x), group.rows, standardise=False),
+        prepare(FeatureSplits(*[Features(x)] * 3), group.rows, standardise=False),
     )
     for batches in given["batches"]:
         pack.train_epoch(batches, lambda: None)
-    weight, bias = pack.stack.weights(0)
+    weight, bias = pack.layers.weights(0)
     table = pack.tables.fetch(torch.arange(24), pack.steps + 1)[0]
     np.testing.assert_allclose(weight, given["final_weight"], atol=1e-2)
     np.testing.assert_allclose(bias, given["final_bias"], atol=1e-2)
@@ -90,7 +97,7 @@ def test_caught_up_rows_equal_dense_adam(size):
     generator = torch.Generator().manual_seed(0)
     dense = torch.zeros(400, 3, requires_grad=True)
     adam = torch.optim.Adam([dense], lr=0.1)
-    lazy = LabelTables([torch.zeros(400, 3, 3)], np.zeros(400, int), torch.full((1, 1, 1), 0.01))
+    lazy = RoleTables([torch.zeros(400, 3, 3)], np.zeros(400, int), torch.full((1, 1, 1), 0.01))
     visits = torch.cat([torch.randperm(400, generator=generator) for _ in range(4)]).view(-1, 4)
     for step, rows in enumerate(visits, start=1):
         np.testing.assert_allclose(lazy.fetch(rows, step)[0], dense.detach()[rows], atol=2e-3)
@@ -105,22 +112,22 @@ def test_a_head_trains_as_a_plain_linear_layer_does():
     protocol = replace(SHORT["paper"], batch_sizes=(16,))
     run = train(protocol, "an", [search(protocol, "an")])
     start = np.random.default_rng([0, 1]).uniform(-1, 1, (6, 25)) / np.sqrt(24)
-    for head in run.heads:
+    for head in run.candidates:
         layer = torch.nn.Linear(24, 6)
         layer.load_state_dict(
             {"weight": torch.tensor(start[:, :-1]), "bias": torch.tensor(start[:, -1])}
         )
-        adam, val_maps = torch.optim.Adam(layer.parameters(), head.candidate.lr), []
+        adam, val_maps = torch.optim.Adam(layer.parameters(), head.settings.lr), []
         for epoch in range(4):
             batches = engine.batches(group_of(protocol, "an", []), 16, epoch)
             assert [len(rows) for rows in batches] == [16] * 18
             for rows in batches:
                 adam.zero_grad()
-                target = torch.tensor(run.named[rows]).float()
+                target = torch.tensor(run.labels.present[rows]).float()
                 torch.nn.BCEWithLogitsLoss()(layer(torch.tensor(X[rows])), target).backward()
                 adam.step()
-            scores = layer(torch.tensor(FEATURES.val)).detach()
-            val_maps.append(100 * average_precision_score(run.val_labels, scores))
+            scores = layer(torch.tensor(FEATURES.val.pooled)).detach()
+            val_maps.append(100 * average_precision_score(run.val_labels.present, scores))
         np.testing.assert_allclose(head.val_maps, val_maps, atol=1e-3)
 
 
@@ -138,26 +145,45 @@ def test_every_loss_learns_and_ignores_its_company(loss, protocol):
 @pytest.mark.parametrize("loss", ["an", "role", "ll-ct"])
 def test_pausing_after_every_epoch_changes_nothing(loss, protocol):
     group = group_of(protocol, loss, [search(protocol, loss)])
-    while not group.searches[0].finished:
+    while not group.runs[0].finished:
         group = copy.deepcopy(group)
         engine.advance(group, LOSSES[loss], FEATURES, seconds=0)
-    assert_same(group.searches[0], train(protocol, loss, [search(protocol, loss)]), 1e-6)
+    assert_same(group.runs[0], train(protocol, loss, [search(protocol, loss)]), 1e-6)
 
 
 def test_with_little_memory_heads_train_one_by_one(monkeypatch):
     protocol, sizes = SHORT["paper"], []
     together = train(protocol, "role", [search(protocol, "role")])
     monkeypatch.setattr(engine, "free_memory", lambda device: 1000)
-    monkeypatch.setattr(engine, "Pack", lambda *given: sizes.append(len(given[0])) or Pack(*given))
+    monkeypatch.setattr(
+        engine, "StackTrainer", lambda *given: sizes.append(len(given[0])) or StackTrainer(*given)
+    )
     assert_same(together, train(protocol, "role", [search(protocol, "role")]))
     assert sizes == [1, 1, 1, 1]
+
+
+def test_features_that_exceed_memory_are_read_as_they_are_needed(monkeypatch, tmp_path):
+    protocol, read = SHORT["fast"], StoredRows.__getitem__
+    held = train(protocol, "an", [search(protocol, "an")])
+    np.savez(tmp_path / "f.npz", **{name: f.pooled for name, f in FEATURES.by_name().items()})
+    on_disk = FeatureSplits(
+        *(Features(StoredRows(tmp_path / "f.npz", n)) for n in FEATURES.by_name())
+    )
+    sizes, group = [], group_of(protocol, "an", [search(protocol, "an")])
+    monkeypatch.setattr("spml_core.training.stacking.inputs.free_memory", lambda device: 1000)
+    monkeypatch.setattr(
+        StoredRows, "__getitem__", lambda *at: sizes.append(len(x := read(*at))) or x
+    )
+    engine.advance(group, LOSSES["an"], on_disk)
+    assert_same(held, group.runs[0], 1e-6)
+    assert sizes.count(60) == 5 * max(each.epochs for each in held.candidates)
 
 
 def test_a_diverging_candidate_fails_alone():
     calm = replace(SHORT["paper"], learning_rates=(1e-2,), batch_sizes=(32,))
     wild = replace(calm, learning_rates=(1e-2, 1e38))
     run = train(wild, "an", [search(wild, "an")])
-    assert [head.status for head in run.heads] == ["done", "diverged"]
+    assert [head.status for head in run.candidates] == ["done", "diverged"]
     alone = train(calm, "an", [search(calm, "an")])
     np.testing.assert_allclose(run.winner().val_maps, alone.winner().val_maps, atol=1e-3)
 
@@ -165,7 +191,7 @@ def test_a_diverging_candidate_fails_alone():
 def test_calibration_finds_the_labelled_rates_and_keeps_the_ranking():
     def scores(protocol):
         run = train(protocol, "an", [search(protocol, "an")])
-        return score(run.winner().best, FEATURES.train), run.named
+        return score(run.winner().best, FEATURES.train), run.labels.present
 
     after, named = scores(SHORT["fast"])
     before, _ = scores(replace(SHORT["fast"], calibrate=False))
@@ -177,7 +203,7 @@ def test_calibration_finds_the_labelled_rates_and_keeps_the_ranking():
 
 
 def test_patience_stops_a_head_and_the_best_epoch_is_kept():
-    head, protocol = Head(Candidate(1, 1, {})), replace(PROTOCOLS["fast"], patience=2)
+    head, protocol = CandidateState(Candidate(1, 1, {})), replace(PROTOCOLS["fast"], patience=2)
     assert [head.end_epoch(1, value, protocol) for value in (50, 60, 59)] == [True, True, False]
     assert head.status == "training"
     assert not head.end_epoch(1, 60, protocol)

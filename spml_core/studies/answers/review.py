@@ -1,30 +1,31 @@
 """The training labels that a run thinks are missing, for annotators to check."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, partial
 
 import numpy as np
 import pandas as pd
 
-from spml_core.arrays import Bools, Floats, Ints
+from spml_core.arrays import Floats, Ints
 from spml_core.errors import UserError
-from spml_core.studies.labels.biases import why_not_simulated
+from spml_core.labels import Labels
 from spml_core.studies.runs import results
-from spml_core.training.state import score
-from spml_core.workspace.features import FeatureSet
-from spml_core.workspace.label_sets import LabelSet, named_classes
-from spml_core.workspace.runs import FULL, NONE, Run, fully_labelled
+from spml_core.studies.runs.naming import study_title
+from spml_core.training.features import blocks
+from spml_core.workspace.runs import Run, run_scores, training_labels
 from spml_core.workspace.store import Store
 
 LENGTH, LONGEST = 1000, 1_000_000
-SCORES_AT_ONCE = 2**21
 
 
 @dataclass(frozen=True, eq=False)
 class Review:
     """The likeliest of a run's unknown labels. What needs the truth is None without it."""
 
+    run: Run
+    title: str  # of the run
+    synthetic: bool
     table: pd.DataFrame  # rank, image_id, file_name, class, score, named; `present` with the truth
     rows: Ints  # each line's image
     unknown: int  # labels that the run was told nothing about
@@ -61,8 +62,8 @@ class Review:
 
 def reviewable(runs: Iterable[Run]) -> list[Run]:
     """The runs that have unknown labels: the least labelled first, then the best on validation."""
-    partial = [run for run in runs if run.spec.bias != FULL and run.spec.full_fraction < 1]
-    return sorted(partial, key=lambda run: (run.spec.full_fraction, -run.val_map))
+    unsure = [run for run in runs if run.spec.kept_share < 1 or run.missing_rate is None]
+    return sorted(unsure, key=lambda run: (run.spec.full_fraction, -run.val_map))
 
 
 def run_names(runs: list[Run]) -> dict[str, str]:
@@ -96,23 +97,19 @@ def review(store: Store, run: Run, length: int = LENGTH) -> Review:
 
 
 def likeliest_unknown(
-    weights: Floats, features: Floats, named: Ints, complete: Bools, length: int
+    logits_of: Callable[[slice], Floats], labels: Labels, length: int
 ) -> tuple[Ints, Ints, Floats]:
     """Image, class and logit of the highest-scoring unknown labels; ties go by image and class.
 
-    `named` is each image's one known class or -1, and nothing is unknown where `complete`.
-    Scores are made a block at a time, so memory does not grow with images x classes.
+    Scores are made a block of images at a time, so memory does not grow with images x classes.
     """
-    classes, images = len(weights), np.flatnonzero(~complete)
-    block = max(1, SCORES_AT_ONCE // max(weights.shape))
+    classes = labels.present.shape[1]
     places, best = np.empty(0, np.int64), np.empty(0, np.float32)
-    for start in range(0, len(images), block):
-        rows = images[start : start + block]
-        logits = score(weights, features[rows])
-        logits[named[rows, None] == np.arange(classes)] = -np.inf
-        row, label = np.nonzero(logits > (best[-1] if len(best) == length else -np.inf))
-        places = np.concatenate([places, rows[row] * classes + label])
-        best = np.concatenate([best, logits[row, label]])
+    for block in blocks(labels.present):
+        logits, least = logits_of(block), best[-1] if len(best) == length else -np.inf
+        found = np.flatnonzero((logits > least) & labels[block].unknown)
+        places = np.concatenate([places, block.start * classes + found])
+        best = np.concatenate([best, logits.ravel()[found]])
         kept = np.argsort(-best, kind="stable")[:length]
         places, best = places[kept], best[kept]
     return places // classes, places % classes, best
@@ -123,17 +120,11 @@ def _review(store: Store, key: str, length: int) -> Review:
     from scipy.special import expit
 
     run, dataset = store.require(Run, key), store.dataset
-    spec, train, classes = run.spec, dataset.splits.train, dataset.classes
-    complete = fully_labelled(len(train), spec.full_fraction, spec.seed)
-    if spec.bias == FULL or complete.all():
+    told, train = training_labels(store, run.spec), dataset.splits.train
+    if told.fully_labelled.all():
         raise UserError("This run had every label, so none is missing. Choose another run.")
-    named: Ints = np.full(len(train), -1)
-    if spec.bias != NONE and spec.label_set:
-        named = named_classes(store, store.require(LabelSet, spec.label_set))[train]
-    features = store.arrays(store.require(FeatureSet, spec.study.features), "train")["train"]
-    weights = store.arrays(run, "weights")["weights"]
-    image, label, logits = likeliest_unknown(weights, features, named, complete, length)
-    rows, names = train[image], np.array([*classes, ""], dtype=object)
+    image, label, logits = likeliest_unknown(partial(run_scores, store, run, "train"), told, length)
+    rows, names = train[image], np.array(dataset.classes, dtype=object)
     table = pd.DataFrame(
         {
             "rank": np.arange(1, len(rows) + 1),
@@ -141,13 +132,12 @@ def _review(store: Store, key: str, length: int) -> Review:
             "file_name": [dataset.file_names[row] for row in rows],
             "class": names[label],
             "score": expit(logits.astype(float)).round(6),
-            "named": names[named[image]],
+            "named": ["; ".join(names[present]) for present in told.present[image]],
         }
     )
-    told = ~complete & (named >= 0)
-    unknown = int((~complete).sum()) * len(classes) - int(told.sum())
-    if why_not_simulated(store):
-        return Review(table, rows, unknown, None)
-    positives = np.count_nonzero(dataset.labels.present, axis=1)[train[~complete]].sum()
-    missing = int(positives - dataset.labels.present[train[told], named[told]].sum())
-    return Review(table.assign(present=dataset.labels.present[rows, label]), rows, unknown, missing)
+    truth, missing = dataset.labels[train], None
+    if truth.fully_labelled.all():
+        missing = int((truth.present & told.unknown).sum())
+        table["present"] = truth.present[image, label]
+    title = f"{run_names([run])[key]} ({study_title(store, run.spec.study)})"
+    return Review(run, title, dataset.synthetic, table, rows, int(told.unknown.sum()), missing)

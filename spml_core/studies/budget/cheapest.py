@@ -13,7 +13,7 @@ from spml_core import metrics
 from spml_core.errors import UserError
 from spml_core.studies.budget.pricing import with_single_labels
 from spml_core.text import counted
-from spml_core.workspace.runs import FULL, NONE, Run, run_scores
+from spml_core.workspace.runs import Run, run_scores, scoring_labels
 from spml_core.workspace.store import Store
 
 FEWEST_SEEDS = 3
@@ -32,7 +32,7 @@ RULE = (
 
 
 @dataclass(frozen=True)
-class Answer:
+class Recommendation:
     """For annotators with one bias. Plans are rows of `with_margins`."""
 
     bias: str
@@ -64,12 +64,12 @@ def with_margins(plans: pd.DataFrame, error: float) -> pd.DataFrame:
     return plans.assign(margin=np.hypot(of_seeds, stats.norm.ppf(CONFIDENCE) * error))
 
 
-def answers(plans: pd.DataFrame, target: float) -> list[Answer]:
+def recommend(plans: pd.DataFrame, target: float) -> list[Recommendation]:
     """One for each bias, since a team can choose its loss and share but not how people behave."""
     check_target(target)
-    alone = plans["bias_name"].isin([FULL, NONE])
+    alone = ~plans["biased"]
     return [
-        _answer(bias, plans[alone | (plans["bias"] == bias)], target)
+        _recommend(bias, plans[alone | (plans["bias"] == bias)], target)
         for bias in with_single_labels(plans)["bias"].unique()
     ]
 
@@ -94,7 +94,7 @@ def _describe(plan: dict[str, Any]) -> str:
     return f"{labels} (loss: {plan['loss']})"
 
 
-def _answer(bias: str, plans: pd.DataFrame, target: float) -> Answer:
+def _recommend(bias: str, plans: pd.DataFrame, target: float) -> Recommendation:
     passed = plans["val_map"] - plans["margin"] >= target
     undecided = plans[~passed & ~(plans["val_map"] + plans["margin"] < target)]
     if passed.any():
@@ -108,12 +108,12 @@ def _answer(bias: str, plans: pd.DataFrame, target: float) -> Answer:
                 f" For {counted(cheaper, 'cheaper plan')}, from {undecided['hours'].min():,.1f} "
                 "hours, there is not enough evidence either way."
             )
-        return Answer(bias, "reached", plan, reason)
+        return Recommendation(bias, "reached", plan, reason)
     if undecided.empty:
         best = _best(plans)
         reason = f"The best, {_describe(best)}, has validation mAP {_bounds(best)}."
-        return Answer(bias, "not reached", None, reason)
-    return Answer(bias, "not enough evidence", None, _doubt(undecided, target))
+        return Recommendation(bias, "not reached", None, reason)
+    return Recommendation(bias, "not enough evidence", None, _doubt(undecided, target))
 
 
 def _doubt(undecided: pd.DataFrame, target: float) -> str:
@@ -145,7 +145,7 @@ def _best(plans: pd.DataFrame) -> dict[str, Any]:
 
 @lru_cache(maxsize=64)
 def _bootstrap(store: Store, key: str) -> float:
-    labels = store.dataset.labels.present[store.dataset.splits.val]
+    labels = scoring_labels(store, "val")
     scores, images = run_scores(store, store.require(Run, key), "val"), len(labels)
     counts = np.random.default_rng(0).multinomial(images, np.full(images, 1 / images), RESAMPLES)
     resampled = metrics.resampled_map(labels, scores, counts.T.astype(np.float32, order="C"))

@@ -9,7 +9,7 @@ import pandas as pd
 
 from spml_core.errors import UserError
 from spml_core.workspace.label_sets import LabelSet, named_classes
-from spml_core.workspace.runs import FULL, NONE, RunSpec
+from spml_core.workspace.specs import RunSpec
 from spml_core.workspace.store import Store
 
 LEAST_SECONDS, MOST_SECONDS = 0.01, 86_400.0
@@ -54,8 +54,8 @@ class Work:
 def training_work(store: Store, spec: RunSpec) -> Work:
     """An imported label set may name only some images, and only those are paid for."""
     images = len(store.dataset.splits.train)
-    full = images if spec.bias == FULL else round(spec.full_fraction * images)
-    if spec.bias in (FULL, NONE):
+    full = round(spec.kept_share * images)
+    if not spec.biased:
         return Work(full)
     return Work(full, round((images - full) * _named_share(store, spec.label_set)))
 

@@ -9,7 +9,6 @@ import plotly.graph_objects as go
 
 from spml_core.studies.style import BLUE, GREY, INDIGO, ORANGE, colour, finish
 from spml_core.text import escape_plotly
-from spml_core.workspace.runs import FULL, NONE
 
 _DASHES = ("solid", "dash", "dashdot", "longdash", "longdashdot")
 _SYMBOLS = ("circle", "square", "triangle-up", "cross", "x", "triangle-down", "pentagon")
@@ -17,7 +16,7 @@ _SHARE = "Training images fully labelled"
 
 
 def quote(hours: pd.DataFrame) -> go.Figure:
-    """What each share would cost, from `budget_costs.quote`."""
+    """What each share would cost, from `costs.quote`."""
     figure = go.Figure()
     shares = [f"{100 * share:g}%" for share in hours["full_fraction"]]
     parts = (
@@ -35,9 +34,10 @@ def quote(hours: pd.DataFrame) -> go.Figure:
 
 
 def against_share(plans: pd.DataFrame) -> go.Figure:
-    """From `budget.plan_table`. The ceiling is a level, which leaves the small shares room."""
-    figure = _curves(plans[plans["bias_name"] != FULL], "full_fraction")
-    for ceiling in plans.loc[plans["bias_name"] == FULL, "test_map"]:
+    """From `pricing.plan_table`. The ceiling is a level, which leaves the small shares room."""
+    complete = plans["full_fraction"] == 1
+    figure = _curves(plans[~complete], "full_fraction")
+    for ceiling in plans.loc[complete & ~plans["biased"], "test_map"]:
         _level(figure, ceiling, f"every image fully labelled: {ceiling:.1f}")
     finish(figure, x=_SHARE, y="Test mAP")
     return figure.update_xaxes(tickformat=".0%")
@@ -79,7 +79,7 @@ def precision(curve: pd.DataFrame, chance: float) -> go.Figure:
 def _curves(plans: pd.DataFrame, x: str) -> go.Figure:
     """A bias has its colour, and a loss its dash and symbol."""
     figure = go.Figure()
-    alone = plans["bias_name"].isin([FULL, NONE])
+    alone = ~plans["biased"]
     styles = zip(itertools.cycle(_DASHES), itertools.cycle(_SYMBOLS), strict=False)
     by_loss = dict(zip(sorted(set(plans.loc[~alone, "loss"])), styles, strict=False))
     for (bias, loss), rows in plans[~alone].groupby(["bias", "loss"]):

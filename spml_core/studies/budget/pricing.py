@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 import msgspec
 import pandas as pd
@@ -13,15 +14,23 @@ from spml_core.studies.features.feature_sets import stored_features
 from spml_core.studies.labels.biases import why_not_simulated
 from spml_core.studies.runs import results
 from spml_core.studies.runs.job import Train
-from spml_core.studies.runs.planning import Plan, Request, check_trainable, plan_training
+from spml_core.studies.runs.planning import (
+    Plan,
+    Request,
+    check_trainable,
+    plan_training,
+    with_labels,
+)
 from spml_core.training.protocols import ALGORITHM_VERSION
-from spml_core.workspace.runs import FULL, NONE, Run, RunSpec, Setup
+from spml_core.workspace.label_sets import imported_sets
+from spml_core.workspace.runs import Run
+from spml_core.workspace.specs import FULL, NONE, Method, RunSpec, Setup
 from spml_core.workspace.store import Store
 
 CURVE = Request(
     losses=("an",), biases=("uniform", "size"), full_fractions=(0.0, 0.02, 0.05, 0.1, 0.2, 0.5)
 )
-FULL_LABEL_LOSS = "an"  # with no unknown label, it is plain cross-entropy
+FULL_LABELS = Method(loss="an")  # with no unknown label, it is plain cross-entropy
 FEWEST_IMAGES = 2  # that can be trained on
 
 
@@ -48,7 +57,8 @@ def plan_budget(store: Store, request: Request, prices: Prices, study: Setup | N
     A stored `study` takes the place of the request's features, protocol and validation.
     """
     check_measurable(store)
-    biases = [name for name in request.biases or () if name not in (FULL, NONE)]
+    own = imported_sets(store)
+    biases = [name for name in request.biases or () if name in own or name not in (FULL, NONE)]
     if not biases:
         raise UserError(
             f"Choose a bias that annotators can have; {FULL!r} and {NONE!r} are always measured."
@@ -60,32 +70,29 @@ def plan_budget(store: Store, request: Request, prices: Prices, study: Setup | N
     mixed = _moved(plan_training(store, request), study)
     specs = [*mixed.runs, *(run.spec for run in measured(mixed))]
     equal = sorted({share for spec in specs if (share := equal_share(store, spec, prices))})
-    alone = replace(
-        request,
-        losses=[FULL_LABEL_LOSS],
-        parameters={},
-        biases=[FULL, NONE] if equal else [FULL],
-        full_fractions=equal or [0.0],
-    )
-    return replace(mixed, runs=mixed.runs + _moved(plan_training(store, alone), study).runs)
+    blank = partial(RunSpec, study=mixed.runs[0].study, method=FULL_LABELS)
+    alone = [blank(bias=FULL, seed=seed) for seed in request.seeds]
+    alone += [blank(bias=NONE, seed=s, full_fraction=f) for s in request.seeds for f in equal]
+    alone = [with_labels(store, spec, request.options, biased=False) for spec in alone]
+    return replace(mixed, runs=(*mixed.runs, *alone))
 
 
 def unqueued(plan: Plan, queue: Queue, active: Sequence[Job]) -> Plan:
     """The plan without the runs that these jobs will train."""
     tasks = [queue.task(job.id) for job in active]
-    coming = {spec for task in tasks if isinstance(task, Train) for spec in task.runs}
-    return replace(plan, runs=tuple(spec for spec in plan.runs if spec not in coming))
+    coming = {spec.identity for task in tasks if isinstance(task, Train) for spec in task.runs}
+    return replace(plan, runs=tuple(spec for spec in plan.runs if spec.identity not in coming))
 
 
 def measured(plan: Plan) -> list[Run]:
     """The stored runs of the plan's study, losses and biases, whatever their share or seed."""
-    study, losses = plan.runs[0].study, plan.request.losses
+    study, methods = plan.runs[0].study, {spec.method.name for spec in plan.runs if spec.biased}
     variants = {(spec.bias, spec.bias_variant) for spec in plan.runs}
 
     def wanted(spec: RunSpec) -> bool:
-        if spec.bias in (FULL, NONE):
-            return spec.method.loss == FULL_LABEL_LOSS
-        return spec.method.loss in losses and (spec.bias, spec.bias_variant) in variants
+        if not spec.biased:
+            return spec.method == FULL_LABELS
+        return spec.method.name in methods and (spec.bias, spec.bias_variant) in variants
 
     return [run for run in plan.store.all(Run) if run.spec.study == study and wanted(run.spec)]
 
@@ -116,15 +123,16 @@ def plan_table(store: Store, runs: Sequence[Run], prices: Prices) -> pd.DataFram
         raise ValueError("plans are made from the runs of one study")
     rows = []
     cells = results.run_table(runs).groupby(["row", "column", "full_fraction"], observed=True)
-    for (loss, bias, fraction), cell in cells:
+    for (loss, bias, _), cell in cells:
         spec = specs[cell["key"].iloc[0]]
         work, validation = training_work(store, spec), validation_work(store, spec.study.validation)
         rows.append(
             {
                 "bias": bias,
                 "bias_name": spec.bias,
+                "biased": spec.biased,
                 "loss": loss,
-                "full_fraction": 1.0 if spec.bias == FULL else fraction,
+                "full_fraction": spec.kept_share,
                 "full_images": work.full,
                 "single_labels": work.single,
                 "validation_images": validation.full + validation.single,
@@ -138,7 +146,7 @@ def plan_table(store: Store, runs: Sequence[Run], prices: Prices) -> pd.DataFram
             }
         )
     table = pd.DataFrame(rows)
-    alone = table[table["bias_name"] == NONE].drop_duplicates("full_fraction")
+    alone = table[~table["biased"]].drop_duplicates("full_fraction")
     for column in ("full_images", "seeds", "test_map", "test_deviation"):
         by_share = alone.set_index("full_fraction")[column]
         table[f"equal_{column}"] = by_share.reindex(table["equal_fraction"]).to_numpy()
@@ -148,7 +156,7 @@ def plan_table(store: Store, runs: Sequence[Run], prices: Prices) -> pd.DataFram
 
 def with_single_labels(plans: pd.DataFrame) -> pd.DataFrame:
     """The plans that depend on how the annotators behave."""
-    return plans[~plans["bias_name"].isin([FULL, NONE])]
+    return plans[plans["biased"]]
 
 
 def _within(store: Store, request: Request, study: Setup) -> Request:

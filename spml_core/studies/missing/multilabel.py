@@ -5,10 +5,11 @@ from collections.abc import Mapping
 import numpy as np
 
 from spml_core import metrics
-from spml_core.arrays import Array, Bools, Floats
+from spml_core.arrays import Array, Floats
 from spml_core.bias.pairs import make_pairs
 from spml_core.datasets.dataset import Dataset
 from spml_core.errors import UserError
+from spml_core.labels import Labels
 from spml_core.studies.missing.measures import ratio
 from spml_core.studies.missing.mechanisms import hide_at_random, hide_smallest
 
@@ -16,19 +17,21 @@ SWEEP_MECHANISMS = {"random": "At random", "smallest": "Smallest first"}
 THRESHOLDS = tuple(step / 20 for step in range(1, 20))
 
 
-def recorded_labels(dataset: Dataset, mechanism: str, missing: float, seed: int) -> Bools:
-    """(training images, L) the positives that remain. An image may lose all of its own."""
+def recorded_labels(dataset: Dataset, mechanism: str, missing: float, seed: int) -> Labels:
+    """The training positives that remain. An image may lose all of its own."""
     train, rng = dataset.splits.train, np.random.default_rng([seed, 4])
+    present = dataset.labels.present[train]
     if mechanism == "random":
-        return hide_at_random(dataset.labels.present[train], missing, rng)
-    return hide_smallest(dataset.labels.present[train], missing, rng, _object_sizes(dataset)[train])
+        return Labels.of(hide_at_random(present, missing, rng), fully_labelled=False)
+    kept = hide_smallest(present, missing, rng, _object_sizes(dataset)[train])
+    return Labels.of(kept, fully_labelled=False)
 
 
-def measure_classes(labels: Bools, logits: Floats, recorded: Bools) -> dict[str, Array]:
+def measure_classes(labels: Labels, logits: Floats, recorded: Labels) -> dict[str, Array]:
     """All that the curves need of one model: (L,) arrays, and (THRESHOLDS, L) counts."""
     risk = (1 + np.tanh(logits.astype(float) / 2)) / 2  # the sigmoid, without overflow
     counts = [
-        ((predicted & labels).sum(axis=0), predicted.sum(axis=0))
+        ((predicted & labels.present).sum(axis=0), (predicted & labels.known).sum(axis=0))
         for predicted in (risk >= threshold for threshold in THRESHOLDS)
     ]
     hits, guesses = np.stack(counts, axis=1)
@@ -38,8 +41,8 @@ def measure_classes(labels: Bools, logits: Floats, recorded: Bools) -> dict[str,
         "mean_risk": risk.mean(axis=0),
         "hits": hits,
         "predicted": guesses,
-        "positives": labels.sum(axis=0),
-        "recorded": recorded.sum(axis=0),
+        "positives": labels.present.sum(axis=0),
+        "recorded": recorded.present.sum(axis=0),
     }
 
 

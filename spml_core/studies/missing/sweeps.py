@@ -14,15 +14,16 @@ from spml_core.errors import UserError, look_up
 from spml_core.jobs.queue import Job, Queue
 from spml_core.studies.features.feature_sets import FeaturePlan, plan_features
 from spml_core.studies.labels.making import LARGEST_SEED
-from spml_core.studies.missing.job import Sweep
+from spml_core.studies.missing.job import METHOD, Sweep
 from spml_core.studies.missing.measures import over_repeats, ratio
 from spml_core.studies.missing.multilabel import SWEEP_MECHANISMS, measure_classes, summarise
 from spml_core.studies.missing.shares import check_missing
-from spml_core.studies.runs.planning import check_trainable
+from spml_core.studies.runs.planning import check_trainable, run_seconds
 from spml_core.studies.runs.results import run_table
 from spml_core.text import counted, duration
 from spml_core.training.protocols import PROTOCOLS
-from spml_core.workspace.runs import FULL, NONE, Run, Setup, observed_labels, run_scores
+from spml_core.workspace.runs import Run, by_identity, run_scores, scoring_labels, training_labels
+from spml_core.workspace.specs import Setup
 from spml_core.workspace.store import Store
 from spml_core.workspace.sweeps import VERSION, Point, PointSpec
 
@@ -48,9 +49,8 @@ class SweepPlan:
     def describe(self) -> str:
         if not (todo := len(self.todo())):
             return f"Nothing to train: {counted(len(self.points), 'model')} stored already."
-        dataset = self.store.dataset
-        shape = len(dataset.splits.train), self.features.dimensions, len(dataset.classes)
-        seconds = self.features.seconds + todo * self.study.protocol.seconds(*shape, {})
+        each = run_seconds(self.store, self.study, METHOD, self.features.dimensions)
+        seconds = self.features.seconds + todo * each
         first = f", with {self.features.name} features first" if self.features.extraction else ""
         return f"{counted(todo, 'model')} to train{first}, in about {duration(seconds)}."
 
@@ -105,9 +105,10 @@ class SweepPlan:
     def _runs(self) -> Iterable["_Measured"]:
         runs = {
             run.key: run
-            for run in self.store.all(Run)
-            if (run.spec.study, run.spec.method.loss) == (self.study, "an")
-            and not (run.spec.full_fraction or run.spec.bias in (FULL, NONE))
+            for run in by_identity(self.store.all(Run)).values()
+            if (run.spec.study, run.spec.method) == (self.study, METHOD)
+            and run.spec.biased
+            and not run.spec.full_fraction
         }
         for row in run_table(list(runs.values())).to_dict("records") if runs else ():
             run = runs[row["key"]]
@@ -189,7 +190,5 @@ def _measured(store: Store, record: Point | Run) -> Mapping[str, Array]:
 def _measured_by_key(store: Store, kind: type[Point] | type[Run], key: str) -> Mapping[str, Array]:
     if kind is Point:
         return store.arrays(store.require(Point, key))
-    run, test = store.require(Run, key), store.dataset.labels.present[store.dataset.splits.test]
-    return measure_classes(
-        test, run_scores(store, run, "test"), observed_labels(store, run.spec)[0]
-    )
+    run, test = store.require(Run, key), scoring_labels(store, "test")
+    return measure_classes(test, run_scores(store, run, "test"), training_labels(store, run.spec))

@@ -1,15 +1,53 @@
-"""`Lab`'s calls on runs."""
+"""`Lab`'s calls that train runs and read them."""
 
 import warnings
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any, TypedDict, Unpack
 
 import pandas as pd
 
-from spml_core.studies.base import Calls
-from spml_core.studies.runs import planning, results
+from spml_core.errors import UserError, look_up
+from spml_core.studies.base import BiasSettings, Calls
+from spml_core.studies.runs import comparison, per_class, planning, results, run_details
+from spml_core.studies.runs.comparison import Difference
+from spml_core.studies.runs.observations import BASELINE
+from spml_core.studies.runs.planning import Plan, Request
+from spml_core.studies.runs.results import Table
 from spml_core.text import as_list
 from spml_core.training.losses import PAPER_LOSSES
 from spml_core.workspace.runs import Run
+
+
+class FurtherSettings(BiasSettings, total=False):
+    models: Sequence[str] | None
+    learning_rates: Sequence[float] | None
+    batch_sizes: Sequence[int] | None
+    epochs: int | None
+    validation: str  # full or single
+    k: float | None  # classes per image
+
+
+class TrainingSettings(FurtherSettings, total=False):
+    """A list may be text with commas, or one value. None is the default."""
+
+    losses: Sequence[str] | None
+    biases: Sequence[str] | None
+    seeds: Sequence[int] | None
+    protocol: str | None
+    features: str | None
+    full_fractions: Sequence[float] | None
+    parameters: Mapping[str, Sequence[float]] | None
+    scheduler: str | None
+
+
+class WhichTable(TypedDict, total=False):
+    study: str | None  # by its caption; by default, that of the newest run
+    full_fraction: float
+
+
+_LISTS: dict[str, Any] = {"seeds": int, "batch_sizes": int, "learning_rates": float}
+_LISTS |= {"full_fractions": float, "models": str, "losses": str, "biases": str}
 
 
 class RunCalls(Calls):
@@ -25,41 +63,108 @@ class RunCalls(Calls):
         full_fractions: Sequence[float] = (0.0,),
         parameters: Mapping[str, Sequence[float]] | None = None,
         scheduler: str | None = None,
+        **settings: Unpack[FurtherSettings],
     ) -> pd.DataFrame:
         """Train every combination that is not stored yet, in this process. A row for each run.
 
         The defaults give the paper's table. Missing label sets and features are made first.
         """
-        request = planning.Request(
-            losses=as_list("losses", losses, str),
-            biases=None if biases is None else as_list("biases", biases, str),
-            seeds=as_list("seeds", seeds, int),
+        plan = self.plan_training(
+            name,
+            losses=losses,
+            biases=biases,
+            seeds=seeds,
             protocol=protocol,
             features=features,
-            full_fractions=as_list("full_fractions", full_fractions, float),
-            parameters={
-                key: as_list(key, given, float) for key, given in (parameters or {}).items()
-            },
-            options=self._options(),
+            full_fractions=full_fractions,
+            parameters=parameters,
             scheduler=scheduler,
+            **settings,
         )
-        plan = planning.plan_training(self._store(name), request)
         for bias, reason in plan.left_out.items():
             warnings.warn(f"Left out {bias}: {reason}", stacklevel=2)
         self._carry_out(plan)
-        return _frame(plan.finished())
+        return results.describe_runs(plan.finished())
 
-    def runs(self, name: str) -> pd.DataFrame:
-        """A row for each stored run, of any features and protocol."""
-        return _frame(self._store(name).all(Run))
+    def plan_training(self, name: str, **settings: Unpack[TrainingSettings]) -> Plan:
+        """What `train` would do and how long it should take, to hand to `start`."""
+        return planning.plan_training(self._store(name), self._request(Request(), settings))
+
+    def runs(self, name: str, *, study: str | None = None) -> pd.DataFrame:
+        """A row for each stored run; by default, of any features and protocol."""
+        return results.describe_runs(self._runs(name, study))
+
+    def results(self, name: str, *, study: str | None = None) -> list[Table]:
+        """A table for each set of features and protocol, and each fully labelled share."""
+        return results.all_tables(self._store(name), self._runs(name, study))
 
     def table(
         self, name: str, *, study: str | None = None, full_fraction: float = 0.0
     ) -> pd.DataFrame:
         """Mean test mAP, losses down and biases across. By default, of the newest run's study."""
-        table = results.find_table(self._store(name), study, full_fraction)
-        return results.wide(table.cells, "mean")
+        return results.wide(self._table(name, study, full_fraction).cells, "mean")
 
+    def compare(
+        self, name: str, first: str, second: str, **which: Unpack[WhichTable]
+    ) -> Difference:
+        """The gap between two cells, such as "an:size" and "an:uniform", with its interval."""
+        table = self._table(name, **which)
+        if ":" not in first or ":" not in second:
+            raise UserError("Name each cell as LOSS:BIAS, such as an:size.")
+        cells = [table.require(*cell.split(":", 1)) for cell in (first, second)]
+        return comparison.compare(table.store, *cells)
 
-def _frame(runs: Sequence[Run]) -> pd.DataFrame:
-    return pd.DataFrame([results.describe_run(run) for run in runs])
+    def classes(
+        self, name: str, loss: str = "an", bias: str = "size", **which: Unpack[WhichTable]
+    ) -> pd.DataFrame:
+        """Each class's test AP against uniform, with the share of its labels kept and its size."""
+        table = self._table(name, **which)
+        runs = table.require(loss, bias)
+        return per_class.class_table(table.store, runs, table.cell(loss, BASELINE))
+
+    def find_run(
+        self, name: str, loss: str, bias: str, seed: int | None = None, **which: Unpack[WhichTable]
+    ) -> str:
+        """The key of one of a cell's runs; by default, of its first seed."""
+        by_seed = {
+            str(run.spec.seed): run for run in self._table(name, **which).require(loss, bias)
+        }
+        return look_up("seed", next(iter(by_seed)) if seed is None else str(seed), by_seed).key
+
+    def missed(self, name: str, run: str, class_name: str) -> pd.DataFrame:
+        """The test images that hold a class but score below a run's threshold, the lowest first."""
+        store = self._store(name)
+        look_up("class", class_name, dict.fromkeys(store.dataset.classes))
+        return per_class.missed_images(store, store.require(Run, run), class_name)
+
+    def scores(self, name: str, run: str) -> pd.DataFrame:
+        """A run's logits: a row for each test image, and a column for each class."""
+        store = self._store(name)
+        return run_details.score_table(store, store.require(Run, run))
+
+    def weights(self, name: str, run: str) -> bytes:
+        """An .npz file of a run's weights, its classes and its record."""
+        store = self._store(name)
+        return run_details.weights_npz(store, store.require(Run, run))
+
+    def _runs(self, name: str, study: str | None) -> list[Run]:
+        store = self._store(name)
+        return results.find_study(store, study)[1] if study else store.all(Run)
+
+    def _table(self, name: str, study: str | None = None, full_fraction: float = 0.0) -> Table:
+        return results.find_table(self._store(name), study, full_fraction)
+
+    def _request(self, defaults: Request, settings: Mapping[str, Any]) -> Request:
+        for key in settings:
+            look_up("setting", key, TrainingSettings.__annotations__)
+        given = {key: value for key, value in settings.items() if value is not None}
+        options = self._options(
+            **{k: given.pop(k) for k in given.keys() & BiasSettings.__optional_keys__}
+        )
+        given |= {
+            key: as_list(key, given[key], _LISTS[key]) for key in _LISTS.keys() & given.keys()
+        }
+        searched = {
+            k: as_list(k, values, float) for k, values in given.pop("parameters", {}).items()
+        }
+        return replace(defaults, **given, parameters=searched, options=options)

@@ -7,7 +7,7 @@ import numpy as np
 
 from spml_core.arrays import Floats
 from spml_core.metrics import resampled_map
-from spml_core.workspace.runs import Run, run_scores
+from spml_core.workspace.runs import Run, run_scores, scoring_labels
 from spml_core.workspace.store import Store
 
 RESAMPLES = 200
@@ -39,7 +39,7 @@ def compare(store: Store, first: Sequence[Run], second: Sequence[Run]) -> Differ
     """Adds the variance over seeds (Welch) to that of a paired bootstrap over test images."""
     from scipy.stats import t
 
-    labels = store.dataset.labels.present[store.dataset.splits.test]
+    labels = scoring_labels(store, "test")
     evenly = np.full(len(labels), 1 / len(labels))
     drawn = np.random.default_rng(0).multinomial(len(labels), evenly, RESAMPLES)
     counts = np.ascontiguousarray(drawn.T, np.float32)

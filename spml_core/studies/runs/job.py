@@ -1,21 +1,27 @@
-"""The training job: forms groups, and stores each run as it finishes."""
+"""The training job: each run is scored on the test split and stored as it finishes."""
 
-from collections import defaultdict
-from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
 
-from spml_core.arrays import Ints, digest
-from spml_core.errors import UserError
+from spml_core import metrics
+from spml_core.arrays import Floats
 from spml_core.jobs.context import Context
 from spml_core.jobs.tasks import Task
 from spml_core.plugins import Plugin, all_losses
-from spml_core.studies.runs.slices import HEADS_IN_A_GROUP, train_groups
-from spml_core.studies.runs.storing import store_run
-from spml_core.text import listed
-from spml_core.training.state import Group, Head, Search
-from spml_core.workspace.features import load_features
-from spml_core.workspace.runs import Run, RunSpec, observed_labels, single_positives
+from spml_core.studies.runs.groups import Assignment, train_all
+from spml_core.training.features import FeatureSplits
+from spml_core.training.models import MODELS
+from spml_core.training.state import RunState
+from spml_core.workspace.runs import (
+    Run,
+    by_identity,
+    scored_on,
+    scoring_labels,
+    training_labels,
+    validation_labels,
+)
+from spml_core.workspace.specs import RunSpec
 from spml_core.workspace.store import Store
 
 
@@ -25,60 +31,71 @@ class Train(Task, frozen=True, kw_only=True):
     scheduler: str | None = None
 
     def run(self, context: Context) -> None:
-        store = context.store
-        todo = {spec.key: spec for spec in self.runs if store.get(Run, spec.key) is None}
-        if not todo:
-            return
-        features = load_features(store, self.runs[0].study.features)
-        losses, diverged = all_losses(self.plugin), []
-        for search in train_groups(
-            _groups(store, list(todo.values())),
-            features,
-            todo=todo,
-            legends={spec.key: {"run": _title(spec), "bias": spec.bias} for spec in self.runs},
-            context=context,
-            scheduler=self.scheduler,
-            plugin=self.plugin,
-        ):
-            spec = todo[search.key]
-            if search.winner():
-                store_run(store, spec, search, features, losses[spec.method.loss].threshold)
-            else:
-                diverged.append(_title(spec))
-        if diverged:
-            raise UserError(
-                f"Training diverged at every learning rate for {listed(diverged)}. "
-                "Try a smaller one, or check the loss for log(0). Any other runs are stored."
+        store, losses = context.store, all_losses(self.plugin)
+        stored = by_identity(store.all(Run))
+        assignments = [
+            Assignment(
+                key=spec.key,
+                method=spec.method,
+                seed=spec.seed,
+                legend={"run": _title(spec), "bias": spec.bias},
+                stored=spec.identity in stored,
+                labels=partial(training_labels, store, spec),
+                val_labels=partial(validation_labels, store, spec),
+                finish=partial(store_run, store, spec, losses[spec.method.loss].threshold),
             )
+            for spec in self.runs
+        ]
+        train_all(assignments, self.runs[0].study, context, self.scheduler, self.plugin)
 
 
-def _groups(store: Store, specs: list[RunSpec]) -> Iterator[Group]:
-    """Seed by seed, so that the whole table fills early. Labels are built only when needed."""
-    alike = defaultdict(list)
-    for spec in sorted(specs, key=lambda spec: spec.seed):
-        alike[spec.seed, spec.method, digest(_rows(store, spec))].append(spec)
-    for members in alike.values():
-        first, rows = members[0], _rows(store, members[0])
-        protocol, method = first.study.protocol, first.method
-        candidates = protocol.candidates(len(rows), dict(method.search))
-        heads_together = len(candidates) // max(len(protocol.batch_sizes), 1)
-        size = max(1, HEADS_IN_A_GROUP // heads_together)
-        val_labels = store.dataset.labels.present[store.dataset.splits.val]
-        for start in range(0, len(members), size):
-            searches = []
-            for spec in members[start : start + size]:
-                if spec.study.validation == "single":
-                    val_labels = single_positives(store, spec, "val")
-                heads = [Head(candidate) for candidate in candidates]
-                searches.append(Search(spec.key, *observed_labels(store, spec), val_labels, heads))
-            yield Group(method.loss, protocol, first.seed, method.k, rows, searches)
+def store_run(
+    store: Store, spec: RunSpec, threshold: float, run: RunState, features: FeatureSplits
+) -> Run:
+    winner, labels = run.winner(), scoring_labels(store, "test")
+    assert winner is not None
+    scores = run.scores.get("test")
+    if scores is None:
+        scores = MODELS[spec.method.model].score(winner.best, features.test)
+    test_ap, aurocs = metrics.average_precision(labels, scores), metrics.auroc(labels, scores)
+    predicted = scores >= np.log(threshold / (1 - threshold))
+    precision, recall = metrics.precision_and_recall(labels, predicted)
+    truth, missing_rate = store.dataset.labels[store.dataset.splits.train], None
+    if truth.fully_labelled.all():
+        missing_rate = float((truth.present & ~run.labels.present).sum() / truth.present.sum())
+    record = Run(
+        key=spec.key,
+        spec=spec,
+        candidates=tuple(each.settings for each in run.candidates),
+        chosen=run.candidates.index(winner),
+        diverged=tuple(i for i, each in enumerate(run.candidates) if each.status == "diverged"),
+        epoch=int(np.argmax(winner.val_maps)) + 1,
+        val_map=max(winner.val_maps),
+        test_map=100 * float(np.nanmean(test_ap)),
+        auroc=None if np.isnan(aurocs).all() else float(np.nanmean(aurocs)),
+        threshold=threshold,
+        precision=precision,
+        recall=recall,
+        missing_rate=missing_rate,
+        scored_on=scored_on(store),
+        weights=tuple(winner.best),
+        scores=tuple(run.scores),
+        findings=run.findings,
+    )
+    arrays = {
+        "test_ap": 100 * test_ap,
+        "losses": _padded([each.losses for each in run.candidates]),
+        "val_maps": _padded([each.val_maps for each in run.candidates]),
+    }
+    kept = {f"{split}_scores": scores for split, scores in run.scores.items()}
+    return store.put(record, winner.best | kept | arrays)
 
 
-def _rows(store: Store, spec: RunSpec) -> Ints:
-    """Training images without any label are left out."""
-    return np.flatnonzero(observed_labels(store, spec)[0].any(axis=1))
+def _padded(curves: list[list[float]]) -> Floats:
+    longest = max(map(len, curves))
+    return np.array([curve + [np.nan] * (longest - len(curve)) for curve in curves])
 
 
 def _title(spec: RunSpec) -> str:
     share = f" + {spec.full_fraction:.1%} full" if spec.full_fraction else ""
-    return f"{spec.method.loss} on {spec.bias}{share}, seed {spec.seed}"
+    return f"{spec.method.name} on {spec.bias}{share}, seed {spec.seed}"

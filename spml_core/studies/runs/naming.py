@@ -8,8 +8,9 @@ from spml_core.arrays import digest
 from spml_core.bias.rules import BIASES
 from spml_core.studies.features.feature_sets import stored_features
 from spml_core.training.losses import LOSSES
+from spml_core.training.models import MODELS
 from spml_core.training.protocols import ALGORITHM_VERSION, PROTOCOLS
-from spml_core.workspace.runs import FULL, NONE, Method, Setup
+from spml_core.workspace.specs import Method, Setup
 from spml_core.workspace.store import Store
 
 
@@ -39,19 +40,25 @@ def method_labels(methods: set[Method]) -> dict[Method, str]:
         source = [f"source {digest(method.source)[:6]}"] if method.source else []
         return search + source + ([f"k {method.k:.3g}"] if method.k else [])
 
+    def place(method: Method) -> tuple[int, int]:
+        return _place(method.model, MODELS), _place(method.loss, LOSSES)
+
     labels = {}
-    for method in sorted(methods, key=lambda m: (_place(m.loss, LOSSES), m.loss, details(m))):
-        siblings = [details(other) for other in methods if other.loss == method.loss]
+    for method in sorted(methods, key=lambda m: (*place(m), m.name, details(m))):
+        siblings = [details(other) for other in methods if other.name == method.name]
         differences = [d for d in details(method) if not all(d in other for other in siblings)]
-        labels[method] = method.loss + (f" ({'; '.join(differences)})" if differences else "")
+        labels[method] = method.name + (f" ({'; '.join(differences)})" if differences else "")
     return told_apart(labels)
 
 
 def bias_labels(notes: dict[tuple[str, str], str]) -> dict[tuple[str, str], str]:
     variants = Counter(bias for bias, _ in notes)
-    order = sorted(notes, key=lambda key: (key[0] in (FULL, NONE), _place(key[0], BIASES), key))
+    order = sorted(notes, key=lambda key: (not key[1], _place(key[0], BIASES), key))
     return told_apart(
-        {key: key[0] + (f" ({notes[key]})" if variants[key[0]] > 1 else "") for key in order}
+        {
+            key: key[0] + (f" ({notes[key]})" if variants[key[0]] > 1 and key[1] else "")
+            for key in order
+        }
     )
 
 

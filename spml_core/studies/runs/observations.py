@@ -7,7 +7,6 @@ import pandas as pd
 
 from spml_core.studies.runs.results import wide
 from spml_core.text import counted, listed
-from spml_core.workspace.runs import FULL, NONE
 
 BASELINE = "uniform"
 
@@ -21,7 +20,7 @@ class Observations:
 
 def observe(cells: pd.DataFrame) -> Observations | None:
     """None until some loss has a result under uniform and under another bias."""
-    means = wide(cells[~cells["bias"].isin([FULL, NONE])], "mean")
+    means = wide(cells[cells["biased"]], "mean")
     if BASELINE not in means:
         return None
     means = _complete_part(means.dropna(subset=BASELINE).dropna(thresh=2))

@@ -9,7 +9,7 @@ from spml_core.arrays import Floats, Ints
 from spml_core.studies.labels.biases import BiasOptions, why_not_simulated
 from spml_core.studies.labels.survival import survival
 from spml_core.text import counted, listed
-from spml_core.workspace.runs import Run, observed_labels, run_scores
+from spml_core.workspace.runs import Run, run_scores, scoring_labels, training_labels
 from spml_core.workspace.store import Store
 
 FEW_POSITIVES = 5
@@ -33,7 +33,7 @@ def class_table(store: Store, runs: Sequence[Run], baseline: Sequence[Run]) -> p
     table["kept_share"] = np.nan
     if not why_not_simulated(store):
         truth = dataset.labels.present[dataset.splits.train]
-        kept = [(observed_labels(store, run.spec)[0] & truth).sum(axis=0) for run in runs]
+        kept = [(training_labels(store, run.spec).present & truth).sum(axis=0) for run in runs]
         table["kept_share"] = np.mean(kept, axis=0) / pd.Series(truth.sum(axis=0)).replace(
             0, np.nan
         )
@@ -42,7 +42,7 @@ def class_table(store: Store, runs: Sequence[Run], baseline: Sequence[Run]) -> p
 
 
 def positives_in_test(store: Store) -> Ints:
-    return np.asarray(store.dataset.labels.present[store.dataset.splits.test].sum(axis=0))
+    return np.asarray(scoring_labels(store, "test").present.sum(axis=0))
 
 
 def scarcity_warning(store: Store) -> str | None:
@@ -57,7 +57,9 @@ def scarcity_warning(store: Store) -> str | None:
             f"{FEW_POSITIVES} test positives: {listed(few, 8)}."
         )
     if none:
-        lines.append(f"Left out of mAP, with no test positive: {listed(none, 8)}.")
+        lines.append(
+            f"Left out of mAP, with no test positive or no known absence: {listed(none, 8)}."
+        )
     return " ".join(lines) or None
 
 

@@ -23,8 +23,10 @@ from spml_core.studies.runs.job import Train
 from spml_core.studies.runs.naming import study_title
 from spml_core.text import counted, duration, listed
 from spml_core.training.losses import LOSSES, PAPER_LOSSES
+from spml_core.training.models import MODELS, PAPER_MODEL
 from spml_core.training.protocols import PROTOCOLS, SearchProtocol
-from spml_core.workspace.runs import FULL, NONE, Method, Run, RunSpec, Setup, single_positives
+from spml_core.workspace.runs import Run, by_identity, scoring_labels, validation_labels
+from spml_core.workspace.specs import FULL, GIVEN, NONE, Method, RunSpec, Setup
 from spml_core.workspace.store import Store
 
 STARTING_SECONDS = 3  # for a worker to load torch
@@ -33,8 +35,9 @@ VALIDATION = {"full": "Full labels", "single": "One positive an image"}
 
 @dataclass(frozen=True, kw_only=True)
 class Request:
-    """Every combination of loss, bias, seed and full fraction. By default, the paper's table."""
+    """Every combination of these lists. By default, the paper's table."""
 
+    models: Sequence[str] = (PAPER_MODEL,)
     losses: Sequence[str] = PAPER_LOSSES
     biases: Sequence[str] | None = None  # None: those of the paper's four that can be supplied
     seeds: Sequence[int] = (0, 1, 2)
@@ -65,10 +68,12 @@ class Plan:
         return study_title(self.store, self.runs[0].study, self.features.name)
 
     def todo(self) -> list[RunSpec]:
-        return [spec for spec in self.runs if self.store.get(Run, spec.key) is None]
+        stored = by_identity(self.store.all(Run))
+        return [spec for spec in self.runs if spec.identity not in stored]
 
     def finished(self) -> list[Run]:
-        return [run for spec in self.runs if (run := self.store.get(Run, spec.key))]
+        stored = by_identity(self.store.all(Run))
+        return [run for spec in self.runs if (run := stored.get(spec.identity))]
 
     def describe(self) -> str:
         """What is still to do, and how long it should take."""
@@ -83,14 +88,9 @@ class Plan:
 
     def seconds(self) -> float:
         """Roughly how long training takes on two cores, features aside."""
-        images, classes = len(self.store.dataset.splits.train), len(self.store.dataset.classes)
         return STARTING_SECONDS + sum(
-            spec.study.protocol.seconds(
-                round(images * (spec.full_fraction if spec.bias == NONE else 1)),
-                self.features.dimensions,
-                classes,
-                dict(spec.method.search),
-            )
+            run_seconds(self.store, spec.study, spec.method, self.features.dimensions)
+            * (1 if spec.biased else spec.kept_share)
             for spec in self.todo()
         )
 
@@ -98,9 +98,8 @@ class Plan:
         """Draw missing label sets, and queue missing features and runs. None if all are stored."""
         if not self.todo():
             return None
-        for bias, seed in dict.fromkeys((s.bias, s.seed) for s in self.todo() if s.label_set):
-            drawn_by = "uniform" if bias in (FULL, NONE) else bias
-            label_set(self.store, drawn_by, seed, self.request.options)
+        for bias, seed in dict.fromkeys((_drawn_by(s), s.seed) for s in self.todo() if s.label_set):
+            label_set(self.store, bias, seed, self.request.options)
         task = Train(
             dataset=self.store.name,
             store=self.store.id,
@@ -108,7 +107,7 @@ class Plan:
             plugin=self.request.options.plugin,
             scheduler=self.request.scheduler,
         )
-        losses = listed(list(dict.fromkeys(spec.method.loss for spec in self.runs)), 4)
+        losses = listed(list(dict.fromkeys(spec.method.name for spec in self.runs)), 4)
         biases = listed(list(dict.fromkeys(spec.bias for spec in self.runs)), 4)
         size = f"{counted(len(self.runs), 'run')}, {self.request.protocol}"
         return queue.submit(
@@ -118,7 +117,10 @@ class Plan:
 
 def bias_choices(store: Store, options: BiasOptions) -> Reasons:
     """What a run can train on: None where it is available, or else the reason."""
-    return availability(store, options) | {FULL: why_not_simulated(store)}
+    reasons, partial = availability(store, options), why_not_simulated(store)
+    if partial and store.dataset.labels.present[store.dataset.splits.train].any():
+        reasons.setdefault(GIVEN, None)
+    return reasons | {FULL: partial}
 
 
 def plan_training(store: Store, request: Request) -> Plan:
@@ -134,20 +136,37 @@ def plan_training(store: Store, request: Request) -> Plan:
     runs = []
     for bias, seed in itertools.product(biases, request.seeds):
         blank = RunSpec(study=study, method=methods[0], bias=bias, seed=int(seed))
-        labelled = _with_labels(store, blank, request.options)
-        fractions = [0.0] if bias == FULL else request.full_fractions
-        runs += [
+        biased = bias not in (FULL, GIVEN, NONE) or bias in availability(store, request.options)
+        labelled = with_labels(store, blank, request.options, biased=biased)
+        fractions = [0.0] if labelled.keeps_all else request.full_fractions
+        specs = (
             replace(labelled, method=method, full_fraction=abs(float(fraction)))  # -0 is 0
             for method, fraction in itertools.product(methods, fractions)
-            if bias != NONE or fraction
-        ]
+        )
+        runs += [spec for spec in specs if spec.biased or spec.kept_share]
+        if not (labelled.biased or labelled.keeps_all):
+            _check_shares_alone(store, fractions)
     runs.sort(key=lambda spec: methods.index(spec.method))
     return Plan(store, request, features, tuple(dict.fromkeys(runs)), left_out)
+
+
+def run_seconds(store: Store, setup: Setup, method: Method, dimensions: int) -> float:
+    """Roughly how long one run takes on two cores, with scoring and storing it."""
+    model, protocol = MODELS[method.model], setup.protocol
+    shape = len(store.dataset.splits.train), dimensions, len(store.dataset.classes)
+    candidates = model.candidates(protocol, shape[0], dict(method.search))
+    return 0.15 + sum(model.seconds(each, protocol.typical_epochs, shape) for each in candidates)
 
 
 def check_trainable(store: Store) -> None:
     if reason := store.dataset.why_untrainable():
         raise UserError(f"{store.name!r} can be browsed but not trained on: {reason}.")
+    for split in ("val", "test"):
+        if not scoring_labels(store, split).present.any():
+            raise UserError(
+                f"{store.name!r} cannot be trained on: no class is known to be present in one "
+                f"image and absent in another of its {split} split, so nothing can be scored."
+            )
 
 
 def choose_protocol(request: Request) -> SearchProtocol:
@@ -160,16 +179,16 @@ def choose_protocol(request: Request) -> SearchProtocol:
     )
 
 
-def _with_labels(store: Store, spec: RunSpec, options: BiasOptions) -> RunSpec:
+def with_labels(store: Store, spec: RunSpec, options: BiasOptions, *, biased: bool) -> RunSpec:
+    """The spec with the label set that it trains or validates on, if any."""
     single = spec.study.validation == "single"
-    if spec.bias in (FULL, NONE):
+    if not biased:
         if not single:
             return spec
-        # These have no draw of their own for the validation images.
-        return replace(spec, label_set=planned_set(store, "uniform", spec.seed, options).key)
+        return replace(spec, label_set=planned_set(store, _drawn_by(spec), spec.seed, options).key)
     labels = planned_set(store, spec.bias, spec.seed, options)
     spec = replace(spec, label_set=labels.key, bias_variant=labels.variant, bias_note=labels.note)
-    if single and labels.imported and not single_positives(store, spec, "val").any():
+    if single and labels.imported and not validation_labels(store, spec).present.any():
         raise UserError(
             f"The label set {spec.bias!r} names no validation image, so it cannot be used for "
             "single-positive validation. Validate on full labels."
@@ -177,13 +196,20 @@ def _with_labels(store: Store, spec: RunSpec, options: BiasOptions) -> RunSpec:
     return spec
 
 
+def _drawn_by(spec: RunSpec) -> str:
+    """A run without a bias has no draw of its own for the validation images."""
+    return spec.bias if spec.biased else "uniform"
+
+
 def _biases(store: Store, request: Request) -> tuple[list[str], dict[str, UserError]]:
-    reasons = bias_choices(store, request.options) | {NONE: why_not_simulated(store)}
+    reasons = bias_choices(store, request.options)
+    reasons.setdefault(NONE, why_not_simulated(store))
     wanted = PAPER_BIASES if request.biases is None else request.biases
     left_out = {name: why for name in wanted if (why := look_up("bias", name, reasons))}
     usable = [name for name in wanted if name not in left_out]
-    if not usable and request.biases is None:  # a pilot: only the user's own labels
-        usable = [name for name, why in reasons.items() if not why]
+    own = [name for name, why in reasons.items() if not why]
+    if own and not usable and request.biases is None:  # no label can be drawn
+        return own, {}
     if not usable:
         raise unavailable(*next(iter(left_out.items())))
     return usable, left_out
@@ -201,30 +227,38 @@ def _methods(store: Store, request: Request) -> list[Method]:
     for parameter in request.parameters:
         look_up("parameter of these losses", parameter, known)
     k = request.k
-    if k is None and request.validation == "full":
-        k = store.dataset.labels.present[store.dataset.splits.val].sum(axis=1).mean()
+    val = store.dataset.labels[store.dataset.splits.val]
+    if k is None and request.validation == "full" and val.fully_labelled.any():
+        k = val.present[val.fully_labelled].sum(axis=1).mean()
     for name, loss in losses.items():
         if loss.needs_k and k is None:
             raise UserError(
-                f"{name} needs k, the expected number of classes in an image, and single-positive "
-                "validation labels cannot tell it. Give it yourself (--k; COCO has 2.9)."
+                f"{name} needs k, the expected number of classes in an image, and only fully "
+                "labelled validation images can tell it. COCO has 2.9. Give it yourself.",
+                command="--k",
             )
         given = request.parameters
         search = tuple(
             (key, tuple(map(float, given.get(f"{name}.{key}") or given.get(key) or values)))
             for key, values in loss.search.items()
         )
+        for key, values in search:
+            _check_range(f"{name}'s {key}", values, *loss.ranges.get(key, (-(10**9), 10**9)))
         source = plugin.source if plugin and name not in LOSSES else None
         its_k = float(k) if k is not None and (loss.needs_k or source) else None
         methods.append(Method(loss=name, search=search, k=its_k, source=source))
-    return methods
+    for model in request.models:
+        look_up("model", model, MODELS)
+    return [replace(method, model=model) for model in request.models for method in methods]
 
 
 def _check_numbers(store: Store, request: Request) -> None:
-    images, classes = len(store.dataset.splits.train), len(store.dataset.classes)
-    if not (request.losses and request.seeds and request.full_fractions) or request.biases == []:
+    classes = len(store.dataset.classes)
+    if (
+        not (request.models and request.losses and request.seeds and request.full_fractions)
+        or request.biases == []
+    ):
         raise UserError("Choose at least one loss, one bias and one seed.")
-    values = [value for values in request.parameters.values() for value in values]
     for name, numbers, low, high in (
         ("A seed", request.seeds, 0, LARGEST_SEED),
         ("A full fraction", request.full_fractions, 0, 1),
@@ -232,17 +266,23 @@ def _check_numbers(store: Store, request: Request) -> None:
         ("A batch size", request.batch_sizes, 1, 2**31),
         ("The number of epochs", [request.epochs], 1, 10_000),
         ("k", [request.k], 0.01, classes),
-        ("A loss's parameter", values, -(10**9) if request.options.plugin else 0, 10**9),
     ):
-        for number in numbers:
-            if number is not None and not low <= number <= high:  # NaN fails too
-                raise UserError(f"{name} must lie between {low:,} and {high:,}, not at {number}.")
+        _check_range(name, numbers, low, high)
     if any(request.full_fractions) and why_not_simulated(store):
         raise UserError(
             "A full fraction needs the training images' full labels, which are unknown."
         )
-    shares = [share for share in request.full_fractions if share]
-    if NONE in (request.biases or ()) and round(min(shares, default=0) * images) < 2:
+
+
+def _check_range(name: str, numbers: Sequence[float | None], low: float, high: float) -> None:
+    for number in numbers:
+        if number is not None and not low <= number <= high:  # NaN fails too
+            raise UserError(f"{name} must lie between {low:,} and {high:,}, not at {number}.")
+
+
+def _check_shares_alone(store: Store, shares: Sequence[float]) -> None:
+    images = len(store.dataset.splits.train)
+    if round(min(filter(None, shares), default=0) * images) < 2:
         raise UserError(
             f"The bias {NONE!r} trains on the fully labelled images alone. Give a full fraction "
             f"that leaves at least 2 of the {images:,} training images."

@@ -35,6 +35,7 @@ def published_cells() -> pd.DataFrame:
         ]
     )
     return table.assign(
+        biased=True,
         row=pd.Categorical(table["loss"], list(_TABLE), ordered=True),
         column=pd.Categorical(table["bias"], PAPER_BIASES, ordered=True),
     )

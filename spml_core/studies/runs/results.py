@@ -10,7 +10,8 @@ import pandas as pd
 from spml_core.errors import UserError, look_up
 from spml_core.studies.runs.naming import bias_labels, method_labels, study_title, told_apart
 from spml_core.text import counted
-from spml_core.workspace.runs import FULL, Run, Setup
+from spml_core.workspace.runs import SCORED_ON, Run, by_identity, scored_on
+from spml_core.workspace.specs import Setup
 from spml_core.workspace.store import Store
 
 
@@ -32,7 +33,13 @@ class Table:
     def caption(self) -> str:
         data = self.store.name + " (synthetic data)" * self.store.dataset.synthetic
         share = f", {100 * self.full_fraction:g}% fully labelled" if self.full_fraction else ""
-        return f"Test mAP on {data}: {self.study}{share}. Mean ± standard deviation over seeds."
+        text = f"Test mAP on {data}: {self.study}{share}. Mean ± standard deviation over seeds."
+        return f"{text} {self.scoring_note}".strip()
+
+    @property
+    def scoring_note(self) -> str:
+        """Empty where the test labels are full."""
+        return SCORED_ON[scored_on(self.store)]
 
     def rows(self) -> list[str]:
         return list(self.cells["row"].unique())
@@ -70,7 +77,7 @@ def studies(store: Store) -> dict[str, list[Run]]:
 def tables(store: Store, study: str, runs: Sequence[Run]) -> dict[float, Table]:
     """A study's tables, by full fraction."""
     frame, by_key = run_table(runs), {run.key: run for run in runs}
-    ceiling = frame["bias"] == FULL
+    ceiling = frame["keeps_all"]
     return {
         share: Table(
             store, study, share, by_key, frame[ceiling | (frame["full_fraction"] == share)]
@@ -112,11 +119,12 @@ def find_study(store: Store, title: str | None = None) -> tuple[str, list[Run]]:
 def run_table(runs: Sequence[Run]) -> pd.DataFrame:
     """A row for each run. `row` and `column` name its cell: the loss and the bias, with what
     tells them apart where the runs hold several variants of one."""
+    runs = list(by_identity(runs).values())
     methods = method_labels({run.spec.method for run in runs})
-    biases = bias_labels(
-        {(run.spec.bias, run.spec.bias_variant): run.spec.bias_note for run in runs}
-    )
-    table = pd.DataFrame([describe_run(run) for run in runs])
+    biases = bias_labels({(r.spec.bias, r.spec.bias_variant): r.spec.bias_note for r in runs})
+    table = describe_runs(runs)
+    table["biased"] = [run.spec.biased for run in runs]
+    table["keeps_all"] = [run.spec.keeps_all for run in runs]
     table["row"] = pd.Categorical(
         [methods[run.spec.method] for run in runs], list(methods.values()), ordered=True
     )
@@ -126,6 +134,10 @@ def run_table(runs: Sequence[Run]) -> pd.DataFrame:
         ordered=True,
     )
     return table.sort_values(["row", "column", "full_fraction", "seed"], ignore_index=True)
+
+
+def describe_runs(runs: Iterable[Run]) -> pd.DataFrame:
+    return pd.DataFrame(map(describe_run, runs))
 
 
 def describe_run(run: Run) -> dict[str, Any]:
@@ -154,6 +166,8 @@ def describe_run(run: Run) -> dict[str, Any]:
         "at_edge": edges(run),
         "features": spec.study.features,
         "key": run.key,
+        "model": spec.method.model,
+        "scored_on": run.scored_on,
     }
 
 
@@ -170,7 +184,7 @@ def edges(run: Run) -> str:
 
 def cells(table: pd.DataFrame) -> pd.DataFrame:
     """Mean, sample deviation and count of test mAP over seeds."""
-    names = ["row", "column", "loss", "bias", "full_fraction"]
+    names = ["row", "column", "loss", "bias", "biased", "full_fraction"]
     return (
         table.groupby(names, observed=True)
         .agg(

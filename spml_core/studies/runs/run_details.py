@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 
 from spml_core.jobs.queue import Job, Queue
-from spml_core.text import to_csv
+from spml_core.training.models import MODELS
 from spml_core.training.protocols import Candidate
-from spml_core.workspace.runs import Run, run_scores
+from spml_core.workspace.runs import Run, run_scores, run_weights, scoring_labels
 from spml_core.workspace.store import Store
 
 ALL_CLASSES = "all classes pooled"
@@ -49,14 +49,15 @@ def precision_recall_curves(store: Store, run: Run, classes: Sequence[str]) -> p
     from sklearn.metrics import precision_recall_curve
 
     dataset = store.dataset
-    labels, scores = dataset.labels.present[dataset.splits.test], run_scores(store, run, "test")
+    labels, scores = scoring_labels(store, "test"), run_scores(store, run, "test")
     columns: list[tuple[str, slice | int]] = [(ALL_CLASSES, slice(None))]
     columns += [(name, dataset.classes.index(name)) for name in classes]
     tables = []
     for name, column in columns:
-        if labels[:, column].any():
+        if labels.present[:, column].any():
+            known = labels.known[:, column]
             precision, recall, _ = precision_recall_curve(
-                labels[:, column].ravel(), scores[:, column].ravel(), drop_intermediate=True
+                labels.present[:, column][known], scores[:, column][known], drop_intermediate=True
             )
             shown = np.unique(np.linspace(0, len(recall) - 1, 400).astype(int))
             tables.append(
@@ -67,24 +68,21 @@ def precision_recall_curves(store: Store, run: Run, classes: Sequence[str]) -> p
     return pd.concat(tables, ignore_index=True)
 
 
-def scores_csv(store: Store, run: Run) -> str:
+def score_table(store: Store, run: Run) -> pd.DataFrame:
     """A row for each test image and a column for each class. Logits, since they never saturate."""
     dataset = store.dataset
     names = [(dataset.image_ids[row], dataset.file_names[row]) for row in dataset.splits.test]
     table = pd.DataFrame(run_scores(store, run, "test"), columns=list(dataset.classes))
-    return to_csv(
-        pd.concat([pd.DataFrame(names, columns=["image_id", "file_name"]), table], axis=1)
-    )
+    return pd.concat([pd.DataFrame(names, columns=["image_id", "file_name"]), table], axis=1)
 
 
 def weights_npz(store: Store, run: Run) -> bytes:
-    """`weight` (L, D), `bias` (L,), `classes`, and the run's `record` as JSON. No pickles."""
-    weights, file = store.arrays(run, "weights")["weights"], io.BytesIO()
+    """The model's arrays, `classes`, and the run's `record` as JSON. No pickles."""
+    weights, file = MODELS[run.spec.method.model].export(run_weights(store, run)), io.BytesIO()
     np.savez(
         file,
         allow_pickle=False,
-        weight=weights[:, :-1],
-        bias=weights[:, -1],
+        **weights,
         classes=np.array(store.dataset.classes),
         record=np.array(msgspec.json.encode(run).decode()),
     )

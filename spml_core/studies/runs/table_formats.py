@@ -51,26 +51,14 @@ def as_latex(summary: pd.DataFrame, caption: str) -> str:
     table = wide(summary.assign(text=texts), "text").fillna("--")
     seeds = f"Seeds per cell: {summary['seeds'].iloc[0] if same_count else 'in brackets'}."
     title = escape_latex(caption).replace("±", r"$\pm$")
-    header = ["Loss", *map(escape_latex, table.columns)]
-    body = [
-        [escape_latex(name.upper() if name in LOSSES else name), *row]
-        for name, row in zip(table.index, table.to_numpy(), strict=True)
-    ]
-    lines = [
-        r"% Needs \usepackage{booktabs}",
-        r"\begin{table}",
-        r"\centering",
-        rf"\caption{{{title} {seeds}}}",
-        rf"\begin{{tabular}}{{l{'c' * table.shape[1]}}}",
-        r"\toprule",
-        " & ".join(header) + r" \\",
-        r"\midrule",
-        *(" & ".join(row) + r" \\" for row in body),
-        r"\bottomrule",
-        r"\end{tabular}",
-        r"\end{table}",
-    ]
-    return "\n".join(lines) + "\n"
+    table = table.rename(index=lambda name: name.upper() if name in LOSSES else name)
+    table = table.rename(index=escape_latex, columns=escape_latex).rename_axis(columns="Loss")
+    return "% Needs \\usepackage{booktabs}\n" + table.style.to_latex(
+        column_format="l" + "c" * table.shape[1],
+        caption=f"{title} {seeds}",
+        hrules=True,
+        position_float="centering",
+    )
 
 
 FORMATS: dict[str, Callable[[pd.DataFrame, str], str]] = {

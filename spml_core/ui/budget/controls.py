@@ -6,17 +6,16 @@ import streamlit as st
 
 from spml_core.plugins import all_losses
 from spml_core.studies.budget import pricing
+from spml_core.studies.budget.calls import BudgetSettings
 from spml_core.studies.budget.costs import LEAST_SECONDS, MOST_SECONDS, Prices
 from spml_core.studies.budget.pricing import CURVE
 from spml_core.studies.features.feature_sets import feature_choices
 from spml_core.studies.labels import biases
-from spml_core.studies.runs.planning import Plan, Request
+from spml_core.studies.runs.planning import Plan
 from spml_core.text import escape_markdown
 from spml_core.training.protocols import PROTOCOLS
 from spml_core.ui import context, jobs, url
-from spml_core.ui.bias_options import bias_options, choose_biases, explain_unavailable
-from spml_core.ui.label_sets.generating import choose_seeds
-from spml_core.workspace.runs import Setup
+from spml_core.ui.bias_options import bias_settings, choose_biases, explain_unavailable
 from spml_core.workspace.store import Store
 
 NEW_STUDY = "Choose features and protocol"
@@ -30,7 +29,7 @@ def choose_seconds() -> tuple[float, float]:
     )
 
 
-def choose_runs(store: Store) -> tuple[Request, Setup | None]:
+def choose_runs(store: Store, single_seconds: float, full_seconds: float) -> BudgetSettings:
     reasons = biases.availability(store, biases.BiasOptions(plugin=context.plugin()))
     studies = pricing.studies(store)
     with st.container(horizontal=True):
@@ -42,11 +41,11 @@ def choose_runs(store: Store) -> tuple[Request, Setup | None]:
             CURVE.losses,
             help="How training treats the unknown labels of images that have only one.",
         )
-    options = bias_options(store, names)
+    of_biases = bias_settings(names)
     shares = _choose_shares()
-    features, protocol = None, CURVE.protocol
+    features, protocol = None, None
     with st.container(horizontal=True):
-        seeds = choose_seeds()
+        seeds = url.numbers("Seeds", "seeds", range(10), [0, 1, 2])
         title = NEW_STUDY
         if studies:
             meaning = "Features and protocol. Runs of different studies never share a curve."
@@ -55,17 +54,19 @@ def choose_runs(store: Store) -> tuple[Request, Setup | None]:
             features = url.select("Features", "features", feature_choices(store))
             protocol = url.select("Protocol", "protocol", list(PROTOCOLS))
     explain_unavailable(reasons)
-    request = Request(
+    return BudgetSettings(
         losses=losses,
         biases=names,
         seeds=seeds,
         full_fractions=shares,
         features=features,
         protocol=protocol,
-        options=options,
+        study=title if title in studies else None,
         scheduler=context.scheduler(),
+        single_seconds=single_seconds,
+        full_seconds=full_seconds,
+        **of_biases,
     )
-    return request, studies.get(title)
 
 
 def measure(plan: Plan, *, begun: bool) -> None:
@@ -79,7 +80,7 @@ def measure(plan: Plan, *, begun: bool) -> None:
     with st.container(horizontal=True, vertical_alignment="center"):
         label = "Measure what is missing" if begun else "Measure the curve"
         if st.button(label, type="primary", icon=":material/play_arrow:"):
-            rest.queue(jobs.queue())
+            context.lab().start(rest)
             st.rerun()
         st.caption(escape_markdown(rest.describe()))
 

@@ -1,6 +1,5 @@
 """The cheapest plan under each bias, the curves, and the tables behind them."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import pandas as pd
@@ -8,11 +7,10 @@ import streamlit as st
 
 from spml_core.studies.budget import cheapest, costs, pricing
 from spml_core.studies.budget import figures as plots
-from spml_core.studies.budget.cheapest import Answer
-from spml_core.studies.budget.costs import Prices
+from spml_core.studies.budget.calls import BudgetPlan
+from spml_core.studies.budget.cheapest import Recommendation
 from spml_core.text import escape_markdown
 from spml_core.ui import context, url, widgets
-from spml_core.workspace.store import Store
 
 _NUMBER = st.column_config.NumberColumn
 _PLAN: dict[str, Any] = {
@@ -46,13 +44,14 @@ _HEADLINES = {
 }
 
 
-def quote(store: Store, shares: Sequence[float], prices: Prices, validation: str) -> None:
+def quote(plan: BudgetPlan) -> None:
     st.subheader("What each share would cost", anchor=False)
     st.caption(
         "A random share of the training images is labelled fully, and the rest get one label each. "
         "Enter your own annotators' seconds, and measure the curve to see what mAP each share buys."
     )
-    widgets.chart(plots.quote(costs.quote(store, shares, prices, validation)), "quote")
+    shares, validation = plan.request.full_fractions, plan.request.validation
+    widgets.chart(plots.quote(costs.quote(plan.store, shares, plan.prices, validation)), "quote")
 
 
 def choose_target(plans: pd.DataFrame) -> float:
@@ -71,14 +70,14 @@ def choose_target(plans: pd.DataFrame) -> float:
     )
 
 
-def cards(answers: list[Answer]) -> None:
+def cards(answers: list[Recommendation]) -> None:
     for start in range(0, len(answers), 2):
         for column, answer in zip(st.columns(2), answers[start:], strict=False):
             with column.container(border=True, gap="xsmall", height="stretch"):
                 _card(answer)
 
 
-def _card(answer: Answer) -> None:
+def _card(answer: Recommendation) -> None:
     condition = f"If your annotators' bias is **{escape_markdown(answer.bias)}**"
     if plan := answer.plan:
         st.markdown(f"{condition}: :green-badge[**{plan['hours']:,.1f} hours**]")
@@ -91,7 +90,7 @@ def _card(answer: Answer) -> None:
     st.caption(escape_markdown(answer.reason))
 
 
-def curves(plans: pd.DataFrame, answers: list[Answer], study: str) -> None:
+def curves(plans: pd.DataFrame, answers: list[Recommendation], study: str) -> None:
     left, right = st.columns(2)
     with left:
         widgets.chart(plots.against_share(plans), "against-share")

@@ -4,8 +4,8 @@ import streamlit as st
 
 from spml_core.studies.runs import curves, run_details
 from spml_core.studies.runs.results import Table, edges
-from spml_core.text import counted
-from spml_core.ui import url, widgets
+from spml_core.text import counted, to_csv
+from spml_core.ui import context, url, widgets
 from spml_core.ui.budget.review import labels_to_check
 from spml_core.ui.results.choosing import choose_cell, choose_run
 from spml_core.workspace.runs import Run
@@ -22,16 +22,14 @@ _COLUMNS = {
 
 
 def show(table: Table) -> None:
-    store = table.store
+    store, lab = table.store, context.lab()
     with st.container(horizontal=True, vertical_alignment="bottom"):
         run = choose_run(table.cell(*choose_cell(table)))
         stem = f"{run.spec.method.loss}-{run.spec.bias}-{run.spec.seed}"
         widgets.download(
-            "Test scores", lambda: run_details.scores_csv(store, run), f"{stem}-scores.csv"
+            "Test scores", lambda: to_csv(lab.scores(store.name, run.key)), f"{stem}-scores.csv"
         )
-        widgets.download(
-            "Weights", lambda: run_details.weights_npz(store, run), f"{stem}-weights.npz"
-        )
+        widgets.download("Weights", lambda: lab.weights(store.name, run.key), f"{stem}-weights.npz")
     _figures(run)
     learning = run_details.learning_curves(store, run)
     for column, value in zip(st.columns(2), ("val_map", "loss"), strict=True):
@@ -47,7 +45,7 @@ def show(table: Table) -> None:
         bias=table.frame["column"],
         parameters=table.frame["parameters"].map(lambda values: str(values or "")),
     )
-    shown = shown.drop(columns=["row", "column", "features"])
+    shown = shown.drop(columns=["row", "column", "features", "biased", "keeps_all"])
     names = {name: name.replace("_", " ").capitalize() for name in shown.columns}
     widgets.table(shown, "runs", column_config=names | _COLUMNS, placeholder="–")
 

@@ -14,7 +14,6 @@ from spml_core.training.losses import Loss
 from spml_core.ui import access, context, url
 from spml_core.ui.bias_options import bias_options, choose_biases, explain_unavailable
 from spml_core.ui.experiment import choose_protocol
-from spml_core.ui.label_sets.generating import choose_seeds
 from spml_core.workspace.store import Store
 
 
@@ -40,7 +39,7 @@ def ask(store: Store) -> Request:
             width=240,
         )
         with st.container(width=250):
-            seeds = choose_seeds()
+            seeds = url.numbers("Seeds", "seeds", range(10), [0, 1, 2])
         protocol = choose_protocol()
         options = bias_options(store, biases)
     with st.expander("More settings"):

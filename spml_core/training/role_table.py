@@ -19,7 +19,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from spml_core.arrays import Bools, Floats, Ints
+from spml_core.arrays import Floats, Ints
+from spml_core.labels import Labels
 
 BETA1, BETA2, EPS = 0.9, 0.999, 1e-8
 LR_FACTOR = 10
@@ -28,19 +29,20 @@ _EARLY, _EARLY_CUTS = 100, (1, 2, 4, 7, 12, 20, 32)
 _SETTLED = 30_000  # steps after which Adam's bias corrections are 1
 
 
-def first_table(named: Bools, complete: Bools, seed: int) -> Floats:
+def first_table(labels: Labels, seed: int) -> Floats:
     """(N, 3, L): logits, then Adam's two moments."""
     unsure, sure = np.log(0.6 / 0.4), np.log(0.995 / 0.005)
-    table = np.zeros((len(named), 3, named.shape[1]), np.float32)
+    images, classes = shape = labels.present.shape
+    table = np.zeros((images, 3, classes), np.float32)
     logits = table[:, 0]
-    logits[:] = (2 * np.random.default_rng([seed, 2]).random(named.shape, np.float32) - 1) * unsure
-    logits[complete] = -sure
-    logits[named] = sure
+    logits[:] = (2 * np.random.default_rng([seed, 2]).random(shape, np.float32) - 1) * unsure
+    logits[labels.absent] = -sure
+    logits[labels.present] = sure
     return table
 
 
-class LabelTables:
-    """The tables of H heads that see the same batches."""
+class RoleTables:
+    """The tables of H layers that see the same batches."""
 
     def __init__(self, tables: list[Tensor], last_visit: Ints, lr: Tensor) -> None:
         self.tables, self.last_visit, self.lr = tables, last_visit, LR_FACTOR * lr

@@ -1,0 +1,88 @@
+"""What every job that trains has in common: runs are formed into groups, and seen to their end."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from spml_core.arrays import Ints, digest
+from spml_core.errors import UserError
+from spml_core.jobs.context import Context
+from spml_core.labels import Labels
+from spml_core.plugins import Plugin
+from spml_core.studies.runs.slices import train_groups
+from spml_core.text import listed
+from spml_core.training.features import FeatureSplits
+from spml_core.training.models import MODELS
+from spml_core.training.state import CandidateState, RunGroup, RunState
+from spml_core.workspace.features import load_features
+from spml_core.workspace.specs import Method, Setup
+
+
+@dataclass(frozen=True, kw_only=True)
+class Assignment:
+    """One run of a job. Labels are built only when they are needed, which spares memory."""
+
+    key: str
+    method: Method
+    seed: int
+    legend: dict[str, str]  # beside its live curves: `run`, its title, and perhaps its `bias`
+    stored: bool
+    labels: Callable[[], Labels]
+    val_labels: Callable[[], Labels]
+    finish: Callable[[RunState, FeatureSplits], object]  # stores the result
+    every_image: bool = False  # or else those without any known label are left out
+
+    def rows(self) -> Ints:
+        return np.flatnonzero(self.labels().known.any(axis=1) | self.every_image)
+
+
+def train_all(
+    assignments: Sequence[Assignment],
+    setup: Setup,
+    context: Context,
+    scheduler: str | None,
+    plugin: Plugin | None = None,
+) -> None:
+    todo = {each.key: each for each in assignments if not each.stored}
+    if not todo:
+        return
+    features, diverged = load_features(context.store, setup.features), []
+    for run in train_groups(
+        _groups(list(todo.values()), setup),
+        features,
+        todo=todo,
+        legends={each.key: each.legend for each in assignments},
+        context=context,
+        scheduler=scheduler,
+        plugin=plugin,
+    ):
+        if run.winner():
+            todo[run.key].finish(run, features)
+        else:
+            diverged.append(todo[run.key].legend["run"])
+    if diverged:
+        raise UserError(
+            f"Training diverged at every learning rate for {listed(diverged)}. "
+            "Try a smaller one, or check the loss for log(0). Any other runs are stored."
+        )
+
+
+def _groups(assignments: list[Assignment], setup: Setup) -> Iterator[RunGroup]:
+    """Seed by seed, so that the whole table fills early."""
+    alike = defaultdict(list)
+    for each in sorted(assignments, key=lambda each: each.seed):
+        alike[each.seed, each.method, digest(each.rows())].append(each)
+    for (seed, method, _), members in alike.items():
+        model, rows = MODELS[method.model], members[0].rows()
+        candidates = model.candidates(setup.protocol, len(rows), dict(method.search))
+        size = model.runs_together(candidates)
+        for start in range(0, len(members), size):
+            runs = [
+                RunState(
+                    each.key, each.labels(), each.val_labels(), [*map(CandidateState, candidates)]
+                )
+                for each in members[start : start + size]
+            ]
+            yield RunGroup(method.model, method.loss, setup.protocol, seed, method.k, rows, runs)

@@ -1,0 +1,50 @@
+"""Features as a model is handed them. They may lie on disk, and exceed memory."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from math import prod
+from typing import Protocol
+
+from spml_core.arrays import Array, Ints
+
+BLOCK = 2**21  # numbers that are read at once
+
+
+class Rows(Protocol):
+    """An array, or a file that reads like one, with a row for each image."""
+
+    @property
+    def shape(self) -> tuple[int, ...]: ...
+
+    def __len__(self) -> int: ...
+
+    def __getitem__(self, images: slice | Ints, /) -> Array: ...
+
+
+def blocks(rows: Rows) -> Iterator[slice]:
+    """Consecutive images, few enough to hold in memory."""
+    size = max(1, BLOCK // prod(rows.shape[1:]))
+    return (slice(start, start + size) for start in range(0, len(rows), size))
+
+
+@dataclass(frozen=True, eq=False)
+class Features:
+    """Of some images."""
+
+    pooled: Rows  # (images, D)
+
+    def of(self, images: slice | Ints) -> "Features":
+        """Some of them are read into memory; all of them stay where they are."""
+        if isinstance(images, slice) and images == slice(None):
+            return self
+        return Features(self.pooled[images])
+
+
+@dataclass(frozen=True, eq=False)
+class FeatureSplits:
+    train: Features
+    val: Features
+    test: Features
+
+    def by_name(self) -> dict[str, Features]:
+        return {"train": self.train, "val": self.val, "test": self.test}

@@ -1,0 +1,58 @@
+"""What a model is. Runs, jobs, tables and exports know no more of one than this."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+
+from spml_core.arrays import Floats
+from spml_core.training.features import Features, FeatureSplits
+from spml_core.training.losses import Loss
+from spml_core.training.protocols import Candidate, SearchProtocol
+from spml_core.training.state import RunGroup, Weights
+
+
+class Model(ABC):
+    """Only `fit` may import torch, since the dashboard lists models and scores with them."""
+
+    help = ""
+
+    @abstractmethod
+    def fit(
+        self,
+        group: RunGroup,
+        loss: Loss,
+        features: FeatureSplits,
+        *,
+        seconds: float,
+        tick: Callable[[], None],
+    ) -> None:
+        """Train each candidate of each run until it is done, and leave its weights in `best`.
+
+        Call `tick` often: it reports progress, and raises to cancel. After `seconds` a model may
+        return early, with its state in `paused`. It is then checkpointed, and called again.
+        """
+
+    @abstractmethod
+    def score(self, weights: Weights, features: Features) -> Floats:
+        """(images, L) logits."""
+
+    def candidates(
+        self, protocol: SearchProtocol, images: int, search: Mapping[str, Sequence[float]]
+    ) -> list[Candidate]:
+        """The settings to choose among on validation. `search` has the loss's parameters."""
+        return protocol.candidates(images, search)
+
+    def runs_together(self, candidates: Sequence[Candidate]) -> int:
+        """How many runs `fit` is handed at most."""
+        return 1
+
+    def seconds(self, candidate: Candidate, epochs: int, shape: tuple[int, int, int]) -> float:
+        """Roughly how long a candidate takes on two cores, for (images, dimensions, classes)."""
+        images, dimensions, classes = shape
+        # A step costs two matrix products, Adam's pass over the weights, and some Python.
+        products = 4 * candidate.batch_size * dimensions * classes / 120e9
+        step = products + dimensions * classes * 5e-10 + 1e-4
+        return step * epochs * images / candidate.batch_size
+
+    def export(self, weights: Weights) -> Weights:
+        """The weights under the names that users get."""
+        return weights

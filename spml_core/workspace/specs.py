@@ -1,0 +1,97 @@
+"""What a run is made from, and what makes two runs the same."""
+
+from typing import Any
+
+from msgspec import Struct
+
+from spml_core.arrays import digest
+from spml_core.training.models import PAPER_MODEL
+from spml_core.training.protocols import ALGORITHM_VERSION, SearchProtocol
+
+# What users write in place of a bias. Code asks a spec whether it is `biased`, and `keeps_all`.
+FULL = "full"  # every label
+GIVEN = "given"  # every label that a partly labelled dataset has
+NONE = "none"  # the fully labelled share alone
+
+
+class Setup(Struct, frozen=True, kw_only=True):
+    """What runs must have in common to stand in one table. Users call it a study."""
+
+    features: str
+    protocol: SearchProtocol
+    validation: str = "full"  # or "single": one positive for each validation image
+    algorithm: int = ALGORITHM_VERSION
+
+
+class Method(Struct, frozen=True, kw_only=True):
+    """A row of that table: a model and a loss, with all that changes them."""
+
+    loss: str
+    search: tuple[tuple[str, tuple[float, ...]], ...] = ()  # each parameter's values
+    k: float | None = None
+    source: str | None = None  # the plugin that defines it
+    model: str = PAPER_MODEL
+
+    @property
+    def name(self) -> str:
+        """`an` with the papers' model, and `regions an` with another."""
+        return self.loss if self.model == PAPER_MODEL else f"{self.model} {self.loss}"
+
+
+class RunSpec(Struct, frozen=True, kw_only=True):
+    """All that is needed to repeat a run."""
+
+    study: Setup
+    method: Method
+    bias: str  # the name of its column
+    seed: int
+    full_fraction: float = 0.0
+    label_set: str | None = None  # without a bias, it serves single-positive validation alone
+    bias_variant: str = ""  # of the label set that it trains on
+    bias_note: str = ""  # for display
+
+    @property
+    def biased(self) -> bool:
+        """Whether it trains on a label set."""
+        return bool(self.bias_variant)
+
+    @property
+    def keeps_all(self) -> bool:
+        """Whether it is its table's ceiling, which belongs to every full fraction."""
+        return not self.biased and self.bias != NONE
+
+    @property
+    def kept_share(self) -> float:
+        """Of the training images, those that keep all the labels that the dataset has."""
+        return 1.0 if self.keeps_all else self.full_fraction
+
+    @property
+    def identity(self) -> str:
+        """Equal for the same run. Stored runs are found, and counted, by this."""
+        return digest(_identifying(self))
+
+    @property
+    def key(self) -> str:
+        """The name that it is stored under, as the first release made it."""
+        return digest(_identifying(self) | {"bias_note": self.bias_note})
+
+
+def _identifying(spec: RunSpec) -> dict[str, Any]:
+    """A new field enters here only where it is not at its default, so that no key changes."""
+    method = spec.method
+    later = {"model": method.model != PAPER_MODEL and method.model}
+    return {name: value for name, value in later.items() if value} | {
+        "study": identifying_setup(spec.study),
+        "method": _fields(method, "loss search k source"),
+        **_fields(spec, "bias seed full_fraction label_set bias_variant"),
+    }
+
+
+def identifying_setup(setup: Setup) -> dict[str, Any]:
+    searched = "name learning_rates batch_sizes epochs patience"
+    protocol = _fields(setup.protocol, f"{searched} standardise random_start drop_last calibrate")
+    return _fields(setup, "features validation algorithm") | {"protocol": protocol}
+
+
+def _fields(instance: object, names: str) -> dict[str, Any]:
+    return {name: getattr(instance, name) for name in names.split()}
