@@ -7,6 +7,7 @@ from spml_core.studies.datasets.calls import DatasetCalls
 from spml_core.studies.features.calls import FeatureCalls
 from spml_core.studies.images.calls import ImageCalls
 from spml_core.studies.labels.calls import LabelCalls
+from spml_core.studies.missing.calls import MissingCalls
 from spml_core.studies.runs.calls import RunCalls
 
 
@@ -18,6 +19,7 @@ class Lab(
     FeatureCalls,
     ImageCalls,
     LabelCalls,
+    MissingCalls,
     RunCalls,
 ):
     """A workspace, shared with the dashboard and the command line.

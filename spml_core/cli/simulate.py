@@ -1,7 +1,7 @@
 """`spml simulate`: the missing-label experiments on synthetic rows, and their calculators."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import pandas as pd
 import typer
@@ -9,16 +9,18 @@ from typer import Option
 
 from spml_core.cli.common import Json, comma_list, print_json, print_table, write_file
 from spml_core.errors import UserError
-from spml_core.studies.missing.experiment import ARTICLE_RATES, Experiment
-from spml_core.studies.missing.learners import LEARNERS
+from spml_core.lab import Lab
+from spml_core.studies.missing.article import SHARES
 from spml_core.studies.missing.mechanisms import MECHANISMS
+from spml_core.studies.missing.repairs import AUDITED
+from spml_core.studies.missing.synthetic import LEARNERS, Experiment
 from spml_core.text import to_csv
 
 commands = typer.Typer()
 simulate = typer.Typer(subcommand_metavar="[CALCULATOR]")
 commands.add_typer(simulate, name="simulate")
 
-RATES = ",".join(f"{rate:g}" for rate in ARTICLE_RATES)
+RATES = ",".join(f"{rate:g}" for rate in SHARES)
 MEASURES = ["auroc", "precision", "recall", "mean_risk"]
 REPAIR_COLUMNS = ["repair", "c", "c_low", "c_high", "clipped", "brier", "calibration_error"]
 Missing = Annotated[str, Option(help="Shares of positives left unlabelled, from 0 to below 1.")]
@@ -42,7 +44,7 @@ def experiment(
         bool, Option("--evaluation", help="Hide test positives instead, for one fixed model.")
     ] = False,
     repair: Annotated[bool, Option("--repair", help="Compare the repairs.")] = False,
-    audited: Annotated[int, Option(help="Recorded negatives that --repair audits.")] = 500,
+    audited: Annotated[int, Option(help="Recorded negatives that --repair audits.")] = AUDITED,
     scores: Annotated[
         Path | None, Option(help="Also write each test row's score to this CSV (one share).")
     ] = None,
@@ -52,32 +54,20 @@ def experiment(
     if calculator := context.invoked_subcommand:
         _refuse_options(context, f"before `{calculator}`", *context.params)
         return
-    from spml_core.studies.missing import tables as lab
-
-    rates = comma_list("--missing", missing, float)
-    setting = Experiment(
-        prevalence=prevalence,
-        separation=separation,
-        size=size,
-        seed=seed,
-        learner=learner,
-        mechanism=mechanism,
-        noise=noise,
-    )
-    where = "evaluation" if evaluation else "training"
+    lab, rates = Lab(), comma_list("--missing", missing, float)
+    setting: dict[str, Any] = {name: context.params[name] for name in vars(Experiment())}
     if repair:
         _refuse_options(context, "with --repair", "evaluation", "repeats", "scores")
-        rows = [
-            lab.compare_repairs(setting, r, threshold=threshold, audited=audited) for r in rates
-        ]
-        _report(pd.concat(rows), [*REPAIR_COLUMNS, *MEASURES[1:]], json)
+        table = lab.compare_repairs(rates, threshold=threshold, audited=audited, **setting)
+        _report(table, [*REPAIR_COLUMNS, *MEASURES[1:]], json)
         return
     _refuse_options(context, "without --repair", "audited")
     if scores and (len(rates) > 1 or repeats > 1):
         raise UserError("--scores writes one model's scores. Give one --missing and no --repeats.")
-    table = lab.simulate(setting, rates, threshold=threshold, repeats=repeats, where=where)
+    setting["evaluation"] = evaluation
+    table = lab.simulate(rates, threshold=threshold, repeats=repeats, **setting)
     if scores:
-        write_file(scores, to_csv(lab.scored_rows(setting, rates[0], where)))
+        write_file(scores, to_csv(lab.simulated_scores(rates[0], **setting)))
     ends = ("", "_low", "_high") if repeats > 1 else ("",)
     _report(table, [name + end for name in MEASURES for end in ends], json)
 
@@ -90,9 +80,7 @@ def risk(
     json: Json = False,
 ) -> None:
     """What a model learns of one true risk, and what each repair returns."""
-    from spml_core.studies.missing.article import repair_one_risk
-
-    _report_one(repair_one_risk(risk=risk, prior=prior, c=c), json)
+    _report_one(Lab().repair_one_risk(risk=risk, prior=prior, c=c), json)
 
 
 @simulate.command()
@@ -103,9 +91,7 @@ def audit(
     json: Json = False,
 ) -> None:
     """Turn an audit's finding into c, with a 95% interval."""
-    from spml_core.studies.missing.repairs import audit_c
-
-    _report_one(vars(audit_c(recorded_rate=recorded_rate, audited=audited, found=found)), json)
+    _report_one(Lab().audit_c(recorded_rate=recorded_rate, audited=audited, found=found), json)
 
 
 @simulate.command()
@@ -116,9 +102,7 @@ def perfect(
     json: Json = False,
 ) -> None:
     """What a perfect model scores against incomplete test labels."""
-    from spml_core.studies.missing.article import judge_perfect_model
-
-    _report_one(judge_perfect_model(rows=rows, positives=positives, hidden=hidden), json)
+    _report_one(Lab().judge_perfect_model(rows=rows, positives=positives, hidden=hidden), json)
 
 
 def _refuse_options(context: typer.Context, when: str, *names: str) -> None:
@@ -143,8 +127,8 @@ def _precision(value: float) -> str:
     return "undefined" if pd.isna(value) else f"{value:.4f}"
 
 
-def _report_one(result: dict[str, float], json: bool) -> None:
+def _report_one(result: object, json: bool) -> None:
     if json:
         print_json(result)
     else:
-        print_table(pd.DataFrame([result]), decimals=4)
+        print_table(pd.DataFrame([vars(result)]), decimals=4)

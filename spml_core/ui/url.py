@@ -88,7 +88,8 @@ def numbers(
     **settings: Any,
 ) -> list[Number]:
     """Numbers to pick or to type, with or without their unit. What is no number is refused."""
-    kind, typed = type(offered[0]), items(key, [f"{value:g}" for value in default])
+    kind: type[Number] = type(offered[0])
+    typed = items(key, [f"{value:g}" for value in default])
     options = list(dict.fromkeys([*(f"{value:g}" for value in offered), *typed]))
     st.multiselect(label, options, accept_new_options=True, **_bind(key, typed), **settings)
     for text in typed:

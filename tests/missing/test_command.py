@@ -9,8 +9,6 @@ from typer.testing import CliRunner
 
 from spml_core.cli.main import spml
 from spml_core.errors import UserError
-from spml_core.studies.missing import tables as lab
-from spml_core.studies.missing.experiment import Experiment
 from tests.support import spml_json
 
 
@@ -34,13 +32,12 @@ def test_by_default_it_gives_the_articles_table():
     assert "0.1599" in printed
 
 
-def test_every_flag_reaches_the_experiment():
+def test_every_flag_reaches_the_experiment(lab):
     settings = {"prevalence": 0.3, "separation": 1.5, "size": 500, "seed": 3, "noise": 0.1}
     settings |= {"learner": "boosting", "mechanism": "hard"}
     flags = " ".join(f"--{name} {value}" for name, value in settings.items())
     rows = simulate(f"{flags} --missing 0.3 --threshold 0.4 --repeats 2 --evaluation --json")
-    options = {"threshold": 0.4, "repeats": 2, "where": "evaluation"}
-    expected = lab.simulate(Experiment(**settings), [0.3], **options)
+    expected = lab.simulate([0.3], threshold=0.4, repeats=2, evaluation=True, **settings)
     assert json.loads(rows) == expected.to_dict("records")
 
 
@@ -71,11 +68,11 @@ def test_repairs_and_calculators():
 @pytest.mark.parametrize(
     ("line", "cause"),
     [
-        ("--missing half", "takes numbers"),
-        ("--repair --evaluation", "--evaluation has no effect"),
-        ("--audited 9", "--audited has no effect"),
-        ("--seed 1 risk", "--seed has no effect"),
-        ("--scores s.csv", "one model"),
+        ("--missing half", "'half'"),
+        ("--repair --evaluation", "--evaluation"),
+        ("--audited 9", "--audited"),
+        ("--seed 1 risk", "--seed"),
+        ("--scores s.csv", "--scores"),
     ],
 )
 def test_no_flag_is_silently_ignored(line, cause):

@@ -1,88 +1,164 @@
-"""The Missing labels page."""
+"""The Missing labels page: what it sends, and what the browser draws of it."""
 
 import json
+import re
 
-import plotly.graph_objects as go
 import pytest
 from playwright.sync_api import expect
 
-from spml_core.studies.missing import tables as lab
-from spml_core.studies.missing.experiment import Experiment
-from spml_core.ui.missing.words import change
+from spml_core.studies.missing.article import PUBLISHED
+from spml_core.ui.missing.story import SECTIONS
 from tests.support import dashboard, open_page, settle
 
-QUICK = {"size": "2000", "repeats": "2"}
+CARDS = ("recall", "precision", "auroc", "mean_risk")
 
 
-def words(app):
-    return " ".join(element.value for element in (*app.markdown, *app.success, *app.error))
+def sent(app):
+    return json.loads(next(filter(None, (c.proto.bytes for c in app.get("bidi_component")))))
 
 
-@pytest.mark.parametrize(
-    ("query", "expected"),
-    [
-        ({"section": "Training", "missing": "0.95", **QUICK}, "precision is **undefined**"),
-        ({"section": "Training", "missing": "1.0"}, "one class only"),
-        ({"section": "The article's table"}, "21 of the 21 figures"),
-        ({"section": "Mechanism", "repeats": "1"}, "AUROC then falls from 0.932 to **0.924**"),
-        ({"section": "Repair"}, "from 0.081 to **0.155**"),
-        ({"section": "Calculator"}, "gives **0.6**, and division by c gives **0.8**"),
-        ({"section": "Calculator", "c": "0.0"}, "nothing can be recovered"),
-        ({"section": "Evaluation", **QUICK}, "**0.5**, recall **1.0** and AUROC **0.875**"),
-    ],
-)
-def test_each_section_says_what_it_computed(query, expected):
-    app = open_page("missing_labels", **query)
-    assert expected in words(app)
-    for chart in app.get("plotly_chart"):
-        go.Figure(json.loads(chart.proto.spec))  # the page skips Plotly's checks, for speed
+def bold(app):
+    return re.findall(r"\*\*([\d.]+)\*\*", " ".join(app.markdown.values))
 
 
-def test_each_point_of_advice_opens_its_experiment():
+@pytest.mark.parametrize("section", ["Training", "Mechanism", "Evaluation", "Repair"])
+def test_classes_that_are_not_apart_are_drawn(section):
+    app = open_page("missing_labels", section=section, separation="0.0", size="1000")
+    assert not app.error
+    for line in sent(app)["lines"]:
+        assert line["frames"][0]["auroc"] == pytest.approx(0.5, abs=0.15)
+
+
+def test_repairs_end_where_c_cannot_be_estimated():
+    app = open_page("missing_labels", section="Repair", size="200")
+    last = min(line["frames"][-1]["missing"] for line in sent(app)["lines"])
+    assert 0 < last < 0.95 and any(f"{last:.0%}" in caption for caption in app.caption.values)
+
+
+def test_the_worked_examples():
+    assert bold(open_page("missing_labels", section="Calculator")) == ["0.4", "0.6", "0.8", "0.500"]
+    assert "c \\= 0" in open_page("missing_labels", section="Calculator", c="0.0").error[0].value
+    judged = open_page("missing_labels", section="Evaluation", size="200")
+    assert bold(judged) == ["0.5", "1", "0.875"]
+
+
+def test_the_articles_table_is_checked():
+    app = open_page("missing_labels", section="The article's table")
+    assert list(app.dataframe[0].value.recall.round(4)) == list(PUBLISHED.recall)
+    assert app.success and app.dataframe[1].value.Agrees.sum() == 21
+
+
+def test_buttons_lead_to_every_section():
+    reached, todo = set(), ["Training"]
+    while todo:
+        reached.add(section := todo.pop())
+        labels = [b.label for b in open_page("missing_labels", section=section, size="200").button]
+        leads = {name for name in SECTIONS for label in labels if label.endswith(SECTIONS[name][0])}
+        todo += leads - reached
+    assert reached == set(SECTIONS)
+
+
+def test_a_point_of_advice_opens_its_experiment():
     app = open_page("missing_labels", section="Worth the cost?", size="500")
-    assert len(app.button) == 6
     next(button for button in app.button if "Flip labels" in button.label).click().run()
-    assert "**0%** of the training positives unlabelled and 20% of the labels flipped" in words(app)
-    assert app.select_slider("size").value == 20_000
+    data = sent(app)
+    assert (data["view"], data["noise"], app.selectbox("size").value) == ("training", 0.2, 20_000)
+    assert round(data["complete"]["recall"][50], 4) == PUBLISHED.recall[0]  # to compare with
 
 
-def test_an_empty_sweep_has_the_button_that_fills_it():
-    app = open_page("missing_labels", section="Your dataset")
-    assert [button.label for button in app.button] == ["Run the sweep"]
+@pytest.fixture(scope="module")
+def address(tmp_path_factory):
+    with dashboard(SPML_HOME=str(tmp_path_factory.mktemp("served"))) as address:
+        yield f"{address}/missing_labels"
 
 
-def test_verbs_follow_the_numbers():
-    verbs = [change(0.5, after).split()[0] for after in (0.4, 0.6, 0.5, 0.502)]
-    assert verbs == ["falls", "rises", "stays", "barely"]
+def shows(page, row, cards=CARDS):
+    for name in cards:
+        text = f"{row[name]:.4f}".replace("nan", "undefined")
+        expect(page.locator(f"#{name} output")).to_have_text(text, timeout=90_000)
 
 
-def test_sliders_move_the_sentence_the_chart_and_the_address(page):
-    def press(slider, key):
-        page.locator(f".st-key-{slider}").get_by_role("slider").press(key)
+def hold(page, slider, share):
+    """Press on a slider and move along it, without letting go."""
+    box = page.locator(slider).bounding_box()
+    page.mouse.move(box["x"] + box["width"] / 2, y := box["y"] + box["height"] / 2)
+    page.mouse.down()
+    page.mouse.move(box["x"] + share * box["width"], y, steps=4)
 
-    def shows(missing, threshold, **settings):
-        row = lab.simulate(Experiment(**settings), [missing], threshold=threshold).iloc[0]
-        expect(main).to_contain_text(f"to {row.recall:.3f}, precision", timeout=90_000)
-        page.wait_for_function(
-            "y => document.querySelector('.js-plotly-plot')?.data?.some(t => t.y[2] === y)",
-            arg=row.recall,
-        )
 
-    with dashboard() as address:
-        page.goto(f"{address}/missing_labels")
+def test_the_picture_follows_the_hand_and_gives_the_articles_figures(page, address, lab):
+    page.goto(address)
+    shows(page, lab.explore_missing().table(0.5).iloc[10])
+    settle(page)
+    for part in ("#share", "#left", "#scores", "#cards"):
+        expect(page.locator(part)).to_be_in_viewport(ratio=1)
+    received = []
+    network = page.context.new_cdp_session(page)
+    network.on("Network.webSocketFrameReceived", lambda e: received.append(e["response"]))
+    network.send("Network.enable")
+
+    positives = page.locator("circle.positive").count()
+    for _, row in PUBLISHED.iterrows():
+        hold(page, "#share", 0.01 + 0.98 * row.missing / 0.95)
+        shows(page, row)
+        assert page.locator("circle.hidden").count() == round(row.missing * positives)
+        expect(page.locator("#finding")).to_contain_text(f"{row.recall:.3f}" * bool(row.missing))
+        page.mouse.up()
+    hold(page, "#threshold", 0.1)
+    row = lab.explore_missing().table(0.1).iloc[16]
+    shows(page, row)
+    expect(page.locator("#scores")).to_contain_text(f"{row.found:,.0f} found")
+    assert "threshold=0.1" not in page.url
+    page.mouse.up()
+    page.wait_for_url(re.compile("missing=0.8&threshold=0.1"))
+    assert 0 < max(len(frame["payloadData"]) for frame in received) < 10_000  # no numbers again
+
+
+def test_fast_keys_are_kept_through_back_and_a_visit_elsewhere(page, address, lab):
+    table = lab.explore_missing(size=2000).table
+    page.goto(f"{address}?size=2000&missing=0.1&threshold=0.3")
+    shows(page, table(0.3).iloc[2])
+    settle(page)
+    entries = page.evaluate("history.length")
+    page.locator("#share").focus()
+    for pause in (0, 0, 160, 0, 170, 200, 0, 0, 155, 0):  # some let an answer arrive in between
+        page.keyboard.press("ArrowRight")
+        page.wait_for_timeout(pause)
+    page.wait_for_url(re.compile("missing=0.6&"))
+    shows(page, table(0.3).iloc[12])
+    assert page.evaluate("history.length") == entries + 1
+
+    for name in ("Datasets", "Missing labels"):
+        page.get_by_test_id("stSidebarNav").get_by_role("link", name=name).click()
+        page.get_by_role("heading", name=name, exact=True).wait_for()
         settle(page)
-        main = page.get_by_test_id("stMain")
-        shows(0.5, 0.5)
-        for part in (".js-plotly-plot", ".st-key-missing", ".st-key-mechanism"):
-            expect(page.locator(part)).to_be_in_viewport(ratio=1)
-        press("missing", "ArrowRight")
-        shows(0.55, 0.5)
-        press("threshold", "ArrowLeft")
-        shows(0.55, 0.49)
-        press("seed", "ArrowRight")
-        shows(0.55, 0.49, seed=1)
-        assert all(part in page.url for part in ("missing=0.55", "threshold=0.49", "seed=1"))
-        press("missing", "End")
-        expect(main).to_contain_text("one class only", timeout=90_000)
-        page.get_by_role("button", name="Back to the article's settings").click()
-        shows(0.5, 0.5)
+    shows(page, table(0.3).iloc[12])
+    page.evaluate("history.go(-3)")
+    shows(page, table(0.3).iloc[2])
+
+    page.get_by_text("Change the experiment").click()
+    page.get_by_role("button", name="Back to the article's settings").click()
+    shows(page, lab.explore_missing().table(0.5).iloc[10])
+
+
+def test_each_step_draws_the_line_that_is_chosen(page, address, lab):
+    page.goto(f"{address}?size=2000&missing=0.4&section=Evaluation")
+    shows(page, lab.explore_missing(size=2000, evaluation=True).table(0.5).iloc[8])
+    page.get_by_role("radio", name="Hide the hard ones").click()
+    shows(page, lab.explore_missing(size=2000, mechanism="hard").table(0.5).iloc[8])
+    page.get_by_text("Every threshold at once").click()
+    expect(page.locator("#roc .marker")).to_be_visible()
+
+    page.get_by_role("button", name="Next").click()
+    repaired, cards = lab.explore_repairs(size=2000), ("mean_risk", "recall", "brier")
+    shows(page, repaired["known-c"].table(0.5).iloc[8], cards)
+    page.locator("button[value=prior-odds]").click()
+    page.locator("button[value=hard]").click()
+    page.wait_for_url(re.compile("shown=hard"))
+    page.reload()
+    hard = lab.explore_repairs(size=2000, mechanism="hard")["prior-odds"]
+    shows(page, hard.table(0.5).iloc[8], cards)
+    page.get_by_text("The numbers").click()
+    with page.expect_download() as saved:
+        page.get_by_role("button", name="test scores").click()
+    assert saved.value.path().read_text() == hard.trials[8].rows().to_csv(index=False)

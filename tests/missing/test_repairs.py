@@ -7,29 +7,27 @@ from hypothesis import strategies as st
 from scipy.stats import binomtest
 from sklearn.metrics import brier_score_loss
 
-from spml_core.errors import UserError
-from spml_core.studies.missing import tables as lab
+from spml_core import Lab, UserError
 from spml_core.studies.missing.article import judge_perfect_model, repair_one_risk
-from spml_core.studies.missing.experiment import Experiment
 from spml_core.studies.missing.repairs import audit_c
 
 INSIDE = st.floats(0.01, 0.99)
 
 
 def repairs(missing=0.5, audited=500, **settings):
-    table = lab.compare_repairs(Experiment(**settings), missing, audited=audited)
+    table = Lab().compare_repairs(missing, audited=audited, **settings)
     return table.set_index("repair")
 
 
 def test_the_worked_example():
     found = repair_one_risk(risk=0.8, prior=0.2, c=0.5)
-    assert found == pytest.approx({"recorded_risk": 0.4, "prior_odds": 0.6, "divided": 0.8})
+    assert vars(found) == pytest.approx({"recorded_risk": 0.4, "prior_odds": 0.6, "divided": 0.8})
 
 
 @given(INSIDE, INSIDE, INSIDE)
 def test_division_recovers_any_risk_and_prior_odds_only_the_prior(risk, prior, c):
-    assert repair_one_risk(risk=risk, prior=prior, c=c)["divided"] == pytest.approx(risk)
-    assert repair_one_risk(risk=prior, prior=prior, c=c)["prior_odds"] == pytest.approx(prior)
+    assert repair_one_risk(risk=risk, prior=prior, c=c).divided == pytest.approx(risk)
+    assert repair_one_risk(risk=prior, prior=prior, c=c).prior_odds == pytest.approx(prior)
 
 
 @given(st.integers(1, 500), st.integers(0, 500), st.integers(0, 500))
@@ -56,7 +54,7 @@ def test_division_works_under_random_omission_and_fails_when_c_varies():
 
 
 def test_the_table_describes_the_divided_scores():
-    rows, divided = lab.scored_rows(Experiment(), 0.5), repairs().loc["known-c"]
+    rows, divided = Lab().simulated_scores(0.5), repairs().loc["known-c"]
     scores = np.minimum(2 * rows.score, 1)
     assert divided.brier == pytest.approx(brier_score_loss(rows.truth, scores))
     assert divided.clipped == (rows.score > 0.5).mean() > 0

@@ -1,7 +1,5 @@
 """The synthetic experiments, against the article's figures and scikit-learn."""
 
-from dataclasses import replace
-
 import numpy as np
 import pytest
 from hypothesis import given
@@ -11,15 +9,13 @@ from sklearn.calibration import calibration_curve
 
 from spml_core.errors import UserError
 from spml_core.studies.missing import measures
-from spml_core.studies.missing import tables as lab
-from spml_core.studies.missing.article import judge_perfect_model
-from spml_core.studies.missing.experiment import Experiment
-from spml_core.studies.missing.mechanisms import hide_at_random, hide_hard_ones, hide_smallest
-from spml_core.studies.missing.population import population
-from spml_core.studies.missing.simulation import missing_in_training
+from spml_core.studies.missing.article import beside_published
+from spml_core.studies.missing.exploration import DRAW_ORDER
+from spml_core.studies.missing.mechanisms import hard_weights, hide_at_random, hide_smallest
+from spml_core.studies.missing.simulation import run_trials
+from spml_core.studies.missing.synthetic import Experiment
 
 ARTICLE = Experiment()
-HARD = Experiment(mechanism="hard")
 
 
 @st.composite
@@ -30,7 +26,7 @@ def scored(draw):
     return labels, rng.random(len(labels)).round(draw(st.integers(0, 3)))
 
 
-def test_all_21_of_the_articles_figures_reproduce():
+def test_all_21_of_the_articles_figures_reproduce(lab):
     checked = lab.check_article()
     assert len(checked) == 21
     assert checked.computed.to_numpy() == pytest.approx(checked.published, abs=5e-5)
@@ -52,46 +48,46 @@ def test_operating_points_lie_on_scikit_learns_curves(data):
     points = measures.operating_points(*data, most=12)
     false_rate, recall, thresholds = metrics.roc_curve(*data, drop_intermediate=False)
     precision = metrics.precision_recall_curve(*data)[0][::-1]
-    at = [list(thresholds).index(threshold) for threshold in points.threshold]
-    expected = np.column_stack([false_rate, recall, precision])[at]
-    assert points[["false_positive_rate", "recall", "precision"]].values == pytest.approx(expected)
+    at = [list(thresholds).index(threshold) for threshold in points["threshold"]]
+    ours = [points[name] for name in ("false_positive_rate", "recall", "precision")]
+    assert np.array(ours) == pytest.approx(np.array([false_rate, recall, precision])[:, at])
     assert at[-1] == len(thresholds) - 1
 
 
-def test_reliability_and_histogram():
-    rows = lab.scored_rows(ARTICLE, 0.2)
+def test_reliability_agrees_with_scikit_learn(lab):
+    rows = lab.simulated_scores(0.2)
     labels, scores = rows.label.to_numpy() == 1, rows.score.to_numpy()
     bands = measures.reliability(labels, scores, bins=6)
     observed, predicted = calibration_curve(labels, scores, n_bins=6)
     assert bands["observed"] == pytest.approx(observed)
     assert bands["predicted"] == pytest.approx(predicted)
-    histogram = lab.score_histogram(ARTICLE, 0.2)
-    above = histogram.positives[histogram.score > 0.4].sum()
-    assert above == pytest.approx(metrics.recall_score(labels, scores >= 0.4))
 
 
 @given(scored(), st.floats(0, 1))
 def test_every_mechanism_hides_the_same_number_and_only_positives(data, missing):
     (labels, values), rng = data, np.random.default_rng(0)
     smallest = hide_smallest(labels, missing, rng, values)
-    hard = hide_hard_ones(labels, missing, rng, values)
+    hard = hide_at_random(labels, missing, rng, hard_weights(values[labels]))
     for recorded in (hide_at_random(labels, missing, rng), hard, smallest):
         assert not (recorded & ~labels).any()
         assert (labels & ~recorded).sum() == int(labels.sum() * missing)
     assert values[labels & ~smallest].max(initial=0) <= values[smallest].min(initial=1)
 
 
-def test_only_under_the_hard_mechanism_does_c_depend_on_the_input():
-    assert lab.recorded_by_difficulty(ARTICLE, 0.5).c.between(0.42, 0.58).all()
-    c = lab.recorded_by_difficulty(HARD, 0.5).c
-    assert c.is_monotonic_decreasing and c.iloc[0] > 0.9 and c.iloc[-1] < 0.1
+def test_only_under_the_hard_mechanism_does_c_depend_on_the_input(lab):
+    random, c = (
+        np.array(lab.explore_missing(mechanism=name).frames.c_by_fifth[10])
+        for name in ("random", "hard")
+    )
+    assert random == pytest.approx(0.5, abs=0.08)
+    assert (np.diff(c) < 0).all() and c[0] > 0.9 and c[-1] < 0.1
     assert c.mean() == pytest.approx(0.5, abs=0.01)
 
 
-def test_repeats_give_a_band_and_undefined_precision_is_not_zero():
-    trials = missing_in_training(ARTICLE, (0.5, 0.95), 3)
+def test_repeats_give_a_band_and_undefined_precision_is_not_zero(lab):
+    trials = run_trials(ARTICLE, (0.5, 0.95), 3)
     recalls = [metrics.recall_score(t.labels, t.scores >= 0.5) for t in trials[::2]]
-    half, most = lab.simulate(ARTICLE, (0.5, 0.95), repeats=3).itertuples()
+    half, most = lab.simulate((0.5, 0.95), repeats=3).itertuples()
     assert min(recalls) < max(recalls)
     assert (half.recall_low, half.recall, half.recall_high) == pytest.approx(
         (min(recalls), np.mean(recalls), max(recalls))
@@ -105,47 +101,47 @@ def test_a_repeat_without_precision_is_left_out_of_its_mean():
 
 
 def test_noise_flips_training_labels_only_and_hidden_positives_stay_hidden():
-    train, test = population(ARTICLE)
-    (noisy,) = missing_in_training(Experiment(noise=0.2), [0])
+    train, test = ARTICLE.train, ARTICLE.test
+    (noisy,) = run_trials(Experiment(noise=0.2), (0,))
     for truth in (True, False):
         assert (noisy.recorded != truth)[train.y == truth].mean() == pytest.approx(0.2, abs=0.03)
     assert (noisy.labels == test.y).all()
-    (both,) = missing_in_training(Experiment(noise=0.2), [0.5])
+    (both,) = run_trials(Experiment(noise=0.2), (0.5,))
     assert both.recorded[train.y].mean() == pytest.approx(0.5 * 0.8, abs=0.03)
 
 
-def test_boosting_loses_ranking_that_logistic_regression_keeps():
-    logistic = lab.simulate(ARTICLE, (0, 0.9)).auroc
-    boosting = lab.simulate(replace(ARTICLE, learner="boosting"), (0, 0.9)).auroc
+def test_boosting_loses_ranking_that_logistic_regression_keeps(lab):
+    logistic = lab.simulate((0, 0.9)).auroc
+    boosting = lab.simulate((0, 0.9), learner="boosting").auroc
     assert abs(logistic[0] - logistic[1]) < 0.01
     assert boosting[0] - boosting[1] > 0.02
 
 
-def test_missing_in_evaluation_scales_precision_by_c_and_leaves_recall():
-    full, half = lab.simulate(ARTICLE, (0, 0.5), repeats=20, where="evaluation").itertuples()
+def test_missing_in_evaluation_scales_precision_by_c_and_leaves_recall(lab):
+    full, half = lab.simulate((0, 0.5), repeats=20, evaluation=True).itertuples()
     assert half.precision == pytest.approx(0.5 * full.precision, abs=0.01)
     assert half.recall == pytest.approx(full.recall, abs=0.01)
     assert half.auroc < full.auroc - 0.02
     assert half.mean_risk == full.mean_risk
-    flattered = lab.simulate(HARD, [0.5], where="evaluation").recall[0]
+    flattered = lab.simulate([0.5], mechanism="hard", evaluation=True).recall[0]
     assert flattered > full.recall + 0.2
 
 
-def test_the_hundred_row_example():
-    found = judge_perfect_model(rows=100, positives=40, hidden=20)
-    assert found == {"precision": 0.5, "recall": 1.0, "auroc": 0.875}
+def test_the_hundred_row_example(lab):
+    found = lab.judge_perfect_model(rows=100, positives=40, hidden=20)
+    assert vars(found) == {"precision": 0.5, "recall": 1.0, "auroc": 0.875}
 
 
 @pytest.mark.parametrize(
     ("experiment", "options", "cause"),
     [
-        ({}, {"rates": [1]}, "c = 0"),
-        ({}, {"rates": [0.2, 20]}, "write 0.2"),
-        ({}, {"rates": [-0.1]}, "from 0 to 1"),
-        ({}, {"rates": [np.nan]}, "from 0 to 1"),
+        ({}, {"missing": [1]}, "c = 0"),
+        ({}, {"missing": [0.2, 20]}, "write 0.2"),
+        ({}, {"missing": [-0.1]}, "from 0 to 1"),
+        ({}, {"missing": [np.nan]}, "from 0 to 1"),
         ({}, {"threshold": 1.5}, "threshold"),
         ({}, {"repeats": 0}, "repeats"),
-        ({}, {"where": "test"}, "evaluation"),
+        ({}, {"missing": []}, "at least one"),
         ({"prevalence": 0}, {}, "one class only"),
         ({"prevalence": 0.01, "size": 20}, {}, "one class only"),
         ({"noise": 2}, {}, "noise"),
@@ -155,6 +151,40 @@ def test_the_hundred_row_example():
         ({"learner": "boosted"}, {}, "Did you mean 'boosting'"),
     ],
 )
-def test_an_impossible_setting_gets_a_plain_message(experiment, options, cause):
+def test_an_impossible_setting_gets_a_plain_message(lab, experiment, options, cause):
     with pytest.raises(UserError, match=cause):
-        lab.simulate(Experiment(**experiment), **options)
+        lab.simulate(**experiment, **options)
+
+
+def test_classes_that_are_not_apart_at_all_can_be_simulated(lab):
+    together, apart = (lab.simulate([0], separation=each, size=2000).auroc[0] for each in (0, 1))
+    assert together == pytest.approx(0.5, abs=0.1) and apart > 0.8
+
+
+def test_the_sliders_numbers_are_the_articles_and_the_commands(lab):
+    explored = lab.explore_missing()
+    assert beside_published(explored.table(0.5)[:17:4].reset_index(drop=True)).agrees.all()
+    ours = explored.table(0.37)
+    command = lab.simulate(DRAW_ORDER, threshold=0.37).sort_values("missing")
+    for name in ("missing", "auroc", "precision", "recall", "mean_risk"):
+        assert list(ours[name]) == pytest.approx(list(command[name]), nan_ok=True)
+    rows = explored.trials[7].rows()
+    assert ours.recall[7] == pytest.approx(metrics.recall_score(rows.label, rows.score >= 0.37))
+
+
+def test_repeats_add_a_band_and_leave_the_line(lab):
+    one, three = (lab.explore_missing(size=1000, repeats=n).table(0.3) for n in (1, 3))
+    command = lab.simulate(DRAW_ORDER, threshold=0.3, size=1000, repeats=3).sort_values("missing")
+    assert list(three.recall) == list(one.recall)
+    for end in ("recall_low", "recall_high", "precision_low", "auroc_high"):
+        assert list(three[end]) == pytest.approx(list(command[end]), nan_ok=True)
+
+
+@given(scored())
+def test_every_threshold_agrees_with_one_at_a_time(data):
+    every = measures.at_every_threshold(*data)
+    for at in range(0, 101, 5):
+        one = measures.at_threshold(*data, at / 100)
+        assert every["found"][at] + every["alarms"][at] == one["predicted_positives"]
+        for name in ("precision", "recall"):
+            assert every[name][at] == pytest.approx(one[name], nan_ok=True)

@@ -1,5 +1,6 @@
 """The missing-label curves of a dataset."""
 
+import json
 from dataclasses import replace
 
 import numpy as np
@@ -11,6 +12,7 @@ from spml_core.datasets.demo import make_demo
 from spml_core.errors import UserError
 from spml_core.jobs.queue import Queue
 from spml_core.jobs.waiting import wait
+from spml_core.labels import Labels
 from spml_core.studies.missing.multilabel import measure_classes, recorded_labels, summarise
 from spml_core.studies.missing.sweeps import plan_sweep, random_map_at
 from spml_core.studies.runs import slices
@@ -62,7 +64,7 @@ def test_the_smallest_objects_lose_their_labels_first(scenes):
     shares = boxes.xywh[:, 2:].prod(axis=1) / scenes.sizes[boxes.image].prod(axis=1)
     np.add.at(areas, (boxes.image, boxes.label), shares)
     areas, truth = areas[scenes.splits.train], scenes.labels.present[scenes.splits.train]
-    kept = recorded_labels(scenes, "smallest", 0.4, 0)
+    kept = recorded_labels(scenes, "smallest", 0.4, 0).present
     assert (truth & ~kept).sum() == int(0.4 * truth.sum())
     assert areas[truth & ~kept].max() <= areas[kept].min() + 1e-6
 
@@ -71,7 +73,8 @@ def test_summaries_agree_with_scikit_learn():
     rng = np.random.default_rng(0)
     labels = rng.random((200, 4)) < [0.3, 0.1, 0.5, 0]
     logits = rng.normal(size=labels.shape) + labels
-    measured, predicted = measure_classes(labels, logits, labels), expit(logits) >= 0.7
+    truth = Labels.of(labels)
+    measured, predicted = measure_classes(truth, logits, truth), expit(logits) >= 0.7
     assert summarise(measured, slice(None), 0.7) == pytest.approx(
         {
             "map": 100 * metrics.average_precision_score(labels[:, :3], logits[:, :3]),
@@ -130,8 +133,11 @@ def test_the_command_and_the_page_show_one_class(swept, monkeypatch):
     assert [row["recall"] for row in rows] == list(expected.recall)
     app = open_page("missing_labels", dataset="scenes", section="Your dataset", **{"class": name})
     text = " ".join(markdown.value for markdown in app.markdown)
-    assert f"AP goes from {expected['map'][0]:.1f}" in text
+    assert f" {expected['map'][0]:.1f} " in text
     assert f"**{expected['map'].iloc[-1]:.1f}** (size)" in text
+    drawn = json.loads(app.get("bidi_component")[0].proto.bytes)
+    assert [row["map"] for row in drawn["lines"][0]["rows"]] == list(expected["map"][:3])
+    assert [run["bias"] for run in drawn["runs"]] == ["size"]
 
 
 def test_what_cannot_be_swept_is_refused_with_the_reason(workspace, scenes):

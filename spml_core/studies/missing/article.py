@@ -1,13 +1,17 @@
 """What the article "Full Annotation" publishes, and its two worked examples."""
 
+from dataclasses import dataclass
+
 import numpy as np
 import pandas as pd
 
 from spml_core.errors import UserError
-from spml_core.studies.missing.experiment import MOST_ROWS
 from spml_core.studies.missing.measures import at_threshold, auroc
 from spml_core.studies.missing.repairs import correct_prior_odds, divide
 from spml_core.studies.missing.shares import check_c, check_share
+from spml_core.studies.missing.synthetic import MOST_ROWS
+
+SHARES = (0.0, 0.2, 0.4, 0.6, 0.8)
 
 # Published figures. They are only ever compared with ours, never shown in their place.
 PUBLISHED = pd.DataFrame(
@@ -23,16 +27,39 @@ PUBLISHED = pd.DataFrame(
 PUBLISHED_TRUE_RATE = 0.1599
 
 
-def repair_one_risk(*, risk: float, prior: float, c: float) -> dict[str, float]:
+@dataclass(frozen=True)
+class OneRisk:
+    recorded_risk: float
+    prior_odds: float
+    divided: float
+
+
+@dataclass(frozen=True)
+class PerfectModel:
+    precision: float
+    recall: float
+    auroc: float
+
+
+def beside_published(ours: pd.DataFrame) -> pd.DataFrame:
+    """A row for each of the article's figures, with the same one of ours."""
+    table = PUBLISHED.melt("missing", var_name="measure", value_name="published")
+    table["computed"] = ours[PUBLISHED.columns].melt("missing")["value"]
+    rate = {"measure": "true_rate", "published": PUBLISHED_TRUE_RATE, "computed": ours.true_rate[0]}
+    table = pd.concat([table, pd.DataFrame([rate])], ignore_index=True)
+    return table.assign(agrees=table.computed.round(4) == table.published)
+
+
+def repair_one_risk(*, risk: float, prior: float, c: float) -> OneRisk:
     """What a perfect model learns of a true risk, and what each repair makes of that."""
     check_share("The true risk", risk)
     check_c(c)
     q = np.array([c * risk])
     by_odds = correct_prior_odds(q, true_prior=prior, recorded_prior=c * prior)
-    return {"recorded_risk": q.item(), "prior_odds": by_odds.item(), "divided": divide(q, c).item()}
+    return OneRisk(q.item(), by_odds.item(), divide(q, c).item())
 
 
-def judge_perfect_model(*, rows: int, positives: int, hidden: int) -> dict[str, float]:
+def judge_perfect_model(*, rows: int, positives: int, hidden: int) -> PerfectModel:
     """What a model that makes no mistake scores, once some test positives are labelled negative."""
     if not 2 <= rows <= MOST_ROWS:
         raise UserError(f"The number of rows must be from 2 to {MOST_ROWS:,}, not {rows:,}.")
@@ -49,6 +76,4 @@ def judge_perfect_model(*, rows: int, positives: int, hidden: int) -> dict[str, 
     scores = (np.arange(rows) < positives).astype(float)
     labels = np.arange(rows) < positives - hidden
     measured = at_threshold(labels, scores, 0.5)
-    return {name: measured[name] for name in ("precision", "recall")} | {
-        "auroc": auroc(labels, scores)
-    }
+    return PerfectModel(measured["precision"], measured["recall"], auroc(labels, scores))

@@ -6,7 +6,6 @@ from statistics import fmean
 from typing import SupportsFloat
 
 import numpy as np
-import pandas as pd
 
 from spml_core.arrays import Array, Bools, Floats
 from spml_core.studies.missing.shares import check_share
@@ -17,7 +16,7 @@ MEASURES = ("map", "auroc", "precision", "recall", "mean_risk")
 def auroc(labels: Bools, scores: Floats) -> float:
     """The chance that a positive outscores a negative, with ties counted as half.
 
-    scikit-learn's takes 20 times as long, and one move of a slider needs a hundred of these.
+    scikit-learn's takes 20 times as long, and one page needs hundreds of these.
     """
     positives, negatives = np.sort(scores[labels]), np.sort(scores[~labels])
     below, not_above = negatives.searchsorted(positives), negatives.searchsorted(positives, "right")
@@ -49,31 +48,29 @@ def over_repeats(repeats: Sequence[Mapping[str, float]]) -> dict[str, float]:
     return summary
 
 
-def histogram(labels: Bools, scores: Floats, bins: int = 25) -> pd.DataFrame:
-    """The share of the positives, and of the negatives, in each band of scores."""
-    edges = np.linspace(0, 1, bins + 1)
-    shares = {
-        name: np.histogram(scores[rows], edges)[0] / rows.sum()
-        for name, rows in (("positives", labels), ("negatives", ~labels))
-    }
-    return pd.DataFrame({"score": (edges[:-1] + edges[1:]) / 2} | shares)
+def at_every_threshold(labels: Bools, scores: Floats) -> dict[str, Array]:
+    """Each measure at the thresholds 0, 0.01, ... 1."""
+    found, alarms = (
+        rows.sum() - np.sort(scores[rows]).searchsorted(np.arange(101) / 100)
+        for rows in (labels, ~labels)
+    )
+    precision = found / np.where(found + alarms, found + alarms, nan)
+    return {"found": found, "alarms": alarms, "precision": precision, "recall": found / found[0]}
 
 
-def operating_points(labels: Bools, scores: Floats, most: int = 150) -> pd.DataFrame:
+def operating_points(labels: Bools, scores: Floats, most: int = 80) -> dict[str, Array]:
     """Points of the ROC and precision-recall curves, evenly spread along the first."""
     order = scores.argsort()[::-1]
     hits, count = labels[order].cumsum(), np.arange(1, len(order) + 1)
     recall, false_rate = hits / hits[-1], (count - hits) / (count - hits)[-1]
     ends = np.flatnonzero(np.diff(scores[order], append=-1))  # tied scores pass together
     kept = ends[np.unique((recall + false_rate)[ends].searchsorted(np.linspace(0, 2, most)))]
-    return pd.DataFrame(
-        {
-            "threshold": scores[order[kept]],
-            "false_positive_rate": false_rate[kept],
-            "recall": recall[kept],
-            "precision": (hits / count)[kept],
-        }
-    )
+    return {
+        "threshold": scores[order[kept]],
+        "false_positive_rate": false_rate[kept],
+        "recall": recall[kept],
+        "precision": (hits / count)[kept],
+    }
 
 
 def reliability(labels: Bools, scores: Floats, bins: int = 6) -> dict[str, Array]:
@@ -86,6 +83,13 @@ def reliability(labels: Bools, scores: Floats, bins: int = 6) -> dict[str, Array
         "observed": np.bincount(band, labels)[used] / rows[used],
         "rows": rows[used],
     }
+
+
+def calibration(labels: Bools, scores: Floats) -> dict[str, float]:
+    """The calibration error is the mean gap in `reliability`, weighted by rows."""
+    bands = reliability(labels, scores)
+    gap = np.average(abs(bands["predicted"] - bands["observed"]), weights=bands["rows"])
+    return {"brier": float(np.mean((scores - labels) ** 2)), "calibration_error": float(gap)}
 
 
 def ratio(part: SupportsFloat, whole: SupportsFloat) -> float:

@@ -8,18 +8,21 @@ MECHANISMS = {"random": "At random", "hard": "Hard ones more often"}
 HARDEST_TO_EASIEST = 1000  # how much likelier the hardest positive is to be the next one missed
 
 
-def hide_at_random(labels: Bools, missing: float, rng: np.random.Generator) -> Bools:
-    """The labels that remain. They may have any shape."""
-    return _hide(labels, missing, rng, None)
-
-
-def hide_hard_ones(
-    labels: Bools, missing: float, rng: np.random.Generator, difficulty: Floats
+def hide_at_random(
+    labels: Bools, missing: float, rng: np.random.Generator, weights: Floats | None = None
 ) -> Bools:
-    """Draw the positives to hide, with weights that grow geometrically with rank of difficulty."""
-    rank = difficulty[labels].argsort().argsort()
-    weights = HARDEST_TO_EASIEST ** (rank / max(len(rank) - 1, 1))
-    return _hide(labels, missing, rng, weights / weights.sum())
+    """The labels that remain. They may have any shape; `weights` has one for each positive."""
+    positives, recorded = np.flatnonzero(labels), labels.copy()
+    hidden = rng.choice(positives, int(len(positives) * missing), replace=False, p=weights)
+    recorded.flat[hidden] = False
+    return recorded
+
+
+def hard_weights(difficulty: Floats) -> Floats:
+    """Weights that grow geometrically with the rank of difficulty."""
+    rank = difficulty.argsort().argsort()
+    weights: Floats = HARDEST_TO_EASIEST ** (rank / max(len(rank) - 1, 1))
+    return weights / float(weights.sum())
 
 
 def hide_smallest(labels: Bools, missing: float, rng: np.random.Generator, sizes: Floats) -> Bools:
@@ -28,11 +31,4 @@ def hide_smallest(labels: Bools, missing: float, rng: np.random.Generator, sizes
     by_size = positives[sizes.flat[positives].argsort(kind="stable")]
     recorded = labels.copy()
     recorded.flat[by_size[: int(len(positives) * missing)]] = False
-    return recorded
-
-
-def _hide(labels: Bools, missing: float, rng: np.random.Generator, p: Floats | None) -> Bools:
-    positives = np.flatnonzero(labels)
-    recorded = labels.copy()
-    recorded.flat[rng.choice(positives, int(len(positives) * missing), replace=False, p=p)] = False
     return recorded

@@ -4,12 +4,40 @@ c is the chance that a true positive is recorded; q is a model's estimate of bei
 """
 
 from dataclasses import dataclass
+from typing import Any
 
-from scipy.special import betaincinv
+import numpy as np
 
 from spml_core.arrays import Bools, Floats
 from spml_core.errors import UserError
-from spml_core.studies.missing.shares import check_c, check_share
+from spml_core.studies.missing.measures import at_threshold, calibration, reliability
+from spml_core.studies.missing.shares import check_c, check_rate
+from spml_core.studies.missing.simulation import Trial
+from spml_core.studies.missing.synthetic import Experiment, fitted_scores
+
+AUDITED = 500
+HELD_OUT = 0.25  # of the training rows, for Elkan and Noto's estimate
+
+
+@dataclass(frozen=True, eq=False)
+class Repaired:
+    scores: Floats
+    c: float = np.nan  # what was divided by
+    c_low: float = np.nan
+    c_high: float = np.nan
+    clipped: float = np.nan  # the share of test rows whose q / c was over 1
+
+    @property
+    def division(self) -> dict[str, float]:
+        return {name: value for name, value in vars(self).items() if name != "scores"}
+
+    def judged(self, labels: Bools, threshold: float) -> dict[str, Any]:
+        return (
+            calibration(labels, self.scores)
+            | at_threshold(labels, self.scores, threshold)
+            | self.division
+            | {"reliability": reliability(labels, self.scores)}
+        )
 
 
 @dataclass(frozen=True)
@@ -29,20 +57,21 @@ def divide(q: Floats, c: float) -> Floats:
 
 def correct_prior_odds(q: Floats, *, true_prior: float, recorded_prior: float) -> Floats:
     """Multiply the odds by odds(true) / odds(recorded): right for case-control sampling only."""
-    for name, prior in (("true", true_prior), ("recorded", recorded_prior)):
-        check_share(f"The {name} prior", prior)
-        if prior in (0, 1):
-            raise UserError(
-                f"A {name} prior of {prior:g} leaves one class only. "
-                "Choose one above 0 and below 1."
-            )
+    check_rate("The true prior", true_prior)
+    check_rate("The recorded prior", recorded_prior)
     factor = true_prior / (1 - true_prior) * (1 - recorded_prior) / recorded_prior
     return factor * q / (factor * q + 1 - q)
 
 
-def elkan_noto_c(q: Floats, recorded: Bools) -> float:
+def elkan_noto_c(learner: str, x: Floats, recorded: Bools) -> float:
     """The mean q of held-out recorded positives. It runs low where the classes overlap."""
-    return float(q[recorded].mean())
+    cut = round(len(recorded) * (1 - HELD_OUT))  # the rows are already shuffled
+    if len(np.unique(recorded[:cut])) < 2 or not recorded[cut:].any():
+        raise UserError(
+            "Too few positives are recorded to hold some out and estimate c. "
+            "Raise the sample size or the prevalence, or leave fewer unlabelled."
+        )
+    return float(fitted_scores(learner, x[:cut], recorded[:cut], x[cut:])[recorded[cut:]].mean())
 
 
 def audit_c(*, recorded_rate: float, audited: int, found: int) -> Audit:
@@ -50,12 +79,9 @@ def audit_c(*, recorded_rate: float, audited: int, found: int) -> Audit:
 
     The interval is Clopper and Pearson's for h, carried through the formula with r taken as known.
     """
-    check_share("The recorded-positive rate", recorded_rate)
-    if recorded_rate in (0, 1):
-        raise UserError(
-            f"A recorded-positive rate of {recorded_rate:g} leaves one class only. "
-            "Choose one above 0 and below 1."
-        )
+    from scipy.special import betaincinv
+
+    check_rate("The recorded-positive rate", recorded_rate)
     if audited < 1:
         raise UserError("An audit needs at least 1 row.")
     if not 0 <= found <= audited:
@@ -64,3 +90,25 @@ def audit_c(*, recorded_rate: float, audited: int, found: int) -> Audit:
     most = betaincinv(found + 1, audited - found, 0.975) if found < audited else 1
     r = recorded_rate
     return Audit(*(float(r / (r + (1 - r) * h)) for h in (found / audited, most, fewest)))
+
+
+def repair_every_way(experiment: Experiment, trial: Trial, audited: int) -> dict[str, Repaired]:
+    """The test scores that each repair makes of a training trial's."""
+    train, q, recorded = experiment.train, trial.scores, trial.recorded
+    rate = float(recorded.mean())
+
+    def divided(c: float, c_low: float = np.nan, c_high: float = np.nan) -> Repaired:
+        return Repaired(divide(q, c), c, c_low, c_high, float((q > c).mean()))
+
+    # The audit looks up random recorded negatives; all of them, if there are too few.
+    rng = np.random.default_rng(experiment.seed).spawn(1)[0]
+    truth = rng.permutation(train.y[~recorded])[: max(audited, 0)]
+    audit = audit_c(recorded_rate=rate, audited=len(truth), found=int(truth.sum()))
+    by_odds = correct_prior_odds(q, true_prior=float(train.y.mean()), recorded_prior=rate)
+    return {
+        "none": Repaired(q),
+        "known-c": divided(float(recorded[train.y].mean())),
+        "elkan-noto": divided(elkan_noto_c(experiment.learner, train.x, recorded)),
+        "audit": divided(**vars(audit)),
+        "prior-odds": Repaired(by_odds),
+    }

@@ -9,6 +9,13 @@ def check_share(name: str, value: float) -> None:
         raise UserError(f"{name} must be from 0 to 1, not {value:g}.{hint}")
 
 
+def check_rate(name: str, rate: float) -> None:
+    """A share of rows that are positive."""
+    check_share(name, rate)
+    if rate in (0, 1):
+        raise UserError(f"{name} of {rate:g} leaves one class only. Choose one between 0 and 1.")
+
+
 def check_missing(missing: float) -> None:
     check_share("The share of positives left unlabelled", missing)
     if missing == 1:

@@ -74,17 +74,15 @@ class SweepPlan:
         `c` is the recorded share of the training positives of the classes reported on.
         """
         classes = class_slice(self.store, one_class)
-        test = self.store.dataset.labels.present[self.store.dataset.splits.test]
-        positives = self.store.dataset.labels.present[self.store.dataset.splits.train][
-            :, classes
-        ].sum()
+        dataset, test = self.store.dataset, scoring_labels(self.store, "test")
+        positives = dataset.labels.present[dataset.splits.train, classes].sum()
         repeats = defaultdict(list)
         for name, missing, measured in (*self._points(every_stored), *self._runs()):
             c = ratio(measured["recorded"][classes].sum(), positives)
             repeats[name].append(
                 {"missing": missing, "c": c} | summarise(measured, classes, threshold)
             )
-        shared = {"true_rate": float(test[:, classes].mean())}
+        shared = {"true_rate": ratio(test.present[:, classes].sum(), test.known[:, classes].sum())}
         return pd.DataFrame(
             {"mechanism": mechanism, "bias": bias, "seeds": len(rows)} | over_repeats(rows) | shared
             for (mechanism, bias, _), rows in repeats.items()

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
-from spml_core.ui import context, url
-from spml_core.ui.missing.controls import reset
+from spml_core.ui import context
+from spml_core.ui.missing.settings import reset
 
 # Title, reason, button, and the selections that the button makes.
 Point = tuple[str, str, str, dict[str, str]]
@@ -24,7 +24,7 @@ WORTH_IT: tuple[Point, ...] = (
         "Shrunken risks change who is treated or investigated, and one constant repairs them only "
         "if positives were missed at random.",
         "See a repair fail",
-        {"section": "Repair"},
+        {"section": "Repair", "shown": "hard"},
     ),
     (
         "Detection and segmentation",
@@ -37,7 +37,7 @@ WORTH_IT: tuple[Point, ...] = (
         "Error analysis",
         "A miss that was never labelled cannot be counted. If annotators skip the hard cases, "
         "recall looks better than it is.",
-        "See recall flattered",
+        "See recall look too good",
         {"section": "Evaluation", "mechanism": "hard"},
     ),
 )
@@ -47,7 +47,7 @@ MAYBE_NOT: tuple[Point, ...] = (
         "The order of the scores can survive heavy omission. Check that on trusted labels, since "
         "it depends on the learner and on what was missed.",
         "See a learner lose its ranking",
-        {"section": "Training", "learner": "boosting", "missing": "0.9", "repeats": "3"},
+        {"section": "Training", "learner": "boosting", "missing": "0.9"},
     ),
     (
         "The labels you have are wrong",
@@ -77,17 +77,6 @@ def _points(title: str, points: tuple[Point, ...], spare: int = 0) -> Sequence[D
     for column, (name, reason, button, selections) in zip(columns, points, strict=False):
         column.markdown(f"**{name}**")
         column.caption(reason)
-        column.button(
-            button,
-            on_click=_open,
-            args=(selections,),
-            type="tertiary",
-            icon=":material/arrow_forward:",
-        )
+        icon = ":material/arrow_forward:"
+        column.button(button, on_click=reset, kwargs=selections, type="tertiary", icon=icon)
     return columns
-
-
-def _open(selections: dict[str, str]) -> None:
-    reset()
-    for key, value in selections.items():
-        url.put(key, value)

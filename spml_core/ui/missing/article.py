@@ -3,43 +3,27 @@
 import pandas as pd
 import streamlit as st
 
-from spml_core.studies.missing.figures.curves import TITLES
-from spml_core.studies.missing.tables import check_article, simulate
-from spml_core.ui import url
-from spml_core.ui.missing.controls import reset
-from spml_core.ui.missing.words import measures_table, share_column
+from spml_core.ui import context
+from spml_core.ui.missing.showing import MEASURES, measures_table
 from spml_core.ui.widgets import table
 
 
 def show() -> None:
-    ours, checked = simulate(), check_article()
+    ours, checked = context.lab().simulate(), context.lab().check_article()
     agreed = f"{checked.agrees.sum()} of the {len(checked)} figures"
     (st.success if checked.agrees.all() else st.warning)(
-        f"Computed now, on the synthetic data of the article *Full Annotation*: {agreed} agree "
-        "with the published ones to four decimals. `spml simulate` prints the same table."
+        f"Computed now, on its synthetic data, {agreed} agree with the published ones to four "
+        "decimals. The slider gives the same figures, and so does `spml simulate`."
     )
     left, right = st.columns([3, 2], gap="medium")
     with left:
         measures_table(ours, "article-table")
         st.markdown(f"The true rate of positives in the test set is **{ours.true_rate[0]:.4f}**.")
-        st.button("Explore it with the sliders", on_click=_explore, icon=":material/tune:")
-        st.caption(
-            "Here one random generator runs through the shares in order. The sliders hide other "
-            "positives at the same share, so their figures differ a little."
-        )
     right.markdown(_claims(ours))
     with st.expander("Figure by figure, beside the published ones"):
-        names = TITLES | {"true_rate": "True rate"}
-        figures = {
-            name: st.column_config.NumberColumn(name.title(), format="%.4f")
-            for name in ("published", "computed")
-        }
-        table(
-            checked.assign(measure=checked.measure.map(names)),
-            "article-check",
-            column_config=share_column() | figures | {"measure": "Measure", "agrees": "Agrees"},
-            placeholder="",
-        )
+        names = {name: title for name, (title, _) in MEASURES.items()} | {"true_rate": "True rate"}
+        shown = checked.assign(measure=checked.measure.map(names)).rename(columns=str.title)
+        table(shown, "article-check", placeholder="")
 
 
 def _claims(ours: pd.DataFrame) -> str:
@@ -52,10 +36,5 @@ def _claims(ours: pd.DataFrame) -> str:
         f"- **The ranking survives here.** AUROC stays between {ours.auroc.min():.4f} and "
         f"{ours.auroc.max():.4f}. Another learner or mechanism need not keep it.\n"
         f"- **The target has changed.** Mean risk ends at {last.mean_risk:.4f}, close to the "
-        f"recorded rate ({last.recorded_rate:.4f}) and far from the true one."
+        f"rate of labelled positives ({last.recorded_rate:.4f}) and far from the true one."
     )
-
-
-def _explore() -> None:
-    reset()
-    url.put("section", "Training")

@@ -1,12 +1,12 @@
-"""The arithmetic of repairs, on numbers that the user picks."""
+"""The article's worked examples, on numbers that the user picks."""
 
 import streamlit as st
 
-from spml_core.studies.missing.article import repair_one_risk
-from spml_core.studies.missing.figures.examples import audit_interval, one_risk
-from spml_core.studies.missing.repairs import audit_c
-from spml_core.ui import url
+from spml_core.studies.missing import figures
+from spml_core.ui import context, url
 from spml_core.ui.widgets import chart, messages
+
+ROWS = 100
 
 
 def show() -> None:
@@ -17,46 +17,57 @@ def show() -> None:
 
 def _one_risk() -> None:
     st.subheader("Repair one risk", anchor=False)
-    first, second, third = st.columns(3)
-    with first:
-        risk = _unit("True risk", "risk", 0.8, "One row's real chance of being positive.")
-    with second:
-        prior = _unit("True prior", "prior", 0.2, "The share of all rows that are positive.")
-    with third:
-        c = _unit("c", "c", 0.5, "The chance that a positive is recorded.")
-    found = repair_one_risk(risk=risk, prior=prior, c=c)
-    q, by_odds, divided = found["recorded_risk"], found["prior_odds"], found["divided"]
+    with st.container(horizontal=True, gap="medium"):
+        risk = _unit("True risk", "risk", 0.8, "One example's real chance of being positive.")
+        prior = _unit("True rate", "prior", 0.2, "The share of all examples that are positive.")
+        c = _unit("c", "c", 0.5, "The chance that a positive gets a label.")
+    found = context.lab().repair_one_risk(risk=risk, prior=prior, c=c)
+    chart(figures.one_risk(found, risk), "one-risk")
     st.markdown(
-        f"A true risk of {risk:g} is learnt as c × {risk:g} = **{q:.3g}**. Prior-odds correction "
-        f"gives **{by_odds:.3g}**, and division by c gives **{divided:.3g}**."
+        f"A true risk of {risk:g} is learnt as c × {risk:g} = **{found.recorded_risk:.3g}**. "
+        f"Prior-odds correction gives **{found.prior_odds:.3g}**, and division by c gives "
+        f"**{found.divided:.3g}**."
     )
-    chart(one_risk({"none": q, "prior-odds": by_odds, "known-c": divided}, risk), "one-risk")
 
 
 def _audit() -> None:
     st.subheader("Turn an audit into c", anchor=False)
-    first, second, third = st.columns(3)
-    with first:
+    with st.container(horizontal=True):
         rate = url.number(
-            "Recorded rate",
+            "Labelled rate",
             "recorded-rate",
             *(0.0, 1.0, 0.1),
             widget=st.number_input,
             step=0.01,
             format="%.4f",
-            help="r: the share of all rows that are labelled positive.",
+            help="r: the share of all examples that are labelled positive.",
         )
-    with second:
-        audited = _count("Checked", "checked", 450, "Recorded negatives, picked at random.")
-    with third:
+        audited = _count("Checked", "checked", 450, "Unlabelled examples, picked at random.")
         found = _count("Found positive", "found", 50, "How many of those were in truth positive.")
-    audit = audit_c(recorded_rate=rate, audited=audited, found=found)
+    audit = context.lab().audit_c(recorded_rate=rate, audited=audited, found=found)
+    chart(figures.audit_interval(audit), "audit-interval")
     st.markdown(
-        f"h = {found / audited:.1%} of the recorded negatives are positive, so c = r / (r + "
+        f"h = {found / audited:.1%} of the unlabelled examples are positive, so c = r / (r + "
         f"(1 − r) h) = **{audit.c:.3f}** (95% interval {audit.c_low:.3f} to {audit.c_high:.3f}). "
         f"Do not take 1 − h = {1 - found / audited:.3f} for c."
     )
-    chart(audit_interval(**vars(audit)), "audit-interval")
+
+
+@st.fragment
+def perfect_model() -> None:
+    st.subheader(f"Even a perfect model: {ROWS} test examples", anchor=False)
+    left, right = st.columns([3, 7], gap="medium")
+    with left:
+        positives = url.number("True positives", "positives", 1, ROWS - 1, 40)
+        hidden = url.number("Of them, unlabelled", "hidden", 0, ROWS - 1, 20)
+    with right, messages():
+        found = context.lab().judge_perfect_model(rows=ROWS, positives=positives, hidden=hidden)
+        chart(figures.judged_rows(ROWS, positives, hidden), "perfect-model")
+        st.markdown(
+            f"The model is right about every example, and scores precision "
+            f"**{found.precision:.3g}**, recall **{found.recall:.3g}** and AUROC "
+            f"**{found.auroc:.3g}**."
+        )
 
 
 def _unit(label: str, key: str, default: float, meaning: str) -> float:

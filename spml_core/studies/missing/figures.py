@@ -1,43 +1,33 @@
 """Pictures for the small worked examples."""
 
-from collections.abc import Mapping
-
 import numpy as np
 import plotly.graph_objects as go
 
-from spml_core.studies.missing.figures.panels import GUIDE
-from spml_core.studies.missing.figures.scores import REPAIRS
-from spml_core.studies.style import BLUE, GREEN, GREY, VERMILION, finish
+from spml_core.studies.missing.article import OneRisk
+from spml_core.studies.missing.repairs import Audit
+from spml_core.studies.style import BLUE, GREEN, GREY, PINK, VERMILION, finish
 
 
-def one_risk(risks: Mapping[str, float], true_risk: float) -> go.Figure:
-    """Bars named by repair, against the risk that they should reach."""
-    titles = REPAIRS | {"known-c": ("Division by c", REPAIRS["known-c"][1])}
-    names, colours = zip(*(titles[repair] for repair in risks), strict=True)
+def one_risk(risks: OneRisk, true_risk: float) -> go.Figure:
+    """What each repair returns, against the risk that it should reach."""
     bars = go.Bar(
-        y=names,
-        x=list(risks.values()),
+        y=["Division by c", "Prior odds", "No repair"],
+        x=[risks.divided, risks.prior_odds, risks.recorded_risk],
         orientation="h",
-        marker_color=colours,
+        marker_color=[BLUE, PINK, VERMILION],
         texttemplate="%{x:.3~f}",
         hoverinfo="skip",
     )
-    note = {"x": true_risk, "y": 1.14, "yref": "paper", "text": "True risk", "showarrow": False}
-    layout = {
-        "xaxis": {"range": [0, 1.05]},
-        "yaxis": {"autorange": "reversed"},
-        "annotations": [note],
-    }
-    return finish(
-        go.Figure(bars, layout).add_vline(true_risk, line=GUIDE), x="Predicted risk", height=220
-    )
+    figure = go.Figure(bars, {"xaxis": {"range": [0, 1.05]}})
+    figure.add_vline(true_risk, line_dash="dot", line_color=GREY, annotation_text="True risk")
+    return finish(figure.update_annotations(yanchor="bottom"), x="Predicted risk", height=220)
 
 
-def audit_interval(c: float, c_low: float, c_high: float) -> go.Figure:
+def audit_interval(audit: Audit) -> go.Figure:
     dot = go.Scatter(
-        x=[c],
+        x=[audit.c],
         y=["Audit"],
-        error_x={"array": [c_high - c], "arrayminus": [c - c_low], "width": 8},
+        error_x={"array": [audit.c_high - audit.c], "arrayminus": [audit.c - audit.c_low]},
         marker={"color": BLUE, "size": 12},
         hoverinfo="skip",
     )

@@ -1,0 +1,26 @@
+// A component of its own, so that keeping the URL up to date never sends the picture's numbers again.
+
+const same = (a, b) => Object.keys(a).every((key) => a[key] === b[key]);
+let report, inAddress, timer;
+
+sliders.addEventListener("released", () => {
+  clearTimeout(timer);
+  timer = setTimeout(() => {
+    sliders.ahead = !same(inAddress, sliders.state);
+    report?.("chosen", sliders.state);
+  }, 150);
+});
+addEventListener("popstate", () => (sliders.ahead = false));
+
+export default function ({ data, setTriggerValue }) {
+  [report, inAddress] = [setTriggerValue, data];
+  // While the hand is ahead of the server, an older answer must not pull a slider back.
+  if (!sliders.ahead || same(data, sliders.state)) {
+    Object.assign(sliders, { state: { ...data }, ahead: false });
+    sliders.dispatchEvent(new Event("moved"));
+  }
+  return () => {
+    report = null;
+    sliders.ahead = false;
+  };
+}

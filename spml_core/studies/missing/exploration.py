@@ -1,0 +1,115 @@
+"""Every share and threshold of an experiment, measured ahead, so that a slider only looks up."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from spml_core.errors import UserError
+from spml_core.studies.missing import article, measures
+from spml_core.studies.missing.repairs import repair_every_way
+from spml_core.studies.missing.simulation import Trial, run_trials
+from spml_core.studies.missing.synthetic import Experiment, Rows
+
+SHARES = tuple(step / 20 for step in range(20))
+DRAW_ORDER = tuple(dict.fromkeys(article.SHARES + SHARES))  # so the article's draws are among them
+PICTURED_ROWS = 450
+
+
+@dataclass(frozen=True, eq=False)
+class Exploration:
+    """`frames` has a row for each share. Some of its cells are arrays by threshold, in hundredths.
+
+    A row describes one model, the first draw. Other draws only widen `_low` and `_high`.
+    """
+
+    frames: pd.DataFrame
+    trials: Sequence[Trial]  # of the frames
+    sample: pd.DataFrame  # a few rows to picture: `looks`, `positive` and `hidden_from`
+
+    def table(self, threshold: float) -> pd.DataFrame:
+        """The frames' measures at one threshold."""
+        table = self.frames.drop(columns=["reliability", "curve", "c_by_fifth"], errors="ignore")
+        return table.map(lambda cell: cell[round(100 * threshold)] if np.ndim(cell) else cell)
+
+
+@lru_cache(maxsize=6)
+def explore(experiment: Experiment, repeats: int, evaluation: bool) -> Exploration:
+    rows = experiment.test if evaluation else experiment.train
+    trials = run_trials(experiment, DRAW_ORDER, repeats, evaluation)
+    draws = [[trial for trial in trials if trial.missing == share] for share in SHARES]
+    frames = [_frame(first) | _details(first, rows) for first, *_ in draws]
+    if repeats > 1:
+        frames = [frame | _ranges(group) for frame, group in zip(frames, draws, strict=True)]
+    sample = _sample(rows, experiment.mechanism)
+    return Exploration(pd.DataFrame(frames), [group[0] for group in draws], sample)
+
+
+@lru_cache(maxsize=4)
+def explore_repairs(experiment: Experiment, audited: int) -> dict[str, Exploration]:
+    """Of the same models. They end at the share where too few positives are left to estimate c."""
+    plain, by_share = explore(experiment, 1, False), []
+    for trial in plain.trials:
+        try:
+            by_share.append((trial, repair_every_way(experiment, trial, audited)))
+        except UserError:
+            if not by_share:
+                raise
+            break
+    found = {}
+    for name in by_share[0][1]:
+        trials = [replace(trial, scores=repairs[name].scores) for trial, repairs in by_share]
+        frames = [
+            _frame(trial) | repairs[name].division
+            for trial, (_, repairs) in zip(trials, by_share, strict=True)
+        ]
+        found[name] = Exploration(pd.DataFrame(frames), trials, plain.sample)
+    return found
+
+
+def _frame(trial: Trial) -> dict[str, Any]:
+    labels, scores = trial.labels, trial.scores
+    return {
+        "missing": trial.missing,
+        "auroc": measures.auroc(labels, scores),
+        "mean_risk": scores.mean(),
+        "true_rate": trial.truth.mean(),
+        "recorded_rate": trial.recorded.mean(),
+        "reliability": measures.reliability(labels, scores),
+        **measures.at_every_threshold(labels, scores),
+        **measures.calibration(labels, scores),
+    }
+
+
+def _details(trial: Trial, rows: Rows) -> dict[str, Any]:
+    easiest_first = trial.recorded[rows.y][rows.difficulty[rows.y].argsort()]
+    fifths = np.array_split(easiest_first, min(5, len(easiest_first)))
+    return {
+        "curve": measures.operating_points(trial.labels, trial.scores),
+        "c_by_fifth": [fifth.mean() for fifth in fifths],
+    }
+
+
+def _ranges(draws: Sequence[Trial]) -> dict[str, Any]:
+    frames = [_frame(trial) for trial in draws]
+    return {
+        f"{name}_{end}": extreme.reduce([frame[name] for frame in frames])
+        for name in ("auroc", "precision", "recall", "mean_risk")
+        for end, extreme in (("low", np.fmin), ("high", np.fmax))
+    }
+
+
+def _sample(rows: Rows, mechanism: str) -> pd.DataFrame:
+    """The models each have a draw of their own. In the picture a label, once gone, stays gone."""
+    positive, difficulty = rows.y[:PICTURED_ROWS], rows.difficulty[:PICTURED_ROWS]
+    hidden_from = np.ones(len(positive))
+    if count := int(positive.sum()):
+        weights = rows.weights(mechanism)
+        p = None if weights is None else weights[:count] / weights[:count].sum()
+        order = np.random.default_rng(0).choice(np.flatnonzero(positive), count, False, p)
+        hidden_from[order] = (np.arange(count) + 0.5) / count
+    looks = np.log(1 - difficulty + 1e-4) - np.log(difficulty + 1e-4)  # the log odds of a positive
+    return pd.DataFrame({"looks": looks, "positive": positive, "hidden_from": hidden_from})

@@ -1,0 +1,99 @@
+"""The training experiment on the chosen dataset, beside its single-positive runs."""
+
+import pandas as pd
+import streamlit as st
+
+from spml_core.studies.features.feature_sets import feature_choices
+from spml_core.studies.missing.multilabel import SWEEP_MECHANISMS, THRESHOLDS
+from spml_core.studies.missing.sweeps import SINGLE, random_map_at
+from spml_core.studies.style import colour
+from spml_core.text import counted, escape_markdown
+from spml_core.ui import context, jobs, url
+from spml_core.ui.missing.showing import measures_table, picture
+from spml_core.workspace.runs import Run
+from spml_core.workspace.sweeps import Point
+
+ALL = " All classes"  # no class's name starts with a space
+
+
+def show() -> None:
+    lab, store, scheduler = context.lab(), context.store(), context.scheduler()
+    active = jobs.watch(
+        jobs.of_dataset("sweep", "extract", "train"),
+        news=lambda: (len(store.all(Point)), len(store.all(Run))),
+    )
+    found, offers = st.container(), st.container(horizontal=True, vertical_alignment="center")
+    with st.container(horizontal=True, gap="medium"):
+        features = url.select("Features", "features", feature_choices(store))
+        shown = url.select("Class", "class", [ALL, *sorted(store.dataset.classes)])
+        threshold = url.select(
+            "Threshold", "dataset-threshold", THRESHOLDS, 0.5, widget=st.select_slider
+        )
+    one_class, busy = None if shown == ALL else shown, {job.kind for job in active}
+    sweep = lab.stored_sweep(
+        store.name, features=features, one_class=one_class, threshold=threshold, scheduler=scheduler
+    )
+    curves = sweep.curves
+    if sweep.plan.todo() and "sweep" not in busy:
+        if offers.button("Run the sweep", type="primary", icon=":material/play_arrow:"):
+            lab.start(sweep.plan)
+            st.rerun()
+        offers.caption(escape_markdown(sweep.plan.describe()))
+    if curves.empty:
+        return
+    if SINGLE not in set(curves.mechanism) and "train" not in busy:
+        if offers.button("Add single-positive runs", icon=":material/add:"):
+            runs = lab.plan_training(
+                store.name, losses=["an"], features=features, scheduler=scheduler
+            )
+            lab.start(runs)
+            st.rerun()
+        offers.caption("Trains on one label an image, under each bias, and marks that here.")
+    with found:
+        _curves(curves, "mAP" if one_class is None else "AP")
+    positives = round(curves.true_rate.iloc[0] * len(store.dataset.splits.test))
+    st.caption(
+        "Synthetic data. "
+        * store.dataset.synthetic
+        + "The loss is `an` (unknown labels count as absent), under the `fast` protocol. Bands are "
+        "the range over seeds, and diamonds are runs on one label an image. "
+        + (
+            "Precision and recall pool all classes."
+            if one_class is None
+            else f"The share unlabelled is over all classes. This one has "
+            f"{counted(positives, 'positive')} in the test split."
+        )
+    )
+    with st.expander("The numbers", icon=":material/table:"):
+        measures_table(curves, "sweep", "mechanism", "bias")
+
+
+def _curves(curves: pd.DataFrame, score: str) -> None:
+    lines = {title: curves[curves.mechanism == name] for name, title in SWEEP_MECHANISMS.items()}
+    runs = curves[curves.mechanism == SINGLE]
+    picture(
+        "sweep",
+        measures=["map", "recall", "precision", "auroc", "mean_risk", "c"],
+        lines=[{"title": title, "rows": rows} for title, rows in lines.items() if len(rows)],
+        runs=runs.assign(colour=runs.bias.map(colour)),
+    )
+    if curves["map"].isna().all():
+        st.info("This class has no positive in the test split, so its ranking cannot be scored.")
+        return
+    sentences = [
+        f"{title}, {score} goes from {line['map'].iloc[0]:.1f} with {line.missing.iloc[0]:.0%} "
+        f"unlabelled to **{line['map'].iloc[-1]:.1f}** with {line.missing.iloc[-1]:.0%}."
+        for title, line in lines.items()
+        if len(line) > 1
+    ]
+    if len(runs):
+        scores = (
+            f"**{run.map:.1f}** ({escape_markdown(str(run.bias))})" for run in runs.itertuples()
+        )
+        share = runs.missing.iloc[0]
+        sentences.append(
+            f"One label an image leaves out {share:.0%}, and scores {', '.join(scores)}."
+        )
+        if pd.notna(random := random_map_at(curves, share)):
+            sentences.append(f"The random curve is at {random:.1f} there.")
+    st.markdown(" ".join(sentences) or "The curves fill in as more models finish.")
