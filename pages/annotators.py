@@ -13,6 +13,7 @@ with widgets.messages():
         chosen = sources.choose_people(store)
     if chosen:
         pilot, study = chosen
+        findings.examples(study)
         findings.headline(study)
         findings.scores(study)
         findings.classes(study)

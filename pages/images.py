@@ -3,33 +3,23 @@ import streamlit as st
 from spml_core.bias.rules import PAPER_BIASES
 from spml_core.ui import context, widgets
 from spml_core.ui.bias_options import bias_settings, choose_biases, explain_unavailable, offers
-from spml_core.ui.images import choosing, details
-from spml_core.ui.images.pictures import show_photograph
+from spml_core.ui.images import choosing, viewer
 
-widgets.heading("Images", "Which class would an annotator name in this picture, under each bias?")
-store = context.store()
-strip = st.container()
-left, right = st.columns(2, gap="medium")
-chart = right.container()
+widgets.heading("Images", "Asked for one class, which would an annotator name? Step with ← and →.")
+messages, top = st.container(), st.container()
 
-with right:
-    reasons = {offer.bias: offer.unshowable for offer in offers() if not offer.imported}
-    above = st.container()
-    names = choose_biases(reasons, [*PAPER_BIASES, "custom"])
-    with above:
+with st.container(horizontal=True, vertical_alignment="center", gap="xsmall"):
+    selection = choosing.filters()
+    with st.popover("Biases", icon=":material/tune:"):
+        reasons = {offer.bias: offer.unshowable for offer in offers() if not offer.imported}
+        names = choose_biases(reasons, [*PAPER_BIASES, "fitted", "custom"])
         settings = bias_settings(names)
-    explain_unavailable(reasons)
-with strip:
-    gallery, row = choosing.choose_image(store, settings)
+        explain_unavailable(reasons)
 
-if row is not None:
-    picture = gallery.picture(row)
-    with left:
-        choosing.steps(gallery.rows, row)
-        show_photograph(store, row)
-        details.identity(picture)
-        details.captions(picture, store.dataset.synthetic)
-    with chart:
-        details.probabilities(picture, names)
-    details.numbers(picture, names)
-    details.draws(picture)
+gallery = context.lab().images(context.store().name, selection, **settings)
+with messages:
+    choosing.start(gallery, selection)
+with top:
+    viewer.show(gallery, names)
+if len(gallery.rows):
+    choosing.thumbnails(gallery, choosing.bias(names))

@@ -3,39 +3,47 @@ import streamlit as st
 from spml_core.studies.datasets import catalogue
 from spml_core.studies.datasets.figures import class_counts
 from spml_core.text import escape_markdown
-from spml_core.ui import context, experiment, jobs, widgets
-from spml_core.ui.overview import example
+from spml_core.ui import context, experiment, jobs, overview, widgets
 
-widgets.heading("SPML Bias Lab", "See what incomplete labels do to a model.")
+widgets.heading("SPML Bias Lab", "An annotator names just one thing in a picture. Which one?")
 store = context.store()
-summary = context.lab().summary(store.name)
+overview.playground()
 
-story, picture = st.columns([5, 6], gap="large")
+story, finding = st.columns(2, gap="large")
 with story:
     st.markdown(
-        "Labelling every class in every image is costly, so **single-positive multi-label** "
-        "(SPML) learning asks for one label an image.\n\n"
-        "Benchmarks pick that label at random (*uniform*). People name what is big (*size*), "
-        "central (*location*) or interesting (*semantic*). That is **label bias**: some classes "
-        "are hardly ever named, and the model learns them badly.\n\n"
-        "Train under each bias, and see what it costs in **mAP** (mean average precision), a 0 to "
-        "100 score of how well a model finds each class."
+        "Labelling every class is costly, so **single-positive multi-label** (SPML) learning asks "
+        "for one label an image. Benchmarks pick it at random, but people name what is big, "
+        "central or interesting. That is **label bias**: some classes are hardly ever named, and "
+        "a model learns them badly."
     )
     experiment.offer(store)
     jobs.watch(jobs.of_dataset("train", "extract"))
-    context.link("images", "See which class each bias would name", "image")
-    context.link("label_sets", "Find the classes that a bias starves", "label")
-    context.link("missing_labels", "Move sliders on missing labels", "tune")
-    context.link("datasets", "Get COCO, or add your own data", "folder_open")
-with picture:
-    example(store)
+with finding:
+    overview.measured()
 
+with st.container(horizontal=True):
+    context.link("images", "Browse the images", "image")
+    context.link("label_sets", "Find the classes that starve", "label")
+    context.link("missing_labels", "Slide labels away", "tune")
+    context.link("datasets", "Get COCO, or add your data", "folder_open")
+st.caption(
+    "The study is that of *Understanding Label Bias in Single Positive Multi-Label Learning* "
+    "(ICLR 2023 Tiny Papers), which builds on Cole et al., *Multi-Label Learning from Single "
+    "Positive Labels* (CVPR 2021). Missing labels follows the article *Full Annotation*."
+)
+
+summary = context.lab().summary(store.name)
 synthetic = " :orange-badge[synthetic scenes, drawn from a seed]" * summary.synthetic
 st.subheader(f"What is in {escape_markdown(store.name)}{synthetic}", anchor=False)
-with st.container(horizontal=True):
-    st.metric("Images", f"{summary.images:,}")
-    st.metric("Classes", f"{len(summary.classes):,}")
-    st.metric("Classes an image", f"{summary.classes_per_image:.2f}")
-    for split, title in (("train", "Training"), ("val", "Validation"), ("test", "Test")):
-        st.metric(title, f"{summary.splits[split]:,}")
+with st.container(horizontal=True, gap="large"):
+    for title, figure in {
+        "Images": f"{summary.images:,}",
+        "Classes": f"{len(summary.classes):,}",
+        "Classes in an average image": f"{summary.classes_per_image:.1f}",
+        "Training images": f"{summary.splits['train']:,}",
+        "Validation images": f"{summary.splits['val']:,}",
+        "Test images": f"{summary.splits['test']:,}",
+    }.items():
+        st.metric(title, figure, width="content")
 widgets.chart(class_counts(catalogue.class_counts(store.dataset)), "classes")

@@ -47,6 +47,11 @@ def translucent(hex_colour: str, opacity: float) -> str:
     return f"rgba({red},{green},{blue},{opacity})"
 
 
+def percent(share: float) -> str:
+    """Never 0% or 100% for what is only nearly so."""
+    return "<1%" if 0 < share < 0.005 else ">99%" if 0.995 <= share < 1 else f"{share:.0%}"
+
+
 def shortened(name: str, longest: int = 20) -> str:
     """A class's name without its middle, so that it leaves room for its bar or its number."""
     return name if len(name) <= longest else f"{name[: longest - 7]}…{name[-6:]}"

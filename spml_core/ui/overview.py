@@ -1,20 +1,48 @@
-"""Label bias in one picture."""
+"""Label bias in one scene to play with, and in one measurement."""
 
-import pandas as pd
 import streamlit as st
 
-from spml_core.bias.rules import PAPER_BIASES
-from spml_core.studies.images.figures import probabilities
-from spml_core.ui import context, widgets
-from spml_core.ui.images.pictures import show_photograph
-from spml_core.workspace.store import Store
+from spml_core.bias.rules import BIASES, PAPER_BIASES
+from spml_core.studies.images import finding
+from spml_core.studies.images.scene import EXPONENTS, FREQUENCIES, scene
+from spml_core.ui import url, widgets
+from spml_core.ui.images import choosing, pictures
+from spml_core.ui.images.viewer import card
 
 
-def example(store: Store) -> None:
-    """An image on which the biases disagree, with the chance that each names each class."""
-    gallery = context.lab().images(store.name)
-    show_photograph(store, gallery.telling(), height=330)
-    table = pd.DataFrame(gallery.picture(gallery.telling()).probabilities).filter(PAPER_BIASES)
-    if not table.empty:
-        st.markdown("**The chance that each class is the one named**, under each bias")
-        widgets.chart(probabilities(table, 170), "example")
+@st.fragment
+def playground() -> None:
+    shot = vars(scene()) | {
+        "present": list(FREQUENCIES),
+        "cues": {"f_i (semantic)": FREQUENCIES},
+        "measured": True,
+    }
+    data = {
+        "shot": shot,
+        "biases": [card(b, BIASES[b].help) | {"exponents": EXPONENTS[b]} for b in PAPER_BIASES],
+        "bias": choosing.bias(PAPER_BIASES),
+        "hint": "A drawn scene. Drag an object, pull its corner, and try each bias.",
+    }
+    pictures.draw(
+        "frame",
+        "viewer",
+        "playground",
+        key="playground",
+        data=data,
+        on_bias_change=lambda: url.put("bias", st.session_state["playground"].bias),
+    )
+
+
+def measured() -> None:
+    st.markdown(
+        f"**What it costs on real photographs.** One random label an image costs "
+        f"{finding.cost('uniform', 'full'):.1f} mAP. Naming the big things costs "
+        f"{finding.cost('size', 'uniform'):.1f} more, and naming as people's captions do, "
+        f"{finding.cost('fitted', 'uniform'):.1f} more."
+    )
+    widgets.chart(finding.figure(), "finding")
+    st.caption(
+        f"Measured on a {finding.IMAGES:,}-image sample of COCO, with a linear layer on ResNet-50 "
+        "features, over three seeds. mAP (mean average precision) scores from 0 to 100 how well a "
+        "model finds each class in the test images."
+    )

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from spml_core.arrays import Bools, Floats
+from spml_core.arrays import Bools, Floats, Ints
 from spml_core.bias import rules
 from spml_core.bias.mentions import Mentions, match_labels
 from spml_core.bias.sampling import normalise
@@ -40,7 +40,7 @@ class AnnotatorStudy:
     people: People
     answers: int  # for images whose classes are known
     coverage: float  # the share of those answers that name a class of the image
-    scored_images: int
+    scored: Ints  # rows of the held-out images
     scored_answers: int
     fit: Fit | None
     fitted_here: bool  # false if the answers were too few, and `fit` is a saved one or none
@@ -48,6 +48,29 @@ class AnnotatorStudy:
     classes: pd.DataFrame  # class, answers, named_share, first_share, weight
     notes: tuple[str, ...]
     saved: Fit | None = None  # what was saved for a dataset, where that was asked for
+
+    @property
+    def scored_images(self) -> int:
+        return len(self.scored)
+
+    def examples(self, class_name: str | None = None) -> Ints:
+        """Answered images that show a choice, shuffled: the held-out ones, or all with a class."""
+        dataset, rows = self.people.store.dataset, self.scored
+        if class_name is not None:
+            usable = evidence.choosing(evidence.pairs_of(self.people.store), self.people.answers)
+            rows = np.flatnonzero(
+                usable & dataset.labels.present[:, dataset.classes.index(class_name)]
+            )
+        return np.random.default_rng(0).permutation(rows)
+
+    def named_first(self, row: int) -> str:
+        """The class that most of an image's answers name first."""
+        pairs = evidence.pairs_of(self.people.store)
+        return str(
+            pairs.classes[
+                pairs.label[pairs.of(row)][self.people.answers.first[pairs.of(row)].argmax()]
+            ]
+        )
 
 
 def find_people(store: Store, pilot: str | Path | None) -> People:
@@ -113,7 +136,7 @@ def _study(people: People, others: tuple[Bias, ...], saved: Fit | None) -> Annot
         people=people,
         answers=given,
         coverage=float(answers.first.sum() / given),
-        scored_images=int(scored.sum()),
+        scored=np.flatnonzero(scored),
         scored_answers=int(first.sum()),
         fit=fit,
         fitted_here=bool(fitting.any()),

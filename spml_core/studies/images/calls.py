@@ -1,10 +1,12 @@
 """`Lab`'s calls on single images."""
 
+from collections.abc import Sequence
 from typing import Unpack
 
 from spml_core.studies.base import BiasSettings, Calls
 from spml_core.studies.images.gallery import Gallery, Selection, select
 from spml_core.studies.images.picture import Picture
+from spml_core.studies.images.shots import THUMBNAIL, Shot, shots
 
 
 class ImageCalls(Calls):
@@ -18,3 +20,7 @@ class ImageCalls(Calls):
     ) -> Gallery:
         """The images that pass a selection; by default all, the most disputed first."""
         return select(self._store(name), selection or Selection(), self._options(**settings))
+
+    def shots(self, name: str, rows: Sequence[int], *, pixels: int = THUMBNAIL) -> list[Shot]:
+        """The photographs of these rows with their boxes, reduced and encoded for a page."""
+        return shots(self._workspace, self._store(name), rows, pixels)

@@ -1,5 +1,6 @@
 """Which images to browse, and in what order."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import combinations
@@ -8,7 +9,8 @@ import numpy as np
 
 from spml_core.arrays import Floats, Ints
 from spml_core.bias.rules import PAPER_BIASES
-from spml_core.errors import look_up
+from spml_core.datasets.dataset import Dataset
+from spml_core.errors import UserError, look_up
 from spml_core.studies.images.picture import Picture, describe
 from spml_core.studies.labels import biases
 from spml_core.studies.labels.biases import Bias, BiasOptions
@@ -20,6 +22,17 @@ ORDERS = {
     "agree": "Biases agree most",
     "classes": "Most classes",
     "file": "As in the file",
+}
+# What each built-in bias goes by, among a picture's cues.
+CUES = {
+    "size": ("area_share",),
+    "location": ("distance",),
+    "semantic": ("frequency",),
+    "size-mask": ("mask_area",),
+    "location-per-box": ("boxes", "closeness"),
+    "fitted": ("area_share", "frequency"),
+    "caption": ("first_mentions",),
+    "custom": ("area_share", "distance"),
 }
 MANY = 5  # a filter for this many classes means this many or more
 
@@ -41,6 +54,28 @@ class Gallery:
     def picture(self, row: int) -> Picture:
         return describe(self.store, row, self.biases)
 
+    def place(self, row: int | None) -> int:
+        """Among the rows, or -1."""
+        found = np.flatnonzero(self.rows == row)
+        return int(found[0]) if len(found) else -1
+
+    def chances(self, row: int, bias: str) -> dict[str, float]:
+        pairs = pairs_of(self.store)
+        names = [pairs.classes[label] for label in pairs.label[pairs.of(row)]]
+        shares = next(b for b in self.biases if b.name == bias).probabilities[pairs.of(row)]
+        return dict(zip(names, shares.tolist(), strict=True))
+
+    def spread(self, class_name: str, bias: str, most: int) -> dict[int, float | None]:
+        """A few rows with the class's chance in each, evenly from its lowest to its highest."""
+        pairs, rule = pairs_of(self.store), next((b for b in self.biases if b.name == bias), None)
+        label = np.full(len(self.rows), pairs.classes.index(class_name))
+        entries = pairs.find(self.rows, label)
+        if rule is None or not len(entries := entries[entries >= 0]):  # imported labels have none
+            return dict.fromkeys(self.rows[:most].tolist())
+        entries = entries[np.argsort(rule.probabilities[entries], kind="stable")]
+        entries = entries[((np.arange(most) + 0.5) * len(entries) / most).astype(int)]
+        return {int(pairs.image[at]): float(rule.probabilities[at]) for at in entries}
+
     def telling(self) -> int:
         """The first row with enough classes to show a bias, and few enough to take in."""
         counts = pairs_of(self.store).class_counts[self.rows]
@@ -60,6 +95,15 @@ def select(store: Store, selection: Selection, options: BiasOptions) -> Gallery:
     shown = biases.showable(store, options)
     rows = _ordered(store, selection.order, tuple(b for b in shown if b.name in PAPER_BIASES))
     return Gallery(store, rows[passes[rows]], shown)
+
+
+def address(dataset: Dataset, row: int) -> dict[str, str]:
+    """What names an image in a link: its id, its file name if ids are shared, or else its row."""
+    for name in (dataset.image_ids[row], dataset.file_names[row]):
+        with suppress(UserError):
+            if dataset.find(name) == row:
+                return {"id": name}
+    return {"image": str(row)}
 
 
 def disagreement(store: Store, compared: tuple[Bias, ...]) -> Floats:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -12,6 +13,7 @@ from spml_core.errors import UserError
 from spml_core.studies.labels import biases, making
 from spml_core.studies.labels.biases import BiasOptions
 from spml_core.studies.labels.evidence import pairs_of
+from spml_core.text import counted
 from spml_core.workspace.label_sets import LabelSet, named_classes
 from spml_core.workspace.store import Store
 
@@ -41,6 +43,34 @@ class Starvation:
         starved = (labels < few) & (few <= table["positives"]) & (2 * labels < table["positives"])
         return table.assign(labels=labels)[starved].sort_values(["labels", "expected_share"])
 
+    def hardest_hit(self, few: int = FEW) -> "pd.Series[Any] | None":
+        """The row with the smallest share: of the bias that starves most classes, if any does."""
+        table = self.starved(few)
+        if len(table):
+            table = table[table["bias"] == table["bias"].value_counts(sort=False).idxmax()]
+        else:
+            table = self.classes.dropna(subset="expected_share")
+            table = table[table["positives"] >= min(few, table["positives"].max())]
+        return table.sort_values("expected_share").iloc[0] if len(table) else None
+
+    def describe(self, few: int = FEW) -> str:
+        if (worst := self.hardest_hit(few)) is None:
+            return ""
+        own = self.classes[self.classes["bias"] == worst["bias"]]
+        count = int((self.starved(few)["bias"] == worst["bias"]).sum())
+        text = "No class starves. " if not count else ""
+        text += f"Under {worst['bias']}, "
+        if count:
+            text += f"{count:,} of the {len(own):,} classes starve{'s' * (count == 1)}, and "
+        text += (
+            f"{worst['class']} can expect just {worst['expected_labels']:,.1f} labels from its "
+            f"{counted(int(worst['positives']), 'image')}."
+        )
+        if rare := int((own["positives"] < few).sum()):
+            classes = counted(rare, "class is", "classes are")
+            text += f" {classes} in fewer than {few:,} images, which is no bias's doing."
+        return text
+
 
 def starvation(
     store: Store, names: Sequence[str], seeds: Sequence[int], options: BiasOptions
@@ -66,28 +96,22 @@ def starvation(
     return Starvation(stored, pd.concat(tables, ignore_index=True), undrawn, on_pilot)
 
 
-def hardest_hit(table: pd.DataFrame, most: int) -> list[str]:
-    """The classes that keep the smallest share under any of the biases, the worst first."""
-    least = table.groupby("class", sort=False)["expected_share"].min().dropna()
-    return [str(name) for name in least.sort_values(kind="stable").index[:most]]
-
-
 def survival(store: Store, bias: str, options: BiasOptions) -> pd.DataFrame:
     """What a bias is expected to leave of each class, before anything is drawn.
 
     Columns: class, positives, expected_labels, expected_share, and median_area (of the class's
     boxes together, as a share of the image). It counts the images of `counted_images`.
     """
-    pairs, counted = pairs_of(store), counted_images(store)
-    positives = pairs.sum_by_class(counted[pairs.image]).astype(np.int64)
+    pairs, used = pairs_of(store), counted_images(store)
+    positives = pairs.sum_by_class(used[pairs.image]).astype(np.int64)
     if own := making.imported(store, bias, options):
         expected = kept_labels(store, own).astype(float)
         if beyond_pilot(store, own):  # positives are estimated, at the pilot's rate
-            estimate = positives * len(store.dataset.splits.train) / max(counted.sum(), 1)
-            positives = np.maximum(estimate, expected).round().astype(np.int64) * counted.any()
+            estimate = positives * len(store.dataset.splits.train) / max(used.sum(), 1)
+            positives = np.maximum(estimate, expected).round().astype(np.int64) * used.any()
     else:
         probabilities = biases.resolve(store, bias, options).probabilities
-        expected = pairs.sum_by_class(probabilities * counted[pairs.image])
+        expected = pairs.sum_by_class(probabilities * used[pairs.image])
     return pd.DataFrame(
         {
             "class": pairs.classes,

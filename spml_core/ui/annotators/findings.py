@@ -1,14 +1,22 @@
 """What a study of people's answers found."""
 
+from dataclasses import replace
+
+import numpy as np
 import streamlit as st
 
 from spml_core.bias.rules import PAPER_BIASES
 from spml_core.studies.annotators import figures as plots
 from spml_core.studies.annotators.people import AnnotatorStudy
+from spml_core.studies.images import picture
+from spml_core.studies.images.shots import Shot
+from spml_core.studies.style import GREY, colour
 from spml_core.text import counted, escape_markdown
-from spml_core.ui import widgets
+from spml_core.ui import context, url, widgets
+from spml_core.ui.images import pictures
+from spml_core.ui.images.bars import Cell, Column, Row, bars
 
-MOST_CLASSES = 80
+EXAMPLES = 4
 _NUMBER = st.column_config.NumberColumn
 _CLASS_COLUMNS = {
     "class": "Class",
@@ -24,69 +32,103 @@ _SCORE_COLUMNS = {"bias": "Bias"} | {
 }
 
 
+def examples(study: AnnotatorStudy) -> None:
+    rows, page = study.examples(), url.bounded("examples", 0, 10**6, 0)
+    rows = np.roll(rows, -page * EXAMPLES)[:EXAMPLES].tolist()
+    shots = [
+        replace(shot, marked=study.named_first(row))
+        for row, shot in zip(rows, _shots(study, rows), strict=True)
+    ]
+    if (place := pictures.gallery(shots, "examples", height=215)) is not None:
+        pictures.open_image(rows[place])
+    st.button(
+        "Other photographs",
+        icon=":material/shuffle:",
+        type="tertiary",
+        on_click=url.put,
+        args=("examples", page + 1),
+    )
+
+
 def headline(study: AnnotatorStudy) -> None:
-    papers = study.scores[study.scores["bias"].isin(PAPER_BIASES)]
-    with st.container(horizontal=True):
-        st.metric(
-            "Best of the paper's biases",
-            papers.sort_values("log_loss")["bias"].iloc[0],
-            help="The one with the lowest log loss on held-out images.",
-            border=True,
+    st.subheader("Which bias predicts them best?", anchor=False)
+    ranked = study.scores.sort_values("log_loss").set_index("bias")["top1"]
+    best = next(name for name in ranked.index if name in PAPER_BIASES)
+    text = f"Of the paper's biases, **{best}** is least surprised by what was named first."
+    if best != "uniform":
+        text += f" It guesses that class {ranked[best]:.0%} of the time, and chance {ranked['uniform']:.0%}."
+    if study.fit:
+        a, b = study.fit.choice.exponents.values()
+        text += (
+            f" **fitted**, which weighs class, size and place together, guesses it "
+            f"{ranked['fitted']:.0%} of the time. By its fit, twice the area multiplies the odds of "
+            f"being named by {2**a:.2f} (a = {a:.2f}), and twice the distance from the centre by "
+            f"{2**-b:.2f} (b = {b:.2f})."
         )
-        if study.fit:
-            st.metric(
-                "Size exponent a",
-                f"{study.fit.choice.size_exponent:.2f}",
-                help="Fitted weighs a class by f_i × area^a / distance^b. At a = 1, twice the "
-                "area is named twice as readily; at 0, size does not matter.",
-                border=True,
-            )
-            st.metric(
-                "Distance exponent b",
-                f"{study.fit.choice.distance_exponent:.2f}",
-                help="At b = 1, twice as far from the centre is named half as readily; "
-                "at 0, position does not matter.",
-                border=True,
-            )
-        st.metric(
-            "Coverage",
-            f"{study.coverage:.1%}",
-            help=f"The share of the {counted(study.answers, 'answer')} that name a class which "
-            "their image contains. The others are left out.",
-            border=True,
-        )
+    st.markdown(text)
     for note in study.notes:
         st.info(escape_markdown(note))
 
 
 def scores(study: AnnotatorStudy) -> None:
-    st.markdown(
-        "**How well each bias predicts the class that people name first**",
-        help="Log loss is the mean of −ln P of the class that was named. Top-1 is how often the "
-        "bias's likeliest class was the one named, with ties shared. Where the answers are "
-        "enough to fit to, semantic takes f_i from the counts of first mentions.",
-    )
     for column, measure in zip(st.columns(2), ("log_loss", "top1"), strict=True):
         with column:
             widgets.chart(plots.scores(study.scores, measure), measure)
     st.caption(
         f"{counted(study.scored_answers, 'answer')} for "
         f"{counted(study.scored_images, 'held-out image')} with two or more classes. "
-        "Lines are 95% intervals over images."
+        f"{study.coverage:.0%} of all {counted(study.answers, 'answer')} name a class of their "
+        "image; the rest are left out. Lines are 95% intervals over images.",
+        help="Log loss is the mean of −ln P of the class that was named. A first guess is the "
+        "bias's likeliest class, with ties shared. Where the answers are enough to fit to, "
+        "semantic takes f_i from the counts of first mentions.",
     )
     with st.expander("Scores as a table"):
         widgets.table(study.scores, "annotator-scores", column_config=_SCORE_COLUMNS)
 
 
 def classes(study: AnnotatorStudy) -> None:
-    common = study.classes.nlargest(MOST_CLASSES, "answers").sort_index()
     st.subheader("How often a class is named when it is there", anchor=False)
-    if len(common) < len(study.classes):
-        st.caption(f"The charts show the {MOST_CLASSES} commonest classes, the table all.")
-    widgets.chart(plots.naming(common, first_only=not study.people.proxy), "naming")
-    if study.fit:
-        st.subheader("Class weights", anchor=False)
-        st.caption("How readily a class is named first, at equal size and position. 1 is typical.")
-        widgets.chart(plots.weights(common), "weights")
+    table = study.classes[study.classes["answers"] > 0]
+    shares = {"named_share": "Named at all"} if study.people.proxy else {}
+    shares["first_share"] = "Named first"
+    columns = [Column(name, "of its answers", GREY) for name in shares.values()]
+    columns += [Column("Appeal", "at equal size", colour("fitted"))] if study.fit else []
+    rows = [
+        Row(
+            line["class"],
+            line["answers"],
+            [Cell(line[share]) for share in shares] + [_appeal(line["weight"])] * bool(study.fit),
+        )
+        for line in table.to_dict("records")
+    ]
+    name = st.query_params.get("class")
+    name = name if name in set(table["class"]) else table["class"].iloc[0]
+    left, right = st.columns([7, 6], gap="medium")
+    with left:
+        bars(Column("Class", "and its answers"), columns, rows, name, sort=0, down=True)
+        if study.fit:
+            st.caption("Appeal is fitted's weight f_i, on a log scale. 1 is typical.")
+    with right:
+        st.markdown(f"**{escape_markdown(name)}** beside other classes")
+        shots = [
+            replace(shot, marked=name) for shot in _shots(study, study.examples(name)[:2].tolist())
+        ]
+        if (place := pictures.gallery(shots, "class-examples", height=190)) is not None:
+            pictures.open_image(shots[place].row, **{"class": name})
     with st.expander("Classes as a table"):
         widgets.table(study.classes, "annotator-classes", column_config=_CLASS_COLUMNS)
+
+
+def _appeal(weight: float) -> Cell:
+    """The bar runs from a thirtieth to thirty times the typical weight."""
+    return Cell(float(np.interp(np.log(weight), np.log([1 / 30, 30]), [0, 1])), f"{weight:.2g}")
+
+
+def _shots(study: AnnotatorStudy, rows: list[int]) -> list[Shot]:
+    store, shots = study.people.store, []
+    for row, shot in zip(rows, context.lab().shots(store.name, rows, pixels=480), strict=True):
+        captions = picture.captions(store, row)[:2] if study.people.proxy else []
+        note = "is named first" if study.people.proxy else "was named"
+        shots.append(replace(shot, title=study.named_first(row), note=note, captions=captions))
+    return shots

@@ -27,7 +27,10 @@ def choose_people(store: Store) -> tuple[str | None, AnnotatorStudy] | None:
         if st.button("See it on the demo", type="primary"):
             context.go_to("annotators", dataset=DEMO)
         return None
-    name = url.select("Answers from", "pilot", names, format_func=lambda name: name or "Captions")
+    name = names[0]
+    if len(names) > 1:
+        titles = {name: f"Pilot: {name}" if name else "Captions" for name in names}
+        name = url.select("Answers from", "pilot", names, format_func=titles.get, width=260)
     simulated = " **The demo's captions are simulated.**" if store.dataset.synthetic else ""
     if name == CAPTIONS:
         st.markdown(

@@ -1,86 +1,50 @@
-"""Photographs on a page: one with its boxes, or many as thumbnails to click."""
+"""Photographs on any page, drawn by assets/photos/."""
 
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from functools import lru_cache
+from typing import Any, NoReturn
 
-import pandas as pd
+import msgspec
 import streamlit as st
-from PIL import Image
 
-from spml_core.errors import UserError
-from spml_core.studies.datasets.photos import photo
-from spml_core.studies.images import picture
-from spml_core.studies.images.figures import photograph
-from spml_core.studies.images.thumbnails import thumbnail
-from spml_core.text import escape_markdown
-from spml_core.ui import context, widgets
+from spml_core.studies.images.gallery import address
+from spml_core.studies.images.shots import Shot
+from spml_core.ui import components, context
 from spml_core.workspace.store import Store
 
-# A button's label may hold an image, which Streamlit would shrink to the height of a line.
-_STYLE = """<style>
-[class*="st-key-thumbnail-"] button {padding: 2px; min-height: 0}
-[class*="st-key-thumbnail-"] button img {
-  display: block; width: 100%; max-height: none !important; border-radius: 5px}
-</style>"""
 
-
-def show_photograph(store: Store, row: int, key: str = "photograph", height: int = 372) -> None:
-    """With its boxes, which are drawn on a blank frame if the photograph is missing."""
-    dataset = store.dataset
-    try:
-        found = photo(context.workspace(), dataset, row)
-        image, notes = found.image, found.warnings
-    except UserError as error:
-        image, notes = None, (error.message,)
-    size, boxes = tuple(dataset.sizes[row]), _boxes(store, row)
-    widgets.chart(photograph(image, size, boxes, height), key)
-    for note in notes:
-        st.caption(f":material/hide_image: {escape_markdown(note)}")
-
-
-def thumbnails(
-    store: Store,
-    rows: Sequence[int],
-    on_click: Callable[[int], None] | None = None,
+def gallery(
+    shots: Sequence[Shot],
+    key: str,
     *,
-    chosen: int | None = None,
-    width: int = 106,
+    height: int = 120,
+    clickable: bool = True,
+    on_click: Callable[[int], None] = lambda place: None,
 ) -> int | None:
-    """Draw thumbnails into a horizontal container, and return the row that was just clicked."""
-    with ThreadPoolExecutor(8) as pool:  # photographs may have to be fetched
-        pictures = list(pool.map(lambda row: _thumbnail(store, row), rows))
-    st.html(_STYLE)
-    clicked = None
-    for row, uri in zip(rows, pictures, strict=True):
-        if st.button(
-            f"![Image {escape_markdown(store.dataset.image_ids[row])}]({uri})",
-            key=f"thumbnail-{row}",
-            on_click=on_click,
-            args=(row,),
-            type="primary" if row == chosen else "secondary",
-            width=width,
-        ):
-            clicked = row
-    return clicked
+    """Photographs in rows about `height` pixels high. Returns the place of one just clicked."""
+    data = {"shots": shots, "height": height, "clickable": clickable}
+
+    def clicked() -> None:
+        if (place := st.session_state[key].clicked) in range(len(shots)):
+            on_click(place)
+
+    place = draw("frame", "gallery", key=key, data=data, on_clicked_change=clicked).clicked
+    return int(place) if place in range(len(shots)) else None
 
 
-def _thumbnail(store: Store, row: int) -> str:
-    try:
-        return _of_photograph(store, row)
-    except UserError:
-        return _of(None, store, row)
+def open_image(row: int | None, **selections: str) -> NoReturn:
+    """Go to the Images page, at this image."""
+    image = {} if row is None else address(context.store().dataset, row)
+    context.go_to("images", **image, **selections)
 
 
-@lru_cache(maxsize=1024)  # a failure is not kept, so a photograph that comes back is shown
-def _of_photograph(store: Store, row: int) -> str:
-    return _of(photo(context.workspace(), store.dataset, row).image, store, row)
+def thumbnails(store: Store, rows: Sequence[int], *, width: int = 106) -> int | None:
+    if not rows:
+        return None
+    place = gallery(context.lab().shots(store.name, rows), f"thumbnails-{rows[0]}", height=width)
+    return None if place is None else rows[place]
 
 
-def _of(image: Image.Image | None, store: Store, row: int) -> str:
-    return thumbnail(image, tuple(store.dataset.sizes[row]), _boxes(store, row))
-
-
-def _boxes(store: Store, row: int) -> pd.DataFrame:
-    rows = [(box["class"], *box["xywh"]) for box in picture.boxes(store.dataset, row)]
-    return pd.DataFrame(rows, columns=["class", *"xywh"]).assign(area=lambda box: box.w * box.h)
+def draw(*names: str, key: str, data: object, **settings: Any) -> Any:
+    plain = msgspec.json.decode(msgspec.json.encode(data))  # NaN, which browsers refuse, is null
+    files = (f"photos/{name}" for name in ("parts", *names))
+    return components.draw(*files, key=key, data=plain, **settings)

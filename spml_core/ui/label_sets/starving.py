@@ -1,20 +1,28 @@
-"""Which classes each bias starves."""
+"""Which classes each bias starves, and in which images."""
+
+from collections.abc import Hashable, Mapping
+from dataclasses import replace
+from typing import Any
 
 import pandas as pd
 import streamlit as st
 
-from spml_core.studies.labels import figures as plots
-from spml_core.studies.labels import survival
-from spml_core.studies.style import shortened
+from spml_core.studies.base import BiasSettings
+from spml_core.studies.images.gallery import Selection
+from spml_core.studies.labels.survival import Starvation
+from spml_core.studies.style import colour, percent
 from spml_core.text import counted, escape_markdown
-from spml_core.ui import context, url, widgets
+from spml_core.ui import context, widgets
+from spml_core.ui.images import pictures
+from spml_core.ui.images.bars import Cell, Column, Row, bars
 
-MOST_NAMED = 5  # classes on a bias's card
+Line = Mapping[Hashable, Any]  # one class under one bias
+EXAMPLES = 6
 _NUMBER = st.column_config.NumberColumn
 _COLUMNS = {
     "bias": "Bias",
     "class": "Class",
-    "positives": _NUMBER("Positives", help="Images that contain the class."),
+    "positives": _NUMBER("Images", help="Those that contain the class."),
     "expected_labels": _NUMBER("Expected labels", format="%.1f"),
     "expected_share": _NUMBER("Expected share", format="percent"),
     "median_area": _NUMBER("Median size", format="percent", help="Box area over image area."),
@@ -25,63 +33,67 @@ _COLUMNS = {
 }
 
 
-def cards(found: survival.Starvation, few: int, split: str) -> None:
-    """For each bias, the classes that it leaves with few labels or none."""
-    starved = found.starved(few)
-    with st.container(horizontal=True):
-        for bias in found.classes["bias"].unique():
-            with st.container(border=True, gap=None, width=238, height="stretch"):
-                _card(bias, starved[starved["bias"] == bias], split)
+def show(found: Starvation, few: int, settings: BiasSettings) -> None:
+    table, starved = found.classes, found.starved(few)
+    names, worst = list(table["bias"].unique()), found.hardest_hit(few)
+    if worst is None:
+        st.info("No class has a known number of images here, so nothing can be counted.")
+        return
+    st.markdown(escape_markdown(found.describe(few)))
+    name, bias = st.query_params.get("class"), st.query_params.get("column")
+    name = name if name in set(table["class"]) else worst["class"]
+    bias = bias if bias in names else worst["bias"]
+    counts = starved["bias"].value_counts()
+    columns = [Column(b, f"starves {counts.get(b, 'none')}", colour(b)) for b in names]
+    rows: dict[str, list[Cell]] = {}
+    for index, line in zip(table.index, table.to_dict("records"), strict=True):
+        cell = Cell(line["expected_share"], None, _kept(line), index in starved.index)
+        rows.setdefault(line["class"], []).append(cell)
+    images = table.groupby("class")["positives"].max()
+    left, right = st.columns([8, 5], gap="medium")
+    with left:
+        first = Column("Class", "and its images")
+        lines = [Row(each, int(images[each]), cells) for each, cells in rows.items()]
+        bars(first, columns, lines, name, sort=names.index(worst["bias"]))
+        st.caption(
+            "A bar is the share of a class's images in which it is expected to be named. A filled "
+            f"figure marks a starved class: left with under {few:,} labels, and under half. "
+            "Click a bar to see its images."
+        )
+    with right:
+        line = table[(table["class"] == name) & (table["bias"] == bias)].to_dict("records")[0]
+        _examples(line, None if found.on_pilot else "train", settings)
 
 
-def _card(bias: str, starved: pd.DataFrame, split: str) -> None:
-    count = counted(len(starved), "class", "classes") if len(starved) else "no class"
-    st.markdown(f"**{escape_markdown(bias)}** starves {count}")
-    for _, row in starved[:MOST_NAMED].iterrows():
-        name = escape_markdown(shortened(row["class"], 16))
-        text = f"{name}: {row['labels']:,.0f} of {row['positives']:,} labels"
-        context.link("images", text, "image", **{"class": row["class"], "split": split})
-    if len(starved) > MOST_NAMED:
-        with st.popover(f"and {len(starved) - MOST_NAMED:,} more", type="tertiary"):
-            st.text(", ".join(starved["class"][MOST_NAMED:]))
+def by_class(table: pd.DataFrame) -> None:
+    with st.expander("Every class, as a table"):
+        table = table.sort_values("expected_share").dropna(axis=1, how="all")
+        widgets.table(table, "survival", column_config=_COLUMNS, placeholder="–")
 
 
-def chart(table: pd.DataFrame, split: str) -> None:
-    total = table["class"].nunique()
-    place = st.container()
-    most = total
-    with st.container(horizontal=True, vertical_alignment="center"):
-        if total > 20:
-            sizes = sorted({min(size, total) for size in (20, 40, 80)})
-            label = f"The {{}} hardest hit of {total:,}".format
-            most = url.select(
-                "Classes shown",
-                "shown",
-                sizes,
-                format_func=label,
-                label_visibility="collapsed",
-                width=240,
-            )
-        st.caption("Bars are expected shares, dots the drawn ones. Click one to see its images.")
-    classes = survival.hardest_hit(table, most)
-    with place:
-        figure = plots.survival(table, classes)
-        event = widgets.chart(figure, "survival", on_select="rerun", selection_mode="points")
-    for point in event.selection.points:
-        context.go_to("images", **{"class": classes[round(point["x"])], "split": split})
-
-
-def by_class(table: pd.DataFrame, split: str) -> None:
-    st.subheader("Every class", anchor=False)
-    table = table.sort_values("expected_share").dropna(axis=1, how="all")
-    event = widgets.table(
-        table,
-        "survival",
-        column_config=_COLUMNS,
-        placeholder="–",
-        on_select="rerun",
-        selection_mode="single-cell",
+def _kept(line: Line) -> str:
+    if not line["positives"]:
+        return "No counted image contains it."
+    images = counted(line["positives"], "image")
+    drawn = f" The label sets drew {line['drawn_labels']:,.1f} on average." * (
+        line["label_sets"] > 0
     )
-    for row, column in event.selection.cells:
-        if column == "class":
-            context.go_to("images", **{"class": table["class"].iloc[row], "split": split})
+    return f"Of its {images}, {line['expected_labels']:,.1f} are expected to name it.{drawn}"
+
+
+def _examples(line: Line, split: str | None, settings: BiasSettings) -> None:
+    name, bias, lab = line["class"], line["bias"], context.lab()
+    st.markdown(f"**{escape_markdown(name)}** under **{escape_markdown(bias)}**  \n{_kept(line)}")
+    gallery = lab.images(context.store().name, Selection(name, split, order="file"), **settings)
+    chances = gallery.spread(name, bias, EXAMPLES)
+    shots = [
+        replace(shot, marked=name, note="" if chance is None else f"{percent(chance)} chance")
+        for shot, chance in zip(
+            lab.shots(gallery.store.name, list(chances)), chances.values(), strict=True
+        )
+    ]
+    link = {"class": name, "split": split or "", "bias": bias}
+    if (place := pictures.gallery(shots, "examples", height=100)) is not None:
+        pictures.open_image(shots[place].row, **link)
+    if shots:
+        context.link("images", f"Browse its {counted(len(gallery.rows), 'image')}", "image", **link)

@@ -1,0 +1,105 @@
+// The viewer on a list of images. It steps at once through those that it holds, and asks the
+// server for their neighbours: one question at a time, so that no key press is lost.
+
+const [AHEAD, BEHIND, KEPT, PATIENCE_MS] = [8, 3, 120, 5000];
+
+class Browser {
+  constructor(parent) {
+    this.viewer = new Viewer(parent, () => this.ask());
+    this.count = el("span", "count");
+    this.facts = el("span", "muted clipped");
+    const bare = button("", "Hide or show the boxes (B)", () => this.toggleBoxes(), "Boxes");
+    this.viewer.bar.append(
+      button("", "Previous image (←)", () => this.step(-1), "←"),
+      this.count,
+      button("", "Next image (→)", () => this.step(1), "→"),
+      this.facts,
+      button("", "A random image", () => this.go(Math.floor(Math.random() * this.data.total)), "Random"),
+      bare,
+      button("", "The numbers behind the probabilities", () => this.ask(true), "Numbers"),
+    );
+    this.onKey = (event) => {
+      const typing = event.composedPath()[0].closest?.("input, textarea, [role=slider], [role=dialog], [role=radio]");
+      if (typing || event.altKey || event.ctrlKey || event.metaKey) return;
+      const [by, bias] = [{ ArrowLeft: -1, ArrowRight: 1 }[event.key], this.viewer.biases[event.key - 1]];
+      if (by) this.step(by);
+      else if (bias) this.viewer.choose(bias);
+      else if (event.key === "b") this.toggleBoxes();
+    };
+    addEventListener("keydown", this.onKey);
+  }
+
+  receive(data, send) {
+    const last = this.data;
+    const answered = this.asked?.at === data.at && this.asked.bias === data.bias;
+    const fresh = data.view !== last?.view;
+    Object.assign(this, { data, send });
+    if (fresh) this.shots = new Map();
+    for (const [at, shot] of Object.entries(data.shots)) this.shots.set(+at, shot);
+    // Anything else than our own answer is a choice made elsewhere: in the gallery, or by Back.
+    const moved = !answered && (data.at !== last?.at || data.bias !== last.bias);
+    if (fresh || moved) {
+      this.at = data.at;
+      this.viewer.offer(data.biases, data.bias);
+      if (last && !fresh) this.viewer.node.scrollIntoView({ block: "nearest", behavior: "smooth" });
+    }
+    if (fresh || moved || answered) this.asked = undefined;
+    this.go(this.at);
+  }
+
+  step(by) {
+    const { total } = this.data;
+    if (total) this.go(this.at < 0 && by < 0 ? total - 1 : (this.at + by + total) % total);
+  }
+
+  go(at) {
+    this.at = at;
+    const shot = this.shots.get(at);
+    const number = (value) => value.toLocaleString("en");
+    this.count.textContent = at < 0 ? "Outside the filters" : `${number(at + 1)} of ${number(this.data.total)}`;
+    this.viewer.node.classList.toggle("waiting", !shot);
+    if (shot) {
+      shot === this.viewer.shot ? this.viewer.paint() : this.viewer.show(shot);
+      this.facts.textContent = this.facts.title = shot.facts;
+      document.body.dataset.shownRow = shot.row;
+    }
+    this.ask();
+  }
+
+  ask(numbers = false) {
+    this.numbers ||= numbers;
+    if (this.asked) return;
+    const { at, data: { total } } = this;
+    const near = Array.from({ length: total && AHEAD + BEHIND }, (_, n) => (n < AHEAD ? n + 1 : AHEAD - n - 1));
+    const around = new Set([at, ...near.map((by) => (((at + by) % total) + total) % total)]);
+    for (const old of [...this.shots.keys()].slice(0, -KEPT)) if (!around.has(old)) this.shots.delete(old);
+    // An image that is waited for comes alone, and so sooner.
+    const want = this.shots.has(at) ? [...around].filter((each) => !this.shots.has(each)) : [at];
+    const bias = this.viewer.bias?.name ?? null;
+    if (!want.length && at === this.data.at && bias === this.data.bias && !this.numbers) return;
+    const asked = (this.asked = { view: this.data.view, at, bias, want, numbers: this.numbers });
+    this.numbers = false;
+    this.send("asked", asked);
+    clearTimeout(this.timer);
+    this.timer = setTimeout(() => {
+      if (this.asked === asked) this.asked = undefined, this.ask();
+    }, PATIENCE_MS);
+  }
+
+  toggleBoxes() {
+    this.viewer.bare = !this.viewer.bare;
+    this.viewer.paint();
+  }
+
+  close() {
+    clearTimeout(this.timer);
+    removeEventListener("keydown", this.onKey);
+    delete document.body.dataset.shownRow;
+  }
+}
+
+export default function ({ data, parentElement, setTriggerValue }) {
+  const browser = (parentElement.browser ??= new Browser(parentElement));
+  browser.receive(data, setTriggerValue);
+  return () => browser.close();
+}

@@ -1,0 +1,62 @@
+// The viewer on a scene whose objects can be moved and resized.
+
+const SMALLEST = 14; // px of the scene
+
+// The one formula that Python also has (bias/rules.py): a drag cannot wait for the server.
+function weigh(shot, biases) {
+  const [width, height] = shot.size;
+  const byClass = (measure) => Object.fromEntries(shot.present.map((name) =>
+    [name, measure(shot.boxes.filter((box) => box.class === name).map((box) => box.xywh), name)]));
+  const sum = (values) => values.reduce((total, value) => total + value, 0);
+  const area = byClass((boxes) => sum(boxes.map(([, , w, h]) => w * h)) / (width * height));
+  const distance = byClass((boxes) =>
+    sum(boxes.map(([x, y, w, h]) => Math.hypot(x + (w - width) / 2, y + (h - height) / 2))) / boxes.length);
+  Object.assign(shot.cues, { area_share: area, distance });
+  for (const { name, exponents: [a, b] } of biases) {
+    const f = shot.cues[`f_i (${name})`];
+    const weights = byClass((_, each) => ((f?.[each] ?? 1) * area[each] ** a) / (distance[each] + 1e-6) ** b);
+    shot.probabilities[name] = byClass((_, each) => weights[each] / sum(Object.values(weights)));
+  }
+}
+
+function makeMovable(viewer, { box, outline }) {
+  const [width, height] = viewer.shot.size;
+  const clamp = (value, low, high) => Math.min(Math.max(value, low), high);
+  const change = ([x, y, w, h], dx, dy, resizing) => {
+    box.xywh = resizing
+      ? [x, y, clamp(w + dx, SMALLEST, width - x), clamp(h + dy, SMALLEST, height - y)]
+      : [clamp(x + dx, 0, width - w), clamp(y + dy, 0, height - h), w, h];
+    outline.style.zIndex = 1e6 - Math.round(box.xywh[2] * box.xywh[3]); // a small box stays within reach
+    weigh(viewer.shot, viewer.biases);
+    viewer.light();
+  };
+  const handle = outline.appendChild(el("span", "handle"));
+  Object.assign(outline, { tabIndex: 0, title: `${box.class}: drag it, or use the arrow keys (with Shift to resize)` });
+  outline.onpointerdown = (down) => {
+    const [start, scale] = [box.xywh, width / viewer.frame.node.clientWidth];
+    outline.setPointerCapture(down.pointerId);
+    outline.onpointermove = (move) =>
+      change(start, (move.clientX - down.clientX) * scale, (move.clientY - down.clientY) * scale, down.target === handle);
+    outline.onlostpointercapture = () => (outline.onpointermove = null);
+  };
+  outline.onkeydown = (event) => {
+    const by = { ArrowLeft: [-8, 0], ArrowRight: [8, 0], ArrowUp: [0, -8], ArrowDown: [0, 8] }[event.key];
+    if (by) event.preventDefault(), change(box.xywh, ...by, event.shiftKey);
+  };
+  change(box.xywh, 0, 0);
+}
+
+export default function ({ data, parentElement, setTriggerValue }) {
+  const known = parentElement.viewer;
+  const viewer = (parentElement.viewer ??= new Viewer(parentElement, (name) => setTriggerValue("bias", name)));
+  viewer.offer(data.biases, data.bias);
+  if (known) return viewer.paint();
+  const reset = () => {
+    const shot = { probabilities: {}, drawn: [], remarks: [], ...structuredClone(data.shot) };
+    weigh(shot, data.biases);
+    viewer.show(shot);
+    for (const each of viewer.frame.boxes) makeMovable(viewer, each);
+  };
+  viewer.bar.append(el("span", "muted", data.hint), button("", "Put everything back", reset, "Reset"));
+  reset();
+}
