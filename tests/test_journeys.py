@@ -58,9 +58,9 @@ def test_a_student_sees_bias_cost_map_with_one_click(page, workspace):
         point.click(force=True)
         page.wait_for_url(lambda url: url != before)
         settle(page)
-        page.locator("[class*=st-key-thumbnail-] button:visible").first.click()
+        page.locator(".tile").first.click()
         page.wait_for_url(re.compile("images.*split=test"))
-        expect(page.locator(".st-key-photograph image")).to_be_visible()
+        expect(page.locator(".stage .photo")).to_be_visible()
 
 
 def test_a_researcher_compares_their_own_loss_and_takes_the_latex(page, workspace, tmp_path):

@@ -76,10 +76,12 @@ class Frame {
       const places = (tw, th) => [x, x + w - tw].flatMap((left) =>
         [y - th, y, y + h, y + h - th].map((top) => [left, top]));
       wanted.push({ node: tag, places, first });
-      const reason = (text, cx, cy) =>
-        reasons.push({ node: el("span", `reason${faded}`, text), places: (tw, th) => [[cx - tw / 2, cy - th / 2]] });
-      if (cues.includes("area_share") && Math.min(w, h) > 34)
-        reason(percent((w * h) / (width * height * scale ** 2)) + (w > 125 ? " of the image" : ""), x + w / 2, y + h / 2);
+      const reason = (text, cx, cy) => reasons.push({
+        node: el("span", `reason${faded}`, text),
+        places: (tw, th) => [0, 1.5, -1.5].map((down) => [cx - tw / 2, cy + (down - 0.5) * th]),
+      });
+      if (cues.includes("area_share") && w > 110 && h > 50)
+        reason(`${percent((w * h) / (width * height * scale ** 2))} of the image`, x + w / 2, y + h / 2);
       if (cues.includes("distance") || cues.includes("closeness")) {
         const line = el("div", `ray${faded}`);
         line.style.cssText = `width: ${Math.hypot(dx, dy)}px; rotate: ${Math.atan2(dy, dx)}rad`;

@@ -56,6 +56,7 @@ class Viewer {
       Object.assign(row, { tabIndex: 0, title: name }).dataset.class = name;
       return this.lights(row, name);
     }));
+    this.rows.classList.toggle("roomy", shot.present.length <= (shot.captions.length ? 5 : 8));
     this.drawn = el("p", "muted", "● A stored label set drew this class.");
     this.below.replaceChildren(this.drawn, ...shot.remarks.map((text) => el("p", "muted", text)));
     if (shot.captions.length) this.below.append(el("b", "", shot.simulated ? "Simulated captions" : "What people wrote"));

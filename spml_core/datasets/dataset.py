@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from pathlib import PureWindowsPath
 
 import numpy as np
 
@@ -125,10 +126,11 @@ class Dataset:
         return replace(self, photos=photos, notes=tuple(notes))
 
     def find(self, id_or_file_name: str) -> int:
-        """The row of an image. Ids belong to their file, so a shared one is refused."""
+        """The row of an image, by its file's name or stem, or its id. A shared one is refused."""
         wanted = id_or_file_name.strip()
         base_names = (name.replace("\\", "/").rpartition("/")[2] for name in self.file_names)
-        for names in (self.file_names, self.image_ids, base_names):
+        stems = (wanted in name and PureWindowsPath(name).stem for name in self.file_names)
+        for names in (self.file_names, self.image_ids, base_names, stems):
             rows = [row for row, name in enumerate(names) if name == wanted]
             if len(rows) == 1:
                 return rows[0]

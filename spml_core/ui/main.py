@@ -7,17 +7,24 @@ from spml_core.serving import DASHBOARD
 from spml_core.ui import access, context, selections
 from spml_core.ui.widgets import messages
 
-PAGES = {
-    "overview": ("Overview", "home"),
-    "datasets": ("Datasets", "folder_open"),
-    "images": ("Images", "image"),
-    "label_sets": ("Label sets", "label"),
-    "train": ("Train", "play_circle"),
-    "results": ("Results", "table_chart"),
-    "missing_labels": ("Missing labels", "tune"),
-    "annotators": ("Annotators", "record_voice_over"),
-    "budget": ("Budget", "savings"),
+GROUPS = {
+    "": {
+        "overview": ("Overview", "home"),
+        "datasets": ("Datasets", "folder_open"),
+    },
+    "The study": {
+        "images": ("Images", "image"),
+        "label_sets": ("Label sets", "label"),
+        "train": ("Train", "play_circle"),
+        "results": ("Results", "table_chart"),
+        "missing_labels": ("Missing labels", "tune"),
+    },
+    "Your own labels": {
+        "annotators": ("Annotators", "record_voice_over"),
+        "budget": ("Budget", "savings"),
+    },
 }
+PAGES = [name for pages in GROUPS.values() for name in pages]
 
 access.admit_address()  # on import, since a browser that is locked out never gets to `main`
 
@@ -36,9 +43,11 @@ def main() -> None:
 
 
 def navigation() -> st.Page:
-    return st.navigation(
-        [
+    groups = {
+        group: [
             st.Page(context.page(name), title=title, icon=f":material/{icon}:")
-            for name, (title, icon) in PAGES.items()
+            for name, (title, icon) in pages.items()
         ]
-    )
+        for group, pages in GROUPS.items()
+    }
+    return st.navigation(groups, expanded=True)

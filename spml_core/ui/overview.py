@@ -35,14 +35,13 @@ def playground() -> None:
 
 def measured() -> None:
     st.markdown(
-        f"**What it costs on real photographs.** One random label an image costs "
-        f"{finding.cost('uniform', 'full'):.1f} mAP. Naming the big things costs "
-        f"{finding.cost('size', 'uniform'):.1f} more, and naming as people's captions do, "
+        "**Measured on a sample of COCO:** one random label an image costs "
+        f"{finding.cost('uniform', 'full'):.1f} mAP. Size bias costs "
+        f"{finding.cost('size', 'uniform'):.1f} more, and the bias of people's captions "
         f"{finding.cost('fitted', 'uniform'):.1f} more."
     )
     widgets.chart(finding.figure(), "finding")
     st.caption(
-        f"Measured on a {finding.IMAGES:,}-image sample of COCO, with a linear layer on ResNet-50 "
-        "features, over three seeds. mAP (mean average precision) scores from 0 to 100 how well a "
-        "model finds each class in the test images."
+        "mAP (mean average precision) scores from 0 to 100 how well a model finds each class. "
+        f"{finding.IMAGES:,} photographs, a linear layer on ResNet-50 features, three seeds."
     )

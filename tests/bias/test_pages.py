@@ -1,14 +1,14 @@
+import json
 import re
 
 import numpy as np
 import pytest
 
 from spml_core.datasets.splits import make_splits
-from spml_core.studies.labels import label_exports, making
-from spml_core.studies.labels.biases import BiasOptions
+from spml_core.studies.images import finding
 from spml_core.workspace.label_sets import LabelSet
 from tests.bias.scenes import as_pilot, scenes
-from tests.support import dashboard, open_page, settle
+from tests.support import ROOT, open_page
 
 AWKWARD = {
     "no boxes": scenes(boxes=None, sizes=np.zeros((300, 2))),
@@ -22,8 +22,15 @@ def button(app, label):
     return next(each for each in app.button if each.label.startswith(label))
 
 
+def sent(app):
+    """What the page hands to the browser, by the last name of each component."""
+    drawn = [each.proto for each in app.get("bidi_component")][::-1]
+    return {each.component_name.rpartition("-")[2]: json.loads(each.json) for each in drawn}
+
+
 def shown_row(app):
-    return int(np.ravel(app.query_params["image"])[0])
+    (shot,) = sent(app)["browser"]["shots"].values()
+    return shot["row"]
 
 
 @pytest.mark.parametrize("kind", AWKWARD)
@@ -32,7 +39,7 @@ def test_pages_open_on_awkward_datasets_and_stale_links(workspace, kind):
     stale = {"image": "99999", "class": "gone", "seeds": "77,1", "size_exponent": "nan"}
     for name in ("images", "label_sets"):
         app = open_page(name, dataset=kind, biases="uniform,custom,gone", **stale)
-        assert not app.error and app.get("plotly_chart")
+        assert not app.error and sent(app)
     assert "neither captions nor a pilot" in open_page("annotators", dataset=kind).info[0].value
 
 
@@ -41,53 +48,56 @@ def test_stepping_through_a_filter_and_going_to_an_id(store):
     app = open_page("images", dataset="scenes", split="test", order="file", **{"class": "dog"})
     rows = sorted(row for row in dataset.splits.test if dataset.labels.present[row, 1])
     assert shown_row(app) == rows[0]
-    assert shown_row(button(app, "Next").click().run()) == rows[1]
-    assert shown_row(app.button(key="page-on").click().run()) == rows[8]
-    assert (
-        shown_row(app.selectbox(key="split").select("").run())
-        == dataset.labels.present[:, 1].argmax()
-    )
+    assert [shot["row"] for shot in sent(app)["gallery"]["shots"]] == rows[:24]
+    with_dog = np.flatnonzero(dataset.labels.present[:, 1])
+    assert shown_row(app.selectbox(key="split").select("").run()) == with_dog[0]
+    assert shown_row(button(app, "Next page").click().run()) == with_dog[24]
     assert shown_row(app.text_input(key="go-to").input("17.jpg").run()) == 12
-    assert set(app.dataframe[0].value["class"]) == set(
-        np.array(dataset.classes)[dataset.labels.present[12]]
-    )
-    assert "No image" in app.text_input(key="go-to").input("none").run().warning[0].value
+    assert app.query_params["id"] in ("17", ["17"])
+    assert "nowhere" in app.text_input(key="go-to").input("nowhere").run().warning[0].value
+    assert shown_row(app) == 12
+
+
+def test_a_link_names_an_image_by_id_file_stem_or_released_row(workspace):
+    files = tuple(f"set {row // 150}\\photo.{row}.JPG" for row in range(300))
+    ids = ("7", "7", *map(str, range(102, 400)))
+    workspace.add("named", scenes(file_names=files, image_ids=ids))
+    for query, row in [({"id": "200"}, 100), ({"id": "photo.21"}, 21), ({"image": "200"}, 200)]:
+        assert shown_row(open_page("images", dataset="named", **query)) == row
+    app = open_page("images", dataset="named", id="7", order="file")
+    assert app.warning and app.query_params["id"] in (files[0], [files[0]])
+
+
+def test_thumbnails_name_the_likeliest_class_under_the_chosen_bias(store):
+    for shot in sent(open_page("images", dataset="scenes", bias="size"))["gallery"]["shots"]:
+        areas = dict.fromkeys(store.dataset.classes, 0)
+        for box in shot["boxes"]:
+            areas[box["class"]] += box["xywh"][2] * box["xywh"][3]
+        assert shot["title"] == max(areas, key=areas.get)
+        assert shot["note"] == f"{max(areas.values()) / sum(areas.values()):.0%}"
+
+
+def test_annotators_opens_on_images_with_the_class_that_their_captions_name_first(store):
+    shots = sent(open_page("annotators", dataset="scenes"))["gallery"]["shots"]
+    assert len(shots) == 4
+    for shot in shots:
+        last = store.dataset.classes[np.flatnonzero(store.dataset.labels.present[shot["row"]])[-1]]
+        assert shot["marked"] == last and shot["captions"][0]["text"].startswith(f"a {last}")
+
+
+def test_the_overviews_finding_is_the_one_in_the_docs():
+    lines = (ROOT / "docs/results.md").read_text("utf-8").splitlines()
+    at = next(n for n, line in enumerate(lines) if line.startswith("| Loss") and "`fitted`" in line)
+    an = dict(zip(*(re.findall(r"\| `?([^ `]+)", lines[n]) for n in (at, at + 2)), strict=True))
+    an["full"] = re.search(r"With every label, `an` scores ([\d.]+)", " ".join(lines))[1]
+    assert all(score == float(an[bias]) for bias, (_, score) in finding.TEST_MAP.items())
 
 
 def test_shares_show_before_anything_is_generated(store):
     app = open_page("label_sets", dataset="scenes", biases="size,custom", size_exponent="2")
     assert "drawn_share" not in app.dataframe[0].value and not store.all(LabelSet)
-    button(app, "Generate 6").click().run()
+    button(app, "Draw 6").click().run()
     assert app.dataframe[0].value["drawn_share"].notna().all()
     assert {each.note for each in store.all(LabelSet)} == {"", "a = 2, b = 1"}
-    assert len(open_page("images", dataset="scenes").dataframe[1].value) == 6
-
-
-def test_clicks_and_uploads_in_a_browser(store, page, tmp_path):
-    answers = label_exports.as_csv(store, making.label_set(store, "size", 0, BiasOptions()), "all")
-    (tmp_path / "answers.csv").write_text(answers)
-    with dashboard() as address:
-        page.goto(f"{address}/label_sets?dataset=scenes")
-        settle(page)
-        with page.expect_download() as download:
-            page.get_by_role("button", name="NPY").click()
-        assert np.load(download.value.path()).sum() == 299
-        page.locator(".bars .point").first.click(force=True)
-        page.wait_for_url(re.compile(r"/images\?.*class=[^&]"))
-        page.locator("[class*=st-key-thumbnail-] button").nth(2).click()
-        page.get_by_text(re.compile(r"^3 of \d+$")).wait_for()
-        page.locator("mark").first.wait_for()
-        settle(page)
-        page.locator(".st-key-photograph .js-fill").last.hover(force=True)
-        page.get_by_text("of the image)").wait_for()
-
-        page.get_by_role("link", name="Annotators").click()
-        page.get_by_text("Captions are a proxy").wait_for()
-        page.locator("input[type=file]").first.set_input_files(tmp_path / "answers.csv")
-        page.get_by_text("answers.csv").wait_for()
-        page.get_by_role("button", name="Import").click()
-        page.get_by_text("Imported answers.csv as pilot").wait_for()
-        page.get_by_test_id("stMetricValue").get_by_text("size").wait_for()
-        page.get_by_role("button", name="Save the fit").click()
-        page.get_by_text("fitted to the label set pilot").wait_for()
-        settle(page)
+    (shot,) = sent(open_page("images", dataset="scenes"))["browser"]["shots"].values()
+    assert len(shot["drawn"]) == 6

@@ -32,7 +32,7 @@ def draw_scene(dataset: Dataset, row: int) -> Image.Image:
         if KINDS[name].band != "sky":
             depth = 4 + w // 10
             scene.paste((30, 45, 70), (x, y + h - depth // 2 - 1), _shadow(w, depth, SHADOW))
-        sizes = _sprite(name, next(looks[name]))
+        sizes = sprite_sizes(name, next(looks[name]))
         source = next((size for size in sizes if size.height >= h), sizes[-1])
         sprite = source.resize((w, h), Image.Resampling.BILINEAR)
         if random.random() < 0.5:
@@ -42,7 +42,7 @@ def draw_scene(dataset: Dataset, row: int) -> Image.Image:
 
 
 @cache
-def _sprite(name: str, look: int) -> list[Image.Image]:
+def sprite_sizes(name: str, look: int) -> list[Image.Image]:
     """At several sizes, the smallest first, since scaling from a near size is much cheaper."""
     image = Image.new("RGBa", (620, 620))
     SPRITES[name](Pen(image, 6), look)

@@ -54,14 +54,15 @@ class AnnotatorStudy:
         return len(self.scored)
 
     def examples(self, class_name: str | None = None) -> Ints:
-        """Answered images that show a choice, shuffled: the held-out ones, or all with a class."""
+        """Answered images (held out, or with this class), shuffled, the wider choices first."""
         dataset, rows = self.people.store.dataset, self.scored
         if class_name is not None:
             usable = evidence.choosing(evidence.pairs_of(self.people.store), self.people.answers)
             rows = np.flatnonzero(
                 usable & dataset.labels.present[:, dataset.classes.index(class_name)]
             )
-        return np.random.default_rng(0).permutation(rows)
+        rows = np.random.default_rng(0).permutation(rows)
+        return rows[np.argsort(dataset.labels.present[rows].sum(axis=1) < 3, kind="stable")]
 
     def named_first(self, row: int) -> str:
         """The class that most of an image's answers name first."""

@@ -22,6 +22,6 @@ def figure() -> go.Figure:
     names, scores = zip(*TEST_MAP.values(), strict=True)
     bars = go.Bar(x=scores, y=names, orientation="h", texttemplate="%{x:.1f}", hoverinfo="skip")
     bars.update(marker_color=[colour(bias) for bias in TEST_MAP], textfont_color="white")
-    figure = finish(go.Figure(bars), height=160).update_layout(margin={"t": 0, "b": 0})
+    figure = finish(go.Figure(bars), height=135).update_layout(margin={"t": 0, "b": 0})
     figure.update_xaxes(visible=False, fixedrange=True)
     return figure.update_yaxes(autorange="reversed", fixedrange=True, tickfont_size=13)

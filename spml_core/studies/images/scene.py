@@ -3,7 +3,7 @@
 from functools import cache
 
 from spml_core.datasets.demo.backdrops import SKIES, backdrop
-from spml_core.datasets.demo.drawing import _sprite
+from spml_core.datasets.demo.drawing import sprite_sizes
 from spml_core.datasets.demo.world import HEIGHT, KINDS
 from spml_core.studies.images.shots import Shot, data_uri
 
@@ -11,9 +11,9 @@ WIDTH = 660
 _THINGS = {  # x, y and height
     "tree": (28, 62, 250),
     "kite": (528, 36, 84),
-    "ball": (322, 246, 34),
+    "ball": (326, 236, 34),
     "person": (410, 196, 140),
-    "dog": (212, 300, 62),
+    "dog": (250, 306, 62),
 }
 FREQUENCIES = {name: KINDS[name].appeal for name in _THINGS}
 # The exponents a and b that turn f × area^a / distance^b into each of the paper's biases.
@@ -26,7 +26,7 @@ def scene() -> Shot:
         {
             "class": name,
             "xywh": [x, y, round(height * KINDS[name].aspect), height],
-            "sprite": data_uri(_sprite(name, 0)[-1].convert("RGBA")),
+            "sprite": data_uri(sprite_sizes(name, 0)[-1].convert("RGBA")),
         }
         for name, (x, y, height) in _THINGS.items()
     ]

@@ -63,13 +63,18 @@ class Starvation:
         if count:
             text += f"{count:,} of the {len(own):,} classes starve{'s' * (count == 1)}, and "
         text += (
-            f"{worst['class']} can expect just {worst['expected_labels']:,.1f} labels from its "
-            f"{counted(int(worst['positives']), 'image')}."
+            f"{worst['class']} fares worst: it would be named in "
+            f"{about(worst['expected_labels'])} of its {counted(int(worst['positives']), 'image')}."
         )
         if rare := int((own["positives"] < few).sum()):
             classes = counted(rare, "class is", "classes are")
             text += f" {classes} in fewer than {few:,} images, which is no bias's doing."
         return text
+
+
+def about(images: float) -> str:
+    """An expected number of images, in words."""
+    return f"about {images:,.0f}" if images > 0.5 else "probably none"
 
 
 def starvation(

@@ -35,10 +35,7 @@ _SCORE_COLUMNS = {"bias": "Bias"} | {
 def examples(study: AnnotatorStudy) -> None:
     rows, page = study.examples(), url.bounded("examples", 0, 10**6, 0)
     rows = np.roll(rows, -page * EXAMPLES)[:EXAMPLES].tolist()
-    shots = [
-        replace(shot, marked=study.named_first(row))
-        for row, shot in zip(rows, _shots(study, rows), strict=True)
-    ]
+    shots = [replace(shot, marked=shot.title) for shot in _shots(study, rows)]
     if (place := pictures.gallery(shots, "examples", height=215)) is not None:
         pictures.open_image(rows[place])
     st.button(
@@ -56,14 +53,15 @@ def headline(study: AnnotatorStudy) -> None:
     best = next(name for name in ranked.index if name in PAPER_BIASES)
     text = f"Of the paper's biases, **{best}** is least surprised by what was named first."
     if best != "uniform":
-        text += f" It guesses that class {ranked[best]:.0%} of the time, and chance {ranked['uniform']:.0%}."
+        text += f" It guesses that class {ranked[best]:.0%} of the time,"
+        text += f" against {ranked['uniform']:.0%} for a blind guess."
     if study.fit:
         a, b = study.fit.choice.exponents.values()
         text += (
             f" **fitted**, which weighs class, size and place together, guesses it "
-            f"{ranked['fitted']:.0%} of the time. By its fit, twice the area multiplies the odds of "
-            f"being named by {2**a:.2f} (a = {a:.2f}), and twice the distance from the centre by "
-            f"{2**-b:.2f} (b = {b:.2f})."
+            f"{ranked['fitted']:.0%} of the time. By its fit, twice the area multiplies the odds "
+            f"of being named by {2**a:.2f} (a = {a:.2f}), and twice the distance from the centre "
+            f"by {2**-b:.2f} (b = {b:.2f})."
         )
     st.markdown(text)
     for note in study.notes:
@@ -128,7 +126,9 @@ def _appeal(weight: float) -> Cell:
 def _shots(study: AnnotatorStudy, rows: list[int]) -> list[Shot]:
     store, shots = study.people.store, []
     for row, shot in zip(rows, context.lab().shots(store.name, rows, pixels=480), strict=True):
-        captions = picture.captions(store, row)[:2] if study.people.proxy else []
+        first = study.named_first(row)
+        captions = picture.captions(store, row) if study.people.proxy else []
+        captions.sort(key=lambda caption: [m["class"] for m in caption["mentions"][:1]] != [first])
         note = "is named first" if study.people.proxy else "was named"
-        shots.append(replace(shot, title=study.named_first(row), note=note, captions=captions))
+        shots.append(replace(shot, title=first, note=note, captions=captions[:2]))
     return shots

@@ -49,7 +49,8 @@ class _View:
 
 
 def show(gallery: Gallery, names: Sequence[str]) -> None:
-    store, shown = gallery.store, [bias for bias in gallery.biases if bias.name in names]
+    store = gallery.store
+    shown = [bias for name in names for bias in gallery.biases if bias.name == name]
     descriptions = {offer.bias: offer.description for offer in offers()}
     biases = [card(bias.name, descriptions[bias.name]) | {"note": bias.note} for bias in shown]
     drawn = len(context.lab().label_sets(store.name))

@@ -9,7 +9,7 @@ import streamlit as st
 
 from spml_core.studies.base import BiasSettings
 from spml_core.studies.images.gallery import Selection
-from spml_core.studies.labels.survival import Starvation
+from spml_core.studies.labels.survival import Starvation, about
 from spml_core.studies.style import colour, percent
 from spml_core.text import counted, escape_markdown
 from spml_core.ui import context, widgets
@@ -74,11 +74,11 @@ def by_class(table: pd.DataFrame) -> None:
 def _kept(line: Line) -> str:
     if not line["positives"]:
         return "No counted image contains it."
-    images = counted(line["positives"], "image")
-    drawn = f" The label sets drew {line['drawn_labels']:,.1f} on average." * (
-        line["label_sets"] > 0
-    )
-    return f"Of its {images}, {line['expected_labels']:,.1f} are expected to name it.{drawn}"
+    text = f"It would be named in {about(line['expected_labels'])} of its "
+    text += f"{counted(line['positives'], 'image')}."
+    if line["label_sets"]:
+        text += f" The fewest that a label set drew is {line['fewest_drawn']:,.0f}."
+    return text
 
 
 def _examples(line: Line, split: str | None, settings: BiasSettings) -> None:
