@@ -2,13 +2,14 @@ import streamlit as st
 
 from spml_core.errors import UserError
 from spml_core.studies.budget import pricing
+from spml_core.studies.budget.costs import Prices
 from spml_core.text import escape_markdown
 from spml_core.ui import context, url, widgets
 from spml_core.ui.budget import controls, findings, review
 
 EQUAL_COST, PLANS, REVIEW = "Or fewer, full images?", "Every plan", "Labels to check"
 
-widgets.heading("Budget", "How much full annotation buys back the lost mAP, and at what cost?")
+widgets.heading("Budget", "How many images should be labelled fully, and what will that cost?")
 store = context.store()
 try:
     pricing.check_measurable(store)
@@ -25,12 +26,14 @@ with st.container(horizontal=True, vertical_alignment="bottom"):
     beside = st.container(horizontal=True, width="content")
     with st.popover("What to measure", icon=":material/tune:"), st.container(width=620):
         settings = controls.choose_runs(store, *seconds)
-plan = context.lab().plan_budget(store.name, **settings)
-runs = pricing.measured(plan)
-controls.measure(plan, begun=pricing.has_curve(runs))
+prices, runs, validation = Prices(*seconds), [], "full"
+with widgets.messages():  # the cost can be quoted even where nothing can be trained
+    plan = context.lab().plan_budget(store.name, **settings)
+    runs, validation = pricing.measured(plan), plan.request.validation
+    controls.measure(plan, begun=pricing.has_curve(runs))
 
 if not pricing.has_curve(runs):
-    findings.quote(plan)
+    findings.quote(store, settings["full_fractions"], prices, validation)
     if runs:
         st.subheader(REVIEW, anchor=False)
         review.from_runs(store, runs)
@@ -41,7 +44,7 @@ with beside:
     budget = budget.at(findings.choose_target(budget.plans))
 findings.cards(budget.answers)
 findings.curves(budget.plans, budget.answers, budget.study)
-section = url.section("section", (EQUAL_COST, PLANS, REVIEW))
+section = url.section("section", (EQUAL_COST, PLANS, REVIEW), {EQUAL_COST: "At equal cost"})
 if section == EQUAL_COST:
     findings.equal_cost(budget.plans)
 elif section == PLANS:

@@ -7,7 +7,7 @@ is not used, because it writes display labels and leaves out defaults, which cha
 import csv
 import io
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeVar
 
 import streamlit as st
@@ -131,13 +131,14 @@ def toggle(label: str, key: str, default: bool = False, **settings: Any) -> bool
     return value
 
 
-def section(key: str, names: Sequence[str]) -> str:
-    """Tabs of which only the chosen one is computed."""
+def section(key: str, names: Sequence[str], titles: Mapping[str, str] | None = None) -> str:
+    """Tabs of which only the chosen one is computed. A new title leaves a name's links working."""
     return select(
         "Section",
         key,
         names,
         widget=st.segmented_control,
+        format_func=lambda name: (titles or {}).get(name, name),
         required=True,
         label_visibility="collapsed",
     )

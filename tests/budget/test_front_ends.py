@@ -79,12 +79,24 @@ def test_a_stale_link_falls_back(workspace):
         "run": "gone",
         "target": "nan",
         "to_check": "7",
-        "shares": "x,2.5,400",
+        "shares": "2.5%",
     }
     app = open_page("budget", **AS_LINK | stale, section="Labels to check")
     assert not app.error and len(app.get("plotly_chart")) == 3
-    assert app.multiselect(key="shares").value == ["2.5"]
+    assert app.multiselect(key="shares").value == ["2.5%"]
     assert measure_buttons(app) == ["Measure what is missing"]
+
+
+@pytest.mark.parametrize(("shares", "named"), [("5,abc", "abc"), ("400", "400"), ('"7,5"', "7,5")])
+def test_a_share_that_cannot_be_read_is_refused(workspace, shares, named):
+    app = open_page("budget", **AS_LINK | {"shares": shares})
+    assert named in app.error[0].value.replace("\\", "") and not measure_buttons(app)
+
+
+def test_the_summary_counts_every_comparison(workspace):
+    app = open_page("budget", **AS_LINK)
+    gain = app.dataframe[0].value["advantage"]
+    assert f"**{(gain > 0).sum()} of {len(gain)}**" in words(app)
 
 
 def test_an_annotation_lead_learns_how_much_to_pay_for(workspace, page):

@@ -1,9 +1,8 @@
 """The annotators' times, what to measure, and the button that measures it."""
 
-import re
-
 import streamlit as st
 
+from spml_core.errors import UserError
 from spml_core.plugins import all_losses
 from spml_core.studies.budget import pricing
 from spml_core.studies.budget.calls import BudgetSettings
@@ -19,7 +18,7 @@ from spml_core.ui.bias_options import bias_settings, choose_biases, explain_unav
 from spml_core.workspace.store import Store
 
 NEW_STUDY = "Choose features and protocol"
-PERCENTAGES = (0, 1, 2, 5, 10, 20, 30, 50, 75)
+PERCENTAGES = (0.0, 1.0, 2.0, 5.0, 10.0, 20.0, 30.0, 50.0, 75.0)
 
 
 def choose_seconds() -> tuple[float, float]:
@@ -101,14 +100,16 @@ def _seconds(label: str, key: str, default: float, task: str) -> float:
 
 
 def _choose_shares() -> list[float]:
-    typed = re.findall(r"(?:^|,)(\d\d?(?:\.\d{1,3})?)(?=,|$)", st.query_params.get("shares", ""))
-    chosen = url.multiselect(
+    chosen = url.numbers(
         "Shares to label fully (%)",
         "shares",
-        sorted({*map(str, PERCENTAGES), *typed}, key=float),
-        [f"{100 * share:g}" for share in CURVE.full_fractions],
-        accept_new_options=True,
+        PERCENTAGES,
+        [100 * share for share in CURVE.full_fractions],
+        unit="%",
         help="Of the training images; the others get one label each. Type a number to add it. "
         "Shares that are measured already stay on the curve.",
     )
-    return [round(float(percent) / 100, 5) for percent in chosen]
+    for percent in chosen:
+        if not 0 <= percent <= 100:
+            raise UserError(f"A share to label fully lies from 0 to 100%, not at {percent:g}%.")
+    return [round(percent / 100, 8) for percent in chosen]

@@ -1,5 +1,6 @@
 """The cheapest plan under each bias, the curves, and the tables behind them."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import pandas as pd
@@ -7,10 +8,10 @@ import streamlit as st
 
 from spml_core.studies.budget import cheapest, costs, pricing
 from spml_core.studies.budget import figures as plots
-from spml_core.studies.budget.calls import BudgetPlan
 from spml_core.studies.budget.cheapest import Recommendation
-from spml_core.text import escape_markdown
+from spml_core.text import counted, escape_markdown
 from spml_core.ui import context, url, widgets
+from spml_core.workspace.store import Store
 
 _NUMBER = st.column_config.NumberColumn
 _PLAN: dict[str, Any] = {
@@ -18,7 +19,7 @@ _PLAN: dict[str, Any] = {
         "Bias", help="`none` trains on the fully labelled images alone; `full` labels them all."
     ),
     "loss": "Loss",
-    "full_fraction": _NUMBER("Share", format="percent", help="Of the training images."),
+    "full_fraction": _NUMBER("Fully labelled", format="percent", help="Of the training images."),
     "full_images": _NUMBER("Full images", format="localized"),
     "single_labels": _NUMBER("Single labels", format="localized"),
     "hours": _NUMBER("Hours", format="%.1f", help="With the validation images."),
@@ -33,10 +34,10 @@ _VALIDATION: dict[str, Any] = {
     "margin": _NUMBER("Margin", format="%.1f", help="By which it must clear the target."),
 }
 _EQUAL: dict[str, Any] = {
-    "equal_full_images": _NUMBER("Or: full images alone", format="localized"),
-    "equal_test_map": _NUMBER("Their test mAP", format="%.1f"),
+    "equal_full_images": _NUMBER("Same hours: full images", format="localized"),
+    "equal_test_map": _NUMBER("Same hours: test mAP", format="%.1f"),
     "equal_test_deviation": _TEST["test_deviation"],
-    "advantage": _NUMBER("Advantage", format="%+.1f", help="Above 0, the single labels pay."),
+    "advantage": _NUMBER("Gain", format="%+.1f", help="In test mAP. Above 0, single labels pay."),
 }
 _HEADLINES = {
     "not enough evidence": "Not enough evidence",
@@ -44,14 +45,14 @@ _HEADLINES = {
 }
 
 
-def quote(plan: BudgetPlan) -> None:
+def quote(store: Store, shares: Sequence[float], prices: costs.Prices, validation: str) -> None:
     st.subheader("What each share would cost", anchor=False)
     st.caption(
         "A random share of the training images is labelled fully, and the rest get one label each. "
-        "Enter your own annotators' seconds, and measure the curve to see what mAP each share buys."
+        "Enter your own annotators' seconds. Measuring the curve shows what each share buys in "
+        "mAP, the score of a model's ranking, from 0 to 100."
     )
-    shares, validation = plan.request.full_fractions, plan.request.validation
-    widgets.chart(plots.quote(costs.quote(plan.store, shares, plan.prices, validation)), "quote")
+    widgets.chart(plots.quote(costs.quote(store, shares, prices, validation)), "quote")
 
 
 def choose_target(plans: pd.DataFrame) -> float:
@@ -98,22 +99,40 @@ def curves(plans: pd.DataFrame, answers: list[Recommendation], study: str) -> No
         chosen = [answer.plan for answer in answers if answer.plan]
         widgets.chart(plots.against_cost(plans, chosen), "against-cost")
     st.caption(
-        f"{escape_markdown(study)}. Points are means over seeds, and bars their standard "
-        "deviation; only the points are measured. Hours include the validation images, "
-        "not the test images."
+        f"{escape_markdown(study)}. {_points(plans['seeds'])} Only the points are measured. "
+        "Hours include the validation images, not the test images."
+        + " A ring marks the cheapest plan that reaches the target on validation."
+        * bool(chosen)
     )
-    st.caption(f"**The rule.** {cheapest.RULE}")
-    context.link("annotators", "A bias is how people behave, not a choice. Find out yours")
+    with st.expander("When does a plan reach the target?"):
+        st.markdown(cheapest.RULE)
+    context.link("annotators", "Find out which bias your annotators have")
+
+
+def _points(seeds: "pd.Series[int]") -> str:
+    fewest, most = seeds.min(), seeds.max()
+    if most == 1:
+        return "Each point is one run, so its spread is unknown."
+    count = most if fewest == most else f"{fewest} to {most}"
+    return f"Each point is the mean over {count} seeds, with a bar for their standard deviation."
 
 
 def equal_cost(plans: pd.DataFrame) -> None:
     mixed = pricing.with_single_labels(plans).sort_values(["bias", "loss", "hours"])
-    st.caption(
-        "Each plan against the same hours spent on full labels for fewer images, with no label on "
-        "the rest. Both sides are trained; nothing is interpolated."
-    )
-    if waiting := int((mixed["equal_fraction"].notna() & mixed["equal_test_map"].isna()).sum()):
-        st.info(f"At these seconds, {waiting} of {len(mixed)} comparisons are not measured yet.")
+    gain, possible = mixed["advantage"].dropna(), mixed["equal_fraction"].notna()
+    words = "The same hours could buy full labels for fewer images, and none for the rest."
+    if len(gain):
+        words += (
+            f" Single labels have the higher test mAP in **{(gain > 0).sum()} of {len(gain)}** "
+            f"measured comparisons. Their gain runs from {gain.min():+.1f} to {gain.max():+.1f}."
+        )
+    if alone := int((~possible).sum()):
+        words += f" For {counted(alone, 'plan')} those hours buy too few images to compare."
+    st.markdown(words)
+    if waiting := int(possible.sum()) - len(gain):
+        st.info(
+            f"At these seconds, {waiting} of {possible.sum()} comparisons are not measured yet."
+        )
     _table(mixed, "equal-cost", _PLAN | _TEST | _EQUAL)
 
 
