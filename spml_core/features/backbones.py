@@ -12,7 +12,9 @@ from spml_core.errors import UserError, look_up
 # Raise one of these when a change to the code changes the features that it gives.
 BUILTIN_VERSION = 1
 PRETRAINED_VERSION = 1
+REGIONS_VERSION = 1
 
+REGIONS = 32  # of an image, where it has that many patches
 LOWEST_RESOLUTION = 32
 HIGHEST_RESOLUTION = 1024
 
@@ -28,11 +30,18 @@ class Backbone:
     resolution: int = 224  # the default side of the square that photographs are resized to
     help: str = ""
     images_per_second: float = 4.0  # roughly, at 224 px on two cores
-    dimensions: int = 512  # roughly, for estimates of training time
+    dimensions: int = 512  # roughly, for estimates of training time and disk
 
     @property
     def folder(self) -> Path | None:
         return Path(self.source) if Path(self.source).is_absolute() else None
+
+    @property
+    def reads_names(self) -> bool:
+        """SigLIP alone gives regions that compare with text. A hub id is judged by its name."""
+        if self.folder:
+            return b"siglip" in (self.folder / "config.json").read_bytes()
+        return "siglip" in self.source.lower()
 
     def seconds(self, images: int, resolution: int) -> float:
         """A rough time for extraction on two cores."""
@@ -43,8 +52,16 @@ BACKBONES = {
     "dinov2-small": Backbone(
         "dinov2-small",
         "facebook/dinov2-small",
-        help="The best choice for photographs. 384 dimensions; downloads 88 MB once.",
+        help="Quick and good on photographs. 384 dimensions; downloads 88 MB once.",
         images_per_second=11,
+        dimensions=384,
+    ),
+    "siglip-base": Backbone(
+        "siglip-base",
+        "google/siglip-base-patch16-224",
+        help="The most accurate, and it reads class names. 768 dimensions; downloads 813 MB once.",
+        images_per_second=4,
+        dimensions=768,
     ),
     "resnet50": Backbone(
         "resnet50",

@@ -2,26 +2,38 @@
 
 import numpy as np
 
-from spml_core.arrays import Array, Floats
+from spml_core.arrays import Array, Floats, Ints
+from spml_core.features.extractor import Seen
 
 _LEVELS = 6  # of each of red, green and blue
 _EDGE = 24  # the least step in brightness, out of 255, that counts as an edge
 _GRAIN = 10  # the least step that counts towards a texture
 _BANDS = 3  # from top to bottom
+_TILES = 6  # along each side
 
 _COLOURS = _LEVELS**3
 _EDGES = 27 * 4  # coarse colour x the direction in which it gets brighter
 _TEXTURES = 81  # darker, alike or brighter, for each of four neighbours
 _LAYOUT = 27 * _BANDS
 DIMENSIONS = _COLOURS + _EDGES + _TEXTURES + _LAYOUT
+REGIONS = _TILES**2
 
 
 def embed(pixels: Array) -> Floats:
     """(n, side, side, 3) uint8 RGB to (n, DIMENSIONS) float32."""
-    return np.stack([_describe(image) for image in pixels])
+    return np.concatenate([_describe(_count(image, 1)) for image in pixels])
 
 
-def _describe(image: Array) -> Floats:
+def embed_tiles(pixels: Array) -> Seen:
+    """Each tile of a grid is a region, described as a whole photograph is."""
+    counts = np.stack([_count(image, _TILES) for image in pixels])
+    grid = np.arange(REGIONS, dtype=np.uint8).reshape(_TILES, _TILES)
+    regions = _describe(counts).astype(np.float16)
+    return Seen(_describe(counts.sum(axis=1)), regions, np.tile(grid, (len(pixels), 1, 1)))
+
+
+def _count(image: Array, tiles: int) -> Ints:
+    """(tiles x tiles, DIMENSIONS): the four histograms of each tile, row by row."""
     planes = np.ascontiguousarray(image.transpose(2, 0, 1), dtype=np.int16)
     grey = (2 * planes[0] + 5 * planes[1] + planes[2]) >> 3
     inner, centre = planes[:, 1:-1, 1:-1], grey[1:-1, 1:-1]
@@ -31,21 +43,33 @@ def _describe(image: Array) -> Floats:
     across, along = right - left, down - up
     upright = np.abs(across) > np.abs(along)
     step = np.where(upright, across, along)
-    edges = (coarse * 4 + upright * np.int16(2) + (step > 0))[np.abs(step) >= _EDGE]
+    edges = coarse * 4 + upright * np.int16(2) + (step > 0)
 
     textures = np.zeros_like(centre)
     for neighbour in (left, right, up, down):
         textures = textures * 3 + (neighbour > centre - _GRAIN) + (neighbour >= centre + _GRAIN)
 
-    band = np.arange(len(centre), dtype=np.int16)[:, None] * _BANDS // len(centre)
-    histograms = [
-        np.bincount(_colour_codes(inner, _LEVELS).ravel(), minlength=_COLOURS),
-        np.bincount(edges, minlength=_EDGES),
-        np.bincount(textures.ravel(), minlength=_TEXTURES),
-        np.bincount((coarse * _BANDS + band).ravel(), minlength=_LAYOUT),
-    ]
+    line = np.arange(len(centre), dtype=np.int16)
+    band, strip = line[:, None] * _BANDS // len(line), line * tiles // len(line)
+    tile = strip[:, None] * tiles + strip
+
+    def histogram(codes: Array, bins: int, where: Array | slice = slice(None)) -> Ints:
+        counts = np.bincount((tile * bins + codes)[where].ravel(), minlength=tiles**2 * bins)
+        return counts.reshape(-1, bins)
+
+    return np.hstack(
+        [
+            histogram(_colour_codes(inner, _LEVELS), _COLOURS),
+            histogram(edges, _EDGES, np.abs(step) >= _EDGE),
+            histogram(textures, _TEXTURES),
+            histogram(coarse * _BANDS + band, _LAYOUT),
+        ]
+    )
+
+
+def _describe(counts: Ints) -> Floats:
+    shares = counts / counts[..., :_COLOURS].sum(axis=-1, keepdims=True)
     # The logarithm lets a small object count beside a large background.
-    shares = np.concatenate(histograms) / centre.size
     features: Floats = (np.log1p(shares * 10_000) / 4).astype(np.float32)
     return features
 

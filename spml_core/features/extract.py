@@ -1,19 +1,23 @@
-"""Turn photographs into features."""
+"""Turn photographs into features. Each photograph is opened by calling it, in another thread."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import lru_cache
+from typing import TypeVar
 
 import numpy as np
 from PIL import Image
 
-from spml_core.arrays import Floats
+from spml_core.arrays import Array, Floats
 from spml_core.errors import UserError
 from spml_core.features import builtin
 from spml_core.features.backbones import Backbone, backbone_identity, choose_resolution
-from spml_core.features.extractor import Extractor
+from spml_core.features.extractor import Extractor, Seen
 
-__all__ = ["Extractor", "extract", "load_extractor"]
+__all__ = ["Extractor", "Seen", "extract", "extract_regions", "load_extractor"]
+
+Photos = Iterable[Callable[[], Image.Image]]
+T = TypeVar("T")
 
 
 def load_extractor(backbone: Backbone, resolution: int | None = None) -> Extractor:
@@ -21,26 +25,43 @@ def load_extractor(backbone: Backbone, resolution: int | None = None) -> Extract
     return _load(backbone, choose_resolution(backbone, resolution), backbone_identity(backbone))
 
 
-def extract(extractor: Extractor, photos: Iterable[Callable[[], Image.Image]]) -> Floats:
-    """(n, D) float32 features. Each photograph is opened by calling it, in another thread."""
+def extract(extractor: Extractor, photos: Photos) -> Floats:
+    """(n, D) float32 pooled vectors."""
+    batches = _in_batches(extractor, extractor.embed, photos)
+    return _finite(np.concatenate([np.empty((0, extractor.dimensions), np.float32), *batches]))
+
+
+def extract_regions(extractor: Extractor, photos: Photos) -> Seen:
+    """The pooled vectors, regions and clusters of one photograph or more."""
+    batches = _in_batches(extractor, extractor.embed_regions, photos)
+    return Seen(*(_finite(np.concatenate(parts)) for parts in zip(*batches, strict=True)))
+
+
+def _in_batches(extractor: Extractor, embed: Callable[[Array], T], photos: Photos) -> Iterator[T]:
     side, size, waiting = extractor.resolution, extractor.batch_size, list(photos)
 
-    def embed(start: int) -> Floats:
+    def batch(start: int) -> T:
         images = (photo().convert("RGB") for photo in waiting[start : start + size])
         squares = [image.resize((side, side), Image.Resampling.BILINEAR) for image in images]
-        return extractor.embed(np.stack([np.asarray(square) for square in squares]))
+        return embed(np.stack([np.asarray(square) for square in squares]))
 
-    batches = extractor.threads.map(embed, range(0, len(waiting), size))
-    features = np.concatenate([np.empty((0, extractor.dimensions), np.float32), *batches])
+    return extractor.threads.map(batch, range(0, len(waiting), size))
+
+
+def _finite(features: Array) -> Array:
     if not np.isfinite(features).all():
-        raise UserError("The backbone gave NaN or infinite features. Check its weights.")
+        raise UserError(
+            "The backbone gave NaN or infinite features. Check its weights, "
+            "or set SPML_PRECISION=float32."
+        )
     return features
 
 
 @lru_cache(maxsize=2)
 def _load(backbone: Backbone, resolution: int, _identity: str) -> Extractor:
     if not backbone.source:
-        return Extractor(builtin.embed, resolution, builtin.DIMENSIONS, 8, ThreadPoolExecutor(2))
+        embedders = builtin.embed, builtin.embed_tiles
+        return Extractor(*embedders, resolution, builtin.DIMENSIONS, 8, ThreadPoolExecutor(2))
     from spml_core.features.hub import model_folder
 
     folder = backbone.folder or model_folder(backbone.source)  # can fail sooner than torch imports

@@ -1,7 +1,8 @@
-"""A frozen Hugging Face vision model: its own normalisation, then one pooled vector an image."""
+"""A frozen Hugging Face vision model: its own normalisation, then vectors for each image."""
 
 import inspect
 import json
+import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from logging import ERROR
@@ -14,10 +15,17 @@ from transformers import AutoModel
 from transformers.utils import logging
 
 from spml_core.errors import UserError
+from spml_core.features.clustering import cluster
 from spml_core.features.hub import INSTEAD
 
 # Weights that a checkpoint may lack, since features do not depend on them.
 _UNUSED = ("pooler.", "mask_token", "num_batches_tracked")
+# These models apply their final norm to the pooled vector alone.
+_NORM_AFTER_POOLING = {
+    "clip_vision_model": "post_layernorm",
+    "convnext": "layernorm",
+    "convnextv2": "layernorm",
+}
 
 
 class Pretrained(nn.Module):
@@ -25,7 +33,8 @@ class Pretrained(nn.Module):
 
     def __init__(self, folder: Path, name: str) -> None:
         super().__init__()
-        self.model, self.has_trained_pooler = _load_model(folder, name)
+        whole, self.has_trained_pooler = load_whole(folder, name)
+        self.model = _image_side(whole, name)
         settings = _read_preprocessing(folder, name)
         self.wants_bgr = bool(settings.get("do_flip_channel_order"))
         self.scale, self.shift = map(nn.Buffer, _normalisation(settings))
@@ -33,22 +42,65 @@ class Pretrained(nn.Module):
         option = "interpolate_pos_encoding"
         accepted = inspect.signature(self.model.forward).parameters
         self.options = {option: True} if option in accepted else {}
-        self.eval().requires_grad_(False)
 
     def forward(self, pixels: Tensor) -> Tensor:
-        inputs = pixels.permute(0, 3, 1, 2).float() * self.scale + self.shift
-        output = self.model(inputs.flip(1) if self.wants_bgr else inputs, **self.options)
+        return self._pooled(self._run(pixels))
+
+    def with_regions(self, pixels: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """Also the regions (n, K, D) in float16, and each patch's region (n, rows, columns)."""
+        output = self._run(pixels)
+        grid = self._patches(output, pixels.shape[1])
+        tokens = grid.flatten(1, 2)
+        clusters, members = cluster(tokens)
+        if hasattr(getattr(self.model, "head", None), "probe"):
+            regions = _attend(self.model.head, tokens, members)
+        else:
+            regions = (members / members.sum(-1, keepdim=True)) @ tokens.float()
+        return self._pooled(output), regions.half(), clusters.view(grid.shape[:3]).byte()
+
+    def _run(self, pixels: Tensor) -> Any:
+        inputs = (pixels.permute(0, 3, 1, 2).float() * self.scale + self.shift).to(self.model.dtype)
+        return self.model(inputs.flip(1) if self.wants_bgr else inputs, **self.options)
+
+    def _pooled(self, output: Any) -> Tensor:
         pooled: Tensor | None = output.get("pooler_output")
         if pooled is not None and self.has_trained_pooler:
-            return pooled.flatten(1)
-        hidden: Tensor = output["last_hidden_state"]
+            return pooled.flatten(1).float()
+        hidden: Tensor = output["last_hidden_state"].float()
         if hidden.ndim == 4:
             return hidden.mean((2, 3))
         has_class_token = hasattr(getattr(self.model, "embeddings", None), "cls_token")
         return hidden[:, 0] if has_class_token else hidden.mean(1)
 
+    def _patches(self, output: Any, resolution: int) -> Tensor:
+        """(n, rows, columns, D) after the final norm, without class or register tokens."""
+        hidden: Tensor = output["last_hidden_state"]
+        if hidden.ndim == 4:
+            hidden = hidden.movedim(1, -1)
+        else:
+            side = math.isqrt(hidden.shape[1])
+            if isinstance(patch := getattr(self.model.config, "patch_size", None), int):
+                side = min(side, resolution // patch)  # registers can fill a larger square
+            hidden = hidden[:, -(side**2) :]
+            if (order := output.get("ids_restore")) is not None:  # a masked autoencoder shuffles
+                hidden = hidden.take_along_dim(order[..., None], dim=1)
+            hidden = hidden.unflatten(1, (side, side))
+        if norm := _NORM_AFTER_POOLING.get(self.model.config.model_type):
+            hidden = getattr(self.model, norm)(hidden)
+        return hidden
 
-def _load_model(folder: Path, name: str) -> tuple[nn.Module, bool]:
+
+def _attend(head: Any, tokens: Tensor, members: Tensor) -> Tensor:
+    """SigLIP's pooling head on each region alone, which keeps regions comparable with text."""
+    probes = head.probe.expand(*members.shape[:2], -1)
+    barred = (~members).repeat_interleave(head.attention.num_heads, dim=0)
+    pooled = head.attention(probes, tokens, tokens, attn_mask=barred, need_weights=False)[0]
+    regions: Tensor = pooled + head.mlp(head.layernorm(pooled))
+    return regions
+
+
+def load_whole(folder: Path, name: str) -> tuple[Any, bool]:
+    """The checkpoint's model, frozen, and whether it came with its pooler's weights."""
     try:
         with quietly():
             model, report = AutoModel.from_pretrained(
@@ -65,21 +117,25 @@ def _load_model(folder: Path, name: str) -> tuple[nn.Module, bool]:
             f"Cannot load {name} ({cause}). It must be a complete model that transformers "
             f"supports without code of its own. {INSTEAD}"
         ) from error
-    model = getattr(model, "vision_model", model)  # CLIP and its kin
-    if model.main_input_name != "pixel_values" or model.config.is_encoder_decoder:
-        raise UserError(
-            f"{name} is a {model.config.model_type} model, not an image backbone. "
-            f"Choose one such as a ResNet, ViT, DINOv2 or CLIP. {INSTEAD}"
-        )
     missing = sorted(report["missing_keys"])
     if needed := [key for key in missing if not any(part in key for part in _UNUSED)]:
         raise UserError(
             f"{name} lacks weights that its config.json calls for, such as {needed[0]}. "
             "Save or download the model again."
         )
+    return model.eval().requires_grad_(False), not any("pooler." in key for key in missing)
+
+
+def _image_side(model: Any, name: str) -> Any:
+    model = getattr(model, "vision_model", model)  # CLIP and its kin
+    if model.main_input_name != "pixel_values" or model.config.is_encoder_decoder:
+        raise UserError(
+            f"{name} is a {model.config.model_type} model, not an image backbone. "
+            f"Choose one such as a ResNet, ViT, DINOv2 or CLIP. {INSTEAD}"
+        )
     if hasattr(model.config, "mask_ratio"):  # a masked autoencoder would hide random patches
         model.config.mask_ratio = 0.0
-    return model, not any("pooler." in key for key in missing)
+    return model
 
 
 def _read_preprocessing(folder: Path, name: str) -> dict[str, Any]:

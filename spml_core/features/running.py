@@ -1,9 +1,11 @@
-"""Run a pretrained model as fast as the machine allows, with the same features."""
+"""Run a pretrained model as fast as the machine allows."""
 
-import warnings
+import copy
+import os
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import nullcontext, suppress
+from itertools import pairwise
 from pathlib import Path
 from threading import Barrier, Lock
 
@@ -11,13 +13,13 @@ import torch
 from torch import Tensor, nn
 
 from spml_core.arrays import Array, Floats
-from spml_core.errors import UserError
-from spml_core.features.extractor import Extractor
-from spml_core.features.pretrained import Pretrained, quietly
+from spml_core.devices import best_device
+from spml_core.errors import UserError, look_up
+from spml_core.features.extractor import Extractor, Seen
+from spml_core.features.pretrained import Pretrained
 
 MOST_THREADS = 8
-
-Forward = Callable[[Tensor], Tensor]
+PRECISIONS = {"float32": torch.float32, "bfloat16": torch.bfloat16, "float16": torch.float16}
 
 
 def load_pretrained(folder: Path, name: str, resolution: int) -> Extractor:
@@ -33,35 +35,63 @@ def load_pretrained(folder: Path, name: str, resolution: int) -> Extractor:
         raise UserError(
             f"{name} cannot take images of {resolution} px ({cause}). {advice}"
         ) from error
-    if torch.cuda.is_available() or torch.backends.mps.is_available():
-        device = "cuda" if torch.cuda.is_available() else "mps"
-        return _on_gpu(model, device, resolution, expected.shape[1])
-    return _on_cpu(_prepack(model, noise, expected), resolution, expected.shape[1])
 
+    def if_faithful(change: Callable[[Pretrained], object], tolerance: float) -> Pretrained:
+        """A changed copy, unless the change breaks this architecture or moves its features."""
+        with suppress(RuntimeError):
+            change(changed := copy.deepcopy(model))
+            if (changed(noise.to(device)).cpu() - expected).norm() <= tolerance * expected.norm():
+                return changed
+        return model
 
-def _on_gpu(model: nn.Module, device: str, resolution: int, dimensions: int) -> Extractor:
-    """The threads decode side by side, and take turns on the GPU."""
+    device = best_device()
     model.to(device)
-    turn = Lock()
+    if any(isinstance(module, nn.BatchNorm2d) for module in model.modules()):
+        model = if_faithful(_fold_batch_norm, 1e-2)
+    if (precision := fast_precision(device)) != torch.float32:
+        model = if_faithful(lambda each: each.model.to(precision), 0.2)
+    return _extractor(model, device, resolution, expected.shape[1])
+
+
+def fast_precision(device: torch.device) -> torch.dtype:
+    """SPML_PRECISION, or else 16 bits where the hardware multiplies them itself."""
+    if chosen := os.environ.get("SPML_PRECISION"):
+        return look_up("SPML_PRECISION", chosen, PRECISIONS)
+    if device.type != "cpu":
+        return torch.float16
+    has = getattr(torch.cpu, "get_capabilities", dict)()  # an older torch cannot tell
+    return torch.bfloat16 if has.get("avx512_bf16") or has.get("amx_bf16") else torch.float32
+
+
+def _extractor(
+    model: Pretrained, device: torch.device, resolution: int, dimensions: int
+) -> Extractor:
+    """On a processor, tiny batches stay in the cache, and cores with their own never wait.
+
+    With a GPU, the threads decode side by side and take turns on it.
+    """
+    on_cpu = device.type == "cpu"
+    turn = nullcontext() if on_cpu else Lock()
+
+    def array(values: Tensor) -> Array:
+        return values.cpu().numpy().copy()
 
     def embed(pixels: Array) -> Floats:
         with turn, torch.inference_mode():
-            features: Floats = model(torch.from_numpy(pixels).to(device)).cpu().numpy()
-        return features
+            return array(model(torch.from_numpy(pixels).to(device)))
 
-    batch_size = 16 if resolution <= 512 else 4
-    return Extractor(embed, resolution, dimensions, batch_size, ThreadPoolExecutor(4), device)
+    def embed_regions(pixels: Array) -> Seen:
+        with turn, torch.inference_mode():
+            return Seen(*map(array, model.with_regions(torch.from_numpy(pixels).to(device))))
 
-
-def _on_cpu(forward: Forward, resolution: int, dimensions: int) -> Extractor:
-    """Tiny batches stay in the cache, and cores that have their own never wait for each other."""
-
-    def embed(pixels: Array) -> Floats:
-        with torch.inference_mode():
-            return forward(torch.from_numpy(pixels)).numpy().copy()
-
-    batch_size = 4 if resolution <= 256 else 1
-    return Extractor(embed, resolution, dimensions, batch_size, _share_cores())
+    if on_cpu:
+        batch_size, threads = 4 if resolution <= 256 else 1, _share_cores()
+    else:
+        batch_size, threads = 16 if resolution <= 512 else 4, ThreadPoolExecutor(4)
+    precision = str(model.model.dtype).removeprefix("torch.")
+    return Extractor(
+        embed, embed_regions, resolution, dimensions, batch_size, threads, device.type, precision
+    )
 
 
 def _share_cores() -> ThreadPoolExecutor:
@@ -79,17 +109,14 @@ def _share_cores() -> ThreadPoolExecutor:
     return pool
 
 
-def _prepack(model: nn.Module, example: Tensor, expected: Tensor) -> Forward:
-    """Fold batch norm into the convolutions and keep their weights in oneDNN's layout.
-
-    TorchScript is deprecated and cannot trace every model, so its result is checked on
-    another batch size, and the plain model is used if it fails.
-    """
-    if any(isinstance(module, nn.BatchNorm2d) for module in model.modules()):
-        with suppress(Exception), warnings.catch_warnings(action="ignore"), quietly():
-            traced = torch.jit.trace(model, example[:1], check_trace=False)  # type: ignore[no-untyped-call]
-            packed: Forward = torch.jit.optimize_for_inference(traced)
-            tolerance = 1e-4 * float(expected.abs().max())
-            torch.testing.assert_close(packed(example), expected, rtol=0, atol=tolerance)
-            return packed
-    return model
+def _fold_batch_norm(model: Pretrained) -> None:
+    """Into the convolution before it. Each layer then passes over its output once."""
+    for parent in list(model.modules()):
+        for (first, layer), (second, norm) in pairwise(list(parent.named_children())):
+            if isinstance(layer, nn.Conv2d) and isinstance(norm, nn.BatchNorm2d):
+                folded = nn.utils.fuse_conv_bn_eval(layer, norm)
+                folded.weight.data = folded.weight.contiguous(memory_format=torch.channels_last)
+                setattr(parent, first, folded)
+                setattr(parent, second, nn.Identity())
+        if isinstance(parent, nn.ReLU):
+            parent.inplace = True

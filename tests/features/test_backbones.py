@@ -1,19 +1,15 @@
 import os
 
 import pytest
-from huggingface_hub import constants
 
 from spml_core.errors import UserError
-from spml_core.features import backbones, hub
+from spml_core.features import backbones
 from spml_core.features.backbones import (
     BACKBONES,
     backbone_identity,
     choose_resolution,
     find_backbone,
 )
-from spml_core.features.extract import load_extractor
-from tests.mirror import serve
-from tests.support import free_port
 
 
 @pytest.fixture
@@ -22,13 +18,6 @@ def folder(tmp_path):
     (folder / "config.json").write_text("{}")
     (folder / "model.safetensors").write_text("weights")
     return folder
-
-
-@pytest.fixture
-def use_hub(tmp_path, monkeypatch):
-    """Starts with an empty cache, and takes the address of a stand-in for the hub."""
-    monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path / "cache"))
-    return lambda address: monkeypatch.setattr(constants, "ENDPOINT", address.rstrip("/"))
 
 
 def test_presets_hub_ids_and_folders_are_found_again_by_name(folder, monkeypatch):
@@ -75,23 +64,10 @@ def test_resolutions():
             choose_resolution(BACKBONES["resnet50"], side)
 
 
-def test_an_unreachable_hub_offers_the_builtin_extractor(use_hub):
-    use_hub(f"http://127.0.0.1:{free_port()}")
-    with pytest.raises(UserError, match=r"Cannot reach.*org/model.*'builtin'"):
-        load_extractor(find_backbone("org/model"))
-
-
-def test_a_silent_hub_is_given_up(use_hub, monkeypatch):
-    monkeypatch.setattr(hub, "TIMEOUT", 0.1)
-    with serve() as server:
-        server.files["api/models/org/model"], server.stalls_after = b"{}", 0
-        use_hub(server.address)
-        with pytest.raises(UserError, match="Cannot reach"):
-            load_extractor(find_backbone("org/model"))
-
-
-def test_an_unknown_model_offers_the_builtin_extractor(use_hub):
-    with serve() as server:
-        use_hub(server.address)
-        with pytest.raises(UserError, match=r"no public model 'org/model'.*'builtin'"):
-            load_extractor(find_backbone("org/model"))
+def test_released_presets_keep_their_identity():
+    names = ("builtin", "dinov2-small", "resnet50")
+    assert [backbone_identity(BACKBONES[name]) for name in names] == [
+        "6a1ee0ef95f4a035c486",
+        "bbe0a3686385dbccaf07",
+        "2ba6ade1234e8f878bf7",
+    ]

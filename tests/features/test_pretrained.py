@@ -12,67 +12,12 @@ from PIL import Image
 from spml_core.datasets.photos import read_photo
 from spml_core.errors import UserError
 from spml_core.features import running
-from spml_core.features.backbones import BACKBONES, find_backbone
+from spml_core.features.backbones import BACKBONES
 from spml_core.features.extract import extract, load_extractor
 from spml_core.features.hub import model_folder
 from spml_core.features.pretrained import Pretrained
+from tests.features.checkpoints import ARCHITECTURES, TINY, normalised, resnet
 from tests.support import free_port, need
-
-MEAN, DEVIATION = [0.1, 0.5, 0.7], [0.2, 0.3, 0.9]
-TINY = {"hidden_size": 16, "intermediate_size": 16, "num_hidden_layers": 1}
-TINY |= {"num_attention_heads": 2}
-VISION = TINY | {"image_size": 32, "patch_size": 16}
-OTHER_SIZE = {"interpolate_pos_encoding": True}
-
-
-def resnet():
-    config = hf.ResNetConfig(embedding_size=8, hidden_sizes=[8, 16], depths=[1, 1])
-    model = hf.ResNetForImageClassification(config)
-    model(torch.randn(4, 3, 32, 32) + 1)  # so that batch norm has statistics to fold
-    return model
-
-
-# How to build each kind of checkpoint, and how transformers itself gives its image vector.
-ARCHITECTURES = {
-    "resnet": (resnet, lambda model, x: model.resnet(x).pooler_output.flatten(1)),
-    "dinov2": (
-        lambda: hf.Dinov2Model(hf.Dinov2Config(**VISION)),
-        lambda model, x: model(x).pooler_output,
-    ),
-    "vit classifier": (
-        lambda: hf.ViTForImageClassification(hf.ViTConfig(**VISION)),
-        lambda model, x: model.vit(x, **OTHER_SIZE).last_hidden_state[:, 0],
-    ),
-    "vit with pooler": (
-        lambda: hf.ViTModel(hf.ViTConfig(**VISION)),
-        lambda model, x: model(x, **OTHER_SIZE).pooler_output,
-    ),
-    "clip": (
-        lambda: hf.CLIPModel(hf.CLIPConfig(vision_config=VISION, text_config=TINY)),
-        lambda model, x: model.vision_model(x, **OTHER_SIZE).pooler_output,
-    ),
-    "clip vision tower": (
-        lambda: hf.CLIPVisionModelWithProjection(hf.CLIPVisionConfig(**VISION)),
-        lambda model, x: model.vision_model(x, **OTHER_SIZE).pooler_output,
-    ),
-}
-
-
-@pytest.fixture
-def save(tmp_path):
-    def save(model):
-        model.eval().save_pretrained(tmp_path)
-        settings = {"image_mean": MEAN, "image_std": DEVIATION}
-        (tmp_path / "preprocessor_config.json").write_text(json.dumps(settings))
-        return find_backbone(str(tmp_path))
-
-    torch.manual_seed(0)
-    return save
-
-
-@pytest.fixture
-def pixels():
-    return np.random.default_rng(0).integers(256, size=(3, 64, 64, 3), dtype=np.uint8)
 
 
 def features_of(backbone, pixels):
@@ -84,18 +29,58 @@ def features_of(backbone, pixels):
 def test_features_are_the_models_own_at_another_resolution(name, save, pixels):
     build, embed = ARCHITECTURES[name]
     backbone = save(model := build())
-    inputs = torch.tensor((pixels / 255 - MEAN) / DEVIATION).float().permute(0, 3, 1, 2)
-    expected = embed(model, inputs).detach().numpy()
+    expected = embed(model, normalised(pixels)).detach().numpy()
     np.testing.assert_allclose(features_of(backbone, pixels), expected, atol=2e-3)
 
 
-def test_convolutions_are_prepacked_and_work_without_it(save, pixels, monkeypatch):
+def test_batch_norm_is_folded_away(save, pixels):
+    model, example = Pretrained(save(resnet()).folder, "tiny"), torch.from_numpy(pixels)
+    expected = model(example)
+    running._fold_batch_norm(model)
+    assert not any(isinstance(module, torch.nn.BatchNorm2d) for module in model.modules())
+    np.testing.assert_allclose(model(example), expected, atol=1e-4)
+
+
+def test_a_speed_up_that_changes_the_features_is_not_used(save, pixels, monkeypatch):
+    monkeypatch.setattr(running, "_fold_batch_norm", lambda model: model.shift.add_(9))
     backbone = save(resnet())
-    model, example = Pretrained(backbone.folder, "tiny"), torch.from_numpy(pixels)
-    assert running._prepack(model, example, model(example)) is not model
-    assert running._prepack(model, example, model(example) + 1) is model
-    monkeypatch.delattr(torch.jit, "trace")
-    np.testing.assert_allclose(features_of(backbone, pixels), model(example), atol=2e-3)
+    expected = Pretrained(backbone.folder, "tiny")(torch.from_numpy(pixels))
+    np.testing.assert_allclose(features_of(backbone, pixels), expected, atol=2e-3)
+
+
+@pytest.mark.parametrize("precision", ["bfloat16", "float16"])
+@pytest.mark.parametrize("name", ["resnet", "siglip"])
+def test_16_bits_give_nearly_the_same_features(name, precision, save, pixels, monkeypatch):
+    monkeypatch.setenv("SPML_PRECISION", precision)
+    backbone = save(ARCHITECTURES[name][0]())
+    extractor = load_extractor(backbone, 64)
+    seen = extractor.embed_regions(pixels)
+    expected = Pretrained(backbone.folder, "tiny")(torch.from_numpy(pixels)).numpy()
+    assert extractor.precision == precision
+    assert (seen.pooled.dtype, seen.regions.dtype) == (np.float32, np.float16)
+    assert 0 < np.linalg.norm(seen.pooled - expected) < 0.03 * np.linalg.norm(expected)
+
+
+def test_a_model_that_overflows_in_16_bits_stays_in_32(save, monkeypatch):
+    monkeypatch.setenv("SPML_PRECISION", "float16")
+    model = ARCHITECTURES["dinov2"][0]()
+    model.layernorm.weight.data.fill_(1e6)
+    assert load_extractor(save(model), 32).precision == "float32"
+
+
+@pytest.mark.parametrize(
+    ("device", "has", "expected"),
+    [
+        ("cpu", {"avx512_f": True, "avx512_bf16": False}, torch.float32),
+        ("cpu", {"avx512_bf16": True}, torch.bfloat16),
+        ("cpu", {"amx_bf16": True}, torch.bfloat16),
+        ("cuda", {}, torch.float16),
+    ],
+)
+def test_precision_follows_the_hardware(device, has, expected, monkeypatch):
+    monkeypatch.delenv("SPML_PRECISION")
+    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: has, raising=False)
+    assert running.fast_precision(torch.device(device)) == expected
 
 
 def test_loading_leaves_torchs_threads_as_they_were(save, pixels):
