@@ -38,6 +38,11 @@ def listed(names: Sequence[str], most: int = 5) -> str:
     return ", ".join(names[:most]) + more
 
 
+def byte_size(count: float) -> str:
+    """'88 MB', '6.0 GB'."""
+    return f"{count / 1e9:.1f} GB" if count >= 1e9 else f"{max(count / 1e6, 1):.0f} MB"
+
+
 def duration(seconds: float) -> str:
     """A rough length of time: '40 s', '3 min', '1.5 h'."""
     if seconds < 90:

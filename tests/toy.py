@@ -9,6 +9,7 @@ from spml_core.jobs.queue import Queue
 from spml_core.jobs.waiting import wait
 from spml_core.studies.runs.planning import Request, plan_training
 from spml_core.workspace.features import FeatureSet, put_features
+from spml_core.workspace.region_sets import RegionSet, put_phrases
 
 
 def add_toy(workspace, name="toy", images=300, **changes):
@@ -17,6 +18,23 @@ def add_toy(workspace, name="toy", images=300, **changes):
     x = dataset.labels.present @ random.normal(size=(len(dataset.classes), 24))
     x = (x + random.normal(size=x.shape)).astype(np.float32)
     put_features(store, FeatureSet(key="generated", name="generated", dimensions=24), x)
+    return store
+
+
+def add_regions(store, count=8):
+    """Each of an image's classes is one region, near its name's vector. The rest are noise."""
+    random, present = np.random.default_rng(1), store.dataset.labels.present
+    names = np.linalg.qr(random.normal(size=(24, 24)))[0][: present.shape[1]]
+    regions = random.normal(size=(len(present), count, 24))
+    for row, labels in enumerate(present):
+        shown = names[labels][:count]
+        regions[row, : len(shown)] += 5 * shown
+    clusters = np.tile(np.arange(count, dtype=np.uint8).reshape(2, -1), (len(present), 1, 1))
+    arrays = {"regions": regions.astype(np.float16), "clusters": clusters}
+    store.put(RegionSet(key="generated", count=count), arrays | {"rows": np.arange(len(present))})
+    put_phrases(store, "generated", store.dataset.classes, (10 * names).astype(np.float32))
+    pooled = regions.mean(axis=1).astype(np.float32)
+    put_features(store, FeatureSet(key="generated", name="generated", dimensions=24), pooled)
     return store
 
 

@@ -1,5 +1,6 @@
 """`spml train`."""
 
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -18,6 +19,7 @@ from spml_core.cli.results import print_tables
 from spml_core.errors import UserError
 from spml_core.studies.labels.biases import BiasOptions
 from spml_core.studies.runs.results import all_tables, describe_runs
+from spml_core.studies.runs.sight import trust_summary
 from spml_core.training.losses import PAPER_LOSSES
 from spml_core.training.models import MODELS, PAPER_MODEL
 
@@ -40,6 +42,10 @@ def train(
     model: Annotated[
         str, typer.Option(help=f"One or several of: {', '.join(MODELS)}.")
     ] = PAPER_MODEL,
+    names: Annotated[
+        Path | None,
+        typer.Option(help="A CSV of class,description. `regions-names` reads those instead."),
+    ] = None,
     seeds: Seeds = "0,1,2",
     protocol: Annotated[str, typer.Option(help="fast or paper.")] = "fast",
     lr: Annotated[str | None, typer.Option(help="Learning rates to search.")] = None,
@@ -85,6 +91,7 @@ def train(
         parameters=dict(map(_parameter, param or [])),
         validation=validation,
         k=k,
+        names=names,
         frequency_source=frequency_source,
         size_exponent=size_exponent,
         distance_exponent=distance_exponent,
@@ -96,7 +103,9 @@ def train(
     if as_json:
         print_json(describe_runs(plan.finished()))
     else:
-        print_tables(all_tables(plan.store, plan.finished()))
+        print_tables(all_tables(plan.store, plan.finished(baselines=True)))
+        for line in trust_summary(plan.store, plan.finished()):
+            print(line)
 
 
 def _parameter(text: str) -> tuple[str, list[float]]:

@@ -12,8 +12,8 @@ from spml_core.errors import UserError, look_up
 # Raise one of these when a change to the code changes the features that it gives.
 BUILTIN_VERSION = 1
 PRETRAINED_VERSION = 1
-REGIONS_VERSION = 1
 
+NAME_READER = "siglip-base"
 REGIONS = 32  # of an image, where it has that many patches
 LOWEST_RESOLUTION = 32
 HIGHEST_RESOLUTION = 1024
@@ -36,12 +36,8 @@ class Backbone:
     def folder(self) -> Path | None:
         return Path(self.source) if Path(self.source).is_absolute() else None
 
-    @property
-    def reads_names(self) -> bool:
-        """SigLIP alone gives regions that compare with text. A hub id is judged by its name."""
-        if self.folder:
-            return b"siglip" in (self.folder / "config.json").read_bytes()
-        return "siglip" in self.source.lower()
+    def region_bytes(self, images: int) -> int:
+        return 2 * images * REGIONS * self.dimensions
 
     def seconds(self, images: int, resolution: int) -> float:
         """A rough time for extraction on two cores."""
@@ -97,6 +93,14 @@ def find_backbone(name: str) -> Backbone:
         raise UserError(
             f"{error} A Hugging Face id (org/model) or an existing model folder also works."
         ) from None
+
+
+def reads_names(name: str) -> bool:
+    """SigLIP alone gives regions that compare with text. A hub id is judged by its name."""
+    if not Path(name).is_absolute():
+        return "siglip" in name.lower()
+    config, tokenizer = Path(name, "config.json"), Path(name, "tokenizer.json")
+    return config.is_file() and tokenizer.is_file() and b"siglip" in config.read_bytes()
 
 
 def choose_resolution(backbone: Backbone, resolution: int | None = None) -> int:

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import lru_cache
+from pathlib import Path
 from typing import TypeVar
 
 import numpy as np
@@ -20,9 +21,18 @@ Photos = Iterable[Callable[[], Image.Image]]
 T = TypeVar("T")
 
 
-def load_extractor(backbone: Backbone, resolution: int | None = None) -> Extractor:
+def load_extractor(
+    backbone: Backbone,
+    resolution: int | None = None,
+    downloading: Callable[[int, int], None] = lambda done, total: None,
+) -> Extractor:
     """Loads once in each process, and downloads a hub model the first time that it is used."""
-    return _load(backbone, choose_resolution(backbone, resolution), backbone_identity(backbone))
+    resolution, folder = choose_resolution(backbone, resolution), backbone.folder
+    if backbone.source and folder is None:
+        from spml_core.features.hub import model_folder
+
+        folder = model_folder(backbone.source, progress=downloading)
+    return _load(folder, backbone.name, resolution, backbone_identity(backbone))
 
 
 def extract(extractor: Extractor, photos: Photos) -> Floats:
@@ -58,13 +68,10 @@ def _finite(features: Array) -> Array:
 
 
 @lru_cache(maxsize=2)
-def _load(backbone: Backbone, resolution: int, _identity: str) -> Extractor:
-    if not backbone.source:
+def _load(folder: Path | None, name: str, resolution: int, _identity: str) -> Extractor:
+    if folder is None:
         embedders = builtin.embed, builtin.embed_tiles
         return Extractor(*embedders, resolution, builtin.DIMENSIONS, 8, ThreadPoolExecutor(2))
-    from spml_core.features.hub import model_folder
-
-    folder = backbone.folder or model_folder(backbone.source)  # can fail sooner than torch imports
     from spml_core.features.running import load_pretrained
 
-    return load_pretrained(folder, backbone.name, resolution)
+    return load_pretrained(folder, name, resolution)

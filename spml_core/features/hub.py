@@ -58,7 +58,7 @@ def _bar(progress: Progress) -> type[tqdm]:
 
     class Bar(tqdm):
         def __init__(self, *arguments: Any, **options: Any) -> None:
-            super().__init__(*arguments, **options | {"file": io.StringIO(), "disable": False})
+            super().__init__(*arguments, **options | {"file": io.StringIO(), "disable": False})  # type: ignore[no-untyped-call]
             bars.extend([self] if options.get("unit") == "B" else [])
 
         def update(self, n: float | None = 1) -> None:

@@ -84,7 +84,7 @@ class Pretrained(nn.Module):
             hidden = hidden[:, -(side**2) :]
             if (order := output.get("ids_restore")) is not None:  # a masked autoencoder shuffles
                 hidden = hidden.take_along_dim(order[..., None], dim=1)
-            hidden = hidden.unflatten(1, (side, side))
+            hidden = hidden.reshape(len(hidden), side, side, -1)
         if norm := _NORM_AFTER_POOLING.get(self.model.config.model_type):
             hidden = getattr(self.model, norm)(hidden)
         return hidden

@@ -59,7 +59,7 @@ def fast_precision(device: torch.device) -> torch.dtype:
         return look_up("SPML_PRECISION", chosen, PRECISIONS)
     if device.type != "cpu":
         return torch.float16
-    has = getattr(torch.cpu, "get_capabilities", dict)()  # an older torch cannot tell
+    has = torch.cpu.get_capabilities() if hasattr(torch.cpu, "get_capabilities") else {}
     return torch.bfloat16 if has.get("avx512_bf16") or has.get("amx_bf16") else torch.float32
 
 

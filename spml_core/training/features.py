@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from math import prod
 from typing import Protocol
 
-from spml_core.arrays import Array, Ints
+from spml_core.arrays import Array, Floats, Ints
 
 BLOCK = 2**21  # numbers that are read at once
 
@@ -32,12 +32,17 @@ class Features:
     """Of some images."""
 
     pooled: Rows  # (images, D)
+    regions: Rows | None = None  # (images, K, D), for a model that `reads_regions`
+
+    def require_regions(self) -> Rows:
+        assert self.regions is not None
+        return self.regions
 
     def of(self, images: slice | Ints) -> "Features":
         """Some of them are read into memory; all of them stay where they are."""
         if isinstance(images, slice) and images == slice(None):
             return self
-        return Features(self.pooled[images])
+        return Features(self.pooled[images], None if self.regions is None else self.regions[images])
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,6 +50,11 @@ class FeatureSplits:
     train: Features
     val: Features
     test: Features
+    names: Floats | None = None  # (L, D), for a model that `reads_names`
+
+    def require_names(self) -> Floats:
+        assert self.names is not None
+        return self.names
 
     def by_name(self) -> dict[str, Features]:
         return {"train": self.train, "val": self.val, "test": self.test}

@@ -24,10 +24,19 @@ class CandidateState:
     val_maps: list[float] = field(default_factory=list)
     best: Weights = field(default_factory=dict)  # at the best epoch
     paused: dict[str, Array] = field(default_factory=dict)  # all else that resuming needs
+    kept: list[float] = field(default_factory=list)  # `best`'s epoch and mAP, if not at the peak
 
     @property
     def epochs(self) -> int:
         return len(self.val_maps)
+
+    @property
+    def best_epoch(self) -> int:
+        return int(self.kept[0] if self.kept else np.argmax(self.val_maps) + 1)
+
+    @property
+    def val_map(self) -> float:
+        return self.kept[1] if self.kept else max(self.val_maps)
 
     def end_epoch(self, loss: float, val_map: float, protocol: SearchProtocol) -> bool:
         """Record an epoch, decide whether to stop, and say whether it is the best so far."""
@@ -51,8 +60,13 @@ class RunState:
     labels: Labels  # of the training images
     val_labels: Labels
     candidates: list[CandidateState]
+    val_assumed: bool = False  # validation has positives alone, and the rest only count as absent
     scores: dict[str, Floats] = field(default_factory=dict)  # by split, if they are to be kept
     findings: dict[str, Any] = field(default_factory=dict)  # for the run's record, as JSON
+
+    @property
+    def val_known(self) -> Labels:
+        return Labels.of(self.val_labels.present, False) if self.val_assumed else self.val_labels
 
     @property
     def finished(self) -> bool:
@@ -61,7 +75,7 @@ class RunState:
     def winner(self) -> CandidateState | None:
         """The candidate that did best on validation; None if all diverged."""
         done = [candidate for candidate in self.candidates if candidate.status == "done"]
-        return max(done, key=lambda candidate: max(candidate.val_maps), default=None)
+        return max(done, key=lambda candidate: candidate.val_map, default=None)
 
 
 @dataclass(eq=False)

@@ -11,7 +11,7 @@ from spml_core.training.state import RunState
 from spml_core.workspace.files import load_arrays, save_arrays
 from spml_core.workspace.store import Store
 
-_PLAIN = ("status", "losses", "val_maps")
+_PLAIN = ("status", "losses", "val_maps", "kept")
 
 
 def save_checkpoint(store: Store, run: RunState) -> None:

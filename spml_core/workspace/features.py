@@ -20,6 +20,7 @@ class FeatureSet(Record, frozen=True, kw_only=True):
     resolution: int | None = None
     source: str = ""  # the weights, or the imported files
     warnings: tuple[str, ...] = ()
+    regions: int = 0  # in each image; `Lab.features` fills it in from their own record
 
 
 def put_features(store: Store, record: FeatureSet, by_image: Floats) -> FeatureSet:
@@ -31,7 +32,8 @@ def put_features(store: Store, record: FeatureSet, by_image: Floats) -> FeatureS
 def load_features(store: Store, key: str) -> FeatureSplits:
     """Nothing is read until a model asks for it."""
     path = store.path(store.require(FeatureSet, key))
-    return FeatureSplits(*(Features(StoredRows(path, split)) for split in ("train", "val", "test")))
+    train, val, test = (Features(StoredRows(path, split)) for split in ("train", "val", "test"))
+    return FeatureSplits(train, val, test)
 
 
 def photo_stamps(dataset: Dataset, rows: Ints) -> list[tuple[int, int] | None]:

@@ -14,6 +14,7 @@ from spml_core.training.protocols import Candidate
 from spml_core.training.state import Weights
 from spml_core.workspace.features import FeatureSet, load_features
 from spml_core.workspace.label_sets import LabelSet, named_labels
+from spml_core.workspace.region_sets import with_regions
 from spml_core.workspace.rows import StoredRows
 from spml_core.workspace.specs import RunSpec
 from spml_core.workspace.store import Address, Record, Store
@@ -69,8 +70,9 @@ def run_scores(store: Store, run: Run, split: str, images: slice | Ints = slice(
     """(images of the split, L) logits: as they were kept, or else computed from the weights."""
     if split in run.scores:
         return StoredRows(store.path(run), f"{split}_scores")[images]
-    weights, features = run_weights(store, run), load_features(store, run.spec.study.features)
-    return MODELS[run.spec.method.model].score(weights, features.by_name()[split].of(images))
+    weights, model = run_weights(store, run), MODELS[run.spec.method.model]
+    load = with_regions if model.reads_regions else load_features
+    return model.score(weights, load(store, run.spec.study.features).by_name()[split].of(images))
 
 
 def fully_labelled(images: int, fraction: float, seed: int) -> Bools:

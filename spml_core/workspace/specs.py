@@ -1,11 +1,12 @@
 """What a run is made from, and what makes two runs the same."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from msgspec import Struct
 
 from spml_core.arrays import digest
-from spml_core.training.models import PAPER_MODEL
+from spml_core.training.models import MODELS, PAPER_MODEL
 from spml_core.training.protocols import ALGORITHM_VERSION, SearchProtocol
 
 # What users write in place of a bias. Code asks a spec whether it is `biased`, and `keeps_all`.
@@ -31,11 +32,19 @@ class Method(Struct, frozen=True, kw_only=True):
     k: float | None = None
     source: str | None = None  # the plugin that defines it
     model: str = PAPER_MODEL
+    descriptions: tuple[tuple[str, str], ...] = ()  # classes, and what is read in their place
 
     @property
     def name(self) -> str:
         """`an` with the papers' model, and `regions an` with another."""
+        if self.model in MODELS and not MODELS[self.model].learns:
+            return f"{self.model} alone"
         return self.loss if self.model == PAPER_MODEL else f"{self.model} {self.loss}"
+
+    def phrases(self, classes: Sequence[str]) -> list[str]:
+        """What its model reads for each class; nothing if it reads no names."""
+        described = dict(self.descriptions)
+        return [described.get(name, name) for name in classes if MODELS[self.model].reads_names]
 
 
 class RunSpec(Struct, frozen=True, kw_only=True):
@@ -79,7 +88,10 @@ class RunSpec(Struct, frozen=True, kw_only=True):
 def _identifying(spec: RunSpec) -> dict[str, Any]:
     """A new field enters here only where it is not at its default, so that no key changes."""
     method = spec.method
-    later = {"model": method.model != PAPER_MODEL and method.model}
+    later = {
+        "model": method.model != PAPER_MODEL and method.model,
+        "descriptions": method.descriptions,
+    }
     return {name: value for name, value in later.items() if value} | {
         "study": identifying_setup(spec.study),
         "method": _fields(method, "loss search k source"),

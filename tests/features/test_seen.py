@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from spml_core.errors import UserError
-from spml_core.features.backbones import BACKBONES
+from spml_core.features.backbones import BACKBONES, reads_names
 from spml_core.features.clustering import cluster
 from spml_core.features.extract import extract, extract_regions, load_extractor
 from spml_core.features.phrases import embed_phrases
@@ -140,13 +140,13 @@ def test_a_phrase_is_the_mean_of_three_prompts_times_the_logit_scale(save):
     output = model(input_ids=ids, pixel_values=torch.zeros(1, 3, 32, 32))
     mean = output.text_embeds.mean(0).detach()
     plain, typed, long = embed_phrases(backbone, ["hot dog", "Hot_Dog", "dog {} " * 99])
-    assert backbone.reads_names
+    assert reads_names(backbone.name)
     np.testing.assert_allclose([plain, typed], [np.e**2 * mean / mean.norm()] * 2, atol=1e-4)
     assert np.isfinite(long).all()
 
 
 def test_other_backbones_read_no_names(save):
     backbone = save(ARCHITECTURES["clip"][0](), words=["dog"])
-    assert not backbone.reads_names
+    assert not reads_names(backbone.name)
     with pytest.raises(UserError, match="siglip-base"):
         list(embed_phrases(backbone, ["dog"]))

@@ -10,7 +10,7 @@ from sklearn.metrics import average_precision_score
 
 from spml_core import Lab
 from spml_core.training import losses
-from spml_core.training.models import MODELS, linear
+from spml_core.training.models import MODELS, linear, names, regions
 from spml_core.training.models.model import Model
 from spml_core.workspace.features import load_features
 from spml_core.workspace.runs import Run, run_scores
@@ -29,16 +29,15 @@ def model(request, monkeypatch):
 
 
 def test_the_contract(workspace, model):
-    lab, store = Lab(), toy.add_toy(workspace)
+    lab, store = Lab(), toy.add_regions(toy.add_toy(workspace))
     settings = {"models": model, "losses": "an", "biases": "size", "seeds": 0}
-    lab.train("toy", **settings)
-    (run,) = store.all(Run)
+    run = store.require(Run, lab.train("toy", **settings)["key"].item())
     truth = store.dataset.labels.present[store.dataset.splits.test]
     scores = lab.scores("toy", run.key)[list(store.dataset.classes)].to_numpy()
     expected = average_precision_score(truth[:, truth.any(0)], scores[:, truth.any(0)])
     assert run.test_map == pytest.approx(100 * expected, abs=1e-3)
     assert expected > truth.mean() + 0.2
-    assert lab.table("toy").squeeze() == run.test_map
+    assert lab.table("toy").loc[run.spec.method.name, "size"] == run.test_map
     np.testing.assert_allclose(
         run_scores(store, run, "test", np.array([7, 2])), scores[[7, 2]], atol=1e-4
     )
@@ -47,9 +46,9 @@ def test_the_contract(workspace, model):
     ]
     assert not lab.plan_training("toy", **settings).todo()
 
-    other = toy.add_toy(workspace, "other")
+    other = toy.add_regions(toy.add_toy(workspace, "other"))
     assert lab.train("other", **settings)["test_map"].item() == run.test_map
-    assert other.all(Run)[0].key == run.key
+    assert other.get(Run, run.key)
 
 
 def test_stored_features_read_like_arrays_and_travel_as_arrays(workspace):
@@ -64,7 +63,7 @@ def test_stored_features_read_like_arrays_and_travel_as_arrays(workspace):
     np.testing.assert_array_equal(pickle.loads(sent), whole)
 
 
-@pytest.mark.parametrize("module", [losses, linear])
+@pytest.mark.parametrize("module", [losses, linear, regions, names])
 def test_the_examples_in_docstrings(module):
     failed, tried = doctest.testmod(module)
     assert tried and not failed

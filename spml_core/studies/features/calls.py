@@ -10,18 +10,24 @@ from spml_core.features.imported import RowOrder
 from spml_core.studies.base import Calls
 from spml_core.studies.features import feature_sets
 from spml_core.workspace.features import FeatureSet
+from spml_core.workspace.region_sets import RegionSet
 
 
 class Extraction(TypedDict, total=False):
     resolution: int | None
+    regions: bool  # also what the models `regions` and `regions-names` read
     scheduler: str | None
 
 
 class FeatureCalls(Calls):
     def features(self, name: str) -> list[FeatureSet]:
         """Those stored, newest first, under the names that training knows them by."""
-        stored = feature_sets.stored_features(self._store(name))
-        return [replace(record, name=called) for called, record in stored.items()]
+        store = self._store(name)
+        regions = {record.key: record.count for record in store.all(RegionSet)}
+        return [
+            replace(record, name=called, regions=regions.get(record.key, 0))
+            for called, record in feature_sets.stored_features(store).items()
+        ]
 
     def plan_extraction(
         self, name: str, backbone: str | None = None, **how: Unpack[Extraction]
@@ -34,7 +40,8 @@ class FeatureCalls(Calls):
         """Extract them unless they are stored. They become the newest, which training prefers."""
         store, plan = self._store(name), self.plan_extraction(name, backbone, **how)
         self._carry_out(plan)
-        return store.put(store.require(FeatureSet, plan.key))
+        store.put(store.require(FeatureSet, plan.key))
+        return self.features(name)[0]
 
     def import_features(
         self, name: str, *paths: str | Path, row_order: RowOrder, called: str | None = None

@@ -10,16 +10,20 @@ from spml_core.datasets.parsing.loader import exists
 from spml_core.errors import UserError, look_up
 from spml_core.features.backbones import (
     BACKBONES,
+    NAME_READER,
+    Backbone,
     backbone_identity,
     choose_resolution,
     find_backbone,
+    reads_names,
 )
 from spml_core.features.imported import RowOrder, read_features
 from spml_core.jobs.queue import Job, Queue
 from spml_core.studies.datasets.downloads import download_note
 from spml_core.studies.features.job import Extract
-from spml_core.text import counted, duration
+from spml_core.text import byte_size, counted, duration
 from spml_core.workspace.features import FeatureSet, photo_stamps, put_features
+from spml_core.workspace.region_sets import RegionSet, unread_phrases
 from spml_core.workspace.store import Store
 from spml_core.workspace.workspace import Workspace, check_name
 
@@ -33,7 +37,7 @@ class FeaturePlan:
     dimensions: int
     extraction: Extract | None = None
     seconds: float = 0
-    download: str = ""  # a sentence on the photographs that have to be fetched first
+    download: str = ""  # sentences on the disk that it takes, and on photographs to fetch first
 
     def describe(self) -> str:
         estimate = f"About {duration(self.seconds)} on two cores. {self.download}"
@@ -42,7 +46,8 @@ class FeaturePlan:
     def queue(self, queue: Queue) -> Job | None:
         if self.extraction is None:
             return None
-        return queue.submit(self.extraction, f"Extract {self.name} features")
+        what = "features and regions" if self.extraction.regions else "features"
+        return queue.submit(self.extraction, f"Extract {self.name} {what}")
 
 
 def stored_features(store: Store) -> dict[str, FeatureSet]:
@@ -65,15 +70,48 @@ def feature_choices(store: Store) -> list[str]:
     return [*stored, *(name for name in presets if name not in done and name not in stored)]
 
 
-def plan_features(store: Store, name: str | None, scheduler: str | None = None) -> FeaturePlan:
-    """By their own name or their backbone's; by default the newest. Extracted if there are none."""
+def plan_features(
+    store: Store,
+    name: str | None,
+    scheduler: str | None = None,
+    *,
+    regions: bool = False,
+    phrases: Sequence[str] = (),
+) -> FeaturePlan:
+    """By their own name or their backbone's; by default the newest that have what is needed.
+
+    Whatever is missing is extracted. `phrases` are class names that the backbone must read.
+    """
+
+    def ready(record: FeatureSet) -> bool:
+        has_regions = not regions or store.get(RegionSet, record.key)
+        return bool(has_regions) and not unread_phrases(store, record.key, phrases)
+
+    def able(record: FeatureSet) -> bool:
+        return record.backbone is not None and (not phrases or reads_names(record.backbone))
+
     stored = stored_features(store)
-    matches = [record for record in stored.values() if not name or name == record.backbone]
-    if record := stored.get(name or "") or next(iter(matches), None):
+    matches = [r for r in stored.values() if (name == r.backbone if name else ready(r) or able(r))]
+    matches.sort(key=ready, reverse=True)
+    record = stored.get(name or "") or next(iter(matches), None)
+    if record is None:
+        if name and "/" not in name and not exists(Path(name)):
+            look_up("features", name, dict.fromkeys(feature_choices(store)))
+        if phrases and not name and not store.dataset.synthetic:  # the demo stays offline
+            name = NAME_READER
+        return plan_extraction(store, name, None, scheduler, regions, phrases)
+    if ready(record):
         return FeaturePlan(record.key, record.name, record.dimensions)
-    if name and "/" not in name and not exists(Path(name)):
-        look_up("features", name, dict.fromkeys(feature_choices(store)))
-    return plan_extraction(store, name, None, scheduler)
+    if record.backbone is None:
+        raise UserError(
+            f"{record.name} holds one imported vector for each image, and regions come from the "
+            f"photographs. Choose a backbone as the features, such as {NAME_READER}.",
+            command="--features",
+        )
+    if store.get(RegionSet, record.key):  # names alone need no photographs
+        backbone = find_backbone(record.backbone)
+        return _plan(store, record.key, backbone, record.resolution, scheduler, True, phrases)
+    return plan_extraction(store, record.backbone, record.resolution, scheduler, True, phrases)
 
 
 def plan_extraction(
@@ -81,26 +119,60 @@ def plan_extraction(
     backbone_name: str | None,
     resolution: int | None = None,
     scheduler: str | None = None,
+    regions: bool = False,
+    phrases: Sequence[str] | None = None,
 ) -> FeaturePlan:
+    """With regions, a backbone that can also reads the `phrases`: by default the class names."""
     dataset = store.dataset
     backbone = find_backbone(backbone_name or default_backbone(dataset))
     resolution = choose_resolution(backbone, resolution)
+    if phrases is None:
+        phrases = dataset.classes if regions and reads_names(backbone.name) else ()
     key = digest(store.key, backbone_identity(backbone), resolution, _photographs(store))
-    if record := store.get(FeatureSet, key):
+    return _plan(store, key, backbone, resolution, scheduler, regions, phrases)
+
+
+def _plan(
+    store: Store,
+    key: str,
+    backbone: Backbone,
+    resolution: int | None,
+    scheduler: str | None,
+    regions: bool,
+    phrases: Sequence[str],
+) -> FeaturePlan:
+    if phrases and not reads_names(backbone.name):
+        raise UserError(
+            f"The backbone {backbone.name} cannot read class names. Choose the model `regions`, "
+            f"or {NAME_READER} as the features.",
+            command=f"--features {NAME_READER}",
+        )
+    record, unread = store.get(FeatureSet, key), unread_phrases(store, key, phrases)
+    regions = regions and not store.get(RegionSet, key)
+    if record and not regions and not unread:
         return FeaturePlan(key, record.name, record.dimensions)
-    name = f"{Path(backbone.name).name}-{resolution}"
     task = Extract(
         dataset=store.name,
         store=store.id,
         key=key,
-        name=name,
+        name=f"{Path(backbone.name).name}-{resolution}",
         backbone=backbone.name,
-        resolution=resolution,
+        resolution=choose_resolution(backbone, resolution),
         scheduler=scheduler,
+        regions=regions,
+        phrases=unread,
     )
-    seconds = backbone.seconds(len(dataset.splits.rows), resolution)
-    download = download_note(Workspace(store.database.path.parent), dataset)
-    return FeaturePlan(key, name, backbone.dimensions, task, seconds, download)
+    images = len(store.dataset.splits.rows) if regions or not record else 0
+    # A phrase is three texts of 64 tokens, about as much work as an image.
+    seconds = backbone.seconds(images, task.resolution) + backbone.seconds(len(unread), 224)
+    notes = [download_note(Workspace(store.database.path.parent), store.dataset) if images else ""]
+    if regions:
+        size = byte_size(backbone.region_bytes(images))
+        notes.insert(
+            0, f"The regions take about {size} of disk, and twice that while they are made."
+        )
+    dimensions = record.dimensions if record else backbone.dimensions
+    return FeaturePlan(key, task.name, dimensions, task, seconds, " ".join(notes).strip())
 
 
 def import_features(

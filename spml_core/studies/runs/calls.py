@@ -1,15 +1,19 @@
 """`Lab`'s calls that train runs and read them."""
 
+import os
 import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import Any, TypedDict, Unpack
 
 import pandas as pd
 
+from spml_core.arrays import Floats
+from spml_core.datasets.side_files.descriptions import read_descriptions
 from spml_core.errors import UserError, look_up
 from spml_core.studies.base import BiasSettings, Calls
-from spml_core.studies.runs import comparison, per_class, planning, results, run_details
+from spml_core.studies.runs import comparison, per_class, planning, results, run_details, sight
 from spml_core.studies.runs.comparison import Difference
 from spml_core.studies.runs.observations import BASELINE
 from spml_core.studies.runs.planning import Plan, Request
@@ -26,6 +30,7 @@ class FurtherSettings(BiasSettings, total=False):
     epochs: int | None
     validation: str  # full or single
     k: float | None  # classes per image
+    names: str | Path | Mapping[str, str] | None  # classes in other words, or a CSV of them
 
 
 class TrainingSettings(FurtherSettings, total=False):
@@ -147,6 +152,17 @@ class RunCalls(Calls):
         store = self._store(name)
         return run_details.weights_npz(store, store.require(Run, run))
 
+    def name_trust(self, name: str, run: str) -> pd.DataFrame:
+        """For each class: what a `regions-names` run read, and whether it trusted that."""
+        store = self._store(name)
+        return sight.name_trust(store, store.require(Run, run))
+
+    def heat_map(self, name: str, run: str, image: str | int, class_name: str) -> Floats:
+        """Where a run sees a class: probabilities on a grid that covers the whole photograph."""
+        store = self._store(name)
+        row = store.dataset.find(str(image))
+        return sight.heat_map(store, store.require(Run, run), row, class_name)
+
     def _runs(self, name: str, study: str | None) -> list[Run]:
         store = self._store(name)
         return results.find_study(store, study)[1] if study else store.all(Run)
@@ -164,6 +180,10 @@ class RunCalls(Calls):
         given |= {
             key: as_list(key, given[key], _LISTS[key]) for key in _LISTS.keys() & given.keys()
         }
+        if isinstance(names := given.get("names"), Mapping):
+            given["names"] = list(names.items())
+        elif names is not None:
+            given["names"] = read_descriptions(Path(os.path.expanduser(names)))  # noqa: PTH111
         searched = {
             k: as_list(k, values, float) for k, values in given.pop("parameters", {}).items()
         }

@@ -17,7 +17,9 @@ from spml_core.training.features import FeatureSplits
 from spml_core.training.models import MODELS
 from spml_core.training.state import CandidateState, RunGroup, RunState
 from spml_core.workspace.features import load_features
+from spml_core.workspace.region_sets import with_regions
 from spml_core.workspace.specs import Method, Setup
+from spml_core.workspace.store import Store
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -32,6 +34,7 @@ class Assignment:
     labels: Callable[[], Labels]
     val_labels: Callable[[], Labels]
     finish: Callable[[RunState, FeatureSplits], object]  # stores the result
+    val_assumed: bool = False  # see RunState
     every_image: bool = False  # or else those without any known label are left out
 
     def rows(self) -> Ints:
@@ -48,9 +51,12 @@ def train_all(
     todo = {each.key: each for each in assignments if not each.stored}
     if not todo:
         return
-    features, diverged = load_features(context.store, setup.features), []
+    features, diverged = (
+        _features(context.store, setup, [each.method for each in todo.values()]),
+        [],
+    )
     for run in train_groups(
-        _groups(list(todo.values()), setup),
+        _groups(list(todo.values()), setup, features.train.pooled.shape[1]),
         features,
         todo=todo,
         legends={each.key: each.legend for each in assignments},
@@ -69,19 +75,33 @@ def train_all(
         )
 
 
-def _groups(assignments: list[Assignment], setup: Setup) -> Iterator[RunGroup]:
+def _features(store: Store, setup: Setup, methods: list[Method]) -> FeatureSplits:
+    """No more than the models read, since a cluster is sent all of it."""
+    if not any(MODELS[method.model].reads_regions for method in methods):
+        return load_features(store, setup.features)
+    # A job's methods have the same descriptions.
+    phrases = max((method.phrases(store.dataset.classes) for method in methods), key=len)
+    return with_regions(store, setup.features, phrases)
+
+
+def _groups(assignments: list[Assignment], setup: Setup, dimensions: int) -> Iterator[RunGroup]:
     """Seed by seed, so that the whole table fills early."""
     alike = defaultdict(list)
     for each in sorted(assignments, key=lambda each: each.seed):
         alike[each.seed, each.method, digest(each.rows())].append(each)
     for (seed, method, _), members in alike.items():
         model, rows = MODELS[method.model], members[0].rows()
-        candidates = model.candidates(setup.protocol, len(rows), dict(method.search))
+        shape = len(rows), dimensions, members[0].val_labels().present.shape[1]
+        candidates = model.candidates(setup.protocol, shape, dict(method.search))
         size = model.runs_together(candidates)
         for start in range(0, len(members), size):
             runs = [
                 RunState(
-                    each.key, each.labels(), each.val_labels(), [*map(CandidateState, candidates)]
+                    each.key,
+                    each.labels(),
+                    each.val_labels(),
+                    [*map(CandidateState, candidates)],
+                    each.val_assumed,
                 )
                 for each in members[start : start + size]
             ]

@@ -33,6 +33,7 @@ class Train(Task, frozen=True, kw_only=True):
     def run(self, context: Context) -> None:
         store, losses = context.store, all_losses(self.plugin)
         stored = by_identity(store.all(Run))
+        positives_only = store.dataset.labels[store.dataset.splits.val].positives_only
         assignments = [
             Assignment(
                 key=spec.key,
@@ -42,7 +43,13 @@ class Train(Task, frozen=True, kw_only=True):
                 stored=spec.identity in stored,
                 labels=partial(training_labels, store, spec),
                 val_labels=partial(validation_labels, store, spec),
-                finish=partial(store_run, store, spec, losses[spec.method.loss].threshold),
+                val_assumed=positives_only or spec.study.validation == "single",
+                finish=partial(
+                    store_run,
+                    store,
+                    spec,
+                    MODELS[spec.method.model].threshold(losses[spec.method.loss]),
+                ),
             )
             for spec in self.runs
         ]
@@ -69,8 +76,8 @@ def store_run(
         candidates=tuple(each.settings for each in run.candidates),
         chosen=run.candidates.index(winner),
         diverged=tuple(i for i, each in enumerate(run.candidates) if each.status == "diverged"),
-        epoch=int(np.argmax(winner.val_maps)) + 1,
-        val_map=max(winner.val_maps),
+        epoch=winner.best_epoch,
+        val_map=winner.val_map,
         test_map=100 * float(np.nanmean(test_ap)),
         auroc=None if np.isnan(aurocs).all() else float(np.nanmean(aurocs)),
         threshold=threshold,

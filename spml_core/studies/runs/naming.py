@@ -38,7 +38,8 @@ def method_labels(methods: set[Method]) -> dict[Method, str]:
     def details(method: Method) -> list[str]:
         search = [f"{name} {_values(values)}" for name, values in method.search]
         source = [f"source {digest(method.source)[:6]}"] if method.source else []
-        return search + source + ([f"k {method.k:.3g}"] if method.k else [])
+        described = [f"described {digest(method.descriptions)[:4]}"] * bool(method.descriptions)
+        return search + source + described + ([f"k {method.k:.3g}"] if method.k else [])
 
     def place(method: Method) -> tuple[int, int]:
         return _place(method.model, MODELS), _place(method.loss, LOSSES)

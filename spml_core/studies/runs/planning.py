@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from msgspec.structs import replace
 
 from spml_core.bias.rules import PAPER_BIASES
+from spml_core.datasets.side_files.descriptions import match_descriptions
 from spml_core.errors import UserError, look_up
 from spml_core.jobs.queue import Job, Queue
 from spml_core.plugins import all_losses
@@ -50,6 +51,7 @@ class Request:
     parameters: Mapping[str, Sequence[float]] = field(default_factory=dict)
     validation: str = "full"
     k: float | None = None
+    names: Sequence[tuple[str, str]] = ()  # classes, and descriptions to read in their place
     options: BiasOptions = field(default_factory=BiasOptions)
     scheduler: str | None = None
 
@@ -61,6 +63,8 @@ class Plan:
     features: FeaturePlan
     runs: tuple[RunSpec, ...]
     left_out: dict[str, UserError]  # biases that the dataset cannot supply, with the reason
+    # Rows that belong beside those asked for. They are stored too, and cost next to nothing.
+    baselines: tuple[RunSpec, ...] = field(default=(), kw_only=True)
 
     @property
     def title(self) -> str:
@@ -71,9 +75,9 @@ class Plan:
         stored = by_identity(self.store.all(Run))
         return [spec for spec in self.runs if spec.identity not in stored]
 
-    def finished(self) -> list[Run]:
-        stored = by_identity(self.store.all(Run))
-        return [run for spec in self.runs if (run := stored.get(spec.identity))]
+    def finished(self, *, baselines: bool = False) -> list[Run]:
+        stored, specs = by_identity(self.store.all(Run)), self.runs + self.baselines * baselines
+        return [run for spec in specs if (run := stored.get(spec.identity))]
 
     def describe(self) -> str:
         """What is still to do, and how long it should take."""
@@ -103,7 +107,7 @@ class Plan:
         task = Train(
             dataset=self.store.name,
             store=self.store.id,
-            runs=self.runs,
+            runs=self.baselines + self.runs,
             plugin=self.request.options.plugin,
             scheduler=self.request.scheduler,
         )
@@ -131,7 +135,20 @@ def plan_training(store: Store, request: Request) -> Plan:
     methods = _methods(store, request)
     look_up("validation mode", request.validation, VALIDATION)
     protocol = choose_protocol(request)
-    features = plan_features(store, request.features, request.scheduler)
+    for name in request.models:
+        if protocol.name not in MODELS[name].protocols:
+            raise UserError(
+                f"The protocol {protocol.name} is not for the model {name}. "
+                f"Train it under {listed(list(MODELS[name].protocols))}.",
+                command="--protocol",
+            )
+    features = plan_features(
+        store,
+        request.features,
+        request.scheduler,
+        regions=any(MODELS[name].reads_regions for name in request.models),
+        phrases=max((method.phrases(store.dataset.classes) for method in methods), key=len),
+    )
     study = Setup(features=features.key, protocol=protocol, validation=request.validation)
     runs = []
     for bias, seed in itertools.product(biases, request.seeds):
@@ -147,15 +164,23 @@ def plan_training(store: Store, request: Request) -> Plan:
         if not (labelled.biased or labelled.keeps_all):
             _check_shares_alone(store, fractions)
     runs.sort(key=lambda spec: methods.index(spec.method))
-    return Plan(store, request, features, tuple(dict.fromkeys(runs)), left_out)
+    asked = dict.fromkeys(runs)
+    baselines = dict.fromkeys(
+        replace(spec, method=_for_model(spec.method, baseline, request, store))
+        for spec in asked
+        if (baseline := MODELS[spec.method.model].baseline)
+    )
+    beside = tuple(spec for spec in baselines if spec not in asked)
+    return Plan(store, request, features, tuple(asked), left_out, baselines=beside)
 
 
 def run_seconds(store: Store, setup: Setup, method: Method, dimensions: int) -> float:
     """Roughly how long one run takes on two cores, with scoring and storing it."""
     model, protocol = MODELS[method.model], setup.protocol
     shape = len(store.dataset.splits.train), dimensions, len(store.dataset.classes)
-    candidates = model.candidates(protocol, shape[0], dict(method.search))
-    return 0.15 + sum(model.seconds(each, protocol.typical_epochs, shape) for each in candidates)
+    candidates = model.candidates(protocol, shape, dict(method.search))
+    epochs = model.typical_epochs(protocol, shape[0])
+    return 0.15 + sum(model.seconds(each, epochs, shape) for each in candidates)
 
 
 def check_trainable(store: Store) -> None:
@@ -247,9 +272,25 @@ def _methods(store: Store, request: Request) -> list[Method]:
         source = plugin.source if plugin and name not in LOSSES else None
         its_k = float(k) if k is not None and (loss.needs_k or source) else None
         methods.append(Method(loss=name, search=search, k=its_k, source=source))
-    for model in request.models:
-        look_up("model", model, MODELS)
-    return [replace(method, model=model) for model in request.models for method in methods]
+    models = [look_up("model", name, MODELS) for name in request.models]
+    if request.names and not any(model.reads_names for model in models):
+        raise UserError(
+            "Descriptions of classes serve only a model that reads names.",
+            command="--model regions-names",
+        )
+    return [_for_model(each, name, request, store) for name in request.models for each in methods]
+
+
+def _for_model(method: Method, name: str, request: Request, store: Store) -> Method:
+    model = MODELS[name]
+    if not model.learns:
+        method = Method(loss="an")  # one row, whatever the losses
+    if model.reads_regions and request.k:  # tells how common classes are, if no image does
+        method = replace(method, k=float(request.k))
+    described = (
+        match_descriptions(request.names, store.dataset.classes) if model.reads_names else {}
+    )
+    return replace(method, model=name, descriptions=tuple(described.items()))
 
 
 def _check_numbers(store: Store, request: Request) -> None:

@@ -174,7 +174,7 @@ def describe_run(run: Run) -> dict[str, Any]:
 def edges(run: Run) -> str:
     """Where the best setting is at the edge of the search, so a better one may lie beyond."""
     protocol, chosen = run.spec.study.protocol, run.candidates[run.chosen]
-    rates, found = protocol.learning_rates, []
+    rates, found = sorted({candidate.lr for candidate in run.candidates}), []
     if len(rates) > 1 and chosen.lr in (rates[0], rates[-1]):
         found.append("lowest rate" if chosen.lr == rates[0] else "highest rate")
     if run.epoch in (1, protocol.epochs):

@@ -13,7 +13,6 @@ from spml_core.plugins import Plugin, all_losses
 from spml_core.text import counted
 from spml_core.training.features import FeatureSplits
 from spml_core.training.models import MODELS
-from spml_core.training.protocols import SearchProtocol
 from spml_core.training.state import CandidateState, RunGroup, RunState
 from spml_core.workspace import checkpoints
 
@@ -106,7 +105,7 @@ def _status(group: RunGroup) -> list[dict[str, Any]]:
     status = []
     for run in group.runs:
         best = max(run.candidates, key=lambda candidate: max(candidate.val_maps, default=0))
-        shares = [_share_done(candidate, group.protocol) for candidate in run.candidates]
+        shares = [_share_done(candidate, group) for candidate in run.candidates]
         status.append(
             {
                 "key": run.key,
@@ -118,6 +117,7 @@ def _status(group: RunGroup) -> list[dict[str, Any]]:
     return status
 
 
-def _share_done(candidate: CandidateState, protocol: SearchProtocol) -> float:
-    expected = max(protocol.typical_epochs, candidate.epochs + 1)
+def _share_done(candidate: CandidateState, group: RunGroup) -> float:
+    typical = MODELS[group.model].typical_epochs(group.protocol, len(group.rows))
+    expected = max(typical, candidate.epochs + 1)
     return candidate.epochs / expected if candidate.status == "training" else 1

@@ -2,9 +2,14 @@
 
 from spml_core.training.models.linear import Linear
 from spml_core.training.models.model import Model
+from spml_core.training.models.names import NamesAlone, RegionsNames
+from spml_core.training.models.regions import Regions
 
 PAPER_MODEL = "linear"
 
 MODELS: dict[str, Model] = {
     "linear": Linear(),
+    "regions": Regions(),
+    "regions-names": RegionsNames(),
+    "names": NamesAlone(),
 }

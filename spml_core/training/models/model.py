@@ -1,19 +1,26 @@
 """What a model is. Runs, jobs, tables and exports know no more of one than this."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 
 from spml_core.arrays import Floats
 from spml_core.training.features import Features, FeatureSplits
 from spml_core.training.losses import Loss
-from spml_core.training.protocols import Candidate, SearchProtocol
+from spml_core.training.protocols import PROTOCOLS, Candidate, SearchProtocol
 from spml_core.training.state import RunGroup, Weights
+
+Shape = tuple[int, int, int]  # training images, dimensions, classes
 
 
 class Model(ABC):
     """Only `fit` may import torch, since the dashboard lists models and scores with them."""
 
     help = ""
+    reads_regions = False
+    reads_names = False
+    learns = True  # or else its loss, labels and protocol make no difference to its ranking
+    baseline: str | None = None  # a model whose row belongs beside its own
+    protocols: Collection[str] = PROTOCOLS.keys()
 
     @abstractmethod
     def fit(
@@ -35,18 +42,30 @@ class Model(ABC):
     def score(self, weights: Weights, features: Features) -> Floats:
         """(images, L) logits."""
 
+    def region_logits(self, weights: Weights, pooled: Floats, regions: Floats) -> Floats:
+        """(images, K, L) for heat maps, if it `reads_regions`."""
+        raise NotImplementedError
+
+    def threshold(self, loss: Loss) -> float:
+        """The probability from which a class counts as predicted."""
+        return loss.threshold
+
     def candidates(
-        self, protocol: SearchProtocol, images: int, search: Mapping[str, Sequence[float]]
+        self, protocol: SearchProtocol, shape: Shape, search: Mapping[str, Sequence[float]]
     ) -> list[Candidate]:
         """The settings to choose among on validation. `search` has the loss's parameters."""
-        return protocol.candidates(images, search)
+        return protocol.candidates(shape[0], search)
 
     def runs_together(self, candidates: Sequence[Candidate]) -> int:
         """How many runs `fit` is handed at most."""
         return 1
 
-    def seconds(self, candidate: Candidate, epochs: int, shape: tuple[int, int, int]) -> float:
-        """Roughly how long a candidate takes on two cores, for (images, dimensions, classes)."""
+    def typical_epochs(self, protocol: SearchProtocol, images: int) -> int:
+        """For estimates of time and progress."""
+        return protocol.typical_epochs
+
+    def seconds(self, candidate: Candidate, epochs: int, shape: Shape) -> float:
+        """Roughly how long a candidate takes on two cores."""
         images, dimensions, classes = shape
         # A step costs two matrix products, Adam's pass over the weights, and some Python.
         products = 4 * candidate.batch_size * dimensions * classes / 120e9

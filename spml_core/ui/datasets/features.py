@@ -26,8 +26,8 @@ ROW_ORDERS: dict[RowOrder, str] = {
 def show() -> None:
     store = context.store()
     st.caption(
-        f"Training fits a linear head on features: one vector for each image of "
-        f"**{escape_markdown(store.name)}**, from a frozen model. They are made once and kept."
+        f"Models are trained on features: vectors for each image of "
+        f"**{escape_markdown(store.name)}**, from a frozen backbone. They are made once and kept."
     )
     if news := st.session_state.pop("features-news", None):
         st.success(escape_markdown(news), icon=":material/check_circle:")
@@ -44,8 +44,8 @@ def show() -> None:
 def stored(store: Store) -> bool:
     """List the stored features, if there are any."""
     if found := context.lab().features(store.name):
-        rows = [(f.name, f.dimensions, f.source, listed(f.warnings, 3)) for f in found]
-        table = pd.DataFrame(rows, columns=["Features", "Dimensions", "From", "Notes"])
+        rows = [(f.name, f.dimensions, f.regions, f.source, listed(f.warnings, 3)) for f in found]
+        table = pd.DataFrame(rows, columns=["Features", "Dimensions", "Regions", "From", "Notes"])
         widgets.table(table, "features")
     return bool(found)
 
@@ -85,8 +85,13 @@ def _extract(store: Store, busy: bool) -> None:
     if not (store.dataset.synthetic or any(store.dataset.photos)):
         st.info("This dataset has no photographs. Set its image folder, or import features.")
         return
+    regions = st.checkbox(
+        "With regions",
+        help="A vector for each part of a photograph, which the models `regions` and "
+        "`regions-names` need. It takes little more time, and much more disk.",
+    )
     plan = context.lab().plan_extraction(
-        store.name, name, resolution=resolution, scheduler=context.scheduler()
+        store.name, name, resolution=resolution, regions=regions, scheduler=context.scheduler()
     )
     if plan.extraction is None:
         st.markdown(f":material/check: Already stored, as {escape_markdown(plan.name)}.")

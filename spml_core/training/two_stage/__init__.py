@@ -1,0 +1,1 @@
+"""How the models that see regions are trained: once, and again with guesses at missing labels."""

@@ -1,0 +1,134 @@
+"""One linear layer that scores every region, and its training."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from spml_core.arrays import Array, Bools, Floats, Ints
+from spml_core.devices import best_device
+from spml_core.labels import Labels
+from spml_core.training.batch import Batch
+from spml_core.training.features import BLOCK, Rows
+from spml_core.training.losses import Loss
+from spml_core.training.protocols import Candidate
+from spml_core.training.role_table import BETA1, BETA2, EPS, RoleTables, first_table
+from spml_core.training.state import RunGroup, Weights
+from spml_core.training.two_stage.region_scores import SHORTEST
+
+FIRST_BIAS = -4.0  # from 0, the weights would be spent on pushing every region down
+
+Tick = Callable[[], None]
+
+
+@dataclass(frozen=True)
+class Centred:
+    """Regions as stored, and what would centre each and scale it to the length sqrt(D)."""
+
+    regions: Rows
+    rows: Ints  # the images in use
+    centre: Tensor  # (D,)
+    stretch: Tensor  # (images, K)
+
+    @classmethod
+    def of(cls, regions: Rows, rows: Ints, tick: Tick, centre: Tensor | None = None) -> Self:
+        device, parts = best_device(), _in_blocks(regions, rows)
+        if centre is None:
+            sums = [_read(regions, part, device, tick).sum((0, 1)) for part in parts]
+            centre = torch.stack(sums).sum(0) / (len(rows) * regions.shape[1])
+        stretch = torch.zeros(regions.shape[:2], device=device)
+        for part in parts:
+            lengths = _read(regions, part, device, tick).sub_(centre).norm(dim=-1)
+            stretch[part] = len(centre) ** 0.5 / lengths.clamp(SHORTEST)
+        return cls(regions, rows, centre, stretch)
+
+    def logits(self, layer: Tensor, rows: Ints, tick: Tick) -> Tensor:
+        """(n, K, L). The scaling is applied to the L scores, which are fewer than the D inputs."""
+        weight, bias = layer[:, :-1], layer[:, -1]
+        regions = _read(self.regions, rows, layer.device, tick)
+        centred = torch.nn.functional.linear(regions, weight, -(weight @ self.centre))
+        return bias.addcmul(centred, self.stretch[rows, :, None])
+
+    def scores(self, layer: Floats, tick: Tick) -> Floats:
+        """(images in use, L): each class's best region."""
+        values = torch.tensor(layer, device=self.centre.device)
+        parts = _in_blocks(self.regions, self.rows)
+        return torch.cat([self.logits(values, p, tick).amax(1) for p in parts]).cpu().numpy()
+
+    def weights(self, layer: Floats) -> Weights:
+        return {"centre": self.centre.cpu().numpy(), "weight": layer[:, :-1], "bias": layer[:, -1]}
+
+
+def first_state(labels: Labels, dimensions: int, loss: Loss, seed: int) -> dict[str, Array]:
+    """`adam` is the layer (L, D + 1) with its bias last, then Adam's two moments."""
+    adam = np.zeros((3, labels.present.shape[1], dimensions + 1), np.float32)
+    adam[0, :, -1] = FIRST_BIAS
+    state = {"adam": adam, "steps": np.array(0)}
+    if loss.learns_labels:
+        state |= {"table": first_table(labels, seed), "last_visit": np.zeros(len(labels), np.int64)}
+    return state
+
+
+def train_epoch(
+    state: dict[str, Array],
+    train: Centred,
+    labels: Labels,
+    ignored: Bools,
+    *,
+    group: RunGroup,
+    loss: Loss,
+    settings: Candidate,
+    epoch: int,
+    tick: Tick,
+) -> float:
+    """Advance `state` by the epoch of this number, counted from 1, and return its mean loss."""
+
+    def tensor(values: object) -> Tensor:
+        return torch.tensor(values, dtype=torch.float32, device=train.centre.device)
+
+    adam, steps, costs = tensor(state["adam"]), int(state["steps"]), []
+    parameters = {name: tensor([[[value]]]) for name, value in settings.parameters.items()}
+    tables, any_absent = None, labels.absent.any()
+    if loss.learns_labels:
+        visits = state["last_visit"].copy()
+        tables = RoleTables([tensor(state["table"])], visits, tensor([[[settings.lr]]]))
+    order = np.random.default_rng([group.seed, 0, epoch]).permutation(group.rows)
+    for rows in np.array_split(order, math.ceil(len(order) / settings.batch_size)):
+        steps += 1
+        layer = adam[0].detach().requires_grad_()
+        regions = train.logits(layer, rows, tick)
+        z = regions.logsumexp(1)[None] - math.log(regions.shape[1])
+        g = tables.fetch(tensor(rows).long(), steps).requires_grad_() if tables else None
+        absent = tensor(labels.absent[None, rows]) if any_absent else None
+        batch = Batch(z, tensor(labels.present[None, rows]), absent, epoch, group.k, g)
+        cost = (loss.function(batch, **parameters) * tensor(~ignored[None, rows])).mean()
+        gradients = torch.autograd.grad(cost, [layer] if g is None else [layer, g])
+        _adam_step(adam, gradients[0], settings.lr, steps)
+        if tables:
+            tables.apply(gradients[1])
+        costs.append(cost.detach())
+    state |= {"adam": adam.cpu().numpy(), "steps": np.array(steps)}
+    if tables:
+        state |= {"table": tables.tables[0].cpu().numpy(), "last_visit": tables.last_visit}
+    return torch.stack(costs).mean().item()
+
+
+def _adam_step(adam: Tensor, gradient: Tensor, lr: float, step: int) -> None:
+    values, mean, square = adam
+    mean.lerp_(gradient, 1 - BETA1)
+    square.lerp_(gradient.square(), 1 - BETA2)
+    values -= lr * (mean / (1 - BETA1**step)) / ((square / (1 - BETA2**step)).sqrt() + EPS)
+
+
+def _in_blocks(regions: Rows, rows: Ints) -> list[Ints]:
+    count = math.ceil(len(rows) * math.prod(regions.shape[1:]) / BLOCK)
+    return np.array_split(rows, min(count, len(rows)))
+
+
+def _read(regions: Rows, rows: Ints, device: torch.device, tick: Tick) -> Tensor:
+    tick()
+    return torch.from_numpy(regions[rows]).to(device).float()
