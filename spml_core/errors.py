@@ -1,10 +1,13 @@
 """The one error that users are meant to see."""
 
 import difflib
-from collections.abc import Mapping
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from typing import TypeVar
 
 T = TypeVar("T")
+_NO_MEMORY = "out of memory|allocate memory|not enough memory|bad_alloc"
 
 
 class UserError(ValueError):
@@ -19,6 +22,25 @@ class UserError(ValueError):
 
     def __str__(self) -> str:
         return f"{self.message.rstrip('.')} ({self.command})." if self.command else self.message
+
+
+@contextmanager
+def explained() -> Iterator[None]:
+    """Give what the computer refuses, wherever that happens, as something to put right."""
+    try:
+        yield
+    except OSError as error:
+        if not error.filename:
+            raise
+        raise UserError(f"Cannot use {error.filename}: {error.strerror}.") from error
+    except (MemoryError, RuntimeError) as error:
+        # On the processor and on MPS, torch has no type of its own for this.
+        if isinstance(error, RuntimeError) and not re.search(_NO_MEMORY, str(error)):
+            raise
+        raise UserError(
+            "There is not enough memory for this. Finished work is kept. Close other programs, "
+            "or use fewer images, smaller features or a smaller batch."
+        ) from error
 
 
 def look_up(kind: str, name: str, known: Mapping[str, T]) -> T:

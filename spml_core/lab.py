@@ -9,6 +9,7 @@ from spml_core.studies.images.calls import ImageCalls
 from spml_core.studies.labels.calls import LabelCalls
 from spml_core.studies.missing.calls import MissingCalls
 from spml_core.studies.runs.calls import RunCalls
+from spml_core.studies.upkeep.calls import UpkeepCalls
 
 
 class Lab(
@@ -21,6 +22,7 @@ class Lab(
     LabelCalls,
     MissingCalls,
     RunCalls,
+    UpkeepCalls,
 ):
     """A workspace, shared with the dashboard and the command line.
 

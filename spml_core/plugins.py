@@ -1,19 +1,24 @@
 """A user's own losses and biases, from a Python file."""
 
+import ast
+import builtins
 import math
 import os
 import re
-import sys
 import traceback
-from collections.abc import Callable
-from contextlib import redirect_stdout
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, chdir, contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
+from types import ModuleType
 from typing import Any, Self
 
 from spml_core.errors import UserError
 from spml_core.training.losses import LOSSES, Loss
+
+# The files that a plugin imports from beside itself follow this line at the end of its source.
+_IMPORTED = "\n# Imported from beside this file: "
 
 
 @dataclass(frozen=True)
@@ -22,14 +27,16 @@ class Plugin:
 
     file_name: str
     source: str
+    path: str = ""  # where it was read, so that a retry can read it again
+    working_folder: str = ""  # of whoever read it
 
     @classmethod
     def read(cls, path: str | Path) -> Self:
-        path = Path(os.path.expanduser(path))  # noqa: PTH111 (pathlib's raises on an unknown user)
-        try:
-            plugin = cls(path.name, path.read_text(encoding="utf-8-sig"))
-        except (OSError, UnicodeDecodeError) as error:
-            raise UserError(f"Cannot read the plugin {path}: {error}") from error
+        path = Path(os.path.expanduser(path)).absolute()  # noqa: PTH111 (pathlib's can raise)
+        source, imported = _text(path), dict[str, str]()
+        _gather(path, source, imported)
+        source += f"{_IMPORTED}{imported!a}" if imported else ""
+        plugin = cls(path.name, source, str(path), str(Path.cwd()))
         if not plugin.table("LOSSES") and not plugin.table("BIASES"):
             raise UserError(f"The plugin {path.name} defines neither LOSSES nor BIASES.")
         return plugin
@@ -41,15 +48,24 @@ class Plugin:
             raise UserError(f"In {self.file_name}, {name} must be a dict with names as its keys.")
         return table
 
+    def in_working_folder(self) -> AbstractContextManager[None]:
+        """So that a relative path means to a worker what it meant to the user."""
+        there = self.working_folder and Path(self.working_folder).is_dir()
+        return chdir(self.working_folder) if there else nullcontext()
+
     def guard_loss(self, function: Callable[..., Any]) -> Callable[..., Any]:
         """The same loss, with its mistakes reported as the plugin's."""
 
         def guarded(batch: Any, **parameters: Any) -> Any:
-            try:
+            with self.blamed():
                 cost = function(batch, **parameters)
-            except Exception as error:
-                raise self.blame(error) from error
-            if getattr(cost, "shape", None) != batch.z.shape or not cost.requires_grad:
+            if not isinstance(cost, type(batch.z)):
+                kind = f"{type(cost).__module__}.{type(cost).__name__}".removeprefix("builtins.")
+                raise UserError(
+                    f"A loss in {self.file_name} returned a {kind}, which has no gradient. Return "
+                    "a torch tensor, computed from `b.z` or `b.p` with torch and not with NumPy."
+                )
+            if cost.shape != batch.z.shape or not cost.requires_grad:
                 raise UserError(
                     f"A loss in {self.file_name} must return each label's cost, computed from "
                     "the logits, as `b.cost(named=..., unknown=...)` does. Do not take the mean."
@@ -58,14 +74,22 @@ class Plugin:
 
         return guarded
 
-    def blame(self, error: BaseException) -> UserError:
-        """An error raised by the plugin's code, with the line that raised it."""
-        frames = traceback.extract_tb(error.__traceback__)
-        lines = [frame.lineno for frame in frames if frame.filename == self.file_name]
-        where = f" at line {lines[-1]}" if lines else ""
-        return UserError(
-            f"The plugin {self.file_name} failed{where}: {type(error).__name__}: {error}"
-        )
+    @contextmanager
+    def blamed(self) -> Iterator[None]:
+        """Report what goes wrong as the plugin's mistake, with the line that made it."""
+        try:
+            yield
+        except (Exception, SystemExit) as error:
+            own = {self.file_name, *(f"{name}.py" for name in _imported(self))}
+            where = ""
+            for frame in traceback.extract_tb(error.__traceback__):
+                if frame.filename in own:
+                    file = "" if frame.filename == self.file_name else f" of {frame.filename}"
+                    where = f" at line {frame.lineno}{file}"
+            cause = f"{type(error).__name__}: {error}".rstrip(".") + f". {_remedy(error)}"
+            raise UserError(
+                f"The plugin {self.file_name} failed{where}: {cause}".strip()
+            ) from error
 
 
 def all_losses(plugin: Plugin | None) -> dict[str, Loss]:
@@ -95,12 +119,63 @@ def _check_settings(name: str, loss: Loss) -> None:
         )
 
 
+def _remedy(error: BaseException) -> str:
+    match error:
+        case SystemExit():
+            return "A plugin must not call sys.exit: raise an error instead."
+        case FileNotFoundError():
+            return (
+                f"A relative path starts in {Path.cwd()}. For a file beside the plugin, "
+                'write Path(__file__).with_name("NAME").'
+            )
+        case ModuleNotFoundError():
+            return "A plugin can import what is installed, and single .py files beside it."
+    return ""
+
+
+def _text(path: Path) -> str:
+    try:
+        return path.read_text(encoding="utf-8-sig")
+    except (OSError, ValueError) as error:
+        cause = getattr(error, "strerror", None) or error
+        raise UserError(f"Cannot read the plugin {path}: {cause}.") from error
+
+
+def _gather(plugin: Path, source: str, found: dict[str, str]) -> None:
+    """Add the source of each file beside the plugin that this source imports, and so on."""
+    names = []
+    with suppress(SyntaxError, ValueError):  # running it will say where
+        for node in ast.walk(ast.parse(source)):
+            names += [each.name for each in node.names] if isinstance(node, ast.Import) else []
+            names += [node.module] if isinstance(node, ast.ImportFrom) and node.module else []
+    for name in names:
+        file = plugin.with_name(f"{name}.py")
+        if name not in found and file != plugin and file.is_file():
+            found[name] = _text(file)
+            _gather(plugin, found[name], found)
+
+
+def _imported(plugin: Plugin) -> dict[str, str]:
+    _, marked, sources = plugin.source.rpartition(_IMPORTED)
+    return dict(ast.literal_eval(sources)) if marked else {}
+
+
 @cache
 def _run(plugin: Plugin) -> dict[str, Any]:
-    namespace: dict[str, Any] = {"__name__": __name__}
-    try:
-        with redirect_stdout(sys.stderr):  # stdout may be promised to --json
-            exec(compile(plugin.source, plugin.file_name, "exec"), namespace)
-    except (Exception, SystemExit) as error:
-        raise plugin.blame(error) from error
-    return namespace
+    sources, modules = _imported(plugin), dict[str, ModuleType]()
+
+    def load(module: ModuleType, file_name: str, source: str) -> ModuleType:
+        vars(module)["__builtins__"] = vars(builtins) | {"__import__": import_module}
+        module.__file__ = str(Path(plugin.path).parent / file_name)
+        exec(compile(source, file_name, "exec"), vars(module))
+        return module
+
+    def import_module(name: str, *arguments: Any, **options: Any) -> ModuleType:
+        if name not in sources:
+            return __import__(name, *arguments, **options)
+        if name not in modules:
+            load(modules.setdefault(name, ModuleType(__name__)), f"{name}.py", sources[name])
+        return modules[name]
+
+    with plugin.blamed():
+        return vars(load(ModuleType(__name__), plugin.file_name, plugin.source))

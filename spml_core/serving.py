@@ -12,6 +12,7 @@ from typing import Self
 from spml_core.datasets.parsing.loader import Loader
 from spml_core.errors import UserError
 from spml_core.features.backbones import BACKBONES
+from spml_core.writing import full_path
 
 # Inside an installed package, or at the top of a checkout.
 _PACKAGE = Path(__file__).resolve().parent
@@ -49,7 +50,8 @@ class Access:
     def on(cls, address: str | None) -> Self:
         folder = os.environ.get("SPML_DATA")
         return cls(
-            not is_loopback(address), Path(folder).expanduser().absolute() if folder else None
+            not is_loopback(address),
+            full_path(folder) if folder else None,
         )
 
     @property

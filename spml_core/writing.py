@@ -1,4 +1,4 @@
-"""Files that appear whole or not at all."""
+"""Where files go, and writing them whole or not at all."""
 
 import errno
 import os
@@ -9,6 +9,11 @@ from pathlib import Path
 from typing import BinaryIO
 
 from spml_core.errors import UserError
+
+
+def full_path(path: str | Path) -> Path:
+    """With `~` and links resolved. Unlike pathlib's methods, these never raise."""
+    return Path(os.path.realpath(os.path.expanduser(path)))  # noqa: PTH111
 
 
 @contextmanager

@@ -1,5 +1,6 @@
 """`spml annotators`."""
 
+import shlex
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -38,6 +39,11 @@ def score_annotators(
         stderr.print(line)
     if study.saved:
         stderr.print(f"On {save_for}, fitted is now {describe_fit(study.saved)}.")
+    if study.replaced and save_for:
+        stderr.print(
+            f"The earlier fit ({describe_fit(study.replaced)}) is in the trash. "
+            f"To go back to it: spml restore {shlex.quote(save_for)}"
+        )
     if as_json:
         print_json(_as_json(study))
     else:

@@ -16,6 +16,7 @@ from spml_core.plugins import Plugin, all_losses
 from spml_core.serving import DASHBOARD, EVERY_ADDRESS, is_loopback
 from spml_core.studies.labels.bias_plugins import plugin_rules
 from spml_core.workspace.workspace import Workspace
+from spml_core.writing import full_path
 
 commands = typer.Typer()
 
@@ -43,9 +44,9 @@ def app(
         code = Plugin.read(plugin)
         all_losses(code)
         plugin_rules(code)
-        os.environ["SPML_PLUGIN"] = str(plugin.expanduser().absolute())
+        os.environ["SPML_PLUGIN"] = code.path
     if data_folder:
-        if not (data_folder := data_folder.expanduser().absolute()).is_dir():
+        if not (data_folder := full_path(data_folder)).is_dir():
             raise UserError(f"The data folder {data_folder} is not a folder. Check the path.")
         os.environ["SPML_DATA"] = str(data_folder)
     _check_free(address, port)

@@ -1,24 +1,25 @@
 """Options and output that the commands share."""
 
-import os
 import sys
+from contextlib import redirect_stdout, suppress
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, TextIO
 
 import msgspec
 import numpy as np
 import pandas as pd
 import typer
 from rich.console import Console
+from typer.core import TyperCommand
 
-from spml_core.datasets.parsing.loader import exists
 from spml_core.errors import UserError
 from spml_core.plugins import Plugin
-from spml_core.studies.stores import check_not_an_input, open_store
+from spml_core.studies.stores import open_store
 from spml_core.text import Item, as_list
+from spml_core.workspace.outputs import check_outputs
 from spml_core.workspace.store import Store
 from spml_core.workspace.workspace import Workspace
-from spml_core.writing import write_whole
+from spml_core.writing import full_path, write_whole
 
 Name = Annotated[str, typer.Argument(help="The dataset. `demo` is always there.")]
 Json = Annotated[bool, typer.Option("--json", help="Print only JSON.")]
@@ -28,6 +29,7 @@ PluginFile = Annotated[
 
 # Markup is off, so that users' text stays text.
 stderr = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
+_json_stream: list[TextIO] = []  # stdout, while all else that is printed goes to stderr
 
 
 def store_named(name: str) -> Store:
@@ -52,24 +54,47 @@ def print_json(value: object) -> None:
             return item.to_dict("records")
         return item.tolist() if isinstance(item, np.generic | np.ndarray) else str(item)
 
-    sys.stdout.buffer.write(msgspec.json.format(msgspec.json.encode(value, enc_hook=plain)) + b"\n")
+    text = msgspec.json.format(msgspec.json.encode(value, enc_hook=plain))
+    (_json_stream or [sys.stdout])[-1].buffer.write(text + b"\n")
 
 
 def print_table(table: pd.DataFrame, decimals: int = 2) -> None:
     print(table.to_string(index=False, na_rep="-", float_format=f"{{:.{decimals}f}}".format))
 
 
-def full_path(path: str | Path) -> Path:
-    """With `~` and links resolved. Unlike pathlib's methods, these never raise."""
-    return Path(os.path.realpath(os.path.expanduser(path)))  # noqa: PTH111
+def guard_outputs(context: typer.Context, *paths: Path | None) -> None:
+    """Call it before any work. A parameter named `out` is guarded without it."""
+    outputs, given = [path for path in paths if path], []
+    for value in context.params.values():
+        for text in value if isinstance(value, list | tuple) else [value]:
+            given += [text] if isinstance(text, str | Path) else []
+    inputs = list(map(Path, given))
+    for path in outputs:
+        with suppress(ValueError):
+            inputs.remove(path)
+    in_lists = [item for text in map(str, inputs) if "," in text for item in text.split(",")]
+    check_outputs(Workspace(), outputs, [*inputs, *in_lists])
 
 
 def write_file(path: Path, content: str | bytes) -> None:
-    target = full_path(path)
-    if exists(target):
-        if not target.is_file():  # a rename would put a file in the place of a pipe or device
-            raise UserError(f"{path} is a folder, pipe or device. Name a file to write.")
-        check_not_an_input(Workspace(), target)
-    with write_whole(target) as file:
+    check_outputs(Workspace(), [path])  # again: hours may have passed
+    with write_whole(full_path(path)) as file:
         file.write(content.encode() if isinstance(content, str) else content)
     stderr.print(f"Wrote {path}")
+
+
+class Command(TyperCommand):
+    """What every command does before its own work."""
+
+    def invoke(self, context: Any) -> Any:
+        if out := context.params.get("out"):
+            guard_outputs(context, Path(out))
+        if not context.params.get("as_json"):
+            return super().invoke(context)
+        # Whatever a plugin or a library prints stays out of the JSON.
+        _json_stream.append(sys.stdout)
+        try:
+            with redirect_stdout(sys.stderr):
+                return super().invoke(context)
+        finally:
+            _json_stream.pop()

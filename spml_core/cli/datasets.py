@@ -1,4 +1,4 @@
-"""`spml add`, `list`, `show` and `remove`."""
+"""`spml add`, `list` and `show`."""
 
 from pathlib import Path
 from typing import Annotated
@@ -12,16 +12,13 @@ from spml_core.cli.common import (
     PluginFile,
     print_json,
     print_table,
-    stderr,
 )
 from spml_core.cli.labels import DistanceExponent, FrequencySource, SizeExponent
 from spml_core.errors import UserError
 from spml_core.lab import Lab
-from spml_core.studies.datasets import catalogue
 from spml_core.studies.datasets.summary import Summary
 from spml_core.studies.labels.biases import BiasOptions
 from spml_core.text import counted, listed
-from spml_core.workspace.workspace import Workspace
 
 commands = typer.Typer()
 
@@ -105,16 +102,6 @@ def show(
         print(f"{box['class']}: x, y, w, h = " + ", ".join(f"{value:g}" for value in box["xywh"]))
     if not (table := pd.DataFrame(picture.probabilities)).empty:
         print_table(table.reset_index(names="P(class)"), decimals=3)
-
-
-@commands.command()
-def remove(name: Name, as_json: Json = False) -> None:
-    """Remove a dataset with its label sets, features and runs. Your own files stay."""
-    catalogue.remove_dataset(Workspace(), name)
-    if as_json:
-        print_json({"removed": name})
-    else:
-        stderr.print(f"Removed {name}.")
 
 
 def print_summary(summary: Summary, as_json: bool) -> None:

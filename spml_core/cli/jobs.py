@@ -31,15 +31,23 @@ Scheduler = Annotated[
 def jobs(
     cancel: Annotated[int | None, typer.Option(metavar="ID", help="Stop this job.")] = None,
     retry: Annotated[int | None, typer.Option(metavar="ID", help="Queue it again.")] = None,
+    plugin: Annotated[
+        Path | None, typer.Option(help="Retry with this plugin. By default the job's own file.")
+    ] = None,
+    scheduler: Scheduler = None,
     as_json: Json = False,
 ) -> None:
     """List background jobs, or cancel or retry one."""
-    queue = Queue(Workspace())
+    lab = Lab()
+    if (plugin or scheduler) and retry is None:
+        raise UserError("--plugin and --scheduler are for --retry. Give the job's id with that.")
     if cancel is not None:
-        queue.cancel(cancel)
+        lab.cancel(cancel)
     if retry is not None:
-        queue.retry(retry)
-    print_jobs(queue.jobs(), as_json)
+        lab.retry(retry, plugin=plugin, scheduler=scheduler)
+        place = scheduler or "this computer (for a cluster, give --scheduler)"
+        stderr.print(f"Job {retry} is queued again, on {place}.")
+    print_jobs(lab.jobs(), as_json)
 
 
 def print_jobs(found: list[Job], as_json: bool) -> None:

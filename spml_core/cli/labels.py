@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from functools import partial
 from io import BytesIO
+from itertools import takewhile
 from pathlib import Path
 from typing import Annotated
 from zipfile import ZipFile
@@ -14,12 +15,13 @@ from spml_core.cli.common import (
     Name,
     PluginFile,
     comma_list,
-    full_path,
+    guard_outputs,
     print_json,
     print_table,
     stderr,
     write_file,
 )
+from spml_core.datasets.parsing.loader import exists
 from spml_core.errors import UserError
 from spml_core.lab import Lab
 from spml_core.studies.labels.biases import BiasOptions
@@ -27,6 +29,7 @@ from spml_core.studies.labels.label_exports import title
 from spml_core.studies.labels.making import remarks
 from spml_core.studies.labels.survival import FEW
 from spml_core.text import counted, listed
+from spml_core.writing import disk_errors, full_path
 
 commands = typer.Typer()
 
@@ -49,14 +52,16 @@ DistanceExponent = Annotated[
 
 @commands.command("labels")
 def make_labels(
+    context: typer.Context,
     name: Name,
     bias: Annotated[str, typer.Option(help="One bias or several.")] = "uniform",
     seeds: Annotated[str, typer.Option("--seed", "--seeds", help="One seed or several.")] = "0",
-    out: Annotated[
+    to: Annotated[
         Path | None,
         typer.Option(
-            help="Write a .csv, a .json (COCO), a .npy, or a folder or .zip of the .npy files "
-            "that the paper's code reads."
+            "--out",
+            help="Write a .csv, a .json (COCO), a .npy with its rows and classes beside it, or a "
+            "folder or .zip of the files that the paper's code reads.",
         ),
     ] = None,
     split: Annotated[
@@ -78,11 +83,11 @@ def make_labels(
     """Draw or import label sets, and see what they leave of each class."""
     lab = Lab(plugin=plugin)
     names, numbers = comma_list("--bias", bias, str), comma_list("--seed", seeds, int)
-    if out:
-        _check_out(out, split, 1 if from_csv else len(names) * len(numbers))
+    if to:
+        _check_out(to, split, 1 if from_csv else len(names) * len(numbers))
+        # A folder's files depend on the label set, and are guarded together once it is there.
+        guard_outputs(context, *_files(to) or [_first_new(to / "formatted_classes.csv")])
     if from_csv:
-        if out and full_path(out) == full_path(from_csv):
-            raise UserError("--out would replace the file that --from-csv reads. Name another.")
         names = [own_name]
         for line in lab.import_labels(name, from_csv, own_name):
             stderr.print(line)
@@ -95,14 +100,15 @@ def make_labels(
         size_exponent=size_exponent,
         distance_exponent=distance_exponent,
     )
-    if out:
-        _write(partial(lab.export_labels, name, found.label_sets[0].key), out, split or "train")
+    if to:
+        export = partial(lab.export_labels, name, found.label_sets[0].key, split=split or "train")
+        _write(context, export, to)
     if found.on_pilot:
         stderr.print("Positives are estimated from the pilot, as the full labels are unknown.")
     if as_json:
         print_json(found)
         return
-    if not out:
+    if not to:
         shown = ["bias", "class", "positives", "expected_labels", "drawn_labels", "drawn_share"]
         print_table(found.classes[shown].sort_values(["bias", "drawn_share"]))
     for label_set in found.label_sets:
@@ -136,14 +142,26 @@ def _check_out(out: Path, split: str | None, label_sets: int) -> None:
         raise UserError("--out writes one label set. Give one bias and one seed.")
 
 
-def _write(export: Callable[[str, str], bytes], out: Path, split: str) -> None:
-    if out.suffix.lower() in _SUFFIXES:
-        write_file(out, export(out.suffix.lower()[1:], split))
-        return
-    try:
-        full_path(out).mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise UserError(f"Cannot make the folder {out}: {error.strerror}.") from error
-    with ZipFile(BytesIO(export("zip", split))) as files:
-        for file_name in files.namelist():
-            write_file(out / file_name, files.read(file_name))
+def _files(out: Path) -> dict[Path, str]:
+    """Each with its kind. A folder has none yet."""
+    if out.suffix.lower() not in _SUFFIXES:
+        return {}
+    beside = ("rows.csv", "classes.csv") if out.suffix.lower() == ".npy" else ()
+    return {out: out.suffix.lower()[1:]} | {out.with_suffix(f".{kind}"): kind for kind in beside}
+
+
+def _first_new(file: Path) -> Path:
+    """The outermost of its folders that has to be made, or else the file."""
+    return [file, *takewhile(lambda folder: not exists(folder), full_path(file).parents)][-1]
+
+
+def _write(context: typer.Context, export: Callable[[str], bytes], out: Path) -> None:
+    contents = {path: export(kind) for path, kind in _files(out).items()}
+    if not contents:
+        with disk_errors(out):
+            full_path(out).mkdir(parents=True, exist_ok=True)
+        with ZipFile(BytesIO(export("zip"))) as files:
+            contents = {out / name: files.read(name) for name in files.namelist()}
+        guard_outputs(context, *contents)
+    for path, content in contents.items():
+        write_file(path, content)

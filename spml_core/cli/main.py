@@ -21,9 +21,10 @@ from spml_core.cli import (
     simulate,
     sweep,
     train,
+    upkeep,
 )
-from spml_core.cli.common import stderr
-from spml_core.errors import UserError
+from spml_core.cli.common import Command, stderr
+from spml_core.errors import UserError, explained
 from spml_core.serving import DASHBOARD
 
 spml = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
@@ -37,10 +38,13 @@ for module in (
     sweep,
     results,
     jobs,
+    upkeep,
     simulate,
     annotators,
     budget,
 ):
+    for registered in module.commands.registered_commands:
+        registered.cls = Command
     spml.add_typer(module.commands)
 
 
@@ -68,7 +72,8 @@ def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):  # its encoding may lack ± or a class's letters
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        sys.exit(spml(sys.argv[1:] or ["app"], prog_name="spml", standalone_mode=False))
+        with explained():
+            sys.exit(spml(sys.argv[1:] or ["app"], prog_name="spml", standalone_mode=False))
     except UserError as error:
         _refuse(str(error))
     except typer.TyperException as error:

@@ -10,6 +10,7 @@ import typer
 from spml_core.cli.common import (
     Json,
     Name,
+    guard_outputs,
     print_json,
     print_table,
     stderr,
@@ -93,6 +94,7 @@ def classes(
 
 @commands.command()
 def export(
+    context: typer.Context,
     name: Name,
     loss: Row = "an",
     bias: Column = "uniform",
@@ -105,6 +107,7 @@ def export(
     """Write one run's per-image test scores or trained weights."""
     if not (scores or weights):
         raise UserError("Say what to write: --scores FILE.csv, --weights FILE.npz, or both.")
+    guard_outputs(context, scores, weights)
     lab = Lab()
     run = lab.find_run(name, loss, bias, seed, study=study, full_fraction=full_fraction)
     if scores:
@@ -115,11 +118,13 @@ def export(
 
 @commands.command()
 def report(
+    context: typer.Context,
     name: Name,
     out: Annotated[Path | None, typer.Option(help="By default NAME-report.html.")] = None,
 ) -> None:
     """Write a dataset's study as one HTML file that needs nothing else."""
-    write_file(out or Path(f"{name}-report.html"), Lab().report(name))
+    guard_outputs(context, out := out or Path(f"{name}-report.html"))
+    write_file(out, Lab().report(name))
 
 
 def print_tables(tables: Sequence[Table], format: str = "table") -> None:

@@ -7,7 +7,14 @@ import pandas as pd
 import typer
 from typer import Option
 
-from spml_core.cli.common import Json, comma_list, print_json, print_table, write_file
+from spml_core.cli.common import (
+    Json,
+    comma_list,
+    guard_outputs,
+    print_json,
+    print_table,
+    write_file,
+)
 from spml_core.errors import UserError
 from spml_core.lab import Lab
 from spml_core.studies.missing.article import SHARES
@@ -62,6 +69,7 @@ def experiment(
         _report(table, [*REPAIR_COLUMNS, *MEASURES[1:]], json)
         return
     _refuse_options(context, "without --repair", "audited")
+    guard_outputs(context, scores)
     if scores and (len(rates) > 1 or repeats > 1):
         raise UserError("--scores writes one model's scores. Give one --missing and no --repeats.")
     setting["evaluation"] = evaluation

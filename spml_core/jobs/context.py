@@ -12,7 +12,7 @@ from spml_core.jobs.queue import Queue
 from spml_core.workspace.store import Store
 
 POLL_SECONDS = 0.2
-GRACE_SECONDS = 0.8  # for a cancelled task to stop by itself
+GRACE_SECONDS = 0.8  # for a task that was told to stop to do so by itself
 
 # A piece of work calls its tick often, with a function that says how far it is. A tick may raise.
 Tick = Callable[[Callable[[], Any]], None]
@@ -39,7 +39,7 @@ class Cancelled(BaseException):
 class Context:
     """The task only sets attributes; a thread does the talking to SQLite."""
 
-    def __init__(self, queue: Queue, id: int, on_stuck: Callable[[], None]) -> None:
+    def __init__(self, queue: Queue, id: int, on_stuck: Callable[[BaseException], None]) -> None:
         self.queue, self.workspace, self.id = queue, queue.workspace, id
         self.task = queue.task(id)
         self.curves: list[dict[str, Any]] = []
@@ -60,10 +60,10 @@ class Context:
 
     @property
     def store(self) -> Store:
-        store = self.workspace.stores().get(self.task.dataset)
-        if store is None or store.id != self.task.store:
-            raise UserError(f"The dataset {self.task.dataset!r} was removed, and its work with it.")
-        return store
+        for store in self.workspace.stores().values():
+            if store.id == self.task.store:
+                return store
+        raise UserError(f"The dataset {self.task.dataset!r} was removed. Restore it, and retry.")
 
     def check(self) -> None:
         """Raise if the job should stop. Cheap enough for every training step."""
@@ -93,12 +93,11 @@ class Context:
                     "WHERE id = ? RETURNING cancel",
                     *(*self._status, msgspec.json.encode(self.curves), self.id),
                 )[0][0]
+                if cancel:
+                    raise Cancelled
                 if self.task.store:
                     _ = self.store
-            except UserError as error:
-                self._stop = error
-                continue
-            if cancel:
-                self._stop = Cancelled()
+            except (UserError, Cancelled) as reason:
+                self._stop = reason
                 if not self._ended.wait(GRACE_SECONDS):
-                    self._on_stuck()
+                    self._on_stuck(reason)

@@ -4,21 +4,25 @@ import os
 import sys
 import traceback
 from collections.abc import Callable
+from contextlib import nullcontext, suppress
+from functools import partial
 
 from filelock import Timeout
 
-from spml_core.errors import UserError
+from spml_core.errors import UserError, explained
 from spml_core.jobs.context import Cancelled, Context
 from spml_core.jobs.queue import Queue
+from spml_core.plugins import Plugin
 
 
 def serve(queue: Queue, lane: str) -> None:
     def waiting() -> int | None:
         return next((id for id, its_lane in queue.ready().items() if its_lane == lane), None)
 
-    def abandon(id: int) -> None:
+    def abandon(id: int, reason: BaseException) -> None:
         # Only exiting can stop a long call into a library, such as a model's download.
-        queue.end(id, "cancelled")
+        with suppress(UserError):  # with no room to say so, it will count as crashed
+            _end(queue, id, reason)
         if waiting():
             os.execv(sys.executable, sys.orig_argv)
         os._exit(0)
@@ -35,7 +39,9 @@ def serve(queue: Queue, lane: str) -> None:
                 queue.tend()
 
 
-def run_job(queue: Queue, id: int, on_stuck: Callable[[int], None] = lambda id: None) -> None:
+def run_job(
+    queue: Queue, id: int, on_stuck: Callable[[int, BaseException], None] = lambda id, reason: None
+) -> None:
     # Read when torch loads. Threads that spin while they wait run 2 to 3 times slower as soon as
     # anything else wants a core, and are no faster on an idle machine.
     os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
@@ -43,18 +49,25 @@ def run_job(queue: Queue, id: int, on_stuck: Callable[[int], None] = lambda id: 
         if not queue.claim(id):
             return
         try:
-            with Context(queue, id, lambda: on_stuck(id)) as context:
-                context.task.run(context)
-        except Cancelled:
-            queue.end(id, "cancelled")
+            with explained(), Context(queue, id, partial(on_stuck, id)) as context:
+                plugin: Plugin | None = getattr(context.task, "plugin", None)
+                with plugin.in_working_folder() if plugin else nullcontext():
+                    context.task.run(context)
         except KeyboardInterrupt:
             queue.end(id, "cancelled")
             raise
-        except UserError as error:
-            queue.end(id, "failed", str(error))
-        except Exception as error:
-            queue.end(id, "failed", f"{type(error).__name__}: {error} (see worker.log)")
-            with (queue.workspace.home / "worker.log").open("a") as log:
-                traceback.print_exc(file=log)
+        except (Cancelled, Exception) as error:
+            _end(queue, id, error)
         else:
             queue.end(id, "done")
+
+
+def _end(queue: Queue, id: int, reason: BaseException) -> None:
+    if isinstance(reason, Cancelled):
+        queue.end(id, "cancelled")
+    elif isinstance(reason, UserError):
+        queue.end(id, "failed", str(reason))
+    else:
+        queue.end(id, "failed", f"{type(reason).__name__}: {reason} (see worker.log)")
+        with (queue.workspace.home / "worker.log").open("a") as log:
+            traceback.print_exception(reason, file=log)

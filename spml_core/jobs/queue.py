@@ -5,7 +5,8 @@ import sqlite3
 import subprocess
 import sys
 import time
-from dataclasses import dataclass, fields
+from collections.abc import Callable
+from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import Any
 
@@ -44,6 +45,7 @@ class Job:
     created: float
     started: float | None
     finished: float | None
+    cancel: bool = False  # asked to stop; a running job takes a moment to do so
 
     @property
     def active(self) -> bool:
@@ -86,11 +88,11 @@ class Queue:
         """Newest first."""
         self.tend()
         rows = self.database.read(f"SELECT {_COLUMNS} FROM jobs ORDER BY id DESC")
-        return [Job(*row) for row in rows]
+        return [_job(row) for row in rows]
 
     def job(self, id: int) -> Job:
         self.tend()
-        return Job(*self._row(id, _COLUMNS))
+        return _job(self._row(id, _COLUMNS))
 
     def task(self, id: int) -> Task:
         return decode_task(*self._row(id, "kind, task"))
@@ -108,16 +110,22 @@ class Queue:
         )
         return self.job(id)
 
-    def retry(self, id: int) -> Job:
-        """Queue a stopped job again, with the job that it needs. Finished work is kept."""
+    def retry(self, id: int, mend: Callable[[Task], Task] = lambda task: task) -> Job:
+        """Queue a stopped job again, with the job that it needs. Finished work is kept.
+
+        `mend` gives each task as it should run now.
+        """
         job = self.job(id)
         if job.state not in STOPPED:
             raise UserError(f"Job {id} is {job.state}, so there is nothing to retry.")
-        self.database.write(
-            "UPDATE jobs SET state = 'queued', cancel = 0, error = NULL, message = '', "
-            "seconds_left = NULL, finished = NULL WHERE id IN (?, ?) AND state IN (?, ?, ?)",
-            *(id, job.needs, *STOPPED),
-        )
+        tasks = {each: mend(self.task(each)) for each in (job.needs, id) if each}
+        with self.database.transaction() as connection:
+            connection.executemany(
+                "UPDATE jobs SET state = 'queued', cancel = 0, error = NULL, message = '', "
+                "seconds_left = NULL, finished = NULL, key = ?, task = ? "
+                "WHERE id = ? AND state IN (?, ?, ?)",
+                [(digest(t), msgspec.json.encode(t), each, *STOPPED) for each, t in tasks.items()],
+            )
         return self._queued(id)
 
     def ready(self) -> dict[int, str]:
@@ -142,6 +150,8 @@ class Queue:
 
     def tend(self) -> None:
         """Notice crashes, stop jobs that wait in vain, and start a worker where one is needed."""
+        if self.database.read_only:
+            return
         for (id,) in self.database.read("SELECT id FROM jobs WHERE state = 'running'"):
             try:
                 with self.lock(id).acquire(blocking=False):
@@ -182,7 +192,7 @@ class Queue:
                 cwd=self.workspace.home,
                 env=os.environ | {"PYTHONPATH": _import_path()},
                 start_new_session=True,
-                creationflags=getattr(subprocess, "DETACHED_PROCESS", 0),
+                creationflags=getattr(subprocess, "CREATE_NO_WINDOW", 0),
             )
 
     def _row(self, id: int, columns: str) -> sqlite3.Row:
@@ -191,6 +201,10 @@ class Queue:
         if not rows:
             raise UserError(f"There is no job {id}. `spml jobs` lists them.")
         return rows[0]
+
+
+def _job(row: sqlite3.Row) -> Job:
+    return replace(Job(*row), cancel=bool(row["cancel"]))
 
 
 def _import_path() -> str:

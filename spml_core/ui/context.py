@@ -54,12 +54,29 @@ def link(name: str, label: str, icon: str = "arrow_forward", **selections: str) 
 
 
 def choose_dataset() -> None:
-    names = dataset_names(workspace())
-    wanted = st.query_params.get("dataset", st.session_state.get("dataset", DEMO))
+    names = dataset_names(workspace()) or [DEMO]
+    wanted = st.query_params.get("dataset", st.session_state.get("dataset", names[0]))
     if wanted not in names:
-        st.warning(f"There is no dataset called {escape_markdown(wanted)} here, so this is `demo`.")
-    url.put("dataset", wanted if wanted in names else DEMO)
+        selections.leave_dataset()
+        _start_over(names[0], f"There is no dataset called {wanted} here, so this is {names[0]}.")
+    showing = wanted, open_store(workspace(), wanted).id
+    shown, st.session_state["dataset-shown"] = (
+        st.session_state.get("dataset-shown", showing),
+        showing,
+    )
+    if shown[0] == wanted and shown != showing:
+        _start_over(wanted, f"The {wanted} that was shown has been removed. This is another.")
+    if said := st.session_state.pop("started-over", None):
+        st.warning(escape_markdown(said))
+    url.put("dataset", wanted)
     with st.sidebar:
         url.select("Dataset", "dataset", names, on_change=selections.leave_dataset)
         if store().dataset.synthetic:
             st.badge("Synthetic data", icon=":material/science:", color="orange")
+
+
+def _start_over(name: str, reason: str) -> NoReturn:
+    """A new run forgets the click, which was meant for the dataset that the tab still showed."""
+    url.put("dataset", name)
+    st.session_state["started-over"] = reason
+    st.rerun()

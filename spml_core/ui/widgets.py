@@ -8,7 +8,7 @@ import pandas as pd
 import plotly.graph_objects as go
 import streamlit as st
 
-from spml_core.errors import UserError
+from spml_core.errors import UserError, explained
 from spml_core.text import escape_markdown, to_csv
 
 advice = escape_markdown
@@ -18,7 +18,8 @@ advice = escape_markdown
 def messages() -> Iterator[None]:
     """Show a user's mistake as a message where it happens, and go on with the page."""
     try:
-        yield
+        with explained():
+            yield
     except UserError as error:
         st.error(escape_markdown(error.message), icon=":material/error:")
 

@@ -1,9 +1,14 @@
 """The workspace's SQLite file."""
 
+import os
+import shutil
 import sqlite3
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
+from functools import lru_cache
 from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import NoReturn
 
 from filelock import FileLock
 
@@ -77,10 +82,32 @@ class Database:
     """Opens a connection for each use, so that threads and processes can share it."""
 
     def __init__(self, path: Path) -> None:
-        self.path = path
-        if self._version() < len(MIGRATIONS):
-            with FileLock(path.with_suffix(".lock")):
+        self.home, self.path = path.parent, path
+        holds_data = any(self.home.glob("datasets/*/dataset-*.npz"))
+        # Before SQLite opens an empty file, since it would delete the log that lies beside it.
+        if holds_data and not (path.exists() and path.stat().st_size):
+            self._refuse_emptied()
+        present = [each for each in (self.home, path) if each.exists()]
+        self.read_only = not all(os.access(each, os.W_OK) for each in present)
+        if self.read_only:
+            if not path.exists():
+                self.check_writable()
+            files = [file for file in (path, Path(f"{path}-wal")) if file.exists()]
+            self._copy = _copied(*((file, file.stat().st_mtime_ns) for file in files))
+            self.path = Path(self._copy.name, path.name)
+        version = self._version()
+        if holds_data and not version:
+            self._refuse_emptied()
+        if version < len(MIGRATIONS):
+            with FileLock(self.path.with_suffix(".lock")):
                 self._migrate()
+
+    def check_writable(self) -> None:
+        if self.read_only:
+            raise UserError(
+                f"The workspace {self.home} is read-only, and this has to store something. "
+                "Copy it to a folder that you may write to, and set SPML_HOME to the copy."
+            )
 
     def read(self, query: str, *values: object) -> list[sqlite3.Row]:
         with self.connect() as connection:
@@ -92,6 +119,7 @@ class Database:
 
     @contextmanager
     def transaction(self) -> Iterator[sqlite3.Connection]:
+        self.check_writable()
         with self.connect() as connection, connection:
             # Taking the write lock first makes writers wait in turn instead of failing.
             connection.execute("BEGIN IMMEDIATE")
@@ -113,11 +141,18 @@ class Database:
                 "and that you may write there, or set SPML_HOME to another folder."
             ) from error
 
+    def _refuse_emptied(self) -> NoReturn:
+        raise UserError(
+            f"workspace.sqlite in {self.home} is empty or missing, although datasets are stored "
+            "beside it. Nothing was changed. Put that file back from a backup, "
+            "or set SPML_HOME to a new folder."
+        )
+
     def _version(self) -> int:
         version: int = self.read("PRAGMA user_version")[0][0] if self.path.exists() else 0
         if version > len(MIGRATIONS):
             raise UserError(
-                f"The workspace {self.path.parent} was written by a newer SPML Bias Lab "
+                f"The workspace {self.home} was written by a newer SPML Bias Lab "
                 f"(schema {version}; this one reads {len(MIGRATIONS)}). Upgrade to open it."
             )
         return version
@@ -129,3 +164,12 @@ class Database:
                 connection.executescript(
                     f"BEGIN; {MIGRATIONS[version]} PRAGMA user_version = {version + 1}; COMMIT;"
                 )
+
+
+@lru_cache(maxsize=2)
+def _copied(*files: tuple[Path, int]) -> TemporaryDirectory[str]:
+    """SQLite writes beside a file even to read it, and an older schema has to be migrated."""
+    folder = TemporaryDirectory(prefix="spml-")
+    for file, _ in files:
+        shutil.copyfile(file, Path(folder.name, file.name))
+    return folder

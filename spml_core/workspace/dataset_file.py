@@ -1,5 +1,6 @@
 """A Dataset as one .npz file: its arrays by dotted name, and the rest as JSON."""
 
+import os
 import re
 from dataclasses import fields, is_dataclass
 from functools import lru_cache
@@ -14,6 +15,7 @@ from spml_core.datasets.notes import Note
 from spml_core.labels import Labels
 from spml_core.workspace.files import load_arrays, save_arrays
 
+_ABSOLUTE = re.compile(r"[/\\]|\w:")  # on any system
 _NESTED = {
     "labels": Labels,
     "splits": Splits,
@@ -28,7 +30,11 @@ _SEARCH = re.compile(
 
 
 def save_dataset(path: Path, dataset: Dataset) -> None:
-    flat = _flatten(dataset)
+    flat, home = _flatten(dataset), f"{path.parents[2]}{os.sep}"
+    flat["photos"] = [
+        photo.removeprefix(home).replace(os.sep, "/") if photo.startswith(home) else photo
+        for photo in dataset.photos
+    ]
     arrays = {name: value for name, value in flat.items() if isinstance(value, np.ndarray)}
     rest = msgspec.json.encode({name: flat[name] for name in flat.keys() - arrays.keys()})
     save_arrays(path, arrays | {"json": np.frombuffer(rest, np.uint8)})
@@ -43,11 +49,29 @@ def load_dataset(path: Path) -> Dataset:
         flat["labels"] = Labels.of(flat["labels"], flat.pop("fully_labelled"))
     lines = [(line, "search" if _SEARCH.match(line) else "") for line in flat.pop("warnings", ())]
     flat["notes"] = tuple(Note(*note) for note in flat.get("notes", lines))
+    flat["photos"] = _photographs(path, flat["photos"], flat["preset"])
     for group, nested in _NESTED.items():
         names = [name for name in flat if name.startswith(f"{group}.")]
         if names:
             flat[group] = nested(**{name.partition(".")[2]: flat.pop(name) for name in names})
     return Dataset(**flat)
+
+
+def _photographs(path: Path, stored: tuple[str, ...], preset: str | None) -> tuple[str, ...]:
+    """Paths inside the workspace are stored relative to it, so that it can be moved or copied."""
+    home = f"{path.parents[2]}{os.sep}"
+    imports = [rf"imports[/\\]{marker.stem}" for marker in path.parent.glob("*.import")]
+    # Format 1 stored these as absolute paths too, in whichever place the workspace then had.
+    if own := [r"coco(?=[/\\]\w+[/\\]\w+\.jpg$)"] if preset else imports:
+        inside = re.compile(rf"[/\\]((?:{'|'.join(own)})[/\\].*)")
+        stored = tuple(
+            found[1].replace("\\", "/") if (found := inside.search(each)) else each
+            for each in stored
+        )
+    return tuple(
+        home + photo.replace("/", os.sep) if photo and not _ABSOLUTE.match(photo) else photo
+        for photo in stored
+    )
 
 
 def _flatten(instance: Any, prefix: str = "") -> dict[str, Any]:

@@ -2,15 +2,34 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
-from zipfile import BadZipFile
+from zipfile import ZipFile
 
 import numpy as np
 
 from spml_core.arrays import Array
 from spml_core.errors import UserError
 from spml_core.writing import write_whole
+
+QUICK_CHECK_BYTES = 2**28  # read in a fraction of a second
+
+
+class Damaged(UserError):
+    """A file in this dataset's folder cannot be read."""
+
+    folder: Path
+
+
+def damaged(path: Path) -> Damaged:
+    fact = f"The workspace's file {path} is missing or damaged."
+    if path.name.startswith("dataset-"):
+        error = Damaged(f"{fact} Add the dataset again under its name: its results are kept.")
+    else:
+        error = Damaged(f"{fact} Have it made again.", command="`spml repair NAME`")
+    error.folder = path.parent
+    return error
 
 
 def save_arrays(path: Path, arrays: Mapping[str, Any]) -> None:
@@ -20,7 +39,7 @@ def save_arrays(path: Path, arrays: Mapping[str, Any]) -> None:
 
 def load_arrays(path: Path, *names: str) -> dict[str, Array]:
     """The named arrays of a file, or all of them."""
-    with reading(path), np.load(path, allow_pickle=False) as file:
+    with reading(path), path.open("rb") as raw, np.load(raw, allow_pickle=False) as file:
         return {name: file[name] for name in names or file.files}
 
 
@@ -28,8 +47,24 @@ def load_arrays(path: Path, *names: str) -> dict[str, Array]:
 def reading(path: Path) -> Iterator[None]:
     try:
         yield
-    except (OSError, BadZipFile, EOFError, ValueError) as error:
-        raise UserError(
-            f"The workspace's file {path} is missing or damaged. Restore it from a backup, "
-            "or remove the dataset and add it again."
-        ) from error
+    except (PermissionError, MemoryError):
+        raise
+    except Exception as error:  # a garbled byte can raise nearly anything in zipfile and NumPy
+        raise damaged(path) from error
+
+
+def is_intact(path: Path, most_checked: float = QUICK_CHECK_BYTES) -> bool:
+    """Whether it is there and whole; and if it is small enough, whether its checksums hold."""
+    try:
+        with reading(path):
+            status = path.stat()
+            checked = status.st_size <= most_checked
+            return _is_intact(path, (status.st_ino, status.st_size, status.st_mtime_ns), checked)
+    except Damaged:
+        return False
+
+
+@lru_cache(maxsize=100_000)
+def _is_intact(path: Path, stamp: tuple[int, ...], checksums: bool) -> bool:
+    with ZipFile(path) as archive:
+        return bool(archive.namelist()) and not (checksums and archive.testzip())

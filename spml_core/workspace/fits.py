@@ -8,6 +8,7 @@ IN_USE = "in-use"  # the key of the one vocabulary and the one fit that a user c
 
 class OwnVocabulary(Record, frozen=True, kw_only=True):
     kind = "vocabulary"
+    noun = "word list"
     text: str
 
 

@@ -12,7 +12,7 @@ from spml_core.datasets.dataset import Dataset
 from spml_core.errors import UserError
 from spml_core.workspace.database import Database
 from spml_core.workspace.dataset_file import load_dataset
-from spml_core.workspace.files import load_arrays, save_arrays
+from spml_core.workspace.files import is_intact, load_arrays, save_arrays
 
 Address = tuple[str, str]  # a record's kind and key
 
@@ -62,6 +62,7 @@ class Store:
 
     def put(self, record: R, arrays: Mapping[str, Array] | None = None) -> R:
         """Store a record as the newest of its kind, replacing one of the same key."""
+        self.database.check_writable()
         self.check_present()
         if arrays is not None:
             save_arrays(self.path(record), arrays)
@@ -77,10 +78,23 @@ class Store:
             )
         return record
 
+    def cache(self, record: R, arrays: Mapping[str, Array] | None = None) -> R:
+        """Store what only saves time, where that is possible."""
+        return record if self.database.read_only else self.put(record, arrays)
+
     def get(self, kind: type[R], key: str) -> R | None:
         query = f"SELECT body {_IN_USE} AND key = ?"
         rows = self.database.read(query, self.id, kind.kind, key)
         return msgspec.json.decode(rows[0]["body"], type=kind) if rows else None
+
+    def intact(self, record: Record) -> bool:
+        """Whether its arrays can be read. If not, it counts as still to be made."""
+        return is_intact(self.path(record))
+
+    def usable(self, kind: type[R], key: str) -> R | None:
+        """As `get`, for a kind that has arrays, but None if those are damaged."""
+        record = self.get(kind, key)
+        return record if record and self.intact(record) else None
 
     def require(self, kind: type[R], key: str) -> R:
         record = self.get(kind, key)

@@ -1,5 +1,6 @@
 """Removal, and its undoing. Rows are marked in one transaction, and no file moves."""
 
+import shutil
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -18,6 +19,7 @@ class Removal:
 
     id: int
     dataset: str
+    store: str  # its id, as several removed datasets may have one name
     whole: bool  # the dataset itself, and not only things made from it
     time: float
     counts: dict[str, int]  # by the records' nouns
@@ -60,18 +62,17 @@ def restore(workspace: Workspace, removal: Removal, name: str | None = None) -> 
     """Bring it back with whatever it needs that was removed later, its dataset included."""
     check_name(name := name or removal.dataset)
     with workspace.database.transaction() as connection:
-        found = connection.execute("SELECT dataset FROM removals WHERE id = ?", [removal.id])
-        if not (row := found.fetchone()):
+        if not connection.execute("SELECT 1 FROM removals WHERE id = ?", [removal.id]).fetchone():
             raise UserError(f"That part of {removal.dataset!r} is no longer in the trash.")
         try:
             revive = "UPDATE datasets SET removal = 0, name = ? WHERE id = ? AND removal"
-            connection.execute(revive, (name, row["dataset"]))
+            connection.execute(revive, (name, removal.store))
         except IntegrityError:
             raise UserError(
                 f"Another dataset is called {name!r} now. Restore this one under a new name.",
                 command="--as NAME",
             ) from None
-        _restore_records(connection, row["dataset"], removal.id)
+        _restore_records(connection, removal.store, removal.id)
         connection.execute(
             "DELETE FROM removals WHERE id NOT IN "
             "(SELECT removal FROM datasets UNION SELECT removal FROM records)"
@@ -79,12 +80,16 @@ def restore(workspace: Workspace, removal: Removal, name: str | None = None) -> 
 
 
 def empty(workspace: Workspace) -> None:
-    """Delete all that is in the trash, for good."""
+    """Delete all that is in the trash. Files go first, so that a second try finishes the first."""
+    stored = workspace.folder("datasets")
     with workspace.database.transaction() as connection:
-        for row in connection.execute(
-            "SELECT dataset, kind, key FROM records GROUP BY 1, 2, 3 HAVING min(removal) > 0"
-        ):
-            workspace.erase_files(row["dataset"], f"{row['kind']}-{row['key']}")
+        query = "SELECT dataset, kind || '-' || key FROM records GROUP BY 1, 2 HAVING min(removal)"
+        going = {(dataset, stem) for dataset, stem in connection.execute(query)}
+        for path in list(stored.glob("*/*")):
+            if (path.parent.name, path.name.partition(".")[0]) in going:
+                shutil.rmtree(path) if path.is_dir() else path.unlink()
+        for (id,) in connection.execute("SELECT id FROM datasets WHERE removal"):
+            shutil.rmtree(stored / id, ignore_errors=True)
         connection.execute("DELETE FROM records WHERE removal")
         connection.execute("DELETE FROM datasets WHERE removal")
         connection.execute("DELETE FROM removals")
@@ -119,5 +124,5 @@ def _removals(connection: Connection) -> list[Removal]:
         query = "SELECT kind, count(*) FROM records WHERE dataset = ? AND removal = ? GROUP BY kind"
         counts = connection.execute(query, (dataset, 0 if whole else id))
         named = {nouns[kind]: count for kind, count in counts if kind in nouns}
-        found.append(Removal(id, name, bool(whole), when, named))
+        found.append(Removal(id, name, dataset, bool(whole), when, named))
     return found

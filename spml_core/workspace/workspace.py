@@ -4,17 +4,23 @@ import os
 import re
 import shutil
 import sqlite3
+import time
 import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import platformdirs
-from filelock import FileLock
+from filelock import BaseFileLock, FileLock, Timeout
 
 from spml_core.datasets.dataset import Dataset
 from spml_core.errors import UserError
 from spml_core.workspace.database import Database
 from spml_core.workspace.dataset_file import save_dataset
 from spml_core.workspace.store import Store
+from spml_core.writing import full_path
+
+ABANDONED_SECONDS = 3600  # after its last write, a half-written file has no writer
 
 
 def check_name(name: str) -> None:
@@ -29,7 +35,7 @@ def check_name(name: str) -> None:
 class Workspace:
     def __init__(self, home: str | Path | None = None) -> None:
         home = home or os.environ.get("SPML_HOME") or platformdirs.user_data_dir("spml-bias-lab")
-        self.home = Path(home).expanduser().resolve()
+        self.home = full_path(home)
         try:
             self.home.mkdir(parents=True, exist_ok=True)
             self.database = Database(self.home / "workspace.sqlite")
@@ -41,7 +47,8 @@ class Workspace:
 
     def folder(self, *names: str) -> Path:
         path = self.home.joinpath(*names)
-        path.mkdir(parents=True, exist_ok=True)
+        if not self.database.read_only:
+            path.mkdir(parents=True, exist_ok=True)
         return path
 
     def stores(self) -> dict[str, Store]:
@@ -51,7 +58,7 @@ class Workspace:
     def add(self, name: str, dataset: Dataset) -> Store:
         """Store a dataset. The same one again updates its photographs and side files."""
         check_name(name)
-        with FileLock(self.folder("locks") / "datasets.lock"):
+        with self._lock():
             old = self.stores().get(name)
             if old and old.key != dataset.key:
                 raise UserError(
@@ -62,7 +69,10 @@ class Workspace:
             folder = old.folder if old else self.folder("datasets", uuid.uuid4().hex[:12])
             file = folder / f"dataset-{uuid.uuid4().hex[:12]}.npz"
             try:
+                markers = {folder / f"{each}.import" for each in self._imports_of(dataset)}
                 save_dataset(file, dataset)
+                for marker in markers:
+                    marker.touch()
                 self.database.write(
                     "INSERT INTO datasets VALUES (?, ?, ?, ?, 0) "
                     "ON CONFLICT (id) DO UPDATE SET file = excluded.file",
@@ -71,42 +81,50 @@ class Workspace:
             except BaseException:
                 file.unlink(missing_ok=True)
                 if not old:
-                    folder.rmdir()
+                    shutil.rmtree(folder, ignore_errors=True)
                 raise
-            if old:
-                old.file.unlink(missing_ok=True)
+            for outdated in (
+                {*folder.glob("dataset-*"), *folder.glob("*.import")} - markers - {file}
+            ):
+                outdated.unlink()
         return self.stores()[name]
+
+    @contextmanager
+    def importing(self) -> Iterator[Path]:
+        """A new folder for uploads and unpacked zips. It stays while photographs in it are used."""
+        self.tidy()
+        with self._lock():
+            folder = self.folder("imports", uuid.uuid4().hex[:12])
+            in_use = FileLock(folder / ".lock").acquire()
+        try:
+            with in_use:
+                yield folder
+        finally:
+            self.tidy()
 
     def erase(self, store: Store) -> None:
         """Delete a dataset without the trash."""
         self.database.write("DELETE FROM datasets WHERE id = ?", store.id)
-        self.tidy()
-
-    def erase_files(self, dataset_id: str, stem: str) -> None:
-        """A record's files: `KIND-KEY.*`, and a folder `KIND-KEY`."""
-        folder = self.home / "datasets" / dataset_id
-        shutil.rmtree(folder / stem, ignore_errors=True)
-        for file in folder.glob(f"{stem}.*"):
-            file.unlink()
+        shutil.rmtree(store.folder, ignore_errors=True)
 
     def tidy(self) -> None:
-        """Delete the folders that no dataset has, in use or in the trash."""
-        with FileLock(self.folder("locks") / "datasets.lock"):
-            kept = {row["id"] for row in self.database.read("SELECT id FROM datasets")}
-            for folder in self.folder("datasets").iterdir():
-                if folder.name not in kept:
-                    for marker in folder.glob("*.import"):
-                        shutil.rmtree(self.home / "imports" / marker.stem, ignore_errors=True)
+        """Delete what no dataset needs any more, and what killed processes left half done."""
+        with self._lock():
+            known = {row["id"] for row in self.database.read("SELECT id FROM datasets")}
+            for folder in self.home.glob("datasets/*/"):
+                # Results under an unknown id stay: the database may be an older backup.
+                if folder.name not in known and len(list(folder.glob("*.npz"))) <= 1:
                     shutil.rmtree(folder, ignore_errors=True)
-
-    def adopt(self, store: Store, folder: Path) -> None:
-        """Tie a folder under `imports` to a dataset, for as long as its photographs lie there."""
-        (store.folder / f"{folder.name}.import").touch()
-        for marker in store.folder.glob("*.import"):
-            held = str(self.home / "imports" / marker.stem)
-            if not any(photo.startswith(held) for photo in store.dataset.photos):
-                shutil.rmtree(held, ignore_errors=True)
-                marker.unlink()
+            needed = {marker.stem for marker in self.home.glob("datasets/*/*.import")}
+            for folder in self.home.glob("imports/*/"):
+                if folder.name not in needed:
+                    with suppress(Timeout):
+                        FileLock(folder / ".lock").acquire(blocking=False).lock.release()
+                        shutil.rmtree(folder, ignore_errors=True)
+            for partial in self.home.glob("datasets/**/.*.partial"):
+                with suppress(FileNotFoundError):
+                    if time.time() - partial.stat().st_mtime > ABANDONED_SECONDS:
+                        partial.unlink()
 
     def setting(self, name: str, default: str = "") -> str:
         rows = self.database.read("SELECT value FROM settings WHERE name = ?", name)
@@ -114,6 +132,16 @@ class Workspace:
 
     def set_setting(self, name: str, value: str) -> None:
         self.database.write("INSERT OR REPLACE INTO settings VALUES (?, ?)", name, value)
+
+    def _lock(self) -> BaseFileLock:
+        self.database.check_writable()
+        return FileLock(self.folder("locks") / "datasets.lock")
+
+    def _imports_of(self, dataset: Dataset) -> set[str]:
+        """The folders under `imports` in which its photographs lie."""
+        start = f"{self.home / 'imports'}{os.sep}"
+        inside = (photo.removeprefix(start) for photo in dataset.photos if photo.startswith(start))
+        return {photo.partition(os.sep)[0] for photo in inside}
 
     def _store(self, row: sqlite3.Row) -> Store:
         file = self.home / "datasets" / row["id"] / row["file"]

@@ -9,7 +9,6 @@ from spml_core.errors import UserError
 from spml_core.studies.datasets.catalogue import (
     add_dataset,
     part_titles,
-    remove_dataset,
     suggest_name,
 )
 from spml_core.studies.datasets.photos import have_moved, photo, relocate
@@ -155,7 +154,7 @@ def test_uploaded_photographs_last_as_long_as_the_dataset(workspace, way):
     assert photo(workspace, store.dataset, 0).image.width
     kept = [path.suffix for path in workspace.folder("imports").rglob("*") if path.is_file()]
     assert (kept.count(".jpg"), kept.count(".zip")) == (30, 0)
-    remove_dataset(workspace, "mine")
+    trash.remove(store)
     trash.empty(workspace)
     assert stored_files(workspace) == []
 

@@ -70,6 +70,6 @@ def test_download_upload_and_remove_in_a_browser(page, workspace, mirror):
         confirm.wait_for()
         assert all(workspace.stores()["pets"].dataset.photos)
         confirm.click()
-        page.get_by_text("Removed pets").wait_for()
+        page.get_by_role("button", name="Undo").wait_for()
         settle(page)
     assert "pets" not in workspace.stores()

@@ -82,7 +82,7 @@ def test_cole_export_has_each_files_labelled_images_by_id_as_text(workspace):
     store = workspace.add("two", scenes(part=np.arange(300) // 200, splits=splits))
     made = making.label_set(store, "location", 0, DEFAULT)
     archive = zipfile.ZipFile(io.BytesIO(label_exports.as_cole_zip(store, made)))
-    assert len(archive.namelist()) == 2
+    assert len(archive.namelist()) == 7
     for phase, rows in (("train", range(1, 200)), ("val", range(200, 300))):
         matrix = np.load(io.BytesIO(archive.read(f"formatted_{phase}_loc_labels_obs.npy")))
         named = named_classes(store, made)[sorted(rows, key=ids.__getitem__)]

@@ -19,19 +19,31 @@ from spml_core.cli import main
 
 def command(line):
     """Run `spml LINE` in this process. Gives its JSON, and the content of the files it wrote."""
-    arguments, out, err = shlex.split(line), io.TextIOWrapper(io.BytesIO()), io.StringIO()
-    with (
-        patch.object(sys, "argv", ["spml", *arguments]),
-        redirect_stdout(out),
-        redirect_stderr(err),
-    ):
+    status, out, err = run(line)
+    assert status == 0, f"spml {line}: {err}"
+    arguments = shlex.split(line)
+    written = {name: _content(Path(name)) for name in arguments if name.startswith("out")}
+    return written | ({"json": json.loads(out)} if "--json" in arguments else {})
+
+
+def refusal(line):
+    """The one line with which `spml LINE` is refused."""
+    status, _, err = run(line)
+    assert status == 2, f"spml {line}: {err}"
+    return err.splitlines()[-1]
+
+
+def run(line):
+    """The exit status, stdout and stderr."""
+    out, err, status = io.TextIOWrapper(io.BytesIO(), "utf-8"), io.StringIO(), 0
+    arguments = patch.object(sys, "argv", ["spml", *shlex.split(line)])
+    with arguments, redirect_stdout(out), redirect_stderr(err):
         try:
             main.main()
         except SystemExit as end:
-            assert not end.code, f"spml {line}: {err.getvalue()}"
+            status = end.code or 0
     out.flush()
-    written = {name: _content(Path(name)) for name in arguments if name.startswith("out")}
-    return written | ({"json": json.loads(out.buffer.getvalue())} if "--json" in arguments else {})
+    return status, out.buffer.getvalue().decode(), err.getvalue()
 
 
 def call(expression):

@@ -20,7 +20,10 @@ class AnnotatorCalls(Calls):
         """
         people = find_people(self._store(name), pilot)
         found = study(people, self._options())
-        return replace(found, saved=save_fit(people, self._store(save_for))) if save_for else found
+        if not save_for:
+            return found
+        earlier, saved = self.saved_fit(save_for), save_fit(people, self._store(save_for))
+        return replace(found, saved=saved, replaced=None if earlier == saved else earlier)
 
     def saved_fit(self, name: str) -> Fit | None:
         return self._store(name).get(Fit, IN_USE)
@@ -31,4 +34,4 @@ class AnnotatorCalls(Calls):
 
     def set_vocabulary(self, name: str, path: str | Path | None) -> None:
         """Use an edited copy from now on; with None, the built-in one."""
-        evidence.set_vocabulary(self._store(name), Path(path).expanduser() if path else None)
+        evidence.set_vocabulary(self._store(name), Path(path) if path else None)

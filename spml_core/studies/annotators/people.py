@@ -19,6 +19,7 @@ from spml_core.studies.labels import biases, evidence
 from spml_core.studies.labels.biases import Bias, BiasOptions
 from spml_core.workspace.fits import IN_USE, Fit
 from spml_core.workspace.label_sets import LabelSet, imported_sets, named_classes
+from spml_core.workspace.outputs import note_inputs
 from spml_core.workspace.store import Store
 
 FEWEST_SCORED = 5  # images
@@ -48,6 +49,7 @@ class AnnotatorStudy:
     classes: pd.DataFrame  # class, answers, named_share, first_share, weight
     notes: tuple[str, ...]
     saved: Fit | None = None  # what was saved for a dataset, where that was asked for
+    replaced: Fit | None = None  # the fit that this sent to the trash
 
     @property
     def scored_images(self) -> int:
@@ -86,7 +88,8 @@ def find_people(store: Store, pilot: str | Path | None) -> People:
         return People(store, evidence.caption_answers(store), f"the captions of {store.name}", True)
     if label_set := imported_sets(store).get(str(pilot)):
         return _imported(store, label_set)
-    named, report = read_single_positives(Path(pilot).expanduser(), store.dataset)
+    named, report = read_single_positives(Path(pilot), store.dataset)
+    note_inputs(store, pilot)
     answers = match_labels(evidence.pairs_of(store), named)
     return People(store, answers, f"the pilot {Path(pilot).name}", report=report)
 

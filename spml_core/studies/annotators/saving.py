@@ -14,12 +14,16 @@ from spml_core.errors import UserError
 from spml_core.studies.annotators.people import People
 from spml_core.studies.labels import evidence
 from spml_core.text import counted, listed
-from spml_core.workspace.fits import Fit
+from spml_core.workspace import trash
+from spml_core.workspace.fits import IN_USE, Fit
 from spml_core.workspace.store import Store
 
 
 def save_fit(people: People, target: Store) -> Fit:
-    """Make a fit to these people the `fitted` bias of `target`, without its test images."""
+    """Make a fit to these people the `fitted` bias of `target`, without its test images.
+
+    The fit that it replaces goes to the trash.
+    """
     source, pairs = people.store, evidence.pairs_of(people.store)
     if people.proxy and not evidence.can_fit_captions(source):
         raise UserError(
@@ -37,7 +41,10 @@ def save_fit(people: People, target: Store) -> Fit:
     fit = evidence.fit_to(pairs, people.answers, images & ~shared, people.source)
     f = tuple(fit.choice.frequencies[index[name.casefold()]] for name in target.dataset.classes)
     choice = replace(fit.choice, frequencies=f)
-    return target.put(msgspec.structs.replace(fit, choice=choice, left_out=int(shared.sum())))
+    fit = msgspec.structs.replace(fit, choice=choice, left_out=int(shared.sum()))
+    if (earlier := target.get(Fit, IN_USE)) and earlier != fit:
+        trash.remove(target, [earlier])
+    return target.put(fit)
 
 
 def _among_test_images(source: Dataset, target: Dataset) -> Bools:

@@ -12,6 +12,7 @@ from spml_core.studies.datasets import catalogue, downloads, photos, uploads
 from spml_core.studies.datasets.downloads import DownloadPlan, Downloads
 from spml_core.studies.datasets.summary import Summary, summarise
 from spml_core.studies.stores import dataset_names
+from spml_core.workspace.files import Damaged
 
 
 class DatasetCalls(Calls):
@@ -21,9 +22,16 @@ class DatasetCalls(Calls):
 
     def dataset_table(self) -> pd.DataFrame:
         """A row for each dataset, as `spml list` prints it."""
-        summaries = map(self.summary, self.datasets())
-        table = pd.DataFrame([vars(each) | {"classes": len(each.classes)} for each in summaries])
-        return table[["name", "images", "classes", "boxes", "photographs", "synthetic", "source"]]
+
+        def row(name: str) -> dict[str, object]:
+            try:
+                summary = self.summary(name)
+            except Damaged as error:  # which must not hide the others
+                return {"name": name, "source": error.message}
+            return vars(summary) | {"classes": len(summary.classes)}
+
+        columns = ["name", "images", "classes", "boxes", "photographs", "synthetic", "source"]
+        return pd.DataFrame(map(row, self.datasets()), columns=columns)
 
     def summary(self, name: str) -> Summary:
         """What a dataset holds, with its import report."""

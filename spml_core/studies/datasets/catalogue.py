@@ -1,10 +1,9 @@
-"""Adding and removing datasets."""
+"""Adding datasets."""
 
+import math
 import re
-import shutil
-import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from itertools import chain, count
 from pathlib import Path
@@ -20,14 +19,16 @@ from spml_core.datasets.notes import Note
 from spml_core.datasets.parsing.loader import Loader
 from spml_core.datasets.reading import read_dataset
 from spml_core.errors import UserError
-from spml_core.jobs.queue import Queue
 from spml_core.studies.datasets.photos import with_photographs
 from spml_core.studies.features.feature_sets import import_features
 from spml_core.studies.labels.making import import_label_set
-from spml_core.studies.stores import DEMO, dataset_names, open_store
-from spml_core.workspace import trash
+from spml_core.studies.stores import DEMO, dataset_names
+from spml_core.workspace.files import is_intact
+from spml_core.workspace.outputs import note_inputs
 from spml_core.workspace.store import Store
 from spml_core.workspace.workspace import Workspace, check_name
+
+_SIDE_FILES = ("test", "spotting", "frequencies", "single_positives")
 
 
 def add_dataset(
@@ -42,11 +43,10 @@ def add_dataset(
     """Read a dataset with `read_dataset`'s options, and store it, whole or not at all.
 
     The same dataset again keeps its results, and the photographs and side files not given anew.
-    `own_folder`, from `new_folder`, holds uploads and unpacked archives while they are needed.
+    `own_folder`, from `Workspace.importing`, holds the files that were uploaded.
     """
-    folder = own_folder or new_folder(workspace)
-    try:
-        check_new_name(name)
+    check_new_name(name)
+    with nullcontext(own_folder) if own_folder else workspace.importing() as folder:
         dataset = read_dataset(path, unpack_to=folder, **options)
         single_positives = options.get("single_positives")
         is_whole = not (single_positives or options.get("test"))
@@ -56,10 +56,9 @@ def add_dataset(
                 import_label_set(store, "own", Loader().check(single_positives))
             if features:  # their rows are those of the labels beside them
                 import_features(store, features, "file", "resnet50-cole")
-    except BaseException:
-        shutil.rmtree(folder, ignore_errors=True)
-        raise
-    workspace.adopt(store, folder)
+            captions = options.get("captions")
+            note_inputs(store, path, *map(options.get, _SIDE_FILES))
+            note_inputs(store, *(captions if isinstance(captions, list | tuple) else [captions]))
     return store
 
 
@@ -74,14 +73,16 @@ def _cole_features(dataset: Dataset, unpacked: Path, within: Path | None) -> lis
 def _stored(workspace: Workspace, name: str, dataset: Dataset) -> Iterator[Store]:
     """Store a dataset, and undo that if what follows fails."""
     earlier = workspace.stores().get(name)
-    old = earlier.dataset if earlier and earlier.key == dataset.key else None
-    store = workspace.add(name, _updated(old, dataset) if old else dataset)
+    old = earlier.dataset if earlier and is_intact(earlier.file, math.inf) else None
+    store = workspace.add(
+        name, _updated(old, dataset) if old and old.key == dataset.key else dataset
+    )
     try:
         yield store
     except BaseException:
         if old:
             workspace.add(name, old)
-        else:
+        elif not earlier:
             workspace.erase(store)
         raise
 
@@ -97,10 +98,6 @@ def _updated(old: Dataset, new: Dataset) -> Dataset:
     return with_photographs(new, new.photos, old.photos)
 
 
-def new_folder(workspace: Workspace) -> Path:
-    return workspace.folder("imports", uuid.uuid4().hex[:12])
-
-
 def check_new_name(name: str) -> None:
     check_name(name)
     if name == DEMO:
@@ -113,15 +110,6 @@ def suggest_name(workspace: Workspace, file_name: str) -> str:
     taken = {*dataset_names(workspace), *PRESETS}
     names = chain([stem], (f"{stem}-{number}" for number in count(2)))
     return next(name for name in names if name not in taken)
-
-
-def remove_dataset(workspace: Workspace, name: str) -> None:
-    """The demo comes back, without its results, when it is next opened."""
-    trash.remove(open_store(workspace, name))
-    queue = Queue(workspace, start_workers=False)
-    for job in queue.jobs():
-        if job.dataset == name and job.kind == "download":  # other jobs notice by themselves
-            queue.cancel(job.id)
 
 
 def class_counts(dataset: Dataset) -> pd.DataFrame:

@@ -1,13 +1,12 @@
 """Adding a dataset from files that a browser sent."""
 
-import shutil
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from pathlib import Path, PureWindowsPath
 from typing import Protocol
 
 from spml_core.errors import UserError
-from spml_core.studies.datasets.catalogue import add_dataset, new_folder
+from spml_core.studies.datasets.catalogue import add_dataset
 from spml_core.text import listed
 from spml_core.workspace.store import Store
 from spml_core.workspace.workspace import Workspace
@@ -40,33 +39,29 @@ def add_uploaded(
     if len(zips) == 1 < len(annotations) and not (image_folder or "images" in extras):
         extras["images"], annotations = zips, [file for file in annotations if file not in zips]
 
-    folder = new_folder(workspace)
-    try:
+    with workspace.importing() as folder:
         path = _save(folder / "upload", annotations)
         saved = {option: _save(folder / option, files) for option, files in extras.items()}
-    except BaseException:
-        shutil.rmtree(folder, ignore_errors=True)
-        raise
-    images, captions = saved.get("images", image_folder), saved.get("captions")
-    store = add_dataset(
-        workspace,
-        name,
-        path,
-        test=saved.get("test"),
-        images=images.parent
-        if images and images.is_file() and not _is_zip(images.name)
-        else images,
-        captions=sorted(captions.iterdir()) if captions and captions.is_dir() else captions,
-        spotting=saved.get("spotting"),
-        frequencies=saved.get("frequencies"),
-        single_positives=saved.get("single_positives"),
-        within=None if image_folder else folder,
-        own_folder=folder,
-        source=f"Uploaded: {listed([file.name for file in annotations], 3)}",
-    )
-    for file in (path, *saved.values()):
-        if _is_zip(file.name):  # now unpacked
-            file.unlink(missing_ok=True)
+        images, captions = saved.get("images", image_folder), saved.get("captions")
+        store = add_dataset(
+            workspace,
+            name,
+            path,
+            test=saved.get("test"),
+            images=images.parent
+            if images and images.is_file() and not _is_zip(images.name)
+            else images,
+            captions=sorted(captions.iterdir()) if captions and captions.is_dir() else captions,
+            spotting=saved.get("spotting"),
+            frequencies=saved.get("frequencies"),
+            single_positives=saved.get("single_positives"),
+            within=None if image_folder else folder,
+            own_folder=folder,
+            source=f"Uploaded: {listed([file.name for file in annotations], 3)}",
+        )
+        for file in (path, *saved.values()):
+            if _is_zip(file.name):  # now unpacked
+                file.unlink(missing_ok=True)
     return store
 
 

@@ -23,6 +23,7 @@ from spml_core.studies.datasets.downloads import download_note
 from spml_core.studies.features.job import Extract
 from spml_core.text import byte_size, counted, duration
 from spml_core.workspace.features import FeatureSet, photo_stamps, put_features
+from spml_core.workspace.outputs import note_inputs
 from spml_core.workspace.region_sets import RegionSet, unread_phrases
 from spml_core.workspace.store import Store
 from spml_core.workspace.workspace import Workspace, check_name
@@ -189,6 +190,7 @@ def import_features(
         dimensions=by_image.shape[1],
         source=", ".join(path.name for path in paths),
     )
+    note_inputs(store, *paths)
     return put_features(store, record, by_image)
 
 

@@ -31,12 +31,9 @@ def plugin_rules(plugin: Plugin) -> dict[str, BiasRule]:
 
 
 def _weigh(plugin: Plugin, name: str, function: Callable[[Pairs], Any], pairs: Pairs) -> Floats:
-    try:
-        with np.errstate(all="ignore"):
-            # A copy, so that the function is free to change the table's arrays.
-            weights = np.asarray(function(deepcopy(pairs)), dtype=float)
-    except Exception as error:
-        raise plugin.blame(error) from error
+    with plugin.blamed(), np.errstate(all="ignore"):
+        # A copy, so that the function is free to change the table's arrays.
+        weights = np.asarray(function(deepcopy(pairs)), dtype=float)
     culprit = f"In {plugin.file_name}, the bias {name!r}"
     if weights.shape != (len(pairs),):
         raise UserError(

@@ -45,7 +45,7 @@ class LabelCalls(Calls):
 
     def import_labels(self, name: str, path: str | Path, bias: str = "own") -> list[str]:
         """Store a CSV of one class for each image under this bias's name, and return the report."""
-        return making.import_label_set(self._store(name), bias, Path(path).expanduser())[1]
+        return making.import_label_set(self._store(name), bias, Path(path))[1]
 
     def export_labels(self, name: str, key: str, kind: str = "csv", split: str = "train") -> bytes:
         """A label set as csv, json (COCO), npy, or a zip of the files of Cole et al.'s code."""

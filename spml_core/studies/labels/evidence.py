@@ -16,6 +16,7 @@ from spml_core.datasets.parsing.loader import Loader
 from spml_core.errors import UserError
 from spml_core.text import counted
 from spml_core.workspace.fits import IN_USE, Fit, Matches, OwnVocabulary
+from spml_core.workspace.outputs import note_inputs
 from spml_core.workspace.store import Store
 
 VERSION = 1  # of matching and fitting; part of their keys
@@ -53,6 +54,7 @@ def set_vocabulary(store: Store, path: Path | None) -> None:
             f"Write lines such as `{store.dataset.classes[0]}: one word, another word`."
         )
     store.put(OwnVocabulary(key=IN_USE, text=text))
+    note_inputs(store, path)
 
 
 def caption_answers(store: Store) -> Mentions:
@@ -68,10 +70,10 @@ def _matched(store: Store, vocabulary: str) -> Mentions:
             "This dataset has no captions. Add it again with them.", command="--captions"
         )
     record = Matches(key=digest(VERSION, captions.image, captions.text, vocabulary))
-    if store.get(Matches, record.key):
+    if store.usable(Matches, record.key):
         return Mentions(**store.arrays(record))
     answers = match_captions(pairs_of(store), captions, Vocabulary(vocabulary, dataset.classes))
-    store.put(record, vars(answers))
+    store.cache(record, vars(answers))
     return answers
 
 
@@ -186,4 +188,4 @@ def _own_fit(store: Store, answers: Mentions) -> Fit:
     if stored := store.get(Fit, key):
         return stored
     fit = fit_to(pairs_of(store), answers, outside_test(store), f"the captions of {store.name}")
-    return store.put(replace(fit, key=key))
+    return store.cache(replace(fit, key=key))

@@ -3,6 +3,7 @@
 import io
 import re
 import zipfile
+from pathlib import Path
 
 import msgspec
 import numpy as np
@@ -24,6 +25,8 @@ def export(store: Store, label_set: LabelSet, kind: str, split: str) -> bytes:
         "csv": lambda: as_csv(store, label_set, split).encode(),
         "json": lambda: as_coco(store, label_set, split),
         "npy": lambda: as_npy(store, label_set),
+        "rows.csv": lambda: rows_csv(store, label_set).encode(),
+        "classes.csv": lambda: classes_csv(store).encode(),
         "zip": lambda: as_cole_zip(store, label_set),
     }
     return look_up("kind of file", kind, writers)()
@@ -82,25 +85,52 @@ def as_coco(store: Store, label_set: LabelSet, split: str = "train") -> bytes:
 def as_npy(store: Store, label_set: LabelSet, part: int | None = None) -> bytes:
     """A matrix of 1 (named) and 0 in Cole et al.'s row order, by default of the training file."""
     dataset = store.dataset
-    rows = cole_order(dataset, _cole_parts(dataset)["train"] if part is None else part)
-    named = named_classes(store, label_set)[rows]
+    named = named_classes(store, label_set)[_npy_rows(dataset, part)]
     file = io.BytesIO()
     np.save(file, (named[:, None] == np.arange(len(dataset.classes))).view(np.int8))
     return file.getvalue()
 
 
+def rows_csv(store: Store, label_set: LabelSet, part: int | None = None) -> str:
+    """Which image each row of `as_npy` is. Unlike `as_csv`, these include validation images."""
+    dataset, rows = store.dataset, _npy_rows(store.dataset, part)
+    columns = {
+        "image_id": [dataset.image_ids[row] for row in rows],
+        "file_name": [dataset.file_names[row] for row in rows],
+        "split": dataset.split_names[rows],
+        "class": np.array([*dataset.classes, ""])[named_classes(store, label_set)[rows]],
+    }
+    return to_csv(pd.DataFrame(columns).reset_index(names="row"))
+
+
+def classes_csv(store: Store) -> str:
+    """Which class each column of `as_npy` is."""
+    return to_csv(pd.DataFrame({"class": store.dataset.classes}).reset_index(names="column"))
+
+
 def as_cole_zip(store: Store, label_set: LabelSet) -> bytes:
-    """The files of observed labels that the paper's code reads."""
+    """The observed labels as the paper's code names them: with the bias for COCO, else without."""
     file, bias = io.BytesIO(), _COLE_NAMES.get(label_set.bias, label_set.bias)
     with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED) as archive:
         for phase, part in _cole_parts(store.dataset).items():
-            name = f"formatted_{phase}_{bias}_labels_obs.npy"
-            archive.writestr(name, as_npy(store, label_set, part))
+            matrix = as_npy(store, label_set, part)
+            archive.writestr(f"formatted_{phase}_{bias}_labels_obs.npy", matrix)
+            archive.writestr(f"formatted_{phase}_labels_obs.npy", matrix)
+            archive.writestr(f"formatted_{phase}_rows.csv", rows_csv(store, label_set, part))
+        archive.writestr("formatted_classes.csv", classes_csv(store))
     return file.getvalue()
 
 
 def title(label_set: LabelSet) -> str:
     return label_set.bias if label_set.imported else f"{label_set.bias}, seed {label_set.seed}"
+
+
+def _npy_rows(dataset: Dataset, part: int | None) -> Ints:
+    part = _cole_parts(dataset)["train"] if part is None else part
+    if Path(dataset.source, "formatted_train_labels.npy").is_file():
+        # They must match the arrays that it was read from, images without a label included.
+        return np.flatnonzero(dataset.part == part)
+    return cole_order(dataset, part)
 
 
 def _named_rows(dataset: Dataset, named: Ints, split: str) -> Ints:

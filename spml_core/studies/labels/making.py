@@ -16,6 +16,7 @@ from spml_core.studies.labels.biases import BiasOptions
 from spml_core.studies.labels.evidence import pairs_of
 from spml_core.text import counted
 from spml_core.workspace.label_sets import LabelSet, imported_sets
+from spml_core.workspace.outputs import note_inputs
 from spml_core.workspace.store import Store
 from spml_core.workspace.workspace import check_name
 
@@ -25,8 +26,12 @@ LARGEST_SEED = 2**32 - 1
 def label_set(store: Store, bias: str, seed: int, options: BiasOptions) -> LabelSet:
     """The stored label set, drawn now if there is none. An imported one serves every seed."""
     record = planned_set(store, bias, seed, options)
-    if stored := store.get(LabelSet, record.key):
+    if stored := store.usable(LabelSet, record.key):
         return stored
+    if record.imported:
+        raise UserError(
+            f"The label set {bias!r} is damaged, and was {record.note}. Import it again."
+        )
     probabilities = biases.resolve(store, bias, options).probabilities
     named = draw(pairs_of(store), probabilities, store.dataset.splits.rows, seed)
     return store.put(record, {"named": named})
@@ -91,6 +96,12 @@ def import_label_set(store: Store, name: str, path: Path) -> tuple[LabelSet, lis
         note=note,
         imported=True,
     )
+    if (earlier := imported_sets(store).get(name)) and earlier.key != record.key:
+        report.append(
+            f"These labels take the place of those {earlier.note}, which had the name {name!r}. "
+            "Those and their runs are kept, and are used again if you remove these."
+        )
+    note_inputs(store, path)
     # The note is in each run's key, so the same labels from another file keep their first one.
     return store.put(store.get(LabelSet, record.key) or record, {"named": named}), report
 

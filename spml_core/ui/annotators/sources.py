@@ -50,10 +50,14 @@ def use_fit(source: str, pilot: str | None) -> None:
     lab = context.lab()
     with st.container(horizontal=True, vertical_alignment="bottom"):
         name = url.select("For", "save_for", lab.datasets(), source, width=260)
-        clicked = st.button("Save the fit", icon=":material/save:")
+        # The key ties a click to the datasets that were on the screen.
+        clicked = st.button("Save the fit", icon=":material/save:", key=f"fit-{source}-{name}")
     if clicked:
         with widgets.messages():
-            lab.annotators(source, pilot=pilot, save_for=name)
+            if earlier := lab.annotators(source, pilot=pilot, save_for=name).replaced:
+                said = f"The earlier fit ({describe_fit(earlier)}) is now in the trash."
+                st.warning(escape_markdown(said))
+                context.link("datasets", "Restore it from there", "undo", dataset=name)
     if saved := lab.saved_fit(name):
         st.success(escape_markdown(f"On {name}, fitted is {describe_fit(saved)}."))
 

@@ -4,11 +4,10 @@ from typing import NoReturn
 
 import streamlit as st
 
-from spml_core.studies.datasets import catalogue, photos
-from spml_core.studies.stores import DEMO
+from spml_core.studies.datasets import photos
 from spml_core.text import counted, escape_markdown
 from spml_core.ui import access, context, jobs, selections, url, widgets
-from spml_core.ui.datasets import features
+from spml_core.ui.datasets import features, removal
 from spml_core.workspace.store import Store
 
 SECTION = "Your datasets"
@@ -26,10 +25,12 @@ def announce(name: str, news: str) -> NoReturn:
 def show() -> None:
     if news := st.session_state.pop("dataset-news", None):
         st.success(escape_markdown(news), icon=":material/check_circle:")
+    removal.news()
     store = context.store()
     jobs.watch(lambda job: job.kind == "download" and job.dataset == store.name)
     with st.container(border=True):
         _chosen(store)
+    removal.made_from(store)
 
     st.subheader("All datasets", anchor=False)
     table = context.lab().dataset_table()
@@ -43,6 +44,7 @@ def show() -> None:
             st.button(
                 section, icon=f":material/{icon}:", on_click=url.put, args=("section", section)
             )
+    removal.trash()
 
 
 def _chosen(store: Store) -> None:
@@ -53,8 +55,7 @@ def _chosen(store: Store) -> None:
             context.go_to("images")
         if not (store.dataset.synthetic or store.dataset.preset) and access.current().takes_paths:
             _image_folder(store)
-        if st.button("Remove", icon=":material/delete:"):
-            _confirm_removal(store)
+        removal.remove_button(store)
     with st.container(horizontal=True, gap="medium"):
         st.metric("Images", f"{summary.images:,}", width="content")
         st.metric("Classes", f"{len(summary.classes):,}", width="content")
@@ -111,24 +112,3 @@ def _image_folder(store: Store) -> None:
                 announce(
                     store.name, f"Found {found.photographs:,} of {found.images:,} photographs."
                 )
-
-
-@st.dialog("Remove this dataset?")
-def _confirm_removal(store: Store) -> None:
-    stays = "Your own files stay where they are; uploaded copies go."
-    if store.dataset.preset:
-        stays = "The downloaded files stay, so adding it again is quick."
-    elif store.name == DEMO:
-        stays = "The demo itself comes back, as new."
-    st.markdown(
-        f"**{escape_markdown(store.name)}** is deleted with its label sets, features and runs. "
-        f"This cannot be undone. {stays}"
-    )
-    with st.container(horizontal=True):
-        removing = st.button("Remove it", type="primary")
-        if st.button("Keep it"):
-            st.rerun()
-    if removing:
-        with widgets.messages():
-            catalogue.remove_dataset(context.workspace(), store.name)
-            announce(DEMO, f"Removed {store.name}.")

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
+from itertools import chain, count
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -36,6 +37,8 @@ def _downloads(store: Store, label_set: LabelSet) -> None:
     for label, kind, meaning in (
         ("CSV", "csv", "image_id, file_name and class of training images."),
         ("NPY", "npy", "1 and 0; the training file's images by id as text."),
+        ("Its rows", "rows.csv", "The image of each row of the NPY, validation images included."),
+        ("Its classes", "classes.csv", "The class of each column of the NPY."),
         ("COCO JSON", "json", "Only the named class's boxes."),
         ("For the paper's code", "zip", "Cole et al.'s .npy files."),
     ):
@@ -45,13 +48,16 @@ def _downloads(store: Store, label_set: LabelSet) -> None:
 
 def import_form(store: Store, default_name: str, select: str) -> None:
     """Upload a CSV as a label set, and put its name in the URL under `select`."""
+    taken = {each.bias for each in context.lab().label_sets(store.name)}
+    numbered = (f"{default_name}-{number}" for number in count(2))
+    free = next(name for name in chain([default_name], numbered) if name not in taken)
     with st.form("import-labels", border=False):
         file = st.file_uploader(
             "A CSV with one row for each image",
             help="Columns: image_id or file_name, and class.",
         )
         with st.container(horizontal=True, vertical_alignment="bottom"):
-            name = st.text_input("Name", default_name, width=200).strip()
+            name = st.text_input("Name", free, width=200).strip()
             submitted = st.form_submit_button("Import", icon=":material/upload:")
     if submitted and file is None:
         st.warning("Choose a file first.")

@@ -1,0 +1,103 @@
+"""`spml stored`, `remove`, `restore` and `trash`."""
+
+import shlex
+from dataclasses import asdict
+from datetime import datetime
+from typing import Annotated
+
+import pandas as pd
+import typer
+
+from spml_core.cli.common import Json, Name, print_json, print_table, stderr
+from spml_core.lab import Lab
+from spml_core.studies.upkeep.removing import describe
+
+commands = typer.Typer()
+
+
+@commands.command()
+def stored(name: Name, as_json: Json = False) -> None:
+    """List a dataset's runs, features, label sets and fit, with the keys that remove takes."""
+    table = Lab().stored(name)
+    if as_json or len(table):
+        (print_json if as_json else print_table)(table)
+    else:
+        print(f"Nothing has been made from {name} yet.")
+
+
+@commands.command()
+def remove(
+    name: Name,
+    runs: Annotated[
+        str | None, typer.Option(metavar="KEY,..", help="Only these runs: keys, or LOSS:BIAS.")
+    ] = None,
+    features: Annotated[
+        str | None, typer.Option(metavar="NAME,..", help="Only these features, with their runs.")
+    ] = None,
+    label_sets: Annotated[
+        str | None,
+        typer.Option(metavar="BIAS,..", help="Only these label sets, with their runs."),
+    ] = None,
+    fit: Annotated[bool, typer.Option("--fit", help="Only the saved fit.")] = False,
+    others: Annotated[
+        str | None,
+        typer.Option(metavar="KIND:KEY,..", help="Only these, of any kind that `stored` lists."),
+    ] = None,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only say what would go.")] = False,
+    as_json: Json = False,
+) -> None:
+    """Move a dataset, or some of what was made from it, to the trash. Your own files stay."""
+    removal = Lab().remove(
+        name,
+        runs=runs,
+        features=features,
+        label_sets=label_sets,
+        fit=fit,
+        others=others,
+        dry_run=dry_run,
+    )
+    if dry_run:
+        stderr.print(f"This would move to the trash: {describe(removal)}.")
+    else:
+        undo = f"spml restore {shlex.quote(name)}"
+        stderr.print(f"Moved to the trash: {describe(removal)}.\nTo undo it: {undo}")
+    if as_json:
+        print_json({"removed": None if dry_run else name} | asdict(removal))
+
+
+@commands.command()
+def restore(
+    name: Name,
+    id: Annotated[
+        int | None, typer.Option(help="As `spml trash` lists it. By default, the latest removal.")
+    ] = None,
+    new_name: Annotated[
+        str | None, typer.Option("--as", help="Another name, if the dataset's own is taken.")
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Bring back from the trash what was removed of a dataset."""
+    removal = Lab().restore(name, id, new_name=new_name)
+    stderr.print(f"Restored {describe(removal)}.")
+    if as_json:
+        print_json({"restored": removal.dataset} | asdict(removal))
+
+
+@commands.command()
+def trash(
+    empty: Annotated[bool, typer.Option("--empty", help="Delete all of it for good.")] = False,
+    as_json: Json = False,
+) -> None:
+    """List what has been removed, or free its disk space."""
+    removals = Lab().empty_trash() if empty else Lab().trash()
+    if as_json:
+        print_json(removals)
+    elif not removals:
+        print("The trash is empty.")
+    else:
+        rows = [
+            (each.id, f"{datetime.fromtimestamp(each.time):%Y-%m-%d %H:%M}", describe(each))
+            for each in removals
+        ]
+        print_table(pd.DataFrame(rows, columns=["id", "removed", "what"]))
+        print("Deleted for good." if empty else "To bring one back: spml restore NAME --id ID")

@@ -1,0 +1,1 @@
+"""Looking after a workspace: its trash, its damaged files and its jobs."""
