@@ -19,6 +19,7 @@ class Batch:
     epoch: int = 1
     k: float | None = None  # expected positives per image
     g: Tensor | None = None  # ROLE's learnt logits of the labels themselves
+    memory: Tensor | None = None  # 0 at first; what the loss writes there is kept for these labels
 
     @cached_property
     def p(self) -> Tensor:
@@ -36,6 +37,10 @@ class Batch:
     @property
     def classes(self) -> int:
         return self.z.shape[-1]
+
+    @property
+    def unknown(self) -> Tensor:
+        return 1 - (self.named if self.known_negative is None else self.named + self.known_negative)
 
     def at(self, z: Tensor) -> Self:
         """The same labels, with other logits."""
@@ -57,11 +62,11 @@ class Batch:
 
     def likeliest_unknown(self, share: Tensor) -> Tensor:
         """Mask of each candidate's ceil(B L share) unknown labels with the highest logits."""
-        known = self.named if self.known_negative is None else self.named + self.known_negative
-        logits = self.z.detach().masked_fill(known > 0, -torch.inf).flatten(1)
+        unknown = self.unknown
+        logits = self.z.detach().masked_fill(unknown == 0, -torch.inf).flatten(1)
         # Shrunk a little, so that float32's error cannot lift a whole number to the next.
         counts = (share.view(-1, 1) * logits.shape[1] * (1 - 1e-6)).ceil()
         top = logits.topk(min(int(counts.max()), logits.shape[1])).indices
         chosen = torch.arange(top.shape[1], device=top.device) < counts
         mask = torch.zeros_like(logits).scatter_(1, top, chosen.to(logits.dtype))
-        return mask.view(self.z.shape) * (1 - known)
+        return mask.view(self.z.shape) * unknown

@@ -50,7 +50,8 @@ def calibrate(
             z = logits * trial[-1].exp() + trial[:-1]
             negative = absent.float() if absent.any() else None
             # ROLE's table has come to agree with the model, so the model stands in for it.
-            batch = Batch(z, present.float(), negative, epoch, group.k, g=z.detach())
+            memory = torch.zeros_like(z) if loss.remembers else None
+            batch = Batch(z, present.float(), negative, epoch, group.k, z.detach(), memory)
             torch.autograd.backward(loss.function(batch, **parameters).mean())
         assert trial.grad is not None
         previous, direction = direction, trial.grad.nan_to_num().sign()

@@ -1,10 +1,12 @@
 import copy
+from functools import partial
 
 import numpy as np
 import pytest
 import torch
 from msgspec.structs import replace
 from sklearn.metrics import average_precision_score
+from torch.nn.functional import binary_cross_entropy_with_logits
 
 from spml_core.labels import Labels
 from spml_core.training.features import Features, FeatureSplits
@@ -131,6 +133,57 @@ def test_a_head_trains_as_a_plain_linear_layer_does():
         np.testing.assert_allclose(head.val_maps, val_maps, atol=1e-3)
 
 
+def corrected_for_good(z, targets, rows, epoch):
+    if epoch > 1:
+        unknown = z.detach().where(targets[rows] == 0, -np.inf).flatten()
+        for place in unknown.topk(int(np.ceil(z.numel() * 0.02))).indices.tolist():
+            targets[rows[place // 6], place % 6] = 1
+    return binary_cross_entropy_with_logits(z, targets[rows])
+
+
+def with_pseudo_negatives(z, targets, rows, epoch):
+    """A pseudo-label t is kept as -t."""
+    own, cost = targets[rows], partial(binary_cross_entropy_with_logits, reduction="none")
+    entropy = -(z.sigmoid() * z.sigmoid().log() + (-z).sigmoid() * (-z).sigmoid().log())
+    unnamed = torch.where(own < 0, 0.9 * cost(z, -own), -0.1 * entropy)
+    return torch.where(own == 1, cost(z, own), unnamed).mean()
+
+
+@pytest.mark.parametrize(
+    ("loss", "parameters", "plainly"),
+    [
+        ("ll-cp", {"rate": 0.02}, corrected_for_good),
+        ("em-apl", {"alpha": 0.1, "beta": 0.9, "share": 0.9, "warm_up": 2}, with_pseudo_negatives),
+    ],
+)
+def test_a_loss_that_remembers_trains_as_a_plain_loop_does(loss, parameters, plainly):
+    protocol = replace(SHORT["paper"], epochs=9, random_start=True)
+    run = search(protocol, loss)
+    run.candidates = [CandidateState(Candidate(1e-2, 32, parameters))]
+    train(protocol, loss, [run])
+    start = np.random.default_rng([0, 1]).uniform(-1, 1, (6, 25)) / np.sqrt(24)
+    layer = torch.tensor(start, dtype=torch.float32, requires_grad=True)
+    x = torch.tensor(np.column_stack([X[:300], np.ones(300, np.float32)]))
+    adam, targets, costs = (
+        torch.optim.Adam([layer], 1e-2),
+        torch.tensor(run.labels.present) * 1.0,
+        [],
+    )
+    for epoch in range(1, 10):
+        for rows in engine.batches(group_of(protocol, loss, []), 32, epoch - 1):
+            adam.zero_grad()
+            (cost := plainly(x[rows] @ layer.T, targets, rows, epoch)).backward()
+            adam.step()
+            costs.append(cost.item())
+        for label in range(6) if loss == "em-apl" and 2 <= epoch <= 6 else ():
+            p = (x @ layer[label]).detach().sigmoid()
+            count = int(0.9 * run.labels.unknown[:, label].sum() / 5)
+            lowest = [row for row in p.argsort().tolist() if targets[row, label] == 0][:count]
+            targets[lowest, label] = -p[lowest]
+    expected = np.reshape(costs, (9, -1)).mean(axis=1)
+    np.testing.assert_allclose(run.candidates[0].losses, expected, rtol=1e-3)
+
+
 @pytest.mark.parametrize("protocol", SHORT.values(), ids=SHORT)
 @pytest.mark.parametrize("loss", LOSSES)
 def test_every_loss_learns_and_ignores_its_company(loss, protocol):
@@ -142,7 +195,7 @@ def test_every_loss_learns_and_ignores_its_company(loss, protocol):
 
 
 @pytest.mark.parametrize("protocol", SHORT.values(), ids=SHORT)
-@pytest.mark.parametrize("loss", ["an", "role", "ll-ct"])
+@pytest.mark.parametrize("loss", ["an", "role", "ll-ct", "ll-cp", "em-apl"])
 def test_pausing_after_every_epoch_changes_nothing(loss, protocol):
     group = group_of(protocol, loss, [search(protocol, loss)])
     while not group.runs[0].finished:

@@ -1,3 +1,4 @@
+import doctest
 import math
 import subprocess
 import sys
@@ -7,7 +8,8 @@ import pytest
 import torch
 
 from spml_core.training.batch import Batch
-from spml_core.training.losses import LOSSES
+from spml_core.training.losses import LOSSES, formulas
+from spml_core.training.losses.loss import example
 from tests.support import reference
 
 REFERENCE = reference("losses")
@@ -24,7 +26,9 @@ def published(loss):
 def cost_and_gradients(name, z, named, negative=None, epoch=1, **parameters):
     z = one_head(z).requires_grad_()
     g = one_head(REFERENCE["role_estimator_logits"]).requires_grad_()
-    batch = Batch(z, one_head(named), negative, epoch, REFERENCE["expected_positives"], g)
+    batch = Batch(
+        z, one_head(named), negative, epoch, REFERENCE["expected_positives"], g, 0 * z.detach()
+    )
     cost = LOSSES[name].function(batch, **published(LOSSES[name]) | parameters)
     cost.mean().backward()
     return cost.detach()[0], z.grad[0], g.grad
@@ -86,3 +90,22 @@ def test_large_losses_are_dropped_or_turned(name, epoch, rate):
 def test_losses_can_be_listed_without_torch():
     code = "import sys, spml_core.studies.runs.planning; assert 'torch' not in sys.modules"
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+@pytest.mark.parametrize("epoch", [1, 4, 8, 20])
+def test_the_generalised_robust_loss_follows_its_schedule(epoch):
+    z, named, t = np.array(REFERENCE["logits"]), np.array(REFERENCE["observed"]), min(epoch, 8)
+    p = 1 / (1 + np.exp(-z))
+    k = 1 / (1 + np.exp(2 - (t - 1) / 4 * p))
+    v = np.exp(
+        -0.5 * ((p - np.interp(t, [0, 8], [0.5, 0.8])) / np.interp(t, [0, 8], [2, 0.5])) ** 2
+    )
+    cost, gradient, _ = cost_and_gradients("gr", z, named, epoch=epoch)
+    unknown = v * (k * (1 - p**0.01) / 0.01 + (1 - k) * p)
+    slope = v * (1 - p) * ((1 - k) * p - k * p**0.01)
+    np.testing.assert_allclose(cost, np.where(named, -np.log(p), unknown), atol=1e-5)
+    np.testing.assert_allclose(gradient * z.size, np.where(named, p - 1, slope), atol=1e-5)
+
+
+def test_every_docstring_has_an_example_that_holds():
+    assert doctest.testmod(formulas, extraglobs={"example": example}) == (0, len(LOSSES))

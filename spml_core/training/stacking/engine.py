@@ -73,6 +73,6 @@ def _layers_that_fit(group: RunGroup, loss: Loss, inputs: Inputs, batch_size: in
         8 * len(inputs.centre)  # weights, moments and gradient, and their paused copies
         + 3 * len(inputs.val.rows)  # validation scores while they are sorted
         + 30 * batch_size  # the loss's intermediate results
-        + 3 * images * loss.learns_labels
+        + images * (3 * loss.learns_labels + 2 * loss.remembers + 12 * bool(loss.after_epoch))
     )
     return max(1, free_memory(inputs.centre.device) // 2 // (4 * classes * numbers_per_class))

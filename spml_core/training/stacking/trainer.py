@@ -1,7 +1,8 @@
 """One epoch of many linear layers that see the same batches."""
 
 import itertools
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 
 import numpy as np
 import torch
@@ -17,7 +18,7 @@ from spml_core.training.stacking.layers import StackedLayers
 from spml_core.training.state import CandidateState, RunGroup, RunState
 
 Member = tuple[RunState, CandidateState]
-VALIDATED_AT_ONCE = 4096  # images
+SCORED_AT_ONCE = 4096  # images
 
 
 class StackTrainer:
@@ -40,6 +41,9 @@ class StackTrainer:
             writable = (np.require(state["table"], requirements="W") for state in states)
             tables = [torch.from_numpy(table).to(self.device) for table in writable]
             self.tables = RoleTables(tables, states[0]["last_visit"].copy(), lr)
+        self.memory = None
+        if loss.remembers:
+            self.memory = self._tensor(np.stack([state["memory"] for state in states]))
         runs = list(dict.fromkeys(run for run, _ in members))
         self.run_of_layer = self._tensor([runs.index(run) for run, _ in members])
         self.present = [run.labels.present for run in runs]
@@ -54,6 +58,8 @@ class StackTrainer:
         for rows in batches:
             costs.append(self._step(rows, epoch))
             tick()
+        if self.loss.after_epoch:
+            self._after_epoch(self.loss.after_epoch, epoch)
         losses = torch.stack(costs).mean(0).tolist()
         for index, (candidate, loss, val_map) in enumerate(
             zip(self.candidates, losses, self._validate(), strict=True)
@@ -70,6 +76,8 @@ class StackTrainer:
                 if self.tables:
                     candidate.paused["table"] = self.tables.tables[index].cpu().numpy()
                     candidate.paused["last_visit"] = self.tables.last_visit
+                if self.memory is not None:
+                    candidate.paused["memory"] = self.memory[index].cpu().numpy().copy()
 
     def _step(self, rows: Ints, epoch: int) -> Tensor:
         self.steps += 1
@@ -78,14 +86,27 @@ class StackTrainer:
         g = None
         if self.tables:
             g = self.tables.fetch(self._tensor(rows), self.steps).requires_grad_()
-        absent = self._masks(self.absent, rows) if self.absent else None
-        batch = Batch(z, self._masks(self.present, rows), absent, epoch, self.group.k, g)
-        cost = self.loss.function(batch, **self.parameters).mean((1, 2))
+        with self._batch(z, rows, epoch, g) as batch:
+            cost = self.loss.function(batch, **self.parameters).mean((1, 2))
         gradients = torch.autograd.grad(cost.sum(), [z] if g is None else [z, g])
         self.layers.step(x, gradients[0])
         if self.tables:
             self.tables.apply(gradients[1])
         return cost.detach()
+
+    def _after_epoch(self, look: Callable[..., None], epoch: int) -> None:
+        parts = np.array_split(self.group.rows, 1 + len(self.group.rows) // SCORED_AT_ONCE)
+        z = torch.cat([self.layers.logits(self.inputs.train[rows]) for rows in parts], dim=1)
+        with self._batch(z, self.group.rows, epoch) as everything:
+            look(everything, **self.parameters)
+
+    @contextmanager
+    def _batch(self, z: Tensor, rows: Ints, epoch: int, g: Tensor | None = None) -> Iterator[Batch]:
+        absent = self._masks(self.absent, rows) if self.absent else None
+        memory = None if self.memory is None else self.memory[:, rows]
+        yield Batch(z, self._masks(self.present, rows), absent, epoch, self.group.k, g, memory)
+        if self.memory is not None and memory is not None:
+            self.memory[:, rows] = memory
 
     def _masks(self, by_run: list[Bools], rows: Ints) -> Tensor:
         chosen = self._tensor(np.array([mask[rows] for mask in by_run], np.float32))
@@ -97,8 +118,8 @@ class StackTrainer:
             layers = slice(len(val_maps), len(val_maps) + len(list(shared)))
             shape = (layers.stop - layers.start, *labels.present.shape[::-1])
             scores = np.empty(shape, np.float32)
-            for start in range(0, len(labels), VALIDATED_AT_ONCE):
-                block = slice(start, start + VALIDATED_AT_ONCE)
+            for start in range(0, len(labels), SCORED_AT_ONCE):
+                block = slice(start, start + SCORED_AT_ONCE)
                 logits = self.layers.logits_by_class(self.inputs.val[block], layers)
                 scores[..., block] = logits.cpu().numpy()
             finite = np.isfinite(scores).all(axis=(1, 2))
@@ -121,6 +142,8 @@ class StackTrainer:
         if self.loss.learns_labels:
             state["table"] = first_table(run.labels, self.group.seed)
             state["last_visit"] = np.zeros(images, np.int64)
+        if self.loss.remembers:
+            state["memory"] = np.zeros((images, classes), np.float32)
         return state
 
     def _per_layer(self, values: Iterable[float]) -> Tensor:

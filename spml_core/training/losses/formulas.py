@@ -8,8 +8,8 @@ p = sigmoid(z), and s is 1 for a named label. A label that is known to be absent
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+import math
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -17,19 +17,7 @@ if TYPE_CHECKING:
 
     from spml_core.training.batch import Batch
 
-
-@dataclass(frozen=True)
-class Loss:
-    """A loss function, and the values of its parameters to search on validation."""
-
-    function: Callable[..., Tensor]
-    search: Mapping[str, Sequence[float]] = field(default_factory=dict)
-    help: str = ""
-    needs_k: bool = False
-    learns_labels: bool = False  # gets `Batch.g`, a table of logits that is trained with the model
-    starts_low: bool = False  # under `fast`: at each class's labelled share, not at p = 0.5
-    threshold: float = 0.5  # for precision and recall
-    ranges: Mapping[str, tuple[float, float]] = field(default_factory=dict)  # of the parameters
+APL_ROUNDS, GR_EPOCHS = 5, 8  # as in their authors' code
 
 
 def assume_negative(b: Batch) -> Tensor:
@@ -158,84 +146,64 @@ def correct_large_losses(b: Batch, rate: Tensor) -> Tensor:
     return b.cost(named=-b.log_p, unknown=b.cross_entropy(large))
 
 
+def correct_for_good(b: Batch, rate: Tensor) -> Tensor:
+    """LL-Cp: AN, where from epoch 2 each batch's ceil(B L rate) largest unknown losses become
+    named labels for the rest of training.
+
+    Kim et al. (2022).
+
+    >>> example(correct_for_good, rate=0.5)
+    [0.22, 0.29]
+    """
+    assert b.memory is not None
+    corrected = replace(b, named=b.named + b.memory)
+    b.memory.add_(corrected.likeliest_unknown(rate * (b.epoch > 1)))
+    return b.cost(named=-b.log_p, unknown=b.cross_entropy(b.memory.clone()))
+
+
+def pseudo_negatives(b: Batch, alpha: Tensor, beta: Tensor, **schedule: Tensor) -> Tensor:
+    """EM + APL: EM, but beta cross-entropy(p, t) for an unknown label with a soft pseudo-label t.
+
+    Zhou et al. (2022). `label_unlikeliest` gives the pseudo-labels.
+
+    >>> example(pseudo_negatives, alpha=0.1, beta=0.9)
+    [0.22, -0.06]
+    """
+    assert b.memory is not None
+    undecided, told = -alpha * b.cross_entropy(b.p), beta * b.cross_entropy(b.memory)
+    return b.cost(named=-b.log_p, unknown=told.where(b.memory > 0, undecided))
+
+
+def label_unlikeliest(b: Batch, share: Tensor, warm_up: Tensor, **weights: Tensor) -> None:
+    """After each of five epochs from `warm_up`, another fifth of `share` of each class's unknown
+    labels, the lowest-scoring, keep their p as a pseudo-label."""
+    assert b.memory is not None
+    due = (warm_up <= b.epoch) & (b.epoch < warm_up + APL_ROUNDS)
+    count = (due * share * b.unknown.sum(-2, keepdim=True) / APL_ROUNDS).floor()
+    undecided = (b.unknown > 0) & (b.memory == 0)
+    rank = b.z.where(undecided, math.inf).argsort(-2).argsort(-2)
+    b.memory.add_(b.p.clamp(1e-12) * (undecided & (rank < count)))
+
+
+def generalised_robust(b: Batch, q2: Tensor, q3: Tensor) -> Tensor:
+    """GR: -log p for a named label, and v (k (1 - p^q2) / q2 + (1 - k) (1 - (1 - p)^q3) / q3) for
+    an unknown one. Without a gradient, k = sigmoid(w p - 2) and v = exp(-(p - m)^2 / 2 d^2).
+    Over eight epochs w goes from 0 towards 2, m from 0.5 to 0.8, and d from 2 to 0.5.
+
+    Chen et al. (2024).
+
+    >>> example(generalised_robust, q2=0.01, q3=1.0)
+    [0.22, 0.68]
+    """
+    p, epoch = b.p.detach(), min(b.epoch, GR_EPOCHS)
+    k = (2 * (epoch - 1) / GR_EPOCHS * p - 2).sigmoid()
+    m, d = 0.5 + 0.3 * epoch / GR_EPOCHS, 2 - 1.5 * epoch / GR_EPOCHS
+    v = (-(((p - m) / d) ** 2) / 2).exp()
+    if_present, if_absent = -(q2 * b.log_p).expm1() / q2, -(q3 * b.log_not_p).expm1() / q3
+    return b.cost(named=-b.log_p, unknown=v * (k * if_present + (1 - k) * if_absent))
+
+
 def positives_penalty(b: Batch) -> Tensor:
     """R(p) = (batch mean of the sum over classes of p, minus k)^2 / L^2"""
     assert b.k is not None
     return (b.p.sum(-1, keepdim=True).mean(-2, keepdim=True) - b.k) ** 2 / b.classes**2
-
-
-def example(loss: Callable[..., Tensor], **parameters: float) -> list[float]:
-    """The costs of a named label at p = 0.8 and an unknown one at 0.75, in epoch 2 with k = 1."""
-    import torch
-
-    from spml_core.training.batch import Batch
-
-    z, named = torch.tensor([[[0.8, 0.75]]]).logit(), torch.tensor([[[1.0, 0.0]]])
-    values = {name: torch.full((1, 1, 1), value) for name, value in parameters.items()}
-    costs = loss(Batch(z, named, epoch=2, k=1, g=z), **values)
-    return [round(cost, 2) + 0 for cost in costs.flatten().tolist()]
-
-
-# The first value of each parameter is the published one.
-LOSSES = {
-    "an": Loss(assume_negative, help="Assume negative: every unknown label counts as absent."),
-    "an-ls": Loss(
-        label_smoothing,
-        {"smoothing": [0.1]},
-        "Assume negative, with label smoothing to soften its mistakes.",
-        ranges={"smoothing": (0, 0.5)},
-    ),
-    "role": Loss(
-        online_label_estimation,
-        help="Regularised online label estimation: learns the unknown labels as it trains.",
-        needs_k=True,
-        learns_labels=True,
-    ),
-    "em": Loss(
-        entropy_maximisation,
-        {"alpha": [0.1]},
-        "Entropy maximisation: stays undecided about unknown labels.",
-        threshold=0.75,
-        ranges={"alpha": (0, 10)},
-    ),
-    "wan": Loss(
-        weak_negatives,
-        {"weight": [1, 8]},
-        "Weak assume negative: an image's unknown labels together weigh as `weight` positives.",
-        ranges={"weight": (0, 100_000)},
-    ),
-    "epr": Loss(
-        expected_positives,
-        {"strength": [1, 30]},
-        "Expected positive regularisation: ignores unknown labels, but predicts k an image.",
-        ranges={"strength": (0, 100_000)},
-        needs_k=True,
-        starts_low=True,
-    ),
-    "hill": Loss(
-        hill,
-        {"margin": [1, 0]},
-        "Hill: lets go of unknown labels that look clearly positive.",
-        ranges={"margin": (0, 20)},
-        starts_low=True,
-    ),
-    "asl": Loss(
-        asymmetric,
-        {"focus": [4, 1], "shift": [0.05]},
-        "Asymmetric loss: ignores unknown labels that already look clearly negative.",
-        ranges={"focus": (0, 20), "shift": (0, 0.99)},
-    ),
-    "ll-r": Loss(
-        reject_large_losses,
-        {"rate": [0.005, 0.0005]},
-        "Large-loss rejection: drops a growing share of the likeliest unknown labels.",
-        ranges={"rate": (0, 1)},
-    ),
-    "ll-ct": Loss(
-        correct_large_losses,
-        {"rate": [0.002, 0.0002]},
-        "Large-loss correction: turns a growing share of the likeliest unknown labels positive.",
-        ranges={"rate": (0, 1)},
-    ),
-}
-PAPER_LOSSES = ("an", "an-ls", "role", "em")
