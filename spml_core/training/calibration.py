@@ -17,7 +17,7 @@ from spml_core.training.losses import Loss
 from spml_core.training.state import RunGroup, RunState
 
 STEPS = 30
-CHUNK = 2048  # images at a time, to bound memory
+MOST_IMAGES, MOST_LABELS = 2048, 2048 * 80  # at a time, which stay in the processor's cache
 LARGEST_OFFSET, LARGEST_LOG_SCALE = 20.0, 3.0
 
 
@@ -27,12 +27,12 @@ def calibrate(
     """The scale and (L,) offsets for the winner, whose logits on training images are given."""
     winner, classes = run.winner(), run.labels.present.shape[1]
     assert winner is not None
-    chunks = []
-    for rows in np.array_split(group.rows, 1 + len(group.rows) // CHUNK):
+    chunks, size = [], min(MOST_IMAGES, max(MOST_LABELS // classes, 8))
+    for rows in np.array_split(group.rows, 1 + len(group.rows) // size):
         logits, labels = logits_of(rows)[None], run.labels[rows]
         device = logits.device
         masks = (torch.as_tensor(m[None], device=device) for m in (labels.present, labels.absent))
-        chunks.append((logits, *masks))
+        chunks.append((logits, *masks, labels.absent.any()))
     parameters = {
         name: torch.full((1, 1, 1), value, device=device)
         for name, value in winner.settings.parameters.items()
@@ -46,9 +46,9 @@ def calibrate(
     direction = torch.zeros_like(fit)
     for _ in range(STEPS):
         trial = fit.clone().requires_grad_()
-        for logits, present, absent in chunks:
+        for logits, present, absent, any_absent in chunks:
             z = logits * trial[-1].exp() + trial[:-1]
-            negative = absent.float() if absent.any() else None
+            negative = absent.float() if any_absent else None
             # ROLE's table has come to agree with the model, so the model stands in for it.
             memory = torch.zeros_like(z) if loss.remembers else None
             batch = Batch(z, present.float(), negative, epoch, group.k, z.detach(), memory)
