@@ -70,6 +70,8 @@ def first_state(labels: Labels, dimensions: int, loss: Loss, seed: int) -> dict[
     state = {"adam": adam, "steps": np.array(0)}
     if loss.learns_labels:
         state |= {"table": first_table(labels, seed), "last_visit": np.zeros(len(labels), np.int64)}
+    if loss.remembers:
+        state["memory"] = np.zeros(labels.present.shape, np.float32)
     return state
 
 
@@ -96,25 +98,47 @@ def train_epoch(
     if loss.learns_labels:
         visits = state["last_visit"].copy()
         tables = RoleTables([tensor(state["table"])], visits, tensor([[[settings.lr]]]))
+    memory = tensor(state["memory"][None]) if loss.remembers else None
+
+    def batch_of(z: Tensor, rows: Ints, g: Tensor | None = None) -> Batch:
+        absent = tensor(labels.absent[None, rows]) if any_absent else None
+        remembered = None if memory is None else memory[:, rows]
+        return Batch(z, tensor(labels.present[None, rows]), absent, epoch, group.k, g, remembered)
+
+    def remember(batch: Batch, rows: Ints) -> None:
+        if memory is not None and batch.memory is not None:
+            memory[:, rows] = batch.memory
+
     order = np.random.default_rng([group.seed, 0, epoch]).permutation(group.rows)
     for rows in np.array_split(order, math.ceil(len(order) / settings.batch_size)):
         steps += 1
         layer = adam[0].detach().requires_grad_()
-        regions = train.logits(layer, rows, tick)
-        z = regions.logsumexp(1)[None] - math.log(regions.shape[1])
+        z = _pooled(train.logits(layer, rows, tick))
         g = tables.fetch(tensor(rows).long(), steps).requires_grad_() if tables else None
-        absent = tensor(labels.absent[None, rows]) if any_absent else None
-        batch = Batch(z, tensor(labels.present[None, rows]), absent, epoch, group.k, g)
+        batch = batch_of(z, rows, g)
         cost = (loss.function(batch, **parameters) * tensor(~ignored[None, rows])).mean()
         gradients = torch.autograd.grad(cost, [layer] if g is None else [layer, g])
         _adam_step(adam, gradients[0], settings.lr, steps)
         if tables:
             tables.apply(gradients[1])
         costs.append(cost.detach())
+        remember(batch, rows)
+    if loss.after_epoch:
+        parts = _in_blocks(train.regions, group.rows)
+        z = torch.cat([_pooled(train.logits(adam[0], part, tick)) for part in parts], dim=1)
+        loss.after_epoch(everything := batch_of(z, group.rows), **parameters)
+        remember(everything, group.rows)
+    if memory is not None:
+        state["memory"] = memory[0].cpu().numpy()
     state |= {"adam": adam.cpu().numpy(), "steps": np.array(steps)}
     if tables:
         state |= {"table": tables.tables[0].cpu().numpy(), "last_visit": tables.last_visit}
     return torch.stack(costs).mean().item()
+
+
+def _pooled(regions: Tensor) -> Tensor:
+    """(1, n, L): the log of the mean of the exponentials of each image's regions."""
+    return regions.logsumexp(1)[None] - math.log(regions.shape[1])
 
 
 def _adam_step(adam: Tensor, gradient: Tensor, lr: float, step: int) -> None:
