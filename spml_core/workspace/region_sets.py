@@ -77,7 +77,7 @@ def _vectors(store: Store, key: str, phrases: Sequence[str]) -> Floats:
 
 
 def _phrase_sets(store: Store, key: str) -> list[PhraseSet]:
-    return [record for record in store.all(PhraseSet) if record.features == key]
+    return [each for each in store.all(PhraseSet) if each.features == key and store.intact(each)]
 
 
 def _require_regions(store: Store, key: str) -> RegionSet:

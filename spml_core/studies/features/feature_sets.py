@@ -85,8 +85,9 @@ def plan_features(
     """
 
     def ready(record: FeatureSet) -> bool:
-        has_regions = not regions or store.get(RegionSet, record.key)
-        return bool(has_regions) and not unread_phrases(store, record.key, phrases)
+        has_regions = not regions or store.usable(RegionSet, record.key)
+        whole = bool(has_regions) and store.intact(record)
+        return whole and not unread_phrases(store, record.key, phrases)
 
     def able(record: FeatureSet) -> bool:
         return record.backbone is not None and (not phrases or reads_names(record.backbone))
@@ -103,16 +104,21 @@ def plan_features(
         return plan_extraction(store, name, None, scheduler, regions, phrases)
     if ready(record):
         return FeaturePlan(record.key, record.name, record.dimensions)
+    if record.backbone is None and not regions:
+        raise UserError(
+            f"The stored copy of {record.name} is damaged. Import {record.source} again.",
+            command="spml features --from-npy",
+        )
     if record.backbone is None:
         raise UserError(
             f"{record.name} holds one imported vector for each image, and regions come from the "
             f"photographs. Choose a backbone as the features, such as {NAME_READER}.",
             command="--features",
         )
-    if store.get(RegionSet, record.key):  # names alone need no photographs
+    if store.intact(record) and store.usable(RegionSet, record.key):  # names alone need no photographs
         backbone = find_backbone(record.backbone)
         return _plan(store, record.key, backbone, record.resolution, scheduler, True, phrases)
-    return plan_extraction(store, record.backbone, record.resolution, scheduler, True, phrases)
+    return plan_extraction(store, record.backbone, record.resolution, scheduler, regions, phrases)
 
 
 def plan_extraction(
@@ -148,8 +154,8 @@ def _plan(
             f"or {NAME_READER} as the features.",
             command=f"--features {NAME_READER}",
         )
-    record, unread = store.get(FeatureSet, key), unread_phrases(store, key, phrases)
-    regions = regions and not store.get(RegionSet, key)
+    record, unread = store.usable(FeatureSet, key), unread_phrases(store, key, phrases)
+    regions = regions and not store.usable(RegionSet, key)
     if record and not regions and not unread:
         return FeaturePlan(key, record.name, record.dimensions)
     task = Extract(

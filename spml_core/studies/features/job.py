@@ -20,7 +20,7 @@ from spml_core.jobs.tasks import Task
 from spml_core.studies.datasets.job import fetch_photographs
 from spml_core.text import byte_size, counted
 from spml_core.workspace.features import FeatureSet, photo_stamps, put_features
-from spml_core.workspace.files import load_arrays, save_arrays
+from spml_core.workspace.files import is_intact, load_arrays, save_arrays
 from spml_core.workspace.region_sets import RegionSet, put_phrases, unread_phrases
 from spml_core.workspace.rows import join_files
 from spml_core.workspace.store import Store
@@ -52,8 +52,8 @@ class Extract(Task, frozen=True, kw_only=True):
 
     def run(self, context: Context) -> None:
         store = context.store
-        regions = self.regions and not store.get(RegionSet, self.key)
-        if regions or not store.get(FeatureSet, self.key):
+        regions = self.regions and not store.usable(RegionSet, self.key)
+        if regions or not store.usable(FeatureSet, self.key):
             self._read_photographs(find_backbone(self.backbone), regions, context)
         if phrases := unread_phrases(store, self.key, self.phrases):
             (vectors,) = run_pieces(
@@ -79,7 +79,7 @@ class Extract(Task, frozen=True, kw_only=True):
             folder / f"{digest(part, photo_stamps(dataset, part))}.npz": part
             for part in np.split(rows, range(SHARD, len(rows), SHARD))
         }
-        todo = {file: part for file, part in shards.items() if not file.exists()}
+        todo = {file: part for file, part in shards.items() if not is_intact(file)}
         done = len(rows) - sum(map(len, todo.values()))
         if regions:  # the shards, and then the file that joins them
             _check_room(folder, backbone.region_bytes(2 * len(rows) - done))
@@ -96,7 +96,7 @@ class Extract(Task, frozen=True, kw_only=True):
             done += len(arrays["features"])
             context.report(done / len(rows), f"{done:,} of {counted(len(rows), 'image')}")
 
-        if not store.get(FeatureSet, self.key):  # runs may rest on those that are stored
+        if not store.usable(FeatureSet, self.key):  # runs may rest on those that are stored
             self._put_pooled(store, backbone, shards)
         if regions:
             count = load_arrays(next(iter(shards)), "regions")["regions"].shape[1]

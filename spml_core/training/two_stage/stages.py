@@ -17,9 +17,9 @@ from spml_core.training.two_stage.blending import Standard, can_choose, name_wei
 from spml_core.training.two_stage.guesses import class_shares, guess_labels, judge_names
 from spml_core.training.two_stage.region_layer import Centred, Tick
 
-# The length of a stage where validation cannot end it, and its least length where it can.
-EPOCHS, STEPS = 7, 220
-PATIENCE = 3
+PATIENCE = 3  # epochs without a gain on validation
+EPOCHS = 7  # of a stage that validation cannot end
+LEAST_STEPS = 220  # an epoch of a small dataset is too short to tell anything by
 
 
 @dataclass
@@ -85,10 +85,9 @@ class Stages:
         curve, guided = candidate.val_maps[before:], can_choose(self.run)
         if not guided or curve[-1] == max(curve):
             state |= {"layer": layer, "layer_epoch": np.array(candidate.epochs)}
-        if len(curve) < EPOCHS or state["steps"] < STEPS:
-            return len(curve) == self.group.protocol.epochs
-        stalled = max(curve) < max(curve[:-PATIENCE]) + LEAST_GAIN
-        return stalled or not guided or len(curve) == self.group.protocol.epochs
+        stalled = max(curve) < max(curve[:-PATIENCE], default=-1) + LEAST_GAIN
+        enough = state["steps"] >= LEAST_STEPS and (stalled if guided else len(curve) >= EPOCHS)
+        return enough or len(curve) == self.group.protocol.epochs
 
     def _end_stage(self, candidate: CandidateState) -> None:
         state, first = candidate.paused, not candidate.paused["epochs_before"]
