@@ -115,7 +115,7 @@ def plan_features(
             f"photographs. Choose a backbone as the features, such as {NAME_READER}.",
             command="--features",
         )
-    if store.intact(record) and store.usable(RegionSet, record.key):  # names alone need no photographs
+    if store.intact(record) and store.usable(RegionSet, record.key):  # no photograph is needed
         backbone = find_backbone(record.backbone)
         return _plan(store, record.key, backbone, record.resolution, scheduler, True, phrases)
     return plan_extraction(store, record.backbone, record.resolution, scheduler, regions, phrases)
