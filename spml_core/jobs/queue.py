@@ -72,6 +72,7 @@ class Queue:
     def submit(self, task: Task, title: str, needs: Job | None = None) -> Job:
         """Queue a task, unless the same one is already waiting or running."""
         key = digest(task)
+        self.tend()  # or one whose process has died would pass for running
         with self.database.transaction() as connection:
             same = "SELECT id FROM jobs WHERE key = ? AND state IN (?, ?) AND NOT cancel"
             row = connection.execute(same, (key, *ACTIVE)).fetchone()
