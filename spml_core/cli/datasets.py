@@ -1,7 +1,7 @@
 """`spml add`, `list` and `show`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import pandas as pd
 import typer
@@ -14,13 +14,19 @@ from spml_core.cli.common import (
     print_table,
 )
 from spml_core.cli.labels import DistanceExponent, FrequencySource, SizeExponent
+from spml_core.datasets.formats.registry import FORMATS
 from spml_core.errors import UserError
 from spml_core.lab import Lab
+from spml_core.studies.datasets.preview import Preview
 from spml_core.studies.datasets.summary import Summary
 from spml_core.studies.labels.biases import BiasOptions
 from spml_core.text import counted, listed
 
 commands = typer.Typer()
+
+
+def _of_table(help: str, metavar: str) -> Any:
+    return typer.Option(help=help, metavar=metavar, rich_help_panel="How to read a table")
 
 
 @commands.command()
@@ -39,7 +45,26 @@ def add(
         Path | None,
         typer.Option(help="A CSV of one class for each image; PATH is then your labelled pilot."),
     ] = None,
+    format: Annotated[str | None, typer.Option(help=f"One of {', '.join(FORMATS)}.")] = None,
     encoding: Annotated[str | None, typer.Option(help="Of the text, such as cp1250.")] = None,
+    image_column: Annotated[str | None, _of_table("A heading, or a number from 1.", "C")] = None,
+    label_column: Annotated[
+        list[str] | None, _of_table("Names classes; `none` if each class has a column.", "C,..")
+    ] = None,
+    value_column: Annotated[str | None, _of_table("Says if a row's class is present.", "C")] = None,
+    split_column: Annotated[str | None, _of_table("Holds your split; or `none`.", "C")] = None,
+    test_value: Annotated[list[str] | None, _of_table("Marks the test split.", "V,..")] = None,
+    separator: Annotated[list[str] | None, _of_table("Between labels; or `none`.", "S")] = None,
+    absent: Annotated[list[str] | None, _of_table("Values for absent, or `empty`.", "V,..")] = None,
+    unknown: Annotated[list[str] | None, _of_table("Values for unknown.", "V,..")] = None,
+    ignore: Annotated[list[str] | None, _of_table("Columns and classes.", "NAME,..")] = None,
+    complete: Annotated[
+        bool | None,
+        typer.Option("--complete/--incomplete", help="A class not listed is absent, or unknown."),
+    ] = None,
+    preview: Annotated[
+        bool, typer.Option("--preview", help="Show the result; add nothing.")
+    ] = False,
     as_json: Json = False,
 ) -> None:
     """Add a dataset. Its format is detected, and its files are only read.
@@ -51,18 +76,44 @@ def add(
             raise UserError("Give PATH, the annotation file, folder or zip: spml add NAME PATH.")
         print_summary(Lab().relocate(name, images), as_json)
         return
-    Lab().add(
-        name,
-        path,
-        test=test,
-        images=images,
-        captions=captions,
-        spotting=spotting,
-        frequencies=frequencies,
-        single_positives=single_positives,
-        encoding=encoding,
-    )
+    lists = {"label_column": label_column, "test_value": test_value, "ignore": ignore}
+    lists |= {"absent": absent, "unknown": unknown}
+    options: dict[str, Any] = {
+        "test": test,
+        "images": images,
+        "captions": captions,
+        "spotting": spotting,
+        "frequencies": frequencies,
+        "single_positives": single_positives,
+        "format": format,
+        "encoding": encoding,
+        "image_column": image_column,
+        "value_column": value_column,
+        "split_column": split_column,
+        "separator": separator,
+        "complete": complete,
+    } | {option: ",".join(given) for option, given in lists.items() if given}
+    if preview:
+        _print_preview(Lab().preview(path, **options), as_json)
+        return
+    Lab().add(name, path, **options)
     print_summary(Lab().summary(name), as_json)
+
+
+def _print_preview(preview: Preview, as_json: bool) -> None:
+    if preview.summary is None or preview.counts is None:
+        raise preview.problem or AssertionError
+    if as_json:
+        print_json(_as_json(preview.summary) | {"counts": preview.counts})
+        return
+    if preview.proposal:
+        print_table(preview.proposal.first_rows)
+    print_summary(preview.summary, as_json)
+    print_table(preview.counts)
+
+
+def _as_json(summary: Summary) -> dict[str, Any]:
+    return vars(summary) | {"warnings": list(map(str, summary.warnings))}
 
 
 @commands.command("list")
@@ -106,7 +157,7 @@ def show(
 
 def print_summary(summary: Summary, as_json: bool) -> None:
     if as_json:
-        print_json(vars(summary) | {"warnings": list(map(str, summary.warnings))})
+        print_json(_as_json(summary))
         return
     print(summary.name + (" (synthetic)" if summary.synthetic else ""))
     print(
@@ -116,5 +167,7 @@ def print_summary(summary: Summary, as_json: bool) -> None:
     )
     print(f"{counted(len(summary.classes), 'class', 'classes')}: {listed(summary.classes, 10)}")
     print("Splits: " + ", ".join(f"{name} {size:,}" for name, size in summary.splits.items()))
+    if summary.unknown_labels:
+        print(f"Unknown labels: {summary.unknown_labels:,}")
     for note in summary.warnings:
         print(f"Note: {note}")

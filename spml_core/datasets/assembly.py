@@ -15,7 +15,7 @@ from spml_core.datasets.parsing.loader import Loader
 from spml_core.datasets.splits import by_id_as_text, hold_out, make_splits
 from spml_core.errors import UserError
 from spml_core.labels import Labels
-from spml_core.text import counted
+from spml_core.text import listed
 
 
 def distinct_subsets(loader: Loader, parts: Sequence[Part]) -> list[Part]:
@@ -41,8 +41,42 @@ def distinct_subsets(loader: Loader, parts: Sequence[Part]) -> list[Part]:
     return [part for place, part in enumerate(labelled) if place not in repeats]
 
 
+def without_classes(loader: Loader, parts: Sequence[Part], names: Sequence[str]) -> list[Part]:
+    """The user's word for no class, or classes that are not wanted, in any letter case."""
+    unwanted, kept = {name.casefold() for name in names}, []
+    for part in parts:
+        out = np.array([name.casefold() in unwanted for name in part.classes], bool)
+        kept.append(part.with_labels(~out[part.label]) if out.any() else part)
+    found = {name for part in parts for name in part.classes if name.casefold() in unwanted}
+    loader.count(sorted(found), "class", "ignored")
+    for part in kept:  # so that they are not reported as unused too
+        part.classes = ["" if name in found else name for name in part.classes]
+    return kept
+
+
+def settle_unlisted(loader: Loader, parts: Sequence[Part], complete: bool | None) -> None:
+    """One label in every training image means single positives, unless the user knows better.
+
+    Beside training images with several labels, a small subset with one in each is only chance.
+    """
+    for part in parts:
+        if complete is not None:
+            part.unlisted = "absent" if complete else "unknown"
+        elif part.unlisted == "either":
+            part.unlisted = "absent" if parts[0].unlisted == "absent" else "unknown"
+    if partly := [part for part in parts if part.unlisted == "unknown"]:
+        where = f" of {listed([part.name for part in partly])}" * (len(partly) < len(parts))
+        is_single = not any(len(part.absent) for part in partly)
+        loader.note(
+            f"A class that an image{where} is not labelled with is unknown, not absent"
+            f"{': these are single positives' * is_single}. If the labels are complete, say so.",
+            "mapping",
+            "--complete",
+        )
+
+
 def assemble(loader: Loader, full: Sequence[Part], single: Part | None = None) -> Dataset:
-    """`full` is in the order train, (val), test. `single` has images with one known positive."""
+    """`full` is in the order train, (val), test. `single` has the images beyond a pilot."""
     parts = [*full, single] if single else list(full)
     classes, columns = _join_classes(loader, parts)
     counts = [len(part.image_ids) for part in parts]
@@ -56,13 +90,16 @@ def assemble(loader: Loader, full: Sequence[Part], single: Part | None = None) -
     label = np.concatenate(
         [column[part.label] for part, column in zip(full, columns, strict=False)]
     )
-    labels = np.zeros((sum(counts), len(classes)), dtype=bool)
-    labels[image, label] = True
+    present = np.zeros((sum(counts), len(classes)), dtype=bool)
+    present[image, label] = True
     part_of = np.repeat(np.arange(len(parts)), counts)
-    fully_labelled = part_of < len(full)
+    absent = np.zeros_like(present)
+    for part, start, column in zip(full, starts, columns, strict=False):
+        _mark_absent(absent[start : start + len(part.image_ids)], part, column)
+    labels = Labels(present, absent & ~present)
     image_ids = tuple(chain.from_iterable(part.image_ids for part in parts))
-    _note_label_counts(loader, labels[fully_labelled])
-    in_split = labels.any(axis=1) | ~fully_labelled
+    _note_label_counts(loader, labels[part_of < len(full)])
+    in_split = present.any(axis=1) | (part_of == len(full))
     rows = [np.flatnonzero(in_split & (part_of == place)) for place in range(len(parts))]
     return Dataset(
         classes=classes,
@@ -71,10 +108,19 @@ def assemble(loader: Loader, full: Sequence[Part], single: Part | None = None) -
         photos=tuple(chain.from_iterable(part.photos for part in parts)),
         sizes=np.concatenate([part.sizes for part in parts]),
         part=part_of,
-        labels=Labels.of(labels, fully_labelled),
+        labels=labels,
         splits=_pilot_splits(image_ids, rows) if single else _splits(image_ids, rows),
         boxes=_join_boxes(loader, full, image, label),
     )
+
+
+def _mark_absent(absent: Bools, part: Part, columns: Ints) -> None:
+    absent[:] = part.unlisted == "absent"
+    absent[part.unknown[part.unknown[:, 1] < 0, 0]] = False
+    for pairs, is_absent in ((part.unknown, False), (part.absent, True)):
+        image, label = pairs[pairs[:, 1] >= 0].T
+        kept = columns[label] >= 0
+        absent[image[kept], columns[label[kept]]] = is_absent
 
 
 def _identities(part: Part) -> set[object]:
@@ -92,9 +138,14 @@ def _identities(part: Part) -> set[object]:
 def _unify_spellings(loader: Loader, parts: Sequence[Part]) -> None:
     """Where nothing declares the classes, Cat is a slip for cat. K and k may well be two."""
     typed = [part for part in parts if not part.declared]
-    uses = Counter(part.classes[index] for part in typed for index in part.label.tolist())
+    uses = Counter[str]()
+    for part in typed:
+        for name, count in zip(part.classes, np.bincount(part.label).tolist(), strict=False):
+            uses[name] += count
+    uses = +uses
     usual = {name.casefold(): name for name in sorted(uses, key=lambda name: (uses[name], name))}
-    slips = {name: usual[name.casefold()] for name in uses if len(name) > 1}
+    names = dict.fromkeys(name for part in typed for name in part.classes if len(name) > 1)
+    slips = {name: usual.get(name.casefold(), name) for name in names}
     changes = [f"{name} as {meant}" for name, meant in slips.items() if name != meant]
     loader.count(changes, "class name", "read in the commoner letter case")
     for part in typed:
@@ -116,7 +167,9 @@ def _join_classes(loader: Loader, parts: Sequence[Part]) -> tuple[tuple[str, ...
     )
     classes = tuple(name for name in declared if name in used)
     loader.count(
-        [name for name in declared if name not in used], "class", "without any label dropped"
+        [name for name in declared if name and name not in used],
+        "class",
+        "without any label dropped",
     )
     for part in (part for part in parts if part.declared):
         names = Counter(part.classes[index] for index in np.unique(part.label))
@@ -158,15 +211,11 @@ def _join_boxes(loader: Loader, parts: Sequence[Part], image: Ints, label: Ints)
     return Boxes(image[order], label[order], xywh, mask_area)
 
 
-def _note_label_counts(loader: Loader, labels: Bools) -> None:
-    per_image = labels.sum(axis=1)
-    loader.count(int((per_image == 0).sum()), "image", "without objects, in no split")
-    if per_image.max() == 1:
-        loader.note(
-            f"Every labelled image ({counted(int(per_image.sum()), 'image')}) has exactly one "
-            "class, so this cannot serve as full labels: no bias has anything to leave out. "
-            "If these are single positives, add them beside a fully labelled pilot."
-        )
+def _note_label_counts(loader: Loader, labels: Labels) -> None:
+    per_image = labels.present.sum(axis=1)
+    loader.count(int((per_image == 0).sum()), "image", "without a label, in no split")
+    if per_image.max() == 1 and labels.fully_labelled.all():
+        loader.note("No image has more than one class, so no bias has anything to leave out.")
 
 
 def _splits(image_ids: Sequence[str], rows: Sequence[Ints]) -> Splits:

@@ -1,7 +1,5 @@
 """Making a part's sizes and boxes possible, and counting all that this takes."""
 
-from collections import Counter
-
 import numpy as np
 import pandas as pd
 
@@ -16,13 +14,21 @@ EXIF_SAMPLE = 200  # headers looked at on import; the rest are looked at when th
 
 
 def check_boxes(loader: Loader, part: Part) -> None:
-    repeated = [name for name, count in Counter(part.file_names).items() if count > 1]
-    loader.count(repeated, "file name", f"listed under several ids in {part.name}, and kept apart")
     _note_exif(loader, part)
     if part.xywh is not None:
         _fill_sizes(loader, part)
         with np.errstate(invalid="ignore", over="ignore"):
             _repair_boxes(loader, part, _in_pixels(part, part.xywh))
+
+
+def enclosing(loader: Loader, name: str, xywh: Floats, degrees: Floats) -> Floats:
+    """CVAT gives a turned box as the upright one, and an angle about its centre."""
+    turned = np.isfinite(degrees) & (degrees != 0) & (degrees != 180)
+    loader.count(int(turned.sum()), "turned box", f"in {name} replaced by the box that encloses it")
+    angle, (start, extent) = np.radians(degrees[turned, None]), np.hsplit(xywh[turned], 2)
+    wider = extent * np.abs(np.cos(angle)) + extent[:, ::-1] * np.abs(np.sin(angle))
+    xywh[turned] = np.hstack([start + (extent - wider) / 2, wider]).round(6)
+    return xywh
 
 
 def _note_exif(loader: Loader, part: Part) -> None:

@@ -9,7 +9,7 @@ from spml_core.text import counted, listed
 
 class Note(NamedTuple):
     text: str
-    kind: str = ""  # "search": of looking for the photographs, and untrue after the next search
+    kind: str = ""  # "mapping": how labels were read; "search": untrue once photographs move
     command: str = ""  # the flag for what the text advises, which a page leaves out
 
     def __str__(self) -> str:

@@ -79,6 +79,19 @@ def ignores_exif(path: str, declared_size: Array) -> bool:
     return False
 
 
+def is_damaged(path: str) -> bool:
+    """Decoding every photograph would take hours, so a JPEG that opens and closes as one passes."""
+    with suppress(OSError, UserError), Path(path).open("rb", buffering=0) as file:
+        ends = file.read(2), file.seek(-2, io.SEEK_END) and file.read(2)
+        if ends == (b"\xff\xd8", b"\xff\xd9"):
+            return False
+        with _opened(path, path) as image:
+            image.draft("L", (1, 1))
+            (image.load if image.format == "JPEG" else image.verify)()
+        return False
+    return True
+
+
 @contextmanager
 def _opened(file: str | Path | bytes, name: str) -> Iterator[Image.Image]:
     Image.init()

@@ -3,29 +3,30 @@
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
-from typing import TypedDict
+from typing import Unpack
 
-from spml_core.datasets.assembly import assemble, distinct_subsets
+from spml_core.datasets.assembly import assemble, distinct_subsets, settle_unlisted, without_classes
 from spml_core.datasets.box_checks import check_boxes
 from spml_core.datasets.dataset import Dataset
+from spml_core.datasets.formats.choices import Choices, Proposal, ReadOptions
 from spml_core.datasets.formats.part import Part, Source
 from spml_core.datasets.formats.registry import read_parts
 from spml_core.datasets.parsing.loader import Loader
+from spml_core.datasets.parsing.tables import key
 from spml_core.datasets.parsing.zips import is_zip, unpack
 from spml_core.datasets.photo_search import find_photos
+from spml_core.datasets.photos import is_damaged
 from spml_core.datasets.side_files.captions import read_captions
 from spml_core.datasets.side_files.clicks import read_clicks
 from spml_core.datasets.side_files.frequencies import read_frequencies
 from spml_core.datasets.side_files.single_positives import beyond_pilot
-from spml_core.errors import UserError
+from spml_core.datasets.twins import merge_twins
+from spml_core.errors import UserError, look_up
 from spml_core.text import listed
 
 Where = str | Path
-
-
-class ReadOptions(TypedDict, total=False):
-    encoding: str | None
 
 
 def read_dataset(
@@ -37,9 +38,10 @@ def read_dataset(
     spotting: Where | None = None,
     frequencies: Where | None = None,
     single_positives: Where | None = None,
-    encoding: str | None = None,
     unpack_to: Path | None = None,
     within: Path | None = None,
+    proposals: list[Proposal] | None = None,
+    **how: Unpack[ReadOptions],
 ) -> Dataset:
     """Read `path`, whose format is detected. The result's `notes` are the import report.
 
@@ -47,8 +49,12 @@ def read_dataset(
     With `single_positives`, `path` is a fully labelled pilot that gives validation and test,
     and the table's other images are the training split.
     With `within`, nothing outside that folder is read.
+    `proposals` gains the mapping of each table that is met, also when reading then fails.
     """
-    loader = Loader([within] if within else [], encoding)
+    choices = Choices.of(**how)
+    if single_positives and choices.complete is None:
+        choices = replace(choices, complete=True)
+    loader = Loader([within] if within else [], choices.encoding)
     with ExitStack() as on_failure:
 
         def opened(path: Where) -> Path:
@@ -62,12 +68,19 @@ def read_dataset(
             raise UserError(f"{folder} is not a folder. Name the folder of the photographs.")
         captions = [captions] if isinstance(captions, Where) else captions or []
         side_files = filter(None, [test, spotting, frequencies, single_positives, *captions])
-        source = Source(opened(path), loader, folder, [loader.check(file) for file in side_files])
-        parts = _full_parts(source, Source(opened(test), loader, folder) if test else None)
+        taken, proposals = (
+            list(map(loader.check, side_files)),
+            [] if proposals is None else proposals,
+        )
+        source = Source(opened(path), loader, folder, taken, choices=choices, proposals=proposals)
+        held_out = replace(source, path=opened(test), side_files=(), is_test=True) if test else None
+        parts = _full_parts(source, held_out)
         dataset = assemble(loader, parts)
         if single_positives:
             dataset = _with_single_positives(source, parts, dataset, loader.check(single_positives))
         loader.notes += dataset.with_photos(dataset.photos).notes
+        damaged = [Path(photo).name for photo in dataset.photos if photo and is_damaged(photo)]
+        loader.count(damaged, "photograph", "damaged, truncated or too large", "search")
 
         with _side_files(source, "Captions", captions, "captions*.json", "captions*.csv") as files:
             if files:
@@ -102,7 +115,22 @@ def _full_parts(source: Source, test: Source | None) -> list[Part]:
     parts = [part for _, found in sources for part in found]
     for part in parts:
         check_boxes(loader, part)
-    return distinct_subsets(loader, parts)
+    _refuse_unmet(source, parts)
+    parts = without_classes(loader, parts, source.choices.ignore)
+    parts = distinct_subsets(loader, [merge_twins(loader, part) for part in parts])
+    settle_unlisted(loader, parts, source.choices.complete)
+    return parts
+
+
+def _refuse_unmet(source: Source, parts: list[Part]) -> None:
+    """A mistyped name would otherwise leave in what the user wanted out."""
+    columns = [list(proposal.first_rows.columns) for proposal in source.proposals]
+    names = [*chain.from_iterable(columns), *(name for part in parts for name in part.classes)]
+    numbers = map(str, range(1, max(map(len, columns), default=0) + 1))
+    known = {spelling for name in [*names, *numbers] for spelling in (name.casefold(), key(name))}
+    for name in source.choices.ignore:
+        if name.casefold() not in known and key(name) not in known - {""}:
+            look_up("column or class to ignore", name, dict.fromkeys(names))
 
 
 def _with_single_positives(

@@ -17,7 +17,7 @@ def by_id_as_text(rows: Ints, image_ids: Sequence[str]) -> Ints:
 
 def cole_order(dataset: Dataset, part: int) -> Ints:
     """The rows of one part's labelled images, as Cole et al.'s arrays order them."""
-    labelled = dataset.labels.present.any(axis=1) | ~dataset.labels.fully_labelled
+    labelled = dataset.split_names != "none"
     return by_id_as_text(np.flatnonzero(labelled & (dataset.part == part)), dataset.image_ids)
 
 

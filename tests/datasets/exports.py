@@ -148,3 +148,16 @@ def refusal(path, **options):
         read_dataset(path, **options)
     assert "\n" not in str(caught.value)
     return str(caught.value)
+
+
+def states_of(dataset, row):
+    """The classes that are present in an image, and those that are unknown."""
+    masks = dataset.labels.present[row], dataset.labels.unknown[row]
+    return tuple({dataset.classes[label] for label in np.flatnonzero(mask)} for mask in masks)
+
+
+def options_of(flags):
+    """The command's flags as the arguments of a call."""
+    words = [part for word in flags for part in (word.split("=") if word[:2] == "--" else [word])]
+    pairs = zip(words[::2], words[1::2], strict=True)
+    return {flag[2:].replace("-", "_"): value for flag, value in pairs}

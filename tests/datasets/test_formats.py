@@ -18,6 +18,7 @@ from tests.datasets.exports import (
     box_csv,
     boxes_of,
     coco,
+    jpeg,
     labels_of,
     marks,
     marks_csv,
@@ -118,6 +119,9 @@ LAYOUTS = {
     "Roboflow multi-label CSV": ("labels", True, roboflow(lambda f, n: {
         f"{f}/_classes.csv": marks_csv(n),
     })),
+    "class folders": ("folders", True, each(PLAIN, lambda f, numbers: {
+        f"{f}/{name}/img{n}.jpg": jpeg() for n in numbers for name, _ in objects(n)
+    })),
     "Cole et al.": ("cole", False, {
         "classes.txt": NAMES,
         "formatted_train_labels.npy": marks(sorted(ALL, key=str)).astype(float),
@@ -139,7 +143,8 @@ def test_every_format_has_a_layout():
 def test_contract(layout, packed, tmp_path):
     format, has_subsets, files = LAYOUTS[layout]
     folder = write(tmp_path / "export", files)
-    assert [key for key, each in FORMATS.items() if each.find(Source(folder, Loader()))] == [format]
+    found = [key for key, each in FORMATS.items() if each.find(Source(folder, Loader()))]
+    assert found in ([format], [format, "folders"])  # which are only ever the last resort
     dataset = read_dataset(zip_of(folder) if packed else folder, unpack_to=tmp_path / "unpacked")
 
     numbers = [number_in(name) for name in dataset.file_names]
@@ -148,7 +153,7 @@ def test_contract(layout, packed, tmp_path):
     assert labels_of(dataset) == [sorted(dict(objects(number))) for number in numbers]
     assert [number_in(Path(photo).name) for photo in dataset.photos] == numbers
     assert all(photo.endswith(".jpg") and Path(photo).is_file() for photo in dataset.photos)
-    if format in ("labels", "cole"):
+    if format in ("labels", "cole", "folders"):
         assert dataset.boxes is None
     else:
         assert [boxes_of(dataset, row) for row in ALL] == [sorted(objects(n)) for n in numbers]
@@ -158,7 +163,8 @@ def test_contract(layout, packed, tmp_path):
         for part, (subset, rows) in enumerate(dataset.splits.by_name().items()):
             assert sorted(numbers[row] for row in rows) == list(SUBSETS[subset])
             assert set(dataset.part[rows]) == {part}
-    assert set(dataset.warnings) <= {"1 class without any label dropped: pets."}
+    repairs = [note.text for note in dataset.notes if note.kind != "mapping"]
+    assert len(repairs) == (layout in ("Roboflow COCO", "class folders"))
 
     save_dataset(tmp_path / "stored.npz", dataset)
     assert load_dataset(tmp_path / "stored.npz").key == dataset.key
@@ -177,12 +183,12 @@ NATIVE = [
     ("project-1.json", [TASK], "Label Studio.*'COCO'"),
     (
         "project-1.json",
-        [{"image": "a.jpg", "annotator": 1, "annotation_id": 1}],
+        [{"image": "a.jpg", "label": [{"original_width": 9}], "annotator": 1}],
         "Label Studio.*'COCO'",
     ),
     (
         "project-1.csv",
-        "image,id,label,annotator,annotation_id,lead_time\na.jpg,1,[],1,1,2\n",
+        'image,id,label,annotator\na.jpg,1,"[{""original_width"": 9}]",1\n',
         "Label Studio.*'COCO'",
     ),
     ("_annotations.createml.json", [{"image": "a.jpg", "annotations": []}], "Roboflow.*'COCO'"),

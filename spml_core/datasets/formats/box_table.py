@@ -1,21 +1,29 @@
 """A CSV of boxes, one to a row. The columns' names say what the four numbers are."""
 
 import re
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
 from spml_core.arrays import Floats, Ints
-from spml_core.datasets.formats.image_table import (
-    EXPECTED,
-    by_subset_column,
-    find_tables,
-    images_of,
-    read_tables,
-)
+from spml_core.datasets.formats.choices import Ambiguous, Choices, Proposal
+from spml_core.datasets.formats.image_table import EXPECTED, image_column, images_of, with_images
 from spml_core.datasets.formats.part import Part, Source, numbered
+from spml_core.datasets.formats.split_column import SUBSET, divide, propose_split
+from spml_core.datasets.parsing.grids import WORKBOOKS, readings, text_readings
 from spml_core.datasets.parsing.loader import Loader
-from spml_core.datasets.parsing.tables import CLASS, CLASS_ID, FILE, IMAGE_ID, Table
+from spml_core.datasets.parsing.tables import (
+    CLASS,
+    CLASS_ID,
+    FILE,
+    IMAGE_ID,
+    Table,
+    find_header,
+    read_table,
+)
 from spml_core.datasets.parsing.values import as_id, as_number
 from spml_core.errors import UserError
 
@@ -36,27 +44,73 @@ _IN_ONE_CELL = "bbox box boundingbox"
 _SIGNS = "xmin ymin xmax ymax x1 y1 x2 y2 xtl bboxx xcenter cx"
 
 
-def is_header(table: Table) -> bool:
+def has_boxes(table: Table) -> bool:
     """Also where a column is missing, so that such a table is never read as labels alone."""
     has_xy = table.has("x pixelx left") and table.has("y pixely top")
-    return table.has(FILE, IMAGE_ID) and (table.has(_SIGNS, _IN_ONE_CELL) or has_xy)
+    return table.has(_SIGNS, _IN_ONE_CELL) or has_xy
 
 
 def find(source: Source) -> list[Path]:
-    files = find_tables(source, is_header)
-    if source.path.is_dir():  # a folder may hold spotting clicks too
-        return [file for file in files if not re.search("click|spotting", file.name.lower())]
-    return files
+    loader, files = source.loader, [source.path]
+    if source.path.is_dir():  # which may hold spotting clicks too
+        files = source.files(".csv", ".tsv", *WORKBOOKS)
+        files = [file for file in files if not re.search(r"click|spotting|^~", file.name.lower())]
+
+    def holds_boxes(file: Path) -> bool:
+        ways = text_readings(file.name, loader.head(file))[:-1]  # not by spaces
+        with suppress(UserError):
+            ways = (
+                readings(Loader(loader.within), file) if file.suffix.lower() in WORKBOOKS else ways
+            )
+        return bool(find_header(ways, partial(_is_header, source.choices)))
+
+    return [
+        file
+        for file in files
+        if not loader.head(file, 9).startswith(("{", "<")) and holds_boxes(file)
+    ]
 
 
 def read(source: Source, files: list[Path]) -> list[Part]:
-    tables = read_tables(source, files, is_header)
-    return [part for found in tables for part in _parts(source.loader, *found)]
+    chosen = source.one_file_per_subset(files)
+    return [part for subset, file in chosen.items() for part in _parts(source, file, subset)]
 
 
-def _parts(loader: Loader, table: Table, folder: Path, subset: str | None) -> list[Part]:
+def _is_header(choices: Choices, table: Table) -> bool:
+    return has_boxes(table) and bool(choices.image_column or table.has(FILE, IMAGE_ID))
+
+
+def _parts(source: Source, file: Path, subset: str | None) -> list[Part]:
+    loader, choices = source.loader, source.choices
+    table = read_table(loader, file, partial(_is_header, choices), EXPECTED)
+    table.name = source.name_of(file)
+    chosen = choices.image_column
+    place = table.chosen(chosen, "--image-column").place if chosen else image_column(table)
+    table = with_images(loader, table, place)
+    image = table.columns[place]
+    spare = [c for c in table.columns if not c.is_called(CLASS, "name") and c is not image]
+    spare = [c for c in spare if c.name not in choices.ignore + choices.label_column]
+    held_out = source.is_test or subset in ("val", "test")
+    split, doubts = propose_split(table, image, spare, choices, held_out)
+    used = replace(
+        choices, image_column=image.name, split_column=split.column.name if split else ""
+    )
+    source.proposals.append(Proposal.of(table, used, doubts=doubts, has_boxes=True))
+    if doubts:
+        raise Ambiguous(source.proposals[-1])
+    if split and not split.column.is_called(SUBSET):
+        loader.note(f"{table.name} was read with {split.describe()}.", "mapping")
+    return divide(
+        loader, table, split, image.codes, _part(source, table, place, file.parent, subset)
+    )
+
+
+def _part(source: Source, table: Table, place: int, folder: Path, subset: str | None) -> Part:
+    loader, chosen = source.loader, source.choices.label_column
     layout = next((name for name, columns in LAYOUTS.items() if all(map(table.has, columns))), None)
-    if not (layout or table.has(_IN_ONE_CELL)) or not table.has(CLASS, "name", CLASS_ID):
+    if not (layout or table.has(_IN_ONE_CELL)) or not (
+        chosen or table.has(CLASS, "name", CLASS_ID)
+    ):
         if not table.has(_SIGNS, _IN_ONE_CELL, _WIDTH):
             advice = "Give spotting clicks beside a dataset."
             raise UserError(f"{table.name} has points, not boxes. {advice}", command="--spotting")
@@ -65,13 +119,14 @@ def _parts(loader: Loader, table: Table, folder: Path, subset: str | None) -> li
             f"It needs {EXPECTED}."
         )
     xywh = _boxes(loader, table, layout)
-    names = [as_id(name) for name in table.texts(CLASS, "name", CLASS_ID)]
+    cells = table.rows[:, table.chosen(chosen[0], "--label-column").place] if chosen else None
+    names = list(map(as_id, table.texts(CLASS, "name", CLASS_ID) if cells is None else cells))
     named = np.array([bool(name) for name in names])
     nameless = np.flatnonzero(~named & ~np.isnan(xywh).all(axis=1))
     lines = [f"line {table.lines[row]}" for row in nameless]
     loader.count(lines, "box", f"without a class in {table.name} skipped")
 
-    image_ids, file_names, image = images_of(table)
+    image_ids, file_names, image = images_of(table, place)
     classes, label = numbered([name for name in names if name])
     finite = xywh[np.isfinite(xywh).all(axis=1)]
     relative = (
@@ -81,14 +136,13 @@ def _parts(loader: Loader, table: Table, folder: Path, subset: str | None) -> li
     )
     if relative:
         loader.note(f"The boxes of {table.name} lie between 0 and 1, and were read as fractions.")
-    whole = Part(
+    return Part(
         *(table.name, folder, subset, classes, image_ids, file_names),
         *(image[named], label, xywh[named]),
         relative=relative,
         declared=False,
         sizes=_sizes(loader, table, xywh, image),
     )
-    return by_subset_column(loader, table, image, whole)
 
 
 def _boxes(loader: Loader, table: Table, layout: str | None) -> Floats:

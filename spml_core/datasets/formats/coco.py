@@ -8,9 +8,11 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
+import msgspec
 import numpy as np
 
 from spml_core.arrays import Floats, Ints
+from spml_core.datasets.box_checks import enclosing
 from spml_core.datasets.formats import masks
 from spml_core.datasets.formats.coco_records import (
     Annotation,
@@ -20,6 +22,7 @@ from spml_core.datasets.formats.coco_records import (
     read_records,
 )
 from spml_core.datasets.formats.part import Part, Source
+from spml_core.datasets.parsing.json_files import holds_json_table
 from spml_core.datasets.parsing.loader import Loader
 from spml_core.datasets.parsing.values import as_id, as_number, as_text
 from spml_core.errors import UserError
@@ -28,20 +31,22 @@ from spml_core.text import listed
 T = TypeVar("T", Image, Category)
 
 _NO_BOX = (math.nan,) * 4
+_ROTATION = re.compile(rb'"rotation"\s*:\s*"?([-+\d.eE]+)')
 _COCO_KEYS = re.compile(r'"(images|licenses)"\s*:\s*\[|"(image_id|iscrowd|synset)"')
 _OTHER_TASKS = re.compile(r"caption|keypoints|panoptic|stuff_|image_info|click|spotting")
 
 
 def find(source: Source) -> list[Path]:
-    files = source.starting_with("{[", ".json")
+    files = source.starting_with("{", ".json")
     if not source.path.is_dir():
-        return files or source.files(".json")
+        is_table = holds_json_table(source.loader.head(source.path))
+        return [] if is_table else files or source.files(".json")
     return [file for file in files if _is_instances(file.name.lower(), source.loader.head(file))]
 
 
 def _is_instances(name: str, head: str) -> bool:
     looks_right = "instances" in name or (head.startswith("{") and _COCO_KEYS.search(head))
-    return bool(looks_right) and not _OTHER_TASKS.search(name)
+    return bool(looks_right) and not _OTHER_TASKS.search(name) and not holds_json_table(head)
 
 
 def read(source: Source, files: list[Path]) -> list[Part]:
@@ -81,6 +86,9 @@ def _read_file(source: Source, subset: str | None, path: Path) -> Part:
         image, label = image[image >= 0], label[image >= 0]
 
     xywh, mask_area = _geometry(loader, name, annotations)
+    if xywh is not None:
+        angles = [_rotation(record.attributes) for record in annotations]
+        xywh = enclosing(loader, name, xywh, np.array(angles))
     sizes = [(as_number(record.width), as_number(record.height)) for record in images.values()]
     file_names = [_file_name(record) for record in images.values()]
     return Part(
@@ -88,6 +96,7 @@ def _read_file(source: Source, subset: str | None, path: Path) -> Part:
         *(image, label, xywh, mask_area),
         sizes=np.array(sizes),
         class_ids=class_ids,
+        unlisted="either" if xywh is None and len(set(image)) == len(image) else "absent",
     )
 
 
@@ -180,6 +189,11 @@ def _geometry(
     from_box = ~masked | np.isnan(area)
     loader.count(int(from_box.sum()), "object", f"without a mask in {name} given the box's area")
     return xywh, np.where(from_box, np.abs(xywh[:, 2] * xywh[:, 3]), area)
+
+
+def _rotation(attributes: msgspec.Raw) -> float:
+    found = _ROTATION.search(attributes) if attributes else None
+    return as_number(found[1].decode()) if found else 0.0
 
 
 def _boxes(values: list[Any]) -> Floats:

@@ -33,6 +33,7 @@ class Annotation(msgspec.Struct, gc=False):
     bbox: tuple[Any, ...] | dict[str, Any] | str | float | bool | None = None
     area: Any = None
     segmentation: msgspec.Raw = msgspec.Raw()
+    attributes: msgspec.Raw = msgspec.Raw()  # CVAT's
     caption: Any = None
     segments_info: msgspec.Raw = msgspec.Raw()
 

@@ -29,6 +29,7 @@ _VOC = (
     "aeroplane, bicycle, bird, boat, bottle, bus, car, cat, chair, cow, diningtable, dog, horse, "
     "motorbike, person, pottedplant, sheep, sofa, train, tvmonitor"
 )
+COCO_CLASSES = tuple(_COCO.split(", "))
 _KNOWN = {"COCO": (r"(COCO_\w+_)?\d{12}", _COCO), "PASCAL VOC": (r"20\d\d_\d{6}", _VOC)}
 
 

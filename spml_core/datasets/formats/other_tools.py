@@ -1,4 +1,4 @@
-"""Labelling tools' own formats, which are not read: each gets the name of the export to choose."""
+"""Labelling tools' own formats for boxes, which are not read, and the export to choose instead."""
 
 from pathlib import Path
 from typing import Any
@@ -11,11 +11,11 @@ _CONVERT = "Export or convert it to COCO JSON, PASCAL VOC or YOLO"
 
 # The keys of the file's first record, or its columns or top tag; what it is then; the remedy.
 _KINDS = [
-    ({"annotationid", "annotator", "leadtime"}, "Label Studio's own CSV", _LABEL_STUDIO),
-    ({"<annotations>"}, "CVAT's own XML", _CVAT),
+    ({"original_width"}, "Label Studio's own table of regions", _LABEL_STUDIO),
+    ({"label", "bounding_box"}, "FiftyOne's own list of detections", _CONVERT),
+    ({"<annotations>"}, "CVAT's own XML, without image tags", _CVAT),
     ({"data", "annotations"}, "Label Studio's own JSON", _LABEL_STUDIO),
     ({"data", "completions"}, "Label Studio's own JSON", _LABEL_STUDIO),
-    ({"annotation_id", "annotator"}, "Label Studio's JSON-MIN", _LABEL_STUDIO),
     ({"shapes", "tracks"}, "part of a CVAT backup", _CVAT),
     ({"items", "categories"}, "Datumaro's own JSON", _CVAT),
     ({"shapes", "imagePath"}, "LabelMe's own JSON", "Convert it with labelme2coco"),

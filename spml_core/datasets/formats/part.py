@@ -1,17 +1,21 @@
 """What a reader is given, and what it returns."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
+from typing import Literal, TypeVar
 
 import numpy as np
 
-from spml_core.arrays import Floats, Ints
+from spml_core.arrays import Bools, Floats, Ints
+from spml_core.datasets.formats.choices import Choices, Proposal
 from spml_core.datasets.parsing.loader import Loader
 from spml_core.datasets.parsing.values import subset_named
 from spml_core.errors import UserError
 from spml_core.text import listed
+
+T = TypeVar("T", bound=Hashable)
 
 SUBSETS = ("train", "val", "test")
 
@@ -24,6 +28,9 @@ class Source:
     loader: Loader
     images: Path | None = None  # the user's folder of photographs
     side_files: Sequence[Path] = ()  # given for another purpose, so not the dataset's annotations
+    is_test: bool = False  # given as the test split of another source
+    choices: Choices = field(default_factory=Choices)
+    proposals: list[Proposal] = field(default_factory=list)  # for the tables that were read
 
     @cached_property
     def folder(self) -> Path:
@@ -95,6 +102,13 @@ class Part:
     photos: list[str] = field(default_factory=list)  # (n,) if the reader has found them itself
     declared: bool = True  # false where the classes are only what each label was typed as
     class_ids: dict[str, str] = field(default_factory=dict)  # the file's own ids, to names
+    named: bool = True  # false where numbers stand in for the classes' names
+    # What a class is in an image that lists it nowhere. With one label in every image the part
+    # cannot tell by itself: see `settle_unlisted`.
+    unlisted: Literal["absent", "unknown", "either"] = "absent"
+    # (k, 2) image and class of the labels said to be so. Class -1 stands for all.
+    absent: Ints = field(default_factory=lambda: np.zeros((0, 2), np.int64))
+    unknown: Ints = field(default_factory=lambda: np.zeros((0, 2), np.int64))
 
     def __post_init__(self) -> None:
         self.image = np.asarray(self.image, dtype=np.int64)
@@ -103,10 +117,49 @@ class Part:
         usable = (np.isfinite(sizes) & (sizes > 0)).all(axis=1, keepdims=True)
         self.sizes = np.where(usable, sizes, 0.0)
 
+    def with_labels(self, kept: Bools) -> "Part":
+        xywh, area = (None if each is None else each[kept] for each in (self.xywh, self.mask_area))
+        return replace(
+            self, image=self.image[kept], label=self.label[kept], xywh=xywh, mask_area=area
+        )
 
-def numbered(names: Sequence[str]) -> tuple[list[str], Ints]:
+    def with_images(self, places: Ints) -> "Part":
+        """Each image moves to its place, or goes if that is -1. Those of one place become one."""
+
+        def moved(pairs: Ints) -> Ints:
+            pairs = pairs[places[pairs[:, 0]] >= 0]
+            return np.column_stack([places[pairs[:, 0]], pairs[:, 1]])
+
+        found, firsts = np.unique(places, return_index=True)
+        rows, part = firsts[found >= 0].tolist(), self.with_labels(places[self.image] >= 0)
+        return replace(
+            part,
+            image_ids=[self.image_ids[row] for row in rows],
+            file_names=[self.file_names[row] for row in rows],
+            photos=[self.photos[row] for row in rows] if self.photos else [],
+            sizes=self.sizes[rows],
+            image=places[part.image],
+            absent=moved(self.absent),
+            unknown=moved(self.unknown),
+        )
+
+    def divided(self, subsets: Sequence[str | None]) -> list["Part"]:
+        """A part for each subset that the images name."""
+        if not any(subsets):
+            return [self]
+        parts = []
+        for subset, rows in rows_by_subset(subsets).items():
+            places = np.full(len(self.image_ids), -1)
+            places[rows] = np.arange(len(rows))
+            parts.append(
+                replace(self.with_images(places), name=f"{self.name} ({subset})", subset=subset)
+            )
+        return parts
+
+
+def numbered(names: Sequence[T]) -> tuple[list[T], Ints]:
     """The distinct names in order of appearance, and each entry's place among them."""
-    place: dict[str, int] = {}
+    place: dict[T, int] = {}
     places = [place.setdefault(name, len(place)) for name in names]
     return list(place), np.array(places, dtype=np.int64)
 

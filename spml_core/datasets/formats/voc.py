@@ -4,20 +4,18 @@ import re
 from collections import Counter
 from pathlib import Path
 from typing import NamedTuple
-from xml.etree.ElementTree import Element, ParseError
+from xml.etree.ElementTree import Element
 
 import numpy as np
-from defusedxml import DefusedXmlException, ElementTree
 
-from spml_core.datasets.formats.other_tools import refuse_other_tool
+from spml_core.datasets.box_checks import enclosing
 from spml_core.datasets.formats.part import Part, Source, numbered, rows_by_subset
-from spml_core.datasets.parsing.loader import Loader
 from spml_core.datasets.parsing.values import as_number, as_text, ids_from_names, stem, subset_named
-from spml_core.datasets.photo_search import index_photos
+from spml_core.datasets.parsing.xml_files import read_xml
+from spml_core.datasets.photo_search import PhotoIndex, index_photos
 from spml_core.errors import UserError
 
 _CORNERS = ("xmin", "ymin", "xmax", "ymax")
-_DECLARED_ENCODING = re.compile(r"(?i)<\?xml[^>]*encoding=[\"'](?!utf|uni|\w*-?ascii)([\w-]+)")
 
 
 class Sheet(NamedTuple):
@@ -26,19 +24,20 @@ class Sheet(NamedTuple):
     path: Path
     file_name: str
     size: tuple[float, ...]
-    objects: list[tuple[str, list[float]]]  # class and corners
+    objects: list[tuple[str, list[float]]]  # class, and corners with an angle
 
 
 def find(source: Source) -> list[Path]:
     files = source.starting_with("<", ".xml")
     if not source.path.is_dir():
-        return files or source.files(".xml")
+        is_cvat = "<annotations>" in source.loader.head(source.path)
+        return [] if is_cvat else files or source.files(".xml")
     is_voc = any(re.search(r"<annotation\b", source.loader.head(file), re.I) for file in files)
     return files if is_voc else []
 
 
 def read(source: Source, files: list[Path]) -> list[Part]:
-    roots = ((file, _parse(source.loader, file)) for file in files)
+    roots = ((file, read_xml(source.loader, file)) for file in files)
     sheets = [_sheet(file, root) for file, root in roots if root.tag == "annotation"]
     if not sheets:
         raise UserError(
@@ -53,22 +52,6 @@ def read(source: Source, files: list[Path]) -> list[Part]:
     ]
 
 
-def _parse(loader: Loader, path: Path) -> Element:
-    declared = _DECLARED_ENCODING.match(loader.head(path, 256))
-    text = loader.read_text(path, declared[1] if declared else None)
-    try:
-        root: Element = ElementTree.fromstring(text.lstrip())
-    except (DefusedXmlException, ParseError) as error:
-        raise UserError(
-            f"{path.name} is truncated, is not valid XML, or declares entities, which are never "
-            f"expanded ({error}). Mend it, or export it again."
-        ) from error
-    for element in root.iter():
-        element.tag = element.tag.rpartition("}")[2].lower()
-    refuse_other_tool(path, {f"<{root.tag}>"})
-    return root
-
-
 def _sheet(path: Path, root: Element) -> Sheet:
     # An object's <part>s have names and boxes too, but are no objects.
     objects = [(as_text(item.findtext("name")), _corners(item)) for item in root.iter("object")]
@@ -77,7 +60,11 @@ def _sheet(path: Path, root: Element) -> Sheet:
 
 
 def _corners(element: Element) -> list[float]:
-    return [as_number(element.findtext(f"bndbox/{corner}")) for corner in _CORNERS]
+    rotation = element.findtext("attributes/attribute[name='rotation']/value")  # CVAT's
+    return [
+        *(as_number(element.findtext(f"bndbox/{side}")) for side in _CORNERS),
+        as_number(rotation),
+    ]
 
 
 def _named_as_photographs(source: Source, sheets: list[Sheet]) -> list[Sheet]:
@@ -94,7 +81,19 @@ def _named_as_photographs(source: Source, sheets: list[Sheet]) -> list[Sheet]:
                 stale.append(name)
         named.append(sheet._replace(file_name=name))
     source.loader.count(stale, "image", "matched by XML name, as <filename> is stale or absent")
+    if source.path.is_dir():
+        _note_photographs_without_xml(source, index, named)
     return named
+
+
+def _note_photographs_without_xml(source: Source, index: PhotoIndex, sheets: list[Sheet]) -> None:
+    """Only in folders of annotated photographs: others hold masks and the like."""
+    matches = (index.best(sheet.file_name, sheet.path.parent, None)[0] for sheet in sheets)
+    found = {Path(photo) for photos in matches for photo in photos}
+    folders = {photo.parent for photo in found}
+    others = {Path(photo) for photos in index.by_name.values() for photo in photos} - found
+    bare = sorted(photo.name for photo in others if photo.parent in folders)
+    source.loader.count(bare, "photograph", "without an XML file left out")
 
 
 def _subsets(source: Source, sheets: list[Sheet]) -> dict[str | None, list[int]]:
@@ -131,7 +130,8 @@ def _part(source: Source, subset: str | None, sheets: list[Sheet]) -> Part:
     source.loader.count(nameless, "object", "without a name skipped")
     objects = [(row, name, box) for row, name, box in objects if name]
     classes, label = numbered([name for _, name, _ in objects])
-    corners = np.array([box for _, _, box in objects]).reshape(-1, 4)
+    corners = np.array([box for _, _, box in objects]).reshape(-1, 5)
+    xywh = np.hstack([corners[:, :2], corners[:, 2:4] - corners[:, :2]])
     file_names = [sheet.file_name for sheet in sheets]
     if len(set(file_names)) < len(file_names):  # the same names in several folders
         folders = [Path(source.name_of(sheet.path)).parent for sheet in sheets]
@@ -146,6 +146,6 @@ def _part(source: Source, subset: str | None, sheets: list[Sheet]) -> Part:
         image=np.array([row for row, _, _ in objects]),
         label=label,
         declared=False,
-        xywh=np.hstack([corners[:, :2], corners[:, 2:] - corners[:, :2]]),
+        xywh=enclosing(source.loader, source.subset_title(subset), xywh, corners[:, 4]),
         sizes=np.array([sheet.size for sheet in sheets]),
     )

@@ -24,7 +24,9 @@ _LINE = re.compile(r"^\s*\d+(\.0+)?([ \t,;]+-?[\d.][\d.eE+-]*){4,}\s*$", re.MULT
 def find(source: Source) -> list[Path]:
     """The files that name the classes, or else one label file."""
     if not source.path.is_dir():
-        return [source.path] if _names_classes(source.path) else []
+        lists_photos = re.search(r"(?i)\.(jpe?g|png)\b", source.loader.head(source.path, 4096))
+        is_table = source.path.suffix.lower() not in YAML and lists_photos  # labels.txt is either
+        return [source.path] if _names_classes(source.path) and not is_table else []
     files = source.files(*YAML)
     files = [file for file in files if re.search(r"(?im)^\W*names\W*:", source.loader.head(file))]
     if not files:
@@ -132,6 +134,7 @@ def _part(source: Source, config: Config, name: str, subset: str | None, items: 
         relative=True,
         photos=[item.photo for item in items],
         class_ids=names,
+        named=bool(config.names),
     )
 
 

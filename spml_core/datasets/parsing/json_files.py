@@ -1,11 +1,16 @@
 """JSON, and JSON Lines."""
 
 import json
+import re
 from pathlib import Path
 from typing import Any
 
 from spml_core.datasets.parsing.loader import Loader
 from spml_core.errors import UserError
+
+_COCO = re.compile(r'(?i)"images"\s*:|"bbox"')
+# A list of records, a record on each line, file names as keys, or FiftyOne's two layouts.
+_TABLE = re.compile(r'(?i)^\[\s*\{|\}\s*\n\{|^\{\s*"[^"]*\.\w{3,4}"\s*:|"(labels|samples)"\s*:')
 
 
 def read_json(loader: Loader, path: Path) -> Any:
@@ -19,6 +24,11 @@ def read_json(loader: Loader, path: Path) -> Any:
     except (ValueError, RecursionError) as error:
         cause = f"is truncated or not valid JSON ({error}; it starts {text[:30]!r})"
         raise UserError(f"{path.name} {cause if text else 'is empty'}. Export it again.") from error
+
+
+def holds_json_table(head: str) -> bool:
+    """Whether a file that starts so has labels by image, and is not laid out as COCO is."""
+    return bool(_TABLE.search(head)) and not _COCO.search(head)
 
 
 def flat_records(value: Any) -> list[Any]:

@@ -101,7 +101,9 @@ class Loader:
             self.note(f"{guess}, give the encoding.", command="--encoding")
         return encoding
 
-    def files_in(self, folder: Path, depth: int = limits.FOLDER_DEPTH) -> list[str]:
+    def files_in(
+        self, folder: Path, depth: int = limits.FOLDER_DEPTH, linked_photos: bool = False
+    ) -> list[str]:
         """The files below a folder, from listings alone. Links that leave it are left out."""
         if not self.allows(folder):
             return []
@@ -116,7 +118,7 @@ class Loader:
                 if not entry.name.isascii() and re.search("[\udc80-\udcff]", entry.name):
                     self.note("Files whose names are not UTF-8 were skipped. Rename them.")
                     continue
-                if entry.is_symlink() and not self._follows(entry, own):
+                if entry.is_symlink() and not self._follows(entry, own, linked_photos):
                     continue
                 if entry.is_file():
                     files.append(entry.path)
@@ -128,10 +130,12 @@ class Loader:
                 )
         return sorted(files)
 
-    def _follows(self, link: os.DirEntry[str], own: list[Path]) -> bool:
+    def _follows(self, link: os.DirEntry[str], own: list[Path], linked_photos: bool) -> bool:
         """`images -> /big/disk` is common, so such a link adds to the dataset's own folders."""
         if not (exists(link) and self.allows(link.path)):
             return False
+        if linked_photos:
+            return True
         if link.is_file() and not link.name.lower().endswith(SUFFIXES):
             return True  # no file_name can open it
         if link.is_dir() and (is_photo_folder(link.name) or is_annotation_folder(link.name)):
@@ -140,6 +144,7 @@ class Loader:
             self.note(
                 "Links that lead out of the dataset's folders were not followed. "
                 "If they are its photographs, name the folder that they lead to.",
+                kind="links",
                 command="--images",
             )
         return inside

@@ -1,22 +1,23 @@
 """Tables as spreadsheets and scripts save them: any delimiter, titles, gaps and letter case."""
 
-import csv
-import io
 import re
-from collections.abc import Callable, Sequence
-from contextlib import suppress
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import chain, islice
 from pathlib import Path
-from typing import Any
 
-from spml_core.arrays import Floats
-from spml_core.datasets.parsing.json_files import read_json
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+
+from spml_core.arrays import Array, Floats, Ints
+from spml_core.datasets.parsing.grids import Grid, Reading, RecordsOf, open_quote, readings
+from spml_core.datasets.parsing.json_files import flat_records
 from spml_core.datasets.parsing.loader import Loader
 from spml_core.datasets.parsing.numbers import AmbiguousNumber, parse_numbers
-from spml_core.datasets.parsing.values import as_text
+from spml_core.datasets.parsing.values import is_photo_name
 from spml_core.errors import UserError
+from spml_core.text import listed
 
 # What columns are called, as `key` spells it, likeliest first.
 FILE = "filename file imagefilename imagefile imagename imgname imagepath imgpath filepath path"
@@ -27,20 +28,63 @@ CLASS_LIST = "labels classes tags categories objects classnames findinglabels"
 CLASS_ID = "categoryid catid classid labelid"
 
 HEADER_WITHIN = 50  # rows
-_DELIMITERS = ",;\t|"
-_DEFUSED = re.compile(r"'[=+\-@\t\r]")  # see text.to_csv
 _TOTAL = re.compile(r"(grand |sub)?(totals?|sum|summe|gesamt):?", re.IGNORECASE)
 
 IsHeader = Callable[["Table"], bool]
 
 
+@dataclass(frozen=True, eq=False)
+class Column:
+    """A column as its distinct values, so that each is judged once however long the table."""
+
+    place: int
+    heading: str
+    name: str  # by which a user can tell it: the heading, or else its number
+    values: list[str]
+    codes: Ints  # (rows,) into `values`
+
+    @cached_property
+    def key(self) -> str:
+        return key(self.heading)
+
+    @cached_property
+    def counts(self) -> dict[str, int]:
+        return dict(zip(self.values, np.bincount(self.codes).tolist(), strict=True))
+
+    def is_called(self, *spellings: str) -> bool:
+        return self.key in " ".join(spellings).split()
+
+
 @dataclass
 class Table:
     name: str
-    header: list[str]
-    rows: list[list[str]]  # each as long as the header
-    lines: list[int]  # of the rows in the file
+    header: list[str]  # blanks where the file has none
+    rows: Array  # (rows, columns) of text
+    lines: Ints  # of the rows in the file
     delimiter: str = ","
+
+    @cached_property
+    def columns(self) -> list[Column]:
+        columns = []
+        for place, heading in enumerate(self.header):
+            codes, values = pd.factorize(self.rows[:, place])
+            name = heading if heading and self.header.count(heading) == 1 else str(place + 1)
+            columns.append(Column(place, heading, name, list(values), codes))
+        return columns
+
+    def column(self, name: str) -> Column | None:
+        """By its heading, in any letter case, or by its number from 1."""
+        found = [column for column in self.columns if column.heading == name]
+        found = found or [column for column in self.columns if column.key == key(name) != ""]
+        if not found and name.isdecimal() and 0 < int(name) <= len(self.header):
+            return self.columns[int(name) - 1]
+        return found[0] if found else None
+
+    def chosen(self, name: str, flag: str) -> Column:
+        if column := self.column(name):
+            return column
+        names = listed([column.name for column in self.columns], 12)
+        raise UserError(f"{self.name} has no column {name!r}. It has {names}.", command=flag)
 
     @cached_property
     def keys(self) -> list[str]:
@@ -56,20 +100,23 @@ class Table:
 
     def texts(self, *spellings: str) -> list[str]:
         """A column's cells; blanks if there is no such column."""
-        column = self.find(*spellings)
-        if column is not None and self.keys.count(self.keys[column]) > 1:
-            twins = [place for place, name in enumerate(self.keys) if name == self.keys[column]]
-            if any(row[twin] != row[column] for row in self.rows for twin in twins):
-                raise UserError(
-                    f"{self.name} has several columns called {self.header[column]!r}. Keep one."
-                )
-        return ["" if column is None else row[column] for row in self.rows]
+        if (column := self.find(*spellings)) is None:
+            return [""] * len(self.rows)
+        self.refuse_twins(column)
+        return list(self.rows[:, column])
+
+    def refuse_twins(self, column: int) -> None:
+        twins = self.rows[:, [name == self.keys[column] for name in self.keys]]
+        if self.keys[column] and (twins[:, 1:] != twins[:, :1]).any():
+            raise UserError(
+                f"{self.name} has several columns called {self.header[column]!r}. Keep one."
+            )
 
     def numbers(self, *columns: str) -> Floats:
         """(rows, columns), with NaN where a cell holds no number."""
         cells = [cell for spellings in columns for cell in self.texts(spellings)]
         try:
-            numbers = parse_numbers(cells, self.delimiter, chain.from_iterable(self.rows))
+            numbers = parse_numbers(cells, self.delimiter, self.rows.flat)
         except AmbiguousNumber as error:
             raise UserError(
                 f"{self.where(cells.index(str(error)) % len(self.rows))}: '{error}' could have "
@@ -77,18 +124,18 @@ class Table:
             ) from error
         return numbers.reshape(len(columns), len(self.rows)).T
 
-    def where(self, row: int) -> str:
+    def where(self, row: int | np.integer) -> str:
         return f"{self.name}, line {self.lines[row]}"
 
-    def only(self, rows: Sequence[int]) -> "Table":
-        kept, lines = [self.rows[row] for row in rows], [self.lines[row] for row in rows]
-        return Table(self.name, self.header, kept, lines, self.delimiter)
+    def only(self, rows: Array) -> "Table":
+        return replace(self, rows=self.rows[rows], lines=self.lines[rows])
 
-    def without(self, loader: Loader, skip: Sequence[object], why: str) -> "Table":
+    def without(self, loader: Loader, skip: ArrayLike, why: str) -> "Table":
         """Leave out the rows for which `skip` is true, and report them."""
-        lines = [f"line {line}" for line, out in zip(self.lines, skip, strict=True) if out]
+        skip = np.asarray(skip, bool)
+        lines = [f"line {line}" for line in self.lines[skip]]
         loader.count(lines, "row", f"of {self.name} skipped ({why})")
-        return self.only([row for row, out in enumerate(skip) if not out]) if lines else self
+        return self.only(~skip) if lines else self
 
 
 def key(title: str) -> str:
@@ -96,101 +143,78 @@ def key(title: str) -> str:
     return re.sub(r"\(.*?\)|\[.*?\]|[\W_]", "", title.casefold())
 
 
-def find_header(text: str, is_header: IsHeader) -> Table | None:
-    """The widest of the first rows that passes for the header, as a table without rows."""
-    found: list[Table] = []
-    for delimiter in _DELIMITERS:
-        reader = _reader(text[:1_000_000], delimiter)
-        with suppress(csv.Error):
-            for cells in islice(reader, HEADER_WITHIN):
-                table = Table("", _cleaned(cells), [], [reader.line_num], delimiter)
-                if sum(map(bool, table.header)) > 1 and is_header(table):
-                    found.append(table)
-    known = set(f"{FILE} {IMAGE_ID} {CLASS} {CLASS_LIST}".split())
-    return max(
-        found, key=lambda t: (sum(map(bool, t.header)), len(known & {*t.keys})), default=None
-    )
-
-
 def read_table(
     loader: Loader,
     path: Path,
     is_header: IsHeader,
     expected: str,
-    records_of: Callable[[Any], list[Any]] | None = None,
+    records_of: RecordsOf = flat_records,
 ) -> Table:
-    """`expected` names the columns, for the message that a file without them gets.
+    """Delimited text, a workbook or JSON records, below the row that `is_header` accepts.
 
-    With `records_of`, the file may be JSON, from which that takes the records.
+    `expected` names the columns, for the message that a file without them gets.
     """
-    if records_of and loader.head(path, 256).startswith(("[", "{")):
-        items = records_of(read_json(loader, path))
-        table = _of_records(path.name, [item for item in items if isinstance(item, dict)])
-        if not is_header(table):
+    ways = readings(loader, path, records_of)
+    if not (found := find_header(ways, is_header)):
+        starts = [way(1) for way in ways[:1]]
+        if any(grid.keyed for grid in starts):
             raise UserError(f"{path.name} is the wrong kind of file: it needs {expected}.")
-        loader.count(len(items) - len(table.rows), "item", f"of {path.name} skipped (no record)")
-        return table
-    if not (head := find_header(text := loader.read_text(path), is_header)):
-        first = text.strip()[:80].partition("\n")[0]
+        first = ",".join(cell for grid in starts for cell in grid.cells.flat if cell)
         raise UserError(
-            f"{path.name} has no header row with the expected columns (it starts {first!r}). "
+            f"{path.name} has no header row with the expected columns (it starts {first[:80]!r}). "
             f"Name the columns in its first row: {expected}."
         )
-    table = Table(path.name, head.header, [], [], head.delimiter)
-    width, reader, start = len(head.header), _reader(text, head.delimiter), 1
-    try:
-        for cells in reader:
-            line, start = start, reader.line_num + 1
-            if reader.line_num <= head.lines[0] or not any(row := _cleaned(cells)):
-                continue
-            if any(row[width:]) and not row[0].startswith("#"):
-                raise UserError(
-                    f"{path.name}, line {line}, has {len(row)} cells under a header of {width}. "
-                    f"Put quotes round cells that hold {head.delimiter!r}."
-                )
-            if reader.line_num > line and _swallows_rows(row, head):
-                raise _open_quote(path, line)
-            table.rows.append(row[:width] + [""] * (width - len(row)))
-            table.lines.append(line)
-    except csv.Error as error:
-        raise _open_quote(path, start) from error
-    table = table.without(loader, [_is_remark(table, row) for row in table.rows], "not data")
-    if not table.rows:
-        raise UserError(f"{path.name} has a header and no rows. Export it again.")
-    return table
+    way, row = found
+    grid = way(None)
+    return table_of(loader, path.name, grid, header_of(grid, row), row + 1)
 
 
-def _of_records(name: str, records: Sequence[dict[str, Any]]) -> Table:
-    """JSON records as a table, whose lines are the records' numbers."""
-    header = list(dict.fromkeys(field for record in records for field in record))
-    rows = [[as_text(record.get(field)) for field in header] for record in records]
-    return Table(name, header, rows, list(range(1, len(rows) + 1)))
+def find_header(ways: list[Reading], is_header: IsHeader) -> tuple[Reading, int] | None:
+    """The widest of the first rows that passes for the header. Spaces delimit as a last resort."""
+    known, fits = set(f"{FILE} {IMAGE_ID} {CLASS} {CLASS_LIST}".split()), {}
+    for way in ways:
+        grid = way(HEADER_WITHIN)
+        for row in range(len(grid.cells[: 1 if grid.keyed else None])):
+            table = Table("", header_of(grid, row), grid.cells[:0], grid.lines[:0])
+            width = sum(map(bool, table.header))
+            if width > 1 and not any(map(is_photo_name, table.header)) and is_header(table):
+                fits[way, row] = grid.delimiter != " ", width, len(known & {*table.keys})
+    return max(fits, key=fits.__getitem__, default=None)
 
 
-def _reader(text: str, delimiter: str) -> Any:
-    return csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
+def header_of(grid: Grid, row: int) -> list[str]:
+    return list(grid.cells[row, : grid.widths[row]])
 
 
-def _cleaned(cells: list[str]) -> list[str]:
-    return [as_text(cell[1:] if _DEFUSED.match(cell) else cell) for cell in cells]
+def table_of(loader: Loader, name: str, grid: Grid, header: list[str], start: int) -> Table:
+    """The rows from `start` on, without remarks. None of them is out of shape."""
+    table = Table(name, header, grid.cells[start:], grid.lines[start:], grid.delimiter)
+    table, width = table.without(loader, _remarks(table), "not data"), len(header)
+    if not len(table.rows):
+        raise UserError(f"{name} has a header and no rows. Export it again.")
+    for row in np.flatnonzero(np.diff(table.lines, append=np.inf) > 1) if grid.delimiter else ():
+        later = [line for cell in table.rows[row] for line in cell.split("\n")[1:] if line]
+        if later and all(line.count(grid.delimiter) == width - 1 for line in later):
+            raise open_quote(table.where(row))
+    for row in np.flatnonzero((table.rows[:, width:] != "").any(axis=1)):
+        if not table.rows[row, 0].startswith("#"):
+            cells = 1 + np.flatnonzero(table.rows[row] != "")[-1]
+            raise UserError(
+                f"{table.where(row)}, has {cells} cells under a header of {width}. "
+                f"Put quotes round cells that hold {grid.delimiter!r}."
+            )
+    return replace(table, rows=table.rows[:, :width])
 
 
-def _is_remark(table: Table, row: list[str]) -> bool:
-    """The header again, a comment, or a spreadsheet's total."""
-    first = next(cell for cell in row if cell)
-    if first.startswith("# ") or _TOTAL.fullmatch(first):
-        return first.startswith("#") or row is table.rows[-1]
-    return row[-1].casefold() == table.header[-1].casefold() and list(map(key, row)) == table.keys
-
-
-def _swallows_rows(row: list[str], head: Table) -> bool:
-    """Whether the later lines of a cell all look like rows of the table."""
-    later = [line for cell in row for line in cell.split("\n")[1:] if line]
-    return bool(later) and all(line.count(head.delimiter) == len(head.header) - 1 for line in later)
-
-
-def _open_quote(path: Path, line: int) -> UserError:
-    return UserError(
-        f"{path.name}, line {line}, opens a quote that is not closed, which swallows the rows "
-        "after it. Close the quote, or remove it."
-    )
+def _remarks(table: Table) -> Array:
+    """Comments, the header again, and a spreadsheet's total."""
+    firsts = table.rows[:, 0].copy()
+    indented = firsts == ""
+    firsts[indented] = [next(filter(None, row)) for row in table.rows[indented]]
+    comment = ("# ", "#") if table.delimiter == " " else ("# ",)
+    remarks = np.array([first[:2] in comment for first in firsts], bool)
+    remarks[-1:] |= any(map(_TOTAL.fullmatch, firsts[-1:]))
+    title = next(filter(None, table.header), "").casefold()
+    for row in np.flatnonzero([first.casefold() == title for first in firsts]):
+        remarks[row] |= list(map(key, table.rows[row, : len(table.header)])) == table.keys
+    return remarks

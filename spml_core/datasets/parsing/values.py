@@ -46,6 +46,11 @@ def base_name(file_name: str) -> str:
     return file_name.replace("\\", "/").rpartition("/")[2]
 
 
+def is_photo_name(text: str) -> bool:
+    """Also an address with a query, such as a signed link."""
+    return text.partition("?")[0].lower().endswith(SUFFIXES)
+
+
 def stem(file_name: str) -> str:
     """The base name without a photograph's suffix."""
     name = base_name(file_name)

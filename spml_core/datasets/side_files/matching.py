@@ -38,7 +38,7 @@ class ImageFinder:
         """The image of each row of the table, or -1, which is reported."""
         candidates, part = self.candidates(table), self.dataset.part
         if subset := subset_named(table.name):  # captions_val.json speaks of the val file
-            last = int(part[self.dataset.labels.fully_labelled].max())
+            last = int(part[self.dataset.splits.test].max(initial=0))
             meant = {"train": 0, "val": min(1, last), "test": last}[subset]
             candidates = [_narrowed(rows, lambda row: part[row] == meant) for rows in candidates]
         counts = np.array([len(rows) for rows in candidates])

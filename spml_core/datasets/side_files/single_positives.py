@@ -7,7 +7,7 @@ import numpy as np
 
 from spml_core.arrays import Ints
 from spml_core.datasets.dataset import Dataset
-from spml_core.datasets.formats.image_table import images_of, with_images
+from spml_core.datasets.formats.image_table import image_column, images_of, with_images
 from spml_core.datasets.formats.part import Part, numbered
 from spml_core.datasets.parsing.loader import Loader
 from spml_core.datasets.parsing.tables import CLASS, FILE, IMAGE_ID, Table, read_table
@@ -57,14 +57,14 @@ def beyond_pilot(loader: Loader, path: Path, pilot: Dataset) -> Part:
             "on. Add the dataset without it, then import it as a label set."
         )
     loader.count(sum(in_pilot), "row", f"of {path.name} left out of training (in the pilot)")
-    table = table.only([row for row, known in enumerate(in_pilot) if not known])
+    table = table.only(~np.array(in_pilot))
     names = table.texts(_CLASS)
     places = class_places(pilot.classes, names)
     new = sorted({name for name, place in zip(names, places, strict=True) if place < 0})
     loader.count(new, "class", "not in the pilot, to be trained but not scored")
     names = [pilot.classes[p] if p >= 0 else name for name, p in zip(names, places, strict=True)]
     classes, label = numbered(names)
-    image_ids, file_names, image = images_of(table)
+    image_ids, file_names, image = images_of(table, image_column(table))
     _refuse_second_classes(table, image, label)
     return Part(
         path.name, path.parent, None, classes, image_ids, file_names, image, label, declared=False
@@ -79,7 +79,8 @@ def _read(loader: Loader, path: Path) -> Table:
     blank = [not name for name in table.texts(_CLASS)]
     if all(blank):
         raise UserError(f"No row of {path.name} has a class. Fill in its class column.")
-    return with_images(loader, table.without(loader, blank, "no class"))
+    table = table.without(loader, blank, "no class")
+    return with_images(loader, table, image_column(table))
 
 
 def _rows(loader: Loader, table: Table, dataset: Dataset) -> Ints:

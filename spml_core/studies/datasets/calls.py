@@ -2,14 +2,16 @@
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Unpack
+from typing import Any, Unpack
 
 import pandas as pd
 
-from spml_core.datasets.reading import ReadOptions, Where
+from spml_core.datasets.formats.choices import ReadOptions
+from spml_core.datasets.reading import Where
 from spml_core.studies.base import Calls
 from spml_core.studies.datasets import catalogue, downloads, photos, uploads
 from spml_core.studies.datasets.downloads import DownloadPlan, Downloads
+from spml_core.studies.datasets.preview import Preview, preview
 from spml_core.studies.datasets.summary import Summary, summarise
 from spml_core.studies.stores import dataset_names
 from spml_core.workspace.files import Damaged
@@ -53,7 +55,7 @@ class DatasetCalls(Calls):
     ) -> list[str]:
         """Add a dataset in any known format, as `spml add` does, and return its import report.
 
-        `how` takes that command's options, such as `encoding`. Nothing outside `within` is read.
+        `how` takes that command's options, like `label_column`. Nothing outside `within` is read.
         """
         store = catalogue.add_dataset(
             *(self._workspace, name, Path(path)),
@@ -74,11 +76,27 @@ class DatasetCalls(Calls):
         annotations: Sequence[uploads.Upload],
         extras: Mapping[str, Sequence[uploads.Upload]],
         image_folder: Path | None = None,
+        **how: Unpack[ReadOptions],
     ) -> Summary:
         """As `add`, from files in memory. `extras` holds those for options such as `test`."""
-        return summarise(
-            uploads.add_uploaded(self._workspace, name, annotations, extras, image_folder)
-        )
+        uploads.add_uploaded(self._workspace, name, annotations, extras, image_folder, **how)
+        return self.summary(name)
+
+    def preview(self, path: Where, **options: Any) -> Preview:
+        """What `add` would make of a path with these options, or its questions. Stores nothing."""
+        with self._workspace.importing() as folder:
+            return preview(Path(path), folder, **options)
+
+    def preview_uploads(
+        self,
+        annotations: Sequence[uploads.Upload],
+        extras: Mapping[str, Sequence[uploads.Upload]],
+        image_folder: Path | None = None,
+        **how: Unpack[ReadOptions],
+    ) -> Preview:
+        saved = uploads.saved_uploads(self._workspace, annotations, extras, image_folder)
+        with saved as (folder, path, options):
+            return preview(path, folder, **options, **how)
 
     def free_name(self, file_name: str) -> str:
         """A name for a new dataset, after a file or folder."""
@@ -86,7 +104,8 @@ class DatasetCalls(Calls):
 
     def relocate(self, name: str, images: Where, *, within: Path | None = None) -> Summary:
         """Look for a dataset's photographs in another folder. Its results are kept."""
-        return summarise(photos.relocate(self._workspace, self._store(name), Path(images), within))
+        photos.relocate(self._workspace, self._store(name), Path(images), within)
+        return self.summary(name)
 
     def downloads(self, *, mirror: str | None = None) -> Downloads:
         """What each COCO preset still needs. `mirror` is used from now on; '' undoes that."""

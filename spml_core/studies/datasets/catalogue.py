@@ -123,7 +123,7 @@ def part_titles(dataset: Dataset) -> list[str]:
     parts, sizes = np.unique(dataset.part, return_counts=True)
     names = {1: ["All"], 2: ["Training", "Test"], 3: ["Training", "Validation", "Test"]}
     titles = names.get(len(parts), [])
-    if not dataset.labels.fully_labelled.all():
+    if dataset.part[dataset.splits.train].min(initial=len(parts)) == len(parts) - 1 > 0:
         pilot = ["Pilot"] if len(parts) == 2 else [f"Pilot's part {n + 1}," for n in parts[:-1]]
         titles = [*pilot, "Single-positive"]
     return [f"{title} images ({size:,})" for title, size in zip(titles, sizes, strict=True)]

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from spml_core.datasets.dataset import Dataset
 from spml_core.datasets.notes import Note
 from spml_core.workspace.store import Store
 
@@ -17,6 +18,7 @@ class Summary:
     splits: dict[str, int]
     warnings: list[Note]  # the import report
     classes_per_image: float  # over the images that have a label
+    unknown_labels: int
     photographs: int
     captions: int
     clicks: int
@@ -25,18 +27,23 @@ class Summary:
 
 
 def summarise(store: Store) -> Summary:
-    dataset, notes = store.dataset, list(store.dataset.notes)
+    return summary_of(store.name, store.dataset)
+
+
+def summary_of(name: str, dataset: Dataset) -> Summary:
+    notes = list(dataset.notes)
     if reason := dataset.why_untrainable():
         notes.append(Note(f"It can be browsed but not trained on: {reason}."))
     counts = dataset.labels.present.sum(axis=1)
     return Summary(
-        name=store.name,
+        name=name,
         images=len(dataset),
         boxes=len(dataset.boxes.image) if dataset.boxes else 0,
         classes=list(dataset.classes),
-        splits={name: len(rows) for name, rows in dataset.splits.by_name().items()},
+        splits={split: len(rows) for split, rows in dataset.splits.by_name().items()},
         warnings=notes,
         classes_per_image=float(counts.sum() / max(np.count_nonzero(counts), 1)),
+        unknown_labels=int(dataset.labels.unknown.sum()),
         photographs=len(dataset) if dataset.synthetic else sum(map(bool, dataset.photos)),
         captions=len(dataset.captions.text) if dataset.captions else 0,
         clicks=len(dataset.clicks.image) if dataset.clicks else 0,

@@ -1,10 +1,12 @@
 """Adding a dataset from files that a browser sent."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path, PureWindowsPath
-from typing import Protocol
+from typing import Any, Protocol, Unpack
 
+from spml_core.datasets.formats.choices import ReadOptions
 from spml_core.errors import UserError
 from spml_core.studies.datasets.catalogue import add_dataset
 from spml_core.text import listed
@@ -25,10 +27,26 @@ def add_uploaded(
     annotations: Sequence[Upload],
     extras: Mapping[str, Sequence[Upload]],
     image_folder: Path | None = None,
+    **how: Unpack[ReadOptions],
 ) -> Store:
-    """`extras` holds the files for `add_dataset`'s options, such as `test` and `images`.
+    source = f"Uploaded: {listed([file.name for file in annotations], 3)}"
+    with saved_uploads(workspace, annotations, extras, image_folder) as (folder, path, options):
+        return add_dataset(
+            workspace, name, path, own_folder=folder, source=source, **options, **how
+        )
 
-    Nothing outside the upload is read, unless an `image_folder` on this computer is named.
+
+@contextmanager
+def saved_uploads(
+    workspace: Workspace,
+    annotations: Sequence[Upload],
+    extras: Mapping[str, Sequence[Upload]],
+    image_folder: Path | None,
+) -> Iterator[tuple[Path, Path, dict[str, Any]]]:
+    """A new folder with the files, and the path and options with which to read them.
+
+    `extras` holds the files for options such as `test` and `images`. Nothing outside the upload
+    is read, unless an `image_folder` on this computer is named.
     """
     if not annotations:
         raise UserError("No annotations were uploaded. Choose a file, several files, or a zip.")
@@ -42,27 +60,19 @@ def add_uploaded(
     with workspace.importing() as folder:
         path = _save(folder / "upload", annotations)
         saved = {option: _save(folder / option, files) for option, files in extras.items()}
-        images, captions = saved.get("images", image_folder), saved.get("captions")
-        store = add_dataset(
-            workspace,
-            name,
-            path,
-            test=saved.get("test"),
-            images=images.parent
-            if images and images.is_file() and not _is_zip(images.name)
-            else images,
-            captions=sorted(captions.iterdir()) if captions and captions.is_dir() else captions,
-            spotting=saved.get("spotting"),
-            frequencies=saved.get("frequencies"),
-            single_positives=saved.get("single_positives"),
-            within=None if image_folder else folder,
-            own_folder=folder,
-            source=f"Uploaded: {listed([file.name for file in annotations], 3)}",
-        )
+        options: dict[str, Any] = {
+            "images": image_folder,
+            "within": None if image_folder else folder,
+        }
+        options |= saved
+        if (images := saved.get("images")) and images.is_file() and not _is_zip(images.name):
+            options["images"] = images.parent
+        if (captions := saved.get("captions")) and captions.is_dir():
+            options["captions"] = sorted(captions.iterdir())
+        yield folder, path, options
         for file in (path, *saved.values()):
             if _is_zip(file.name):  # now unpacked
                 file.unlink(missing_ok=True)
-    return store
 
 
 def _save(folder: Path, files: Sequence[Upload]) -> Path:

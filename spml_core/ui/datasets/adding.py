@@ -1,14 +1,18 @@
 """Adding the user's own data, by path or by upload."""
 
+from collections.abc import Callable
+from functools import partial
+from itertools import chain
 from typing import Any, NamedTuple
 
 import streamlit as st
 
 from spml_core.datasets import limits
-from spml_core.studies.datasets.summary import Summary
+from spml_core.errors import UserError
+from spml_core.studies.datasets.preview import Preview
 from spml_core.text import counted
 from spml_core.ui import access, context, widgets
-from spml_core.ui.datasets import ways
+from spml_core.ui.datasets import mapping, ways
 from spml_core.ui.datasets.stored import announce
 
 
@@ -37,94 +41,134 @@ EXTRAS = {
 _FORMATS = """
 **The format is detected.**
 
-- **COCO JSON**, or a COCO folder as it unzips
-- **PASCAL VOC** XML
-- **YOLO** with its `data.yaml`
-- **CSV of boxes**
-- **CSV of labels**: a list of classes for each image, or a 0/1 column for each class
+- **Class folders**, such as `photos/cat/1.jpg`
+- **A table of labels** (CSV, text, JSON Lines or `.xlsx`): lists of classes, a row for each label,
+  or a column for each class
+- **Tags** from CVAT, Label Studio or FiftyOne
+- **Boxes** as COCO JSON, PASCAL VOC, YOLO or a table
 - **Cole et al.'s arrays**, with their features
-
-From CVAT, Label Studio or Roboflow, export as COCO or YOLO.
 """
+_QUICK = 50_000_000  # bytes that are read for a preview without being asked
+
+
+class Given(NamedTuple):
+    """The files in the form, and what can be done with them."""
+
+    about: object  # changes whenever they do
+    file_name: str
+    is_quick: bool
+    preview: Callable[..., Preview]
+    add: Callable[..., object]
 
 
 def show() -> None:
     form, formats = st.columns([2, 1], gap="large")
     formats.markdown(_FORMATS)
     formats.caption(limits.describe())
+    given, problem = None, None
     with form:
-        by_path = ways.by_path()
-        with st.form("add-dataset"):
-            given = _paths() if by_path else _uploads()
-            with st.container(horizontal=True, vertical_alignment="bottom"):
-                name = st.text_input(
-                    "Name",
-                    placeholder="Optional",
-                    help="The same dataset under the same name updates its photographs and side "
-                    "files, and keeps its results.",
-                    width=260,
-                ).strip()
-                submitted = st.form_submit_button("Add dataset", type="primary")
-            if submitted:
-                with widgets.messages(), st.spinner("Reading the dataset"):
-                    known = name in context.lab().datasets()
-                    added = (_add_paths if by_path else _add_uploads)(name, given)
-                    size = counted(added.images, "image")
-                    announce(added.name, f"{'Updated' if known else 'Added'} {added.name}: {size}.")
+        try:
+            given = _paths() if ways.by_path() else _uploads()
+        except UserError as error:
+            problem = error
+    preview_place = st.container()
+    with st.container(horizontal=True, vertical_alignment="bottom"):
+        name = st.text_input(
+            "Name",
+            placeholder="Optional",
+            help="The same dataset under the same name updates its photographs and side files, "
+            "and keeps its results.",
+            width=260,
+        ).strip()
+        adding = st.button("Add dataset", type="primary")
+        looking = given and not given.is_quick and st.button("Preview", icon=":material/table_eye:")
+    with preview_place, widgets.messages():
+        if problem or (adding and not given):
+            raise problem or UserError("Name or upload the annotations first.")
+        if given:
+            _work_on(given, name, adding, bool(looking))
 
 
-def _paths() -> dict[str, Any]:
-    given = {
-        "path": st.text_input(
-            "Annotation file, folder or zip",
-            placeholder="annotations/instances_train.json",
-            help="On the computer that runs this dashboard. Your files are only read.",
-        )
-    }
-    shown, more = st.container(), st.expander("Captions, clicks, frequencies, single positives")
+def _work_on(given: Given, name: str, adding: bool, looking: bool) -> None:
+    """Add the dataset if that was asked for. Otherwise, or if that fails, show its preview."""
+    choices, lab = mapping.choices(given.about), context.lab()
+    refusal = None
+    if adding:
+        name = name or lab.free_name(given.file_name)
+        verb = "Updated" if name in lab.datasets() else "Added"
+        try:
+            with st.spinner("Reading the dataset"):
+                given.add(name, **choices.given())
+            announce(name, f"{verb} {name}: {counted(lab.summary(name).images, 'image')}.")
+        except UserError as error:
+            refusal = error
+    about, said, preview = st.session_state.get("preview", (None, None, None))
+    if not (given.is_quick or adding or looking or about == given.about):
+        return
+    if (about, said) != (given.about, choices) or looking or adding:
+        with st.spinner("Reading the dataset"):
+            preview = given.preview(**choices.given())
+        st.session_state["preview"] = given.about, choices, preview
+    with st.container(border=True):
+        mapping.show(preview)
+    if refusal and not preview.problem:  # such as a name that is taken
+        raise refusal
+
+
+def _paths() -> Given | None:
+    path = st.text_input(
+        "Annotation file, folder or zip",
+        placeholder="labels.csv",
+        help="On the computer that runs this dashboard. Your files are only read.",
+    )
+    shown = st.container(horizontal=True)
+    more, typed = st.expander("Captions, clicks, frequencies, single positives"), {}
     for option, extra in EXTRAS.items():
         place = shown if option in ("test", "images") else more
         label = "Image folder" if option == "images" else extra.label
-        given[option] = place.text_input(label, placeholder="Optional", help=extra.help)
-    return given
-
-
-def _add_paths(name: str, typed: dict[str, Any]) -> Summary:
+        typed[option] = place.text_input(label, placeholder="Optional", help=extra.help)
+    if not path.strip():
+        return None
     rules, lab = access.current(), context.lab()
-    path = rules.readable(typed["path"])
-    extras: dict[str, Any] = {
-        option: rules.readable(typed[option]) for option in EXTRAS if typed[option].strip()
+    found = rules.readable(path)
+    options: dict[str, Any] = {
+        key: rules.readable(text) for key, text in typed.items() if text.strip()
     }
-    name = name or lab.free_name(path.name)
-    lab.add(name, path, within=rules.data_folder, **extras)
-    return lab.summary(name)
+    options["within"] = rules.data_folder
+    is_quick = found.is_file() and found.suffix.lower() != ".zip" and found.stat().st_size < _QUICK
+    return Given(
+        *((found, found.stat().st_mtime, options), found.name, is_quick),
+        preview=partial(lab.preview, found, **options),
+        add=partial(lab.add, path=found, **options),
+    )
 
 
-def _uploads() -> dict[str, Any]:
-    given: dict[str, Any] = {
-        "annotations": st.file_uploader(
-            "Annotations: a file, several files, or a zip",
-            accept_multiple_files=True,
-            help="Photographs may come along. A zip keeps the folders, and so the splits.",
-        )
-    }
+def _uploads() -> Given | None:
+    files = st.file_uploader(
+        "Annotations: a file, several files, or a zip",
+        accept_multiple_files=True,
+        help="Photographs may come along. A zip keeps the folders, and so the splits.",
+    )
+    typed, extras = "", {}
     if not access.current().confined:
-        given["folder"] = st.text_input(
+        typed = st.text_input(
             "Image folder", placeholder="Optional", help="Spares uploading the photographs."
         )
     with st.expander("Test file, photographs, captions, clicks, frequencies, single positives"):
         for option, extra in EXTRAS.items():
             if extra.several:
-                files = st.file_uploader(extra.label, accept_multiple_files=True, help=extra.help)
+                chosen = st.file_uploader(extra.label, accept_multiple_files=True, help=extra.help)
             else:
-                files = [file] if (file := st.file_uploader(extra.label, help=extra.help)) else []
-            given[option] = files
-    return given
-
-
-def _add_uploads(name: str, given: dict[str, Any]) -> Summary:
-    lab, files, typed = context.lab(), given["annotations"], given.get("folder", "")
-    folder = access.current().readable(typed) if typed.strip() else None
-    name = name or lab.free_name(files[0].name if len(files) == 1 else "upload")
-    extras = {option: given[option] for option in EXTRAS}
-    return lab.add_uploads(name, files, extras, folder)
+                chosen = [file] if (file := st.file_uploader(extra.label, help=extra.help)) else []
+            extras[option] = chosen
+    if not files:
+        return None
+    lab, folder = context.lab(), access.current().readable(typed) if typed.strip() else None
+    every = [*files, *chain.from_iterable(extras.values())]
+    return Given(
+        about=([file.file_id for file in every], folder),
+        file_name=files[0].name if len(files) == 1 else "upload",
+        is_quick=sum(file.size for file in every) < _QUICK,
+        preview=partial(lab.preview_uploads, files, extras, folder),
+        add=partial(lab.add_uploads, annotations=files, extras=extras, image_folder=folder),
+    )

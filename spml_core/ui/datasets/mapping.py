@@ -1,0 +1,220 @@
+"""Before a dataset is added: its first rows, how they are read, and what that gives."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any
+
+import pandas as pd
+import streamlit as st
+
+from spml_core.datasets.formats.choices import NONE, Choices, Doubt, Proposal
+from spml_core.datasets.formats.registry import FORMATS
+from spml_core.studies.datasets.preview import Preview
+from spml_core.studies.datasets.summary import Summary
+from spml_core.text import escape_markdown
+
+_CHOICES = "mapping-choices"
+_SEPARATORS = {" ": "Spaces", ",": "Commas", ";": "Semicolons", "|": "Bars"}
+_ENCODINGS = ["utf-8", "utf-16", *(f"cp{page}" for page in range(1250, 1258)), "cp932", "gbk"]
+
+
+def choices(about: object) -> Choices:
+    """What the user has said about these files. Other files start afresh."""
+    if st.session_state.get("mapping-about") != about:
+        st.session_state["mapping-about"], st.session_state[_CHOICES] = about, Choices()
+    said: Choices = st.session_state[_CHOICES]
+    return said
+
+
+def show(preview: Preview) -> None:
+    said: Choices = st.session_state[_CHOICES]
+    proposal = preview.proposal
+    if proposal:
+        st.markdown(f"**The first rows of {escape_markdown(proposal.table)}**")
+        _first_rows(proposal)
+    for number, doubt in enumerate(proposal.doubts if proposal else ()):
+        _ask(number, doubt, said)
+    if preview.problem and not (proposal and proposal.doubts):
+        st.error(escape_markdown(preview.problem.message), icon=":material/error:")
+    controls, outcome = st.columns([3, 2], gap="large")
+    with controls:
+        st.markdown("**How it is read**")
+        with st.container(horizontal=True):
+            if proposal:
+                _columns(proposal, said)
+            _the_rest(preview, said)
+        if said.given():
+            st.button(
+                "Start again",
+                type="tertiary",
+                icon=":material/undo:",
+                on_click=_say,
+                args=[Choices()],
+            )
+    with outcome:
+        st.markdown("**What that gives**")
+        if preview.summary and preview.counts is not None:
+            _outcome(preview.summary, preview.counts)
+        else:
+            st.caption("Nothing yet: see above.")
+
+
+def _say(said: Choices) -> None:
+    st.session_state[_CHOICES] = said
+
+
+def _first_rows(proposal: Proposal) -> None:
+    used = proposal.choices
+    roles = dict.fromkeys(used.ignore, "not used") | dict.fromkeys(used.label_column, "labels")
+    roles |= {used.value_column: "present?", used.split_column: "split", used.image_column: "image"}
+    config = {name: f"{name}  ({roles[name]})" for name in proposal.first_rows if name in roles}
+    st.dataframe(proposal.first_rows.head(5), hide_index=True, column_config=config, row_height=28)
+
+
+def _ask(number: int, doubt: Doubt, said: Choices) -> None:
+    with st.container(border=True, horizontal=True, vertical_alignment="center"):
+        st.markdown(
+            f":orange[:material/help:] **{escape_markdown(doubt.question)}**", width="content"
+        )
+        for words, more in doubt.readings.items():
+            label = escape_markdown(words[:1].upper() + words[1:])
+            st.button(label, f"reading-{number}-{words}", on_click=_say, args=[said.joined(more)])
+
+
+def _control(
+    widget: Callable[..., Any],
+    label: str,
+    options: Sequence[Any],
+    value: Any,
+    then: Callable[[Any], Choices],
+    **settings: Any,
+) -> None:
+    """It shows `value`, whoever chose that. `then` gives the choices after a change."""
+    key = f"mapping-{label}-{hash((st.session_state[_CHOICES], tuple(options), str(value)))}"
+    if widget is st.selectbox:
+        settings["index"] = options.index(value) if value in options else None
+    else:
+        settings["default"] = [each for each in value if each in options]
+    settings.setdefault("width", 190)
+    widget(label, options, key=key, on_change=lambda: _say(then(st.session_state[key])), **settings)
+
+
+def _columns(proposal: Proposal, said: Choices) -> None:
+    used, names = proposal.choices, list(proposal.first_rows.columns)
+    others = [name for name in names if name != used.image_column]
+
+    def pick(label: str, field: str, options: list[str], **settings: Any) -> None:
+        def then(name: str) -> Choices:
+            changes: dict[str, Any] = {field: name}
+            tested = () if field == "split_column" else said.test_value
+            return replace(said, test_value=tested, **changes)
+
+        _control(st.selectbox, label, options, getattr(used, field) or NONE, then, **settings)
+
+    pick("Image column", "image_column", names)
+    _control(
+        *(st.multiselect, "Label columns", others, used.label_column),
+        lambda chosen: replace(said, label_column=tuple(chosen) or (NONE,)),
+        placeholder="One for each class",
+        help="The columns whose cells name classes. Leave it empty if each class has a column.",
+    )
+    if not proposal.has_boxes and used.label_column != (NONE,):
+        _control(
+            *(
+                st.multiselect,
+                "Between labels",
+                list(dict.fromkeys([*_SEPARATORS, *used.separator])),
+                used.separator,
+            ),
+            lambda chosen: replace(said, separator=tuple(chosen) or (NONE,)),
+            format_func=lambda each: _SEPARATORS.get(each, repr(each)),
+            placeholder="One label in a cell",
+            accept_new_options=True,
+        )
+        pick(
+            *("Present or absent in", "value_column", [NONE, *others]),
+            help="A column that says whether its row's class is in the image, such as 1 or 0.",
+        )
+    splits = list(dict.fromkeys([NONE, *others, used.split_column or NONE]))
+    pick("Split column", "split_column", splits, help="Without one, a fifth is held out to test.")
+    if values := proposal.few_values.get(used.split_column):
+        _control(
+            *(st.multiselect, "Test rows have", values, said.test_value),
+            lambda chosen: replace(said, split_column=used.split_column, test_value=tuple(chosen)),
+            placeholder="As they are named",
+        )
+    for value, state in list(proposal.states.items())[:8]:
+        if state != "present":
+            _state(value, state, said)
+
+
+def _state(value: str, state: str, said: Choices) -> None:
+    def then(meant: str) -> Choices:
+        absent, unknown = ([v for v in each if v != value] for each in (said.absent, said.unknown))
+        (absent if meant == "absent" else unknown).append(value)
+        return replace(said, absent=tuple(absent), unknown=tuple(unknown))
+
+    _control(st.selectbox, escape_markdown(f"“{value}” means"), ["absent", "unknown"], state, then)
+
+
+def _the_rest(preview: Preview, said: Choices) -> None:
+    columns = list(preview.proposal.first_rows.columns) if preview.proposal else []
+    classes = preview.summary.classes if preview.summary else []
+    _control(
+        *(
+            st.multiselect,
+            "Leave out",
+            list(dict.fromkeys([*said.ignore, *columns, *classes])),
+            said.ignore,
+        ),
+        lambda chosen: replace(said, ignore=tuple(chosen)),
+        placeholder="Columns or classes",
+        help="Such as a word that stands for no class.",
+    )
+    _control(
+        *(st.selectbox, "Classes not listed are", [True, False], said.complete),
+        lambda chosen: replace(said, complete=chosen),
+        format_func={True: "absent", False: "unknown"}.get,
+        placeholder="As proposed",
+        help="With one label in every image they are taken to be unknown. Choose absent if every "
+        "image was checked for every class.",
+    )
+    _control(
+        *(st.selectbox, "Format", list(FORMATS), said.format),
+        lambda chosen: Choices(format=chosen or "", encoding=said.encoding),
+        format_func=lambda name: FORMATS[name].title,
+        placeholder="Detected",
+    )
+    _control(
+        *(
+            st.selectbox,
+            "Encoding",
+            list(dict.fromkeys([*_ENCODINGS, said.encoding or "utf-8"])),
+            said.encoding,
+        ),
+        lambda chosen: replace(said, encoding=chosen or ""),
+        placeholder="Detected",
+        accept_new_options=True,
+        help="Change it if accented names look wrong.",
+    )
+
+
+def _outcome(summary: Summary, counts: pd.DataFrame) -> None:
+    with st.container(horizontal=True, gap="medium"):
+        st.metric("Images", f"{summary.images:,}", width="content")
+        st.metric("Classes", f"{len(summary.classes):,}", width="content")
+        splits = " / ".join(f"{size:,}" for size in summary.splits.values())
+        st.metric("Train / validation / test", splits, width="content")
+        st.metric("Unknown labels", f"{summary.unknown_labels:,}", width="content")
+    bar = st.column_config.ProgressColumn(
+        "Present", format="%d", max_value=int(counts["present"].max())
+    )
+    st.dataframe(
+        counts,
+        hide_index=True,
+        height=min(5, len(counts)) * 28 + 38,
+        row_height=28,
+        column_config={"class": "Class", "present": bar, "absent": "Absent", "unknown": "Unknown"},
+    )
+    for note in summary.warnings:
+        st.caption(escape_markdown(" ".join(note.text.split())))
