@@ -1,76 +1,77 @@
 """How soon the Missing labels page has redrawn after a slider moves, in a real browser.
 
-The clock runs in the browser, from the release of the mouse button until the frame after the last
-change to a chart or sentence, or after the end of the rerun if that is later. Each move is to a new
-value.
+The clock runs in the browser. For the share and the threshold it runs from the movement of the held
+mouse until the next frame is painted. A setting fits new models: from its key to the new picture.
 """
 
 import statistics
 import tempfile
+from collections.abc import Iterator
 
 from playwright.sync_api import Page, sync_playwright
 
-from benchmarks.common import chromium
-from tests.support import dashboard
+from benchmarks.common import Row, chromium, print_rows
+from tests.support import dashboard, settle
 
-SECTIONS = ("Training", "Mechanism", "Repair", "Evaluation")
-TARGETS = {"missing": 0.3, "threshold": 0.3}
-OTHERS = ("prevalence", "separation", "size", "seed", "noise")
-POSITIONS = (0.12, 0.42, 0.58, 0.66, 0.88)  # along the slider's track
+SECTIONS = ("Training", "Mechanism", "Evaluation", "Repair")
 
-WATCH = """() => {
-  addEventListener("pointerup", () => { window.moved = performance.now(); window.drawn = 0 }, true);
-  const shown = ".js-plotly-plot, [data-testid=stMarkdown]";
-  new MutationObserver(changes => {
-    const element = node => node instanceof Element ? node : node.parentElement;
-    const ended = change => change.attributeName === "data-test-script-state";
-    if (changes.some(change => ended(change) || element(change.target)?.closest(shown)))
-      requestAnimationFrame(() => { window.drawn = performance.now() });
-  }).observe(document.body,
-    {subtree: true, childList: true, attributes: true, characterData: true});
+WATCH = """stage => {
+  window.delays = [];
+  let moved, shown = stage.textContent;
+  for (const kind of ["pointermove", "keydown"])
+    addEventListener(kind, event => { moved = event.timeStamp }, true);
+  new MutationObserver(() => {
+    if (shown === stage.textContent) return;
+    shown = stage.textContent;
+    const since = moved, painted = () => delays.push((performance.now() - since) / 1000);
+    requestAnimationFrame(() => setTimeout(painted));
+  }).observe(stage, {childList: true, subtree: true});
 }"""
-QUIET = """() => window.drawn && performance.now() - window.drawn > 600
-  && document.querySelector("[data-test-script-state=notRunning]")"""
 
 
-def redraw_seconds(page: Page, key: str, position: float) -> float:
-    slider = page.locator(f".st-key-{key}")
-    track = slider.bounding_box()
-    thumb = slider.get_by_role("slider").bounding_box()
-    assert track and thumb
-    page.mouse.click(track["x"] + position * track["width"], thumb["y"] + thumb["height"] / 2)
-    page.wait_for_function(QUIET, polling=100)
-    return float(page.evaluate("window.drawn - window.moved")) / 1000
+def delays(page: Page) -> str:
+    page.wait_for_function("delays.length")
+    seconds = page.evaluate("delays.splice(0)")
+    return f"{statistics.median(seconds):.3f} s (slowest of {len(seconds)}: {max(seconds):.3f} s)"
 
 
-def measure(page: Page, address: str, section: str, key: str) -> list[float]:
-    seed = 10 + SECTIONS.index(section)  # so that no section finds another one's fits
-    page.goto(f"{address}/missing_labels?section={section}&seed={seed}")
-    page.locator(".js-plotly-plot").first.wait_for()
-    page.wait_for_timeout(1000)
-    page.evaluate(WATCH)
-    # The target is for the default size, so that slider moves by one step only.
-    return [redraw_seconds(page, key, at) for at in ((0.62,) if key == "size" else POSITIONS)]
+def drag(page: Page, slider: str) -> None:
+    box = page.locator(slider).bounding_box()
+    assert box
+    y = box["y"] + box["height"] / 2
+    page.mouse.move(box["x"] + box["width"] / 2, y)
+    page.mouse.down()
+    for step in range(1, 20):
+        page.mouse.move(box["x"] + box["width"] * step / 20, y)
+        page.wait_for_timeout(120)
+    page.mouse.up()
+    page.wait_for_timeout(500)
+
+
+def rows(page: Page, address: str) -> Iterator[Row]:
+    for number, section in enumerate(SECTIONS):
+        # Each has a seed of its own, so that no section finds another one's fits.
+        page.goto(f"{address}/missing_labels?section={section}&seed={2 * number}&settings=True")
+        page.locator("#finding strong").first.wait_for()
+        settle(page)
+        page.locator(".stage").evaluate(WATCH)
+        for slider in ("share", "threshold"):
+            drag(page, f"#{slider}")
+            yield f"{section}: redraw while the {slider} is dragged", delays(page), "0.1 s"
+        page.locator(".st-key-seed").get_by_role("slider").press("ArrowRight")
+        yield f"{section}: new models after the seed changes", delays(page), "2 s"
 
 
 def main() -> None:
-    work = [(section, key) for section in SECTIONS for key in (*TARGETS, "seed")]
-    work += [("Training", key) for key in OTHERS if key != "seed"]
     with (
         tempfile.TemporaryDirectory() as home,
         dashboard(SPML_HOME=home) as address,
         sync_playwright() as playwright,
     ):
         browser = playwright.chromium.launch(executable_path=chromium())
-        page = browser.new_page(viewport={"width": 1366, "height": 768})
-        print("| Work | Measured: median (slowest) | Target |\n| --- | --- | --- |")
-        for section, key in work:
-            seconds = measure(page, address, section, key)
-            measured = f"{statistics.median(seconds):.2f} s ({max(seconds):.2f} s)"
-            target = TARGETS.get(key, 2)
-            print(
-                f"| {section}: redraw after `{key}` moves | {measured} | {target} s |", flush=True
-            )
+        page = browser.new_page(viewport={"width": 1440, "height": 900})
+        page.set_default_timeout(120_000)
+        print_rows(rows(page, address))
 
 
 if __name__ == "__main__":

@@ -31,11 +31,13 @@ const FINDINGS = {
       return `With every label there, the model finds ${strong(percent(read(frame, "recall")))} of the positives. Drag the slider to take labels away.`;
     }
     const flipped = noise ? ` and ${percent(noise)} of the labels flipped` : "";
-    return `With ${percent(frame.missing)} of the positives unlabelled${flipped}, ${changes(read, complete, frame)}. The model learns who gets a label, not who is positive: its mean risk is ${strong(fixed(frame.mean_risk))}, where ${fixed(frame.recorded_rate)} of the examples are labelled positive and ${fixed(frame.true_rate)} truly are.`;
+    return `With ${percent(frame.missing)} of the positives unlabelled${flipped}, ${changes(read, complete, frame)}. The model learns who gets a label, not who is positive: its mean risk is ${strong(fixed(frame.mean_risk))}, where ${fixed(100 * frame.recorded_rate, 1)}% of the examples are labelled positive and ${fixed(100 * frame.true_rate, 1)}% truly are.`;
   },
   mechanism({ read, of }) {
     const kept = of("hard").c_by_fifth.map(percent).join(", ");
-    return `When hard positives are missed more often, from the easiest fifth to the hardest ${strong(kept)} keep their label. Compared with missing as many at random, ${changes(read, of("random"), of("hard"))}.`;
+    const propped = read(of("hard"), "recall") > read(of("random"), "recall") + 0.02;
+    const why = propped ? " That recall rests on the easy positives, which kept their labels." : "";
+    return `When hard positives are missed more often, from the easiest fifth to the hardest ${strong(kept)} keep their label. Compared with missing as many at random, ${changes(read, of("random"), of("hard"))}.${why}`;
   },
   evaluation({ read, of, unhidden }) {
     return `Keep the model, and hide ${percent(of("test").missing)} of the test positives: ${changes(read, unhidden, of("test"))}. Hide them in training instead: ${changes(read, unhidden, of("training"))}.`;

@@ -32,11 +32,11 @@ function drawScores(svg, frame, complete, threshold) {
   drawing(svg, (mark, width, height) => {
     const [x, at] = [scale(0, 1, 10, width - 10), Math.round(100 * threshold)];
     const [top, bottom] = [24, height - 18];
-    const axis = top + 0.58 * (bottom - top);
+    const axis = top + 0.62 * (bottom - top);
     const cut = x(threshold);
-    for (const [kind, name, end] of [["positive", "found", top], ["negative", "alarms", bottom]]) {
+    for (const [kind, name, end] of [["positive", "found", top + 16], ["negative", "alarms", bottom]]) {
       const [now, before] = [bands(frame[name]), bands(complete[name])];
-      const y = scale(0, Math.sqrt(Math.max(0.2, ...now, ...before)), axis, end);
+      const y = scale(0, Math.sqrt(Math.max(0.12, ...now, ...before)), axis, end);
       const outline = (shares) => {
         const points = shares.map((share, i) => [x((i + 0.5) / 25), y(Math.sqrt(share))]);
         const bends = points.slice(1).map(([px, py], i) => {
@@ -56,14 +56,12 @@ function drawScores(svg, frame, complete, threshold) {
     mark("handle", "rect", { class: "handle", x: handle - 66, y: 0, width: 132, height: 20, rx: 10 });
     mark("grip", "text", { class: "middle on-handle", x: handle, y: 14 }, `◂ threshold ${fixed(threshold, 2)} ▸`);
 
-    // The counts follow the line, and stay inside the picture.
-    const beside = Math.min(Math.max(cut, 112), width - 128);
     const count = (key, value, words, side, y) => {
-      const place = { class: `count ${side < 0 ? "end" : ""}`, x: beside + 8 * side, y };
+      const place = { class: `count ${side ? "end" : ""}`, x: side ? x(1) - 6 : x(0) + 6, y };
       mark(key, "text", place, `${value.toLocaleString("en")} ${words}`);
     };
-    count("missed", frame.found[0] - frame.found[at], "missed", -1, top + 14);
-    count("found", frame.found[at], "found", 1, top + 14);
+    count("missed", frame.found[0] - frame.found[at], "missed", 0, top + 12);
+    count("found", frame.found[at], "found", 1, top + 12);
     count("alarms", frame.alarms[at], frame.alarms[at] === 1 ? "false alarm" : "false alarms", 1, bottom - 6);
     mark("from", "text", { x: x(0), y: height - 3 }, "0");
     mark("name", "text", { class: "middle", x: x(0.5), y: height - 3 }, "predicted risk");

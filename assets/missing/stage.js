@@ -55,11 +55,11 @@ export default function ({ data: bytes, parentElement: root }) {
 
     if (repairing) {
       $("left-title").textContent = "How many are truly positive, at each risk";
-      legend($("left-legend"), [["solid", data.titles.repair[line.repair]], ["guide", "honest risks"]]);
+      legend($("left-legend"), [["solid", data.titles.repair[line.repair]], ...(rival === line ? [] : [["other", "No repair"]]), ["guide", "honest risks"]]);
       drawReliability($("left"), frame, rival.frames[index]);
     } else {
       $("left-title").textContent = split === "test" ? "The labels that the model is judged by" : "The labels that the model learns from";
-      legend($("left-legend"), [["dot", "positive", "var(--positive)"], ["ring", "unlabelled, so taken for", ""], ["dot", "negative", "var(--negative)"]]);
+      legend($("left-legend"), [["dot", "positive", "var(--positive)"], ["ring", "positive, unlabelled"], ["dot", "negative", "var(--negative)"]]);
       drawLabels($("left"), line.sample, frame.missing);
     }
     const labelled = split === "test" ? "labelled " : "";

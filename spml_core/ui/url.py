@@ -41,6 +41,12 @@ def items(key: str, default: Sequence[object] = ()) -> list[str]:
     return list(dict.fromkeys(text for row in rows for text in row if text))
 
 
+def one_of(key: str, options: Sequence[T], default: T | None = None) -> T:
+    """The option that the URL names; or else the default, if it is an option, or the first."""
+    fallback = default if default is not None and default in options else options[0]
+    return {str(option): option for option in options}.get(st.query_params.get(key, ""), fallback)
+
+
 def bounded(key: str, low: Number, high: Number, default: Number) -> Number:
     """A number in the URL, or the default if it is not one from `low` to `high`."""
     try:
@@ -61,9 +67,7 @@ def select(
     **settings: Any,
 ) -> T:
     """One of `options`, by a selectbox, or by st.radio, st.select_slider and the like."""
-    by_text = {str(option): option for option in options}
-    fallback = default if default is not None and default in options else options[0]
-    value = by_text.get(st.query_params.get(key, ""), fallback)
+    value = one_of(key, options, default)
     put(key, value)
     widget(label, options, **_bind(key, value, on_change), **settings)
     return value

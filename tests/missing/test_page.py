@@ -62,7 +62,7 @@ def test_a_point_of_advice_opens_its_experiment():
     app = open_page("missing_labels", section="Worth the cost?", size="500")
     next(button for button in app.button if "Flip labels" in button.label).click().run()
     data = sent(app)
-    assert (data["view"], data["noise"], app.selectbox("size").value) == ("training", 0.2, 20_000)
+    assert (data["view"], data["noise"], "size" in app.query_params) == ("training", 0.2, False)
     assert round(data["complete"]["recall"][50], 4) == PUBLISHED.recall[0]  # to compare with
 
 
@@ -137,7 +137,9 @@ def test_fast_keys_are_kept_through_back_and_a_visit_elsewhere(page, address, la
     shows(page, table(0.3).iloc[2])
 
     page.get_by_text("Change the experiment").click()
-    page.get_by_role("button", name="Back to the article's settings").click()
+    page.locator(".st-key-seed").get_by_role("slider").press("ArrowRight")
+    shows(page, lab.explore_missing(size=2000, seed=1).table(0.3).iloc[2])
+    page.get_by_role("button", name="The article's settings").click()
     shows(page, lab.explore_missing().table(0.5).iloc[10])
 
 

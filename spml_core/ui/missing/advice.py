@@ -30,14 +30,14 @@ WORTH_IT: tuple[Point, ...] = (
         "Detection and segmentation",
         "If the loss takes whatever is unmarked for background, each skipped object teaches the "
         "model to overlook its kind.",
-        "Drop the smallest objects' labels",
+        "Hide small objects",
         {"section": "Your dataset"},
     ),
     (
         "Error analysis",
         "A miss that was never labelled cannot be counted. If annotators skip the hard cases, "
         "recall looks better than it is.",
-        "See recall look too good",
+        "See recall inflated",
         {"section": "Evaluation", "mechanism": "hard"},
     ),
 )

@@ -28,21 +28,22 @@ CHOICES: dict[str, tuple[str, dict[Any, str], str]] = {
 }
 
 
-def choose(*left_out: str) -> dict[str, Any]:
-    chosen: dict[str, Any] = {}
-    keys = [key for key in (*SLIDERS, *CHOICES) if key not in left_out]
-    for key, cell in zip(keys, [*st.columns(4), *st.columns(4)], strict=False):
-        with cell:
-            if key in SLIDERS:
-                label, low, high, step, form, meaning = SLIDERS[key]
-                look = {"step": step, "format": form, "help": meaning}
-                chosen[key] = url.number(label, key, low, high, ARTICLE[key], **look)
-            else:
-                label, titles, meaning = CHOICES[key]
-                look = {"format_func": titles.get, "help": meaning}
-                chosen[key] = url.select(label, key, list(titles), ARTICLE[key], **look)
-    st.button("Back to the article's settings", on_click=reset, icon=":material/undo:")
-    return chosen
+def read(*left_out: str) -> dict[str, Any]:
+    """From the URL, so that they hold while their controls are put away."""
+    chosen = {key: url.bounded(key, at[1], at[2], ARTICLE[key]) for key, at in SLIDERS.items()}
+    chosen |= {key: url.one_of(key, list(CHOICES[key][1]), ARTICLE[key]) for key in CHOICES}
+    return {key: value for key, value in chosen.items() if key not in left_out}
+
+
+def controls(chosen: dict[str, Any]) -> None:
+    for key in chosen:
+        if key in SLIDERS:
+            label, low, high, step, form, meaning = SLIDERS[key]
+            url.number(label, key, low, high, ARTICLE[key], step=step, format=form, help=meaning)
+        else:
+            label, titles, meaning = CHOICES[key]
+            url.select(label, key, list(titles), ARTICLE[key], format_func=titles.get, help=meaning)
+    st.button("The article's settings", on_click=reset, icon=":material/undo:")
 
 
 def departures(chosen: dict[str, Any]) -> list[str]:

@@ -9,7 +9,7 @@ from spml_core.ui import components
 from spml_core.ui.widgets import table
 
 MEASURES = {
-    "map": ("mAP", "How well it ranks each class, from 0 to 100"),
+    "map": ("mAP", "Average precision by class, from 0 to 100"),
     "auroc": ("AUROC", "How often positives outrank negatives"),
     "precision": ("Precision", "The share of its finds that are right"),
     "recall": ("Recall", "The share of positives that it finds"),

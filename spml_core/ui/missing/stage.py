@@ -12,7 +12,7 @@ from spml_core.text import to_csv
 from spml_core.ui import components, context, url
 from spml_core.ui.missing import settings
 from spml_core.ui.missing.showing import measures_table, picture
-from spml_core.ui.widgets import download, messages
+from spml_core.ui.widgets import download
 
 PLACES = {"training": "Missing in training", "test": "Missing in the test labels"}
 REPAIRS = {
@@ -34,16 +34,20 @@ Lines = Mapping[tuple[str, str], Exploration]  # by what is shown, and by repair
 
 def show(view: str) -> None:
     titles, first, unused = VIEWS[view]
-    stage = st.container()
-    with st.expander("Change the experiment", icon=":material/tune:"):
-        chosen = settings.choose(*unused)
+    chosen, stage = settings.read(*unused), st.container()
+    if st.query_params.get("settings") == "True":
+        with stage:
+            stage, beside = st.columns([7, 2], gap="medium")
+        with beside.container(gap="xxsmall"):
+            settings.controls(chosen)
     repairs = REPAIRS if view == "repair" else {"none": REPAIRS["none"]}
     defaults = {"shown": first, "repair": "known-c" if view == "repair" else "none"}
-    with stage, messages():
-        with st.spinner("Fitting a model for each share"):
-            lines = _lines(view, chosen)
-            clean = {key: chosen[key] for key in chosen.keys() - {"noise", "audited"}}
-            complete = context.lab().explore_missing(**clean).frames.iloc[0].to_dict()
+    above = stage.container()  # so that the spinner does not push the picture down
+    with stage, st.spinner("Fitting a model for each share"):
+        lines = _lines(view, chosen)
+        clean = {key: chosen[key] for key in chosen.keys() - {"noise", "audited"}}
+        complete = context.lab().explore_missing(**clean).frames.iloc[0].to_dict()
+    with above:
         picture(
             *("state", "scenes", "findings", "stage"),
             measures=["mean_risk", "recall", "calibration_error", "brier"]

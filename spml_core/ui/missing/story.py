@@ -7,6 +7,7 @@ import streamlit as st
 
 from spml_core.ui import url
 from spml_core.ui.missing import advice, article, calculator, stage, sweep
+from spml_core.ui.widgets import messages
 
 STEPS = {
     "1 · Hide labels": ("Training", "The article's table"),
@@ -20,7 +21,8 @@ SECTIONS: dict[str, tuple[str, str, list[Callable[[], None]]]] = {
         "Hide labels",
         "This is the experiment of *Full Annotation*, an article on incomplete labels (“the "
         "article”). A model gives each example a **risk**, its estimate of the chance that the "
-        "example is positive, and calls it positive from a **threshold** on. Drag either one.",
+        "example is positive, and calls it positive from a **threshold** on. Drag the slider, or "
+        "the threshold.",
         [partial(stage.show, "training")],
     ),
     "The article's table": (
@@ -30,7 +32,7 @@ SECTIONS: dict[str, tuple[str, str, list[Callable[[], None]]]] = {
     ),
     "Mechanism": (
         "Hide the hard ones",
-        "People do not miss labels at random: they miss the **hard** positives, which look like "
+        "People seldom miss labels at random. They miss the **hard** positives, which look like "
         "negatives. The model then stays sure of the easy ones, and never learns the rest.",
         [partial(stage.show, "mechanism")],
     ),
@@ -60,34 +62,40 @@ SECTIONS: dict[str, tuple[str, str, list[Callable[[], None]]]] = {
     ),
     "Worth the cost?": (
         "Are complete labels worth their cost?",
-        "That depends on what the model's output must mean. Each button opens the evidence.",
+        "Are complete labels worth their cost? That depends on what the model's output must mean. "
+        "Each point opens the experiment that shows it.",
         [advice.show],
     ),
 }
 
 
 def show() -> None:
-    section = st.query_params.get("section", "")
-    section = section if section in SECTIONS else "Training"
+    section = url.one_of("section", list(SECTIONS))
     url.put("section", section)
     step = st.session_state["step"] = next(step for step in STEPS if section in STEPS[step])
-    st.segmented_control(
+    bar = st.container(
+        horizontal=True, horizontal_alignment="distribute", vertical_alignment="center"
+    )
+    bar.segmented_control(
         "Step",
         list(STEPS),
         key="step",
         on_change=lambda: url.put("section", STEPS[st.session_state["step"] or step][0]),
         label_visibility="collapsed",
+        wrap=True,
     )
+    if section.lower() in stage.VIEWS:
+        with bar:
+            url.toggle("Change the experiment", "settings")
     st.markdown(SECTIONS[section][1])
     body = st.container()
-    # Drawn first, so that the way on is there even if the section fails.
     with st.container(horizontal=True, horizontal_alignment="distribute"):
         main, deeper = STEPS[step]
         _way_to(*((deeper, "search") if section == main else (main, "arrow_back")))
         for following, _ in list(STEPS.values())[list(STEPS).index(step) + 1 :][:1]:
             _way_to(following, "arrow_forward", primary=True)
-    with body:
-        for part in SECTIONS[section][2]:
+    for part in SECTIONS[section][2]:
+        with body, messages():
             part()
 
 

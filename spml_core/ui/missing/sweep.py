@@ -5,7 +5,7 @@ import streamlit as st
 
 from spml_core.studies.features.feature_sets import feature_choices
 from spml_core.studies.missing.multilabel import SWEEP_MECHANISMS, THRESHOLDS
-from spml_core.studies.missing.sweeps import SINGLE, random_map_at
+from spml_core.studies.missing.sweeps import SINGLE, class_slice, random_map_at
 from spml_core.studies.style import colour
 from spml_core.text import counted, escape_markdown
 from spml_core.ui import context, jobs, url
@@ -50,8 +50,9 @@ def show() -> None:
             st.rerun()
         offers.caption("Trains on one label an image, under each bias, and marks that here.")
     with found:
-        _curves(curves, "mAP" if one_class is None else "AP")
-    positives = round(curves.true_rate.iloc[0] * len(store.dataset.splits.test))
+        _curves(curves, "mAP" if one_class is None else "average precision")
+    dataset = store.dataset
+    positives = dataset.labels.present[dataset.splits.test, class_slice(store, one_class)].sum()
     st.caption(
         "Synthetic data. "
         * store.dataset.synthetic
