@@ -24,6 +24,10 @@ class UserError(ValueError):
         return f"{self.message.rstrip('.')} ({self.command})." if self.command else self.message
 
 
+class Notice(UserWarning):
+    """Something that the user should know of, although the work goes on."""
+
+
 @contextmanager
 def explained() -> Iterator[None]:
     """Give what the computer refuses, wherever that happens, as something to put right."""

@@ -1,4 +1,4 @@
-"""`spml stored`, `remove`, `restore` and `trash`."""
+"""`spml stored`, `remove`, `restore`, `trash` and `repair`."""
 
 import shlex
 from dataclasses import asdict
@@ -8,7 +8,9 @@ from typing import Annotated
 import pandas as pd
 import typer
 
-from spml_core.cli.common import Json, Name, print_json, print_table, stderr
+from spml_core.cli.common import Json, Name, PluginFile, print_json, print_table, stderr
+from spml_core.cli.jobs import CommandLab, Foreground, Scheduler
+from spml_core.errors import UserError
 from spml_core.lab import Lab
 from spml_core.studies.upkeep.removing import describe
 
@@ -101,3 +103,21 @@ def trash(
         ]
         print_table(pd.DataFrame(rows, columns=["id", "removed", "what"]))
         print("Deleted for good." if empty else "To bring one back: spml restore NAME --id ID")
+
+
+@commands.command()
+def repair(
+    name: Name,
+    plugin: PluginFile = None,
+    scheduler: Scheduler = None,
+    foreground: Foreground = False,
+    as_json: Json = False,
+) -> None:
+    """Check a dataset's stored files, and make the damaged or deleted ones again."""
+    done = CommandLab(plugin, foreground=foreground).repair(name, scheduler=scheduler)
+    if done.lost:
+        raise UserError(f"Not all can be made again. {' '.join(dict.fromkeys(done.lost.values()))}")
+    if as_json:
+        print_json({"remade": done.counts})
+    else:
+        print(f"Every file of {name} is whole{' again' if done.remade else ''}.")

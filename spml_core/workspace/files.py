@@ -17,18 +17,21 @@ QUICK_CHECK_BYTES = 2**28  # read in a fraction of a second
 
 
 class Damaged(UserError):
-    """A file in this dataset's folder cannot be read."""
+    """A file in a dataset's folder cannot be read."""
 
-    folder: Path
+    path: Path
 
 
-def damaged(path: Path) -> Damaged:
+def _damaged(path: Path) -> Damaged:
     fact = f"The workspace's file {path} is missing or damaged."
     if path.name.startswith("dataset-"):
         error = Damaged(f"{fact} Add the dataset again under its name: its results are kept.")
     else:
-        error = Damaged(f"{fact} Have it made again.", command="`spml repair NAME`")
-    error.folder = path.parent
+        error = Damaged(
+            f"{fact} Check files, on the Datasets page, makes it again.",
+            command="or `spml repair NAME`",
+        )
+    error.path = path
     return error
 
 
@@ -50,18 +53,23 @@ def reading(path: Path) -> Iterator[None]:
     except (PermissionError, MemoryError):
         raise
     except Exception as error:  # a garbled byte can raise nearly anything in zipfile and NumPy
-        raise damaged(path) from error
+        raise _damaged(path) from error
 
 
-def is_intact(path: Path, most_checked: float = QUICK_CHECK_BYTES) -> bool:
-    """Whether it is there and whole; and if it is small enough, whether its checksums hold."""
+def is_intact(path: Path, thorough: bool = False) -> bool:
+    """Whether it is there and whole. A large file's checksums are only read if `thorough`."""
     try:
         with reading(path):
             status = path.stat()
-            checked = status.st_size <= most_checked
+            checked = thorough or status.st_size <= QUICK_CHECK_BYTES
             return _is_intact(path, (status.st_ino, status.st_size, status.st_mtime_ns), checked)
     except Damaged:
         return False
+
+
+def check_intact(path: Path, *, thorough: bool = False) -> None:
+    if not is_intact(path, thorough=thorough):
+        raise _damaged(path)
 
 
 @lru_cache(maxsize=100_000)

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.lib import format as npy
 
 from spml_core.arrays import Array, Ints
-from spml_core.workspace.files import load_arrays, reading
+from spml_core.workspace.files import check_intact, load_arrays, reading
 from spml_core.writing import write_whole
 
 
@@ -23,6 +23,7 @@ class StoredRows:
 
     def __init__(self, path: Path, name: str, only: Ints | None = None) -> None:
         self.path = path
+        check_intact(path)  # since rows are read past the zip's own checksum
         with reading(path), ZipFile(path) as archive, path.open("rb") as file:
             # A zip entry's header ends with the lengths of the two fields that follow it.
             file.seek(archive.getinfo(f"{name}.npy").header_offset + 26)

@@ -87,14 +87,14 @@ class Store:
         rows = self.database.read(query, self.id, kind.kind, key)
         return msgspec.json.decode(rows[0]["body"], type=kind) if rows else None
 
-    def intact(self, record: Record) -> bool:
+    def intact(self, record: Record, *, thorough: bool = False) -> bool:
         """Whether its arrays can be read. If not, it counts as still to be made."""
-        return is_intact(self.path(record))
+        return is_intact(self.path(record), thorough=thorough)
 
-    def usable(self, kind: type[R], key: str) -> R | None:
+    def usable(self, kind: type[R], key: str, *, thorough: bool = False) -> R | None:
         """As `get`, for a kind that has arrays, but None if those are damaged."""
         record = self.get(kind, key)
-        return record if record and self.intact(record) else None
+        return record if record and self.intact(record, thorough=thorough) else None
 
     def require(self, kind: type[R], key: str) -> R:
         record = self.get(kind, key)

@@ -1,6 +1,5 @@
 """Adding datasets."""
 
-import math
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
@@ -73,7 +72,7 @@ def _cole_features(dataset: Dataset, unpacked: Path, within: Path | None) -> lis
 def _stored(workspace: Workspace, name: str, dataset: Dataset) -> Iterator[Store]:
     """Store a dataset, and undo that if what follows fails."""
     earlier = workspace.stores().get(name)
-    old = earlier.dataset if earlier and is_intact(earlier.file, math.inf) else None
+    old = earlier.dataset if earlier and is_intact(earlier.file, thorough=True) else None
     store = workspace.add(
         name, _updated(old, dataset) if old and old.key == dataset.key else dataset
     )

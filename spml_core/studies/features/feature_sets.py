@@ -1,5 +1,6 @@
 """Finding, extracting and importing features."""
 
+import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -7,12 +8,11 @@ from pathlib import Path
 from spml_core.arrays import digest
 from spml_core.datasets.dataset import Dataset
 from spml_core.datasets.parsing.loader import exists
-from spml_core.errors import UserError, look_up
+from spml_core.errors import Notice, UserError, look_up
 from spml_core.features.backbones import (
     BACKBONES,
     NAME_READER,
     Backbone,
-    backbone_identity,
     choose_resolution,
     find_backbone,
     reads_names,
@@ -21,8 +21,10 @@ from spml_core.features.imported import RowOrder, read_features
 from spml_core.jobs.queue import Job, Queue
 from spml_core.studies.datasets.downloads import download_note
 from spml_core.studies.features.job import Extract
+from spml_core.studies.features.outdated import extraction_command, extraction_key, outdated
 from spml_core.text import byte_size, counted, duration
 from spml_core.workspace.features import FeatureSet, photo_stamps, put_features
+from spml_core.workspace.fingerprints import edited_photographs
 from spml_core.workspace.outputs import note_inputs
 from spml_core.workspace.region_sets import RegionSet, unread_phrases
 from spml_core.workspace.store import Store
@@ -102,20 +104,19 @@ def plan_features(
         if phrases and not name and not store.dataset.synthetic:  # the demo stays offline
             name = NAME_READER
         return plan_extraction(store, name, None, scheduler, regions, phrases)
+    if not store.intact(record) or (regions and damaged_regions(store, record)):
+        return plan_remaking(store, record, scheduler, regions, phrases)
     if ready(record):
+        if notice := outdated(store, record):
+            warnings.warn(Notice(notice), stacklevel=2)
         return FeaturePlan(record.key, record.name, record.dimensions)
-    if record.backbone is None and not regions:
-        raise UserError(
-            f"The stored copy of {record.name} is damaged. Import {record.source} again.",
-            command="spml features --from-npy",
-        )
     if record.backbone is None:
         raise UserError(
             f"{record.name} holds one imported vector for each image, and regions come from the "
             f"photographs. Choose a backbone as the features, such as {NAME_READER}.",
             command="--features",
         )
-    if store.intact(record) and store.usable(RegionSet, record.key):  # no photograph is needed
+    if store.get(RegionSet, record.key):  # no photograph is needed
         backbone = find_backbone(record.backbone)
         return _plan(store, record.key, backbone, record.resolution, scheduler, True, phrases)
     return plan_extraction(store, record.backbone, record.resolution, scheduler, regions, phrases)
@@ -135,8 +136,38 @@ def plan_extraction(
     resolution = choose_resolution(backbone, resolution)
     if phrases is None:
         phrases = dataset.classes if regions and reads_names(backbone.name) else ()
-    key = digest(store.key, backbone_identity(backbone), resolution, _photographs(store))
+    key = extraction_key(store, backbone, resolution, _photographs(store))
     return _plan(store, key, backbone, resolution, scheduler, regions, phrases)
+
+
+def plan_remaking(
+    store: Store,
+    record: FeatureSet,
+    scheduler: str | None = None,
+    regions: bool = False,
+    phrases: Sequence[str] = (),
+) -> FeaturePlan:
+    """Make what is damaged again under its own key, so that its runs still belong to it."""
+    if record.backbone is None:
+        raise UserError(
+            f"The features {record.name} are damaged. Import {record.source} again: "
+            "their runs are kept.",
+            command="--from-npy",
+        )
+    _photographs(store)
+    if edited := edited_photographs(store, record.key):
+        raise UserError(
+            f"The features {record.name} are damaged, and cannot be made as they were, since "
+            f"{edited[0]} has been edited. Extract new ones.",
+            command=extraction_command(store, record),
+        )
+    backbone = find_backbone(record.backbone)
+    return _plan(store, record.key, backbone, record.resolution, scheduler, regions, phrases, True)
+
+
+def damaged_regions(store: Store, record: FeatureSet) -> bool:
+    regions = store.get(RegionSet, record.key)
+    return regions is not None and not store.intact(regions)
 
 
 def _plan(
@@ -147,6 +178,7 @@ def _plan(
     scheduler: str | None,
     regions: bool,
     phrases: Sequence[str],
+    thorough: bool = False,
 ) -> FeaturePlan:
     if phrases and not reads_names(backbone.name):
         raise UserError(
@@ -154,8 +186,9 @@ def _plan(
             f"or {NAME_READER} as the features.",
             command=f"--features {NAME_READER}",
         )
-    record, unread = store.usable(FeatureSet, key), unread_phrases(store, key, phrases)
-    regions = regions and not store.usable(RegionSet, key)
+    record = store.usable(FeatureSet, key, thorough=thorough)
+    unread = unread_phrases(store, key, phrases)
+    regions = regions and not store.usable(RegionSet, key, thorough=thorough)
     if record and not regions and not unread:
         return FeaturePlan(key, record.name, record.dimensions)
     task = Extract(

@@ -21,6 +21,7 @@ from spml_core.studies.datasets.job import fetch_photographs
 from spml_core.text import byte_size, counted
 from spml_core.workspace.features import FeatureSet, photo_stamps, put_features
 from spml_core.workspace.files import is_intact, load_arrays, save_arrays
+from spml_core.workspace.fingerprints import take_fingerprints
 from spml_core.workspace.region_sets import RegionSet, put_phrases, unread_phrases
 from spml_core.workspace.rows import join_files
 from spml_core.workspace.store import Store
@@ -52,8 +53,8 @@ class Extract(Task, frozen=True, kw_only=True):
 
     def run(self, context: Context) -> None:
         store = context.store
-        regions = self.regions and not store.usable(RegionSet, self.key)
-        if regions or not store.usable(FeatureSet, self.key):
+        regions = self.regions and not store.usable(RegionSet, self.key, thorough=True)
+        if regions or not store.usable(FeatureSet, self.key, thorough=True):
             self._read_photographs(find_backbone(self.backbone), regions, context)
         if phrases := unread_phrases(store, self.key, self.phrases):
             (vectors,) = run_pieces(
@@ -96,7 +97,8 @@ class Extract(Task, frozen=True, kw_only=True):
             done += len(arrays["features"])
             context.report(done / len(rows), f"{done:,} of {counted(len(rows), 'image')}")
 
-        if not store.usable(FeatureSet, self.key):  # runs may rest on those that are stored
+        # Runs may rest on those that are stored.
+        if not store.usable(FeatureSet, self.key, thorough=True):
             self._put_pooled(store, backbone, shards)
         if regions:
             count = load_arrays(next(iter(shards)), "regions")["regions"].shape[1]
@@ -121,7 +123,7 @@ class Extract(Task, frozen=True, kw_only=True):
             source=backbone.source or "the built-in extractor",
             warnings=tuple(notes),
         )
-        put_features(store, record, by_image)
+        take_fingerprints(store, put_features(store, record, by_image).key)
 
 
 def extract_shard(

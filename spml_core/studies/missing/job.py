@@ -31,7 +31,7 @@ class Sweep(Task, frozen=True, kw_only=True):
                 method=METHOD,
                 seed=spec.seed,
                 legend={"run": f"{spec.missing:.0%} missing, seed {spec.seed}"},
-                stored=store.get(Point, spec.key) is not None,
+                stored=store.usable(Point, spec.key) is not None,
                 labels=partial(
                     recorded_labels, store.dataset, spec.mechanism, spec.missing, spec.seed
                 ),

@@ -44,7 +44,7 @@ class SweepPlan:
         return self.points[0].study
 
     def todo(self) -> list[PointSpec]:
-        return [spec for spec in self.points if self.store.get(Point, spec.key) is None]
+        return [spec for spec in self.points if self.store.usable(Point, spec.key) is None]
 
     def describe(self) -> str:
         if not (todo := len(self.todo())):

@@ -16,8 +16,9 @@ from spml_core.text import listed
 from spml_core.training.features import FeatureSplits
 from spml_core.training.models import MODELS
 from spml_core.training.state import CandidateState, RunGroup, RunState
-from spml_core.workspace.features import load_features
-from spml_core.workspace.region_sets import with_regions
+from spml_core.workspace.features import FeatureSet, load_features
+from spml_core.workspace.files import check_intact
+from spml_core.workspace.region_sets import RegionSet, with_regions
 from spml_core.workspace.specs import Method, Setup
 from spml_core.workspace.store import Store
 
@@ -77,8 +78,11 @@ def train_all(
 
 def _features(store: Store, setup: Setup, methods: list[Method]) -> FeatureSplits:
     """No more than the models read, since a cluster is sent all of it."""
+    check_intact(store.path(store.require(FeatureSet, setup.features)), thorough=True)
     if not any(MODELS[method.model].reads_regions for method in methods):
         return load_features(store, setup.features)
+    if regions := store.get(RegionSet, setup.features):
+        check_intact(store.path(regions), thorough=True)
     # A job's methods have the same descriptions.
     phrases = max((method.phrases(store.dataset.classes) for method in methods), key=len)
     return with_regions(store, setup.features, phrases)

@@ -1,4 +1,4 @@
-"""`Lab`'s calls on the trash and on jobs."""
+"""`Lab`'s calls on the trash, damaged files and jobs."""
 
 from collections.abc import Sequence
 from functools import partial
@@ -6,9 +6,12 @@ from pathlib import Path
 
 import pandas as pd
 
+from spml_core.errors import UserError
 from spml_core.jobs.queue import Job, Queue
 from spml_core.studies.base import Calls
+from spml_core.studies.features.outdated import outdated
 from spml_core.studies.upkeep import removing
+from spml_core.studies.upkeep.repairing import Repair, plan_repair
 from spml_core.studies.upkeep.retrying import mended
 from spml_core.text import as_list
 from spml_core.workspace import trash
@@ -73,6 +76,21 @@ class UpkeepCalls(Calls):
         removals = self.trash()
         trash.empty(self._workspace)
         return removals
+
+    def plan_repair(self, name: str, *, scheduler: str | None = None) -> Repair:
+        """Check every file of a dataset. What is damaged is either to be `remade`, or `lost`."""
+        return plan_repair(self._store(name), self._options().plugin, scheduler)
+
+    def repair(self, name: str, *, scheduler: str | None = None) -> Repair:
+        """Make again whatever is damaged and can be, under the keys that it had."""
+        self._carry_out(plan := self.plan_repair(name, scheduler=scheduler))
+        return plan
+
+    def outdated_features(self, name: str) -> list[UserError]:
+        """A notice for each set of features whose photographs have been edited since."""
+        store = self._store(name)
+        newest = {record.name: record for record in store.all(FeatureSet)}.values()
+        return [notice for record in newest if (notice := outdated(store, record))]
 
     def jobs(self) -> list[Job]:
         """Newest first."""

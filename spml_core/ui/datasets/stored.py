@@ -11,6 +11,7 @@ from spml_core.ui.datasets import features, removal
 from spml_core.workspace.store import Store
 
 SECTION = "Your datasets"
+_CHECKING = "Finds stored files that are damaged or deleted, and makes them again."
 
 
 def announce(name: str, news: str) -> NoReturn:
@@ -55,6 +56,8 @@ def _chosen(store: Store) -> None:
             context.go_to("images")
         if not (store.dataset.synthetic or store.dataset.preset) and access.current().takes_paths:
             _image_folder(store)
+        if st.button("Check files", icon=":material/fact_check:", help=_CHECKING):
+            _check_files(store)
         removal.remove_button(store)
     with st.container(horizontal=True, gap="medium"):
         st.metric("Images", f"{summary.images:,}", width="content")
@@ -78,6 +81,8 @@ def _chosen(store: Store) -> None:
     st.caption(escape_markdown(f"{summary.source.rstrip('.')} · {' · '.join(extras)}"))
     if photos.have_moved(store.dataset):
         st.warning("Its photographs are no longer where they were. Set the image folder again.")
+    for notice in context.lab().outdated_features(store.name):
+        st.warning(escape_markdown(notice.message))
     _report([note.text for note in summary.warnings])
     if not features.stored(store):
         st.button(
@@ -112,3 +117,22 @@ def _image_folder(store: Store) -> None:
                 announce(
                     store.name, f"Found {found.photographs:,} of {found.images:,} photographs."
                 )
+
+
+@st.dialog("Stored files")
+def _check_files(store: Store) -> None:
+    lab = context.lab()
+    with widgets.messages():
+        store.check_present()
+        with st.spinner("Reading every stored file"):
+            plan = lab.plan_repair(store.name, scheduler=context.scheduler())
+        for reason in dict.fromkeys(plan.lost.values()):
+            st.warning(escape_markdown(reason))
+        if plan.remade:
+            st.markdown(plan.describe())
+            if st.button("Make them again", type="primary"):
+                if lab.start(plan):
+                    context.go_to("train")
+                announce(store.name, "They have been made again.")
+        elif not plan.lost:
+            st.success("Every file is whole.", icon=":material/check_circle:")
