@@ -25,7 +25,7 @@ from spml_core.datasets.parsing.loader import exists
 from spml_core.errors import UserError
 from spml_core.lab import Lab
 from spml_core.studies.labels.biases import BiasOptions
-from spml_core.studies.labels.label_exports import title
+from spml_core.studies.labels.label_exports import PLAIN_COLE_NAMES, title
 from spml_core.studies.labels.making import remarks
 from spml_core.studies.labels.survival import FEW
 from spml_core.text import counted, listed
@@ -162,6 +162,13 @@ def _write(context: typer.Context, export: Callable[[str], bytes], out: Path) ->
             full_path(out).mkdir(parents=True, exist_ok=True)
         with ZipFile(BytesIO(export("zip"))) as files:
             contents = {out / name: files.read(name) for name in files.namelist()}
+        # The folder of that code may hold observed labels of its own. The others still serve COCO.
+        for path in contents.keys() & {out / name for name in PLAIN_COLE_NAMES}:
+            try:
+                guard_outputs(context, path)
+            except UserError as reason:
+                stderr.print(f"Left out: {reason}")
+                del contents[path]
         guard_outputs(context, *contents)
     for path, content in contents.items():
         write_file(path, content)

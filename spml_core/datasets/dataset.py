@@ -80,6 +80,7 @@ class Dataset:
     notes: tuple[Note, ...] = ()  # the import report: all that was repaired or skipped
     synthetic: bool = False  # the demo: photographs are drawn from the boxes
     preset: str | None = None  # the COCO download that can fetch its photographs
+    from_arrays: bool = False  # read from Cole et al.'s folder
 
     def __post_init__(self) -> None:
         columns = (self.file_names, self.photos, self.sizes, self.part)

@@ -96,6 +96,7 @@ def read_dataset(
             clicks = read_clicks(loader, loader.check(spotting), dataset, ids)
             dataset = replace(dataset, clicks=clicks)
         on_failure.pop_all()
+    dataset = replace(dataset, from_arrays=parts[0].name.endswith(".npy"))
     return replace(dataset, source=str(loader.check(path)), notes=tuple(loader.notes))
 
 

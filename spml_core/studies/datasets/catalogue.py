@@ -23,6 +23,7 @@ from spml_core.studies.features.feature_sets import import_features
 from spml_core.studies.labels.making import import_label_set
 from spml_core.studies.stores import DEMO, dataset_names
 from spml_core.workspace.files import is_intact
+from spml_core.workspace.label_sets import imported_sets
 from spml_core.workspace.outputs import note_inputs
 from spml_core.workspace.store import Store
 from spml_core.workspace.workspace import Workspace, check_name
@@ -52,13 +53,23 @@ def add_dataset(
         features = _cole_features(dataset, folder, options.get("within")) if is_whole else []
         with _stored(workspace, name, replace(dataset, source=source or dataset.source)) as store:
             if single_positives:
-                import_label_set(store, "own", Loader().check(single_positives))
+                store = _with_own_labels(workspace, store, Loader().check(single_positives))
             if features:  # their rows are those of the labels beside them
                 import_features(store, features, "file", "resnet50-cole")
             captions = options.get("captions")
             note_inputs(store, path, *map(options.get, _SIDE_FILES))
             note_inputs(store, *(captions if isinstance(captions, list | tuple) else [captions]))
     return store
+
+
+def _with_own_labels(workspace: Workspace, store: Store, path: Path) -> Store:
+    earlier = imported_sets(store).get("own")
+    if (own := import_label_set(store, "own", path)[0]) == (earlier or own):
+        return store
+    note = Note(
+        f"{path.name} takes the place of the earlier single positives, whose runs are kept."
+    )
+    return workspace.add(store.name, replace(store.dataset, notes=(*store.dataset.notes, note)))
 
 
 def _cole_features(dataset: Dataset, unpacked: Path, within: Path | None) -> list[Path]:

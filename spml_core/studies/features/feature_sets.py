@@ -21,10 +21,9 @@ from spml_core.features.imported import RowOrder, read_features
 from spml_core.jobs.queue import Job, Queue
 from spml_core.studies.datasets.downloads import download_note
 from spml_core.studies.features.job import Extract
-from spml_core.studies.features.outdated import extraction_command, extraction_key, outdated
+from spml_core.studies.features.outdated import extraction_key, outdated
 from spml_core.text import byte_size, counted, duration
 from spml_core.workspace.features import FeatureSet, photo_stamps, put_features
-from spml_core.workspace.fingerprints import edited_photographs
 from spml_core.workspace.outputs import note_inputs
 from spml_core.workspace.region_sets import RegionSet, unread_phrases
 from spml_core.workspace.store import Store
@@ -155,11 +154,10 @@ def plan_remaking(
             command="--from-npy",
         )
     _photographs(store)
-    if edited := edited_photographs(store, record.key):
+    if notice := outdated(store, record):
         raise UserError(
-            f"The features {record.name} are damaged, and cannot be made as they were, since "
-            f"{edited[0]} has been edited. Extract new ones.",
-            command=extraction_command(store, record),
+            f"A file of {record.name} is damaged, and cannot be made as it was. {notice.message}",
+            command=notice.command,
         )
     backbone = find_backbone(record.backbone)
     return _plan(store, record.key, backbone, record.resolution, scheduler, regions, phrases, True)

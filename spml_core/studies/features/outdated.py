@@ -25,7 +25,7 @@ def outdated(store: Store, record: FeatureSet) -> UserError | None:
     return UserError(
         f"{what} after the features {record.name} were extracted, which still show them as they "
         "were. Extract the features again; the earlier runs are kept.",
-        command=extraction_command(store, record),
+        command=_command(store, record),
     )
 
 
@@ -33,7 +33,7 @@ def extraction_key(store: Store, backbone: Backbone, resolution: int | None, pix
     return digest(store.key, backbone_identity(backbone), resolution, pixels)
 
 
-def extraction_command(store: Store, record: FeatureSet) -> str:
+def _command(store: Store, record: FeatureSet) -> str:
     words = "spml", "features", store.name, "--backbone", record.backbone, "--resolution"
     return f"`{shlex.join(map(str, [*words, record.resolution]))}`"
 

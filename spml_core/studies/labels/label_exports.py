@@ -3,7 +3,6 @@
 import io
 import re
 import zipfile
-from pathlib import Path
 
 import msgspec
 import numpy as np
@@ -18,6 +17,7 @@ from spml_core.workspace.label_sets import LabelSet, named_classes
 from spml_core.workspace.store import Store
 
 _COLE_NAMES = {"location": "loc"}
+PLAIN_COLE_NAMES = ("formatted_train_labels_obs.npy", "formatted_val_labels_obs.npy")
 
 
 def export(store: Store, label_set: LabelSet, kind: str, split: str) -> bytes:
@@ -127,8 +127,7 @@ def title(label_set: LabelSet) -> str:
 
 def _npy_rows(dataset: Dataset, part: int | None) -> Ints:
     part = _cole_parts(dataset)["train"] if part is None else part
-    if Path(dataset.source, "formatted_train_labels.npy").is_file():
-        # They must match the arrays that it was read from, images without a label included.
+    if dataset.from_arrays:  # its rows must match theirs, images without a label included
         return np.flatnonzero(dataset.part == part)
     return cole_order(dataset, part)
 
