@@ -1,7 +1,7 @@
 """Label sets, browsing and the study of annotators at the size of COCO 2014.
 
 train2014 comes without photographs here, so the COCO sample's stand in for them. Browsing is timed
-in a real browser, from a click until the frame in which the new photograph is drawn.
+in a real browser, from a key press until the frame in which the new photograph is drawn.
 """
 
 import statistics
@@ -22,13 +22,17 @@ from spml_core.workspace.store import Store
 from spml_core.workspace.workspace import Workspace
 from tests.support import dashboard
 
-CLICK = """async button => {
-  const photo = () => document.querySelector(".st-key-photograph image")?.getAttribute("href");
-  const [before, start] = [photo(), performance.now()];
-  button.click();
-  while (!photo() || photo() === before) await new Promise(requestAnimationFrame);
+STEP = """async () => {
+  const [before, start] = [document.body.dataset.shownRow, performance.now()];
+  document.body.dispatchEvent(new KeyboardEvent("keydown", {key: "ArrowRight", bubbles: true}));
+  while (document.body.dataset.shownRow === before) await new Promise(requestAnimationFrame);
+  const viewer = document.querySelector(".st-key-viewer");
+  const root = [...viewer.querySelectorAll("*")].find(node => node.shadowRoot).shadowRoot;
+  await root.querySelector(".photo").decode();
+  await new Promise(requestAnimationFrame);
   return (performance.now() - start) / 1000;
 }"""
+STEPS = 60  # over two gallery pages
 
 Row = tuple[str, float, float]
 
@@ -44,19 +48,18 @@ def label_sets(store: Store) -> Iterator[Row]:
 
 def browsing(store: Store) -> Iterator[Row]:
     with dashboard() as address, sync_playwright() as playwright:
-        page = playwright.chromium.launch(executable_path=chromium()).new_page()
+        browser = playwright.chromium.launch(executable_path=chromium())
+        page = browser.new_page(viewport={"width": 1440, "height": 900})
         page.goto(f"{address}/images?dataset={store.name}")
-        page.locator(".st-key-photograph image").wait_for(timeout=90_000)
-        for work, button in (
-            ("The next image", page.get_by_role("button", name="Next").last),
-            ("The next gallery page", page.locator(".st-key-page-on button:visible")),
-        ):
-            seconds = []
-            for _ in range(9):
-                page.locator("[data-test-script-state=notRunning]").wait_for(timeout=90_000)
-                page.wait_for_timeout(300)
-                seconds.append(button.evaluate(CLICK))
-            yield f"{work} (median of 9)", statistics.median(seconds), 0.3
+        page.locator(".tile").first.wait_for(timeout=90_000)
+        page.wait_for_timeout(3000)
+        seconds = []
+        for _ in range(STEPS):
+            seconds.append(page.evaluate(STEP))
+            page.wait_for_timeout(200)
+        work = f"The next image, {STEPS} key presses 0.2 s apart"
+        yield f"{work}: median", statistics.median(seconds), 0.1
+        yield f"{work}: slowest", max(seconds), 0.1
 
 
 def annotators(workspace: Workspace) -> Row:
@@ -79,7 +82,7 @@ def main() -> None:
         photos = cycle(map(str, sorted((SAMPLE / "images").glob("*.jpg"))))
         store = workspace.add("coco", replace(dataset, photos=tuple(islice(photos, len(dataset)))))
         rows = [*label_sets(store), *browsing(store), annotators(workspace)]
-    print_rows((work, f"{seconds:.2f} s", f"{target:g} s") for work, seconds, target in rows)
+    print_rows((work, f"{seconds:.3f} s", f"{target:g} s") for work, seconds, target in rows)
 
 
 if __name__ == "__main__":
