@@ -15,11 +15,13 @@ with st.container(horizontal=True, vertical_alignment="center", gap="xsmall"):
         names = choose_biases(reasons, [*PAPER_BIASES, "fitted", "custom"])
         settings = bias_settings(names)
         explain_unavailable(reasons)
+    with st.popover("Heat maps", icon=":material/blur_on:"), st.container(width=380):
+        runs = choosing.heat_runs()
 
 gallery = context.lab().images(context.store().name, selection, **settings)
 with messages:
     choosing.start(gallery, selection)
 with top:
-    viewer.show(gallery, names)
+    viewer.show(gallery, names, runs)
 if len(gallery.rows):
     choosing.thumbnails(gallery, choosing.bias(names))

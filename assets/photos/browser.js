@@ -4,8 +4,8 @@
 const [AHEAD, BEHIND, KEPT, PATIENCE_MS] = [8, 3, 120, 5000];
 
 class Browser {
-  constructor(parent) {
-    this.viewer = new Viewer(parent, () => this.ask());
+  constructor(parent, Kind) {
+    this.viewer = new Kind(parent, () => this.ask());
     this.count = el("span", "count");
     this.facts = el("span", "muted clipped");
     const bare = button("", "Hide or show the boxes (B)", () => this.toggleBoxes(), "Boxes");
@@ -40,7 +40,7 @@ class Browser {
     const moved = !answered && (data.at !== last?.at || data.bias !== last.bias);
     if (fresh || moved) {
       this.at = data.at;
-      this.viewer.offer(data.biases, data.bias);
+      this.viewer.offer(data);
       if (last && !fresh) this.viewer.node.scrollIntoView({ block: "nearest", behavior: "smooth" });
     }
     if (fresh || moved || answered) this.asked = undefined;
@@ -99,7 +99,7 @@ class Browser {
 }
 
 export default function ({ data, parentElement, setTriggerValue }) {
-  const browser = (parentElement.browser ??= new Browser(parentElement));
+  const browser = (parentElement.browser ??= new Browser(parentElement, data.runs.length ? HeatViewer : Viewer));
   browser.receive(data, setTriggerValue);
   return () => browser.close();
 }

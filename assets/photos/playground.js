@@ -49,7 +49,7 @@ function makeMovable(viewer, { box, outline }) {
 export default function ({ data, parentElement, setTriggerValue }) {
   const known = parentElement.viewer;
   const viewer = (parentElement.viewer ??= new Viewer(parentElement, (name) => setTriggerValue("bias", name)));
-  viewer.offer(data.biases, data.bias);
+  viewer.offer(data);
   if (known) return viewer.paint();
   const reset = () => {
     const shot = { probabilities: {}, drawn: [], remarks: [], ...structuredClone(data.shot) };

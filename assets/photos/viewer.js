@@ -19,13 +19,13 @@ class Viewer {
     this.rows = el("div", "rows");
     this.below = el("div", "below");
     const heading = el("b", "", "The chance that each class is the one named");
-    const panel = el("div", "panel", this.cards, el("div", "", heading, this.rule), this.rows, this.below);
-    this.node = el("div", "viewer", el("div", "left", this.stage, this.bar), panel);
+    this.panel = el("div", "panel", this.cards, el("div", "", heading, this.rule), this.rows, this.below);
+    this.node = el("div", "viewer", el("div", "left", this.stage, this.bar), this.panel);
     parent.append(el("div", "room", this.node));
     new ResizeObserver(() => this.shot && this.paint()).observe(this.stage);
   }
 
-  offer(biases, chosen) {
+  offer({ biases, bias: chosen }) {
     this.biases = biases;
     this.bias = biases.find((bias) => bias.name === chosen) ?? biases[0];
     this.cards.replaceChildren(...biases.map((bias) => {

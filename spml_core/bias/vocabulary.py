@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Container, Iterator, Sequence
-from functools import cache
+from functools import cache, lru_cache
 from importlib.resources import files
 from typing import NamedTuple
 
@@ -23,6 +23,18 @@ class Mention(NamedTuple):
 @cache
 def built_in_vocabulary() -> str:
     return files(__package__).joinpath("vocabulary.txt").read_text(encoding="utf-8")
+
+
+@lru_cache(maxsize=8192)
+def usual_name(name: str) -> str:
+    """One spelling for a class that datasets call by several, such as Sofa and couch."""
+    return _spellings().get(joined := "".join(_words(name)), joined)
+
+
+@cache
+def _spellings() -> dict[str, str]:
+    groups = (["".join(_words(n)) for n in names] for names, _ in _entries(built_in_vocabulary()))
+    return {other: first for first, *others in groups for other in others}
 
 
 class Vocabulary:

@@ -5,6 +5,7 @@ import pytest
 from sklearn.metrics import log_loss, top_k_accuracy_score
 
 from spml_core.bias.choice import fit_choice
+from spml_core.bias.coco_fit import coco_fit
 from spml_core.bias.mentions import match_labels
 from spml_core.bias.pairs import make_pairs
 from spml_core.bias.sampling import draw, normalise
@@ -178,3 +179,24 @@ def test_val2014s_captions_are_covered_and_predicted(workspace, real_data, sampl
         saving.save_fit(people, target).left_out
         == (tested & used & (dataset.split_names != "test")).sum()
     )
+    saved, shipped = evidence.fit_in_use(target), coco_fit()
+    assert (shipped.images, shipped.left_out) == (saved.images, saved.left_out)
+    assert shipped.choice(sample.classes).exponents == pytest.approx(saved.choice.exponents, 1e-3)
+    frequencies = shipped.choice(sample.classes).frequencies
+    assert frequencies == pytest.approx(saved.choice.frequencies, 1e-3)
+
+
+def test_cocos_fit_serves_its_classes_under_any_spelling_until_there_is_an_own(workspace):
+    classes, coco = ("Person", "sofa", "hot_dog", "tvmonitor", "aeroplane"), coco_fit()
+    store = workspace.add("like coco", scenes(classes=classes))
+    usual = ("person", "couch", "hot dog", "tv", "airplane")
+    drawn = making.label_set(store, "fitted", 0, DEFAULT)
+    assert drawn.frequencies == tuple(coco.frequencies[name] for name in usual)
+    assert coco.source in drawn.note and len(coco.frequencies) == 80
+    own = workspace.add("with captions", captioned(store.dataset))
+    assert "with captions" in evidence.fit_in_use(own).source
+    saving.save_fit(find_people(own, None), store)
+    assert making.label_set(store, "fitted", 0, DEFAULT).frequencies != drawn.frequencies
+    others = workspace.add("with a yeti", scenes(classes=(*classes[:4], "yeti")))
+    boxless = workspace.add("boxless", scenes(classes=classes, boxes=None))
+    assert all(biases.availability(each, DEFAULT)["fitted"] for each in (others, boxless))

@@ -16,8 +16,10 @@ from spml_core.datasets.demo import make_demo
 from spml_core.labels import Labels
 from spml_core.studies.images.gallery import Selection
 from spml_core.studies.images.scene import FREQUENCIES, scene
+from spml_core.studies.runs.sight import HEAT_MAP_LIMITS
 from spml_core.studies.style import percent
 from spml_core.workspace.workspace import Workspace
+from tests import toy
 from tests.bias.scenes import captioned, scenes
 from tests.support import dashboard, settle
 
@@ -37,6 +39,8 @@ def served(tmp_path_factory):
     workspace.add(
         "crowd", replace(scenes(2), classes=CROWD, labels=labels, boxes=boxes, sizes=sizes)
     )
+    toy_store = toy.add_regions(toy.add_toy(workspace, images=120))
+    toy.train(workspace, toy_store, models=["regions"], biases=["uniform", "size"])
     with dashboard(SPML_HOME=str(workspace.home)) as address:
         yield address, Lab(workspace.home)
 
@@ -150,6 +154,27 @@ def test_the_gallery_and_go_to_move_the_viewer_and_names_stay_text(page, visit, 
     assert MARKUP in page.locator(".rows").inner_text() and not page.locator("img[src=x]").count()
     page.get_by_title("Next image").click()
     in_url(page, "id", dataset.image_ids[gallery.rows[0]])
+
+
+def test_two_runs_show_where_they_see_a_class_beside_its_true_boxes(page, visit, served):
+    lab = served[1]
+    first, second = lab.heat_runs("toy")
+    visit(f"images?dataset=toy&split=test&run={first}&other_run={second}")
+    picture = lab.image("toy", parse_qs(urlsplit(page.url).query)["id"][0])
+    assert HEAT_MAP_LIMITS in page.locator(".below").inner_text()
+    for name in picture.labels["present"]:
+        page.locator(f".row[data-class='{name}']").hover()
+        for place, run in enumerate((first, second)):
+            heat, side = lab.heat_map("toy", run, picture.id, name), page.locator(".run").nth(place)
+            greens = side.locator("canvas").evaluate(
+                "c => [...c.getContext('2d').getImageData(0, 0, c.width, c.height).data]"
+            )[1::4]
+            expected = np.interp(np.sqrt(heat.round(3)).ravel(), [0, 0.5, 1], [10, 45, 225])
+            assert greens == pytest.approx(expected, abs=2)
+            boxes = sum(box["class"] == name for box in picture.boxes)
+            assert side.locator(".box:visible").count() == boxes
+    left, right = (frame.bounding_box() for frame in page.locator(".run .frame").all())
+    assert left["y"] == right["y"] and left["x"] + left["width"] <= right["x"]
 
 
 def test_the_overviews_chances_follow_a_drag_as_the_rules_say(page, visit):

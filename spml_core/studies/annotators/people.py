@@ -17,7 +17,7 @@ from spml_core.datasets.splits import hold_out
 from spml_core.errors import UserError
 from spml_core.studies.labels import biases, evidence
 from spml_core.studies.labels.biases import Bias, BiasOptions
-from spml_core.workspace.fits import IN_USE, Fit
+from spml_core.workspace.fits import Fit
 from spml_core.workspace.label_sets import LabelSet, imported_sets, named_classes
 from spml_core.workspace.outputs import note_inputs
 from spml_core.workspace.store import Store
@@ -44,7 +44,7 @@ class AnnotatorStudy:
     scored: Ints  # rows of the held-out images
     scored_answers: int
     fit: Fit | None
-    fitted_here: bool  # false if the answers were too few, and `fit` is a saved one or none
+    fitted_here: bool  # false if the answers were too few, and `fit` is a saved one, COCO's or none
     scores: pd.DataFrame  # bias, log_loss, top1, and the ends of their intervals
     classes: pd.DataFrame  # class, answers, named_share, first_share, weight
     notes: tuple[str, ...]
@@ -104,7 +104,7 @@ def study(people: People, options: BiasOptions) -> AnnotatorStudy:
     """Fit to some images, and score every bias on the others."""
     shown = biases.showable(people.store, options)
     others = tuple(bias for bias in shown if bias.name not in ("caption", "custom", "fitted"))
-    return _study(people, others, people.store.get(Fit, IN_USE))
+    return _study(people, others, evidence.given_fit(people.store))
 
 
 @lru_cache(maxsize=4)
@@ -125,7 +125,7 @@ def _study(people: People, others: tuple[Bias, ...], saved: Fit | None) -> Annot
     else:
         fit = saved
         instead = (
-            f"Here fitted is the saved fit to {saved.source}."
+            f"Here fitted is the fit to {saved.source}."
             if saved
             else "Supply more, or save a fit from a larger dataset with the same classes."
         )

@@ -8,6 +8,7 @@ import msgspec
 import numpy as np
 
 from spml_core.arrays import Bools
+from spml_core.bias.vocabulary import usual_name
 from spml_core.datasets.dataset import Dataset
 from spml_core.datasets.parsing.values import base_name
 from spml_core.errors import UserError
@@ -30,8 +31,8 @@ def save_fit(people: People, target: Store) -> Fit:
             f"{source.name} has too few captions outside its test split for a fit. "
             "Add more, or fit to another dataset."
         )
-    index = {name.casefold(): label for label, name in enumerate(pairs.classes)}
-    if missing := [name for name in target.dataset.classes if name.casefold() not in index]:
+    index = {usual_name(name): label for label, name in enumerate(pairs.classes)}
+    if missing := [name for name in target.dataset.classes if usual_name(name) not in index]:
         raise UserError(
             f"A fit from {source.name} cannot serve {target.name}, which has other classes: "
             f"{listed(missing)}. Fit to a dataset with the same classes."
@@ -39,7 +40,7 @@ def save_fit(people: People, target: Store) -> Fit:
     images = evidence.outside_test(source) & evidence.choosing(pairs, people.answers)
     shared = images & _among_test_images(source.dataset, target.dataset) & (source != target)
     fit = evidence.fit_to(pairs, people.answers, images & ~shared, people.source)
-    f = tuple(fit.choice.frequencies[index[name.casefold()]] for name in target.dataset.classes)
+    f = tuple(fit.choice.frequencies[index[usual_name(name)]] for name in target.dataset.classes)
     choice = replace(fit.choice, frequencies=f)
     fit = msgspec.structs.replace(fit, choice=choice, left_out=int(shared.sum()))
     if (earlier := target.get(Fit, IN_USE)) and earlier != fit:
@@ -57,7 +58,7 @@ def _among_test_images(source: Dataset, target: Dataset) -> Bools:
         return dataset.image_ids[row], base_name(dataset.file_names[row])
 
     def classes(dataset: Dataset, row: int) -> set[str]:
-        return {name.casefold() for name in compress(dataset.classes, dataset.labels.present[row])}
+        return {usual_name(name) for name in compress(dataset.classes, dataset.labels.present[row])}
 
     def alike(row: int, other: int) -> bool:
         ours, theirs = classes(source, row), classes(target, other)

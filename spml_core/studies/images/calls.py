@@ -5,6 +5,7 @@ from typing import Unpack
 
 from spml_core.studies.base import BiasSettings, Calls
 from spml_core.studies.images.gallery import Gallery, Selection, select
+from spml_core.studies.images.heat import seeing_runs
 from spml_core.studies.images.picture import Picture
 from spml_core.studies.images.shots import THUMBNAIL, Shot, shots
 
@@ -24,3 +25,7 @@ class ImageCalls(Calls):
     def shots(self, name: str, rows: Sequence[int], *, pixels: int = THUMBNAIL) -> list[Shot]:
         """The photographs of these rows with their boxes, reduced and encoded for a page."""
         return shots(self._workspace, self._store(name), rows, pixels)
+
+    def heat_runs(self, name: str) -> dict[str, str]:
+        """The keys and titles of the runs that `heat_map` takes."""
+        return seeing_runs(self._store(name))

@@ -16,7 +16,6 @@ from spml_core.errors import UserError, look_up
 from spml_core.plugins import Plugin
 from spml_core.studies.labels import evidence
 from spml_core.studies.labels.bias_plugins import plugin_rules
-from spml_core.workspace.fits import IN_USE, Fit
 from spml_core.workspace.label_sets import LabelSet, imported_sets, named_classes
 from spml_core.workspace.store import Store
 
@@ -184,9 +183,9 @@ def _check(store: Store, name: str, rule: BiasRule, options: BiasOptions) -> Non
             )
     if "fit" in needs:
         evidence.check_fit(store)
-        if saved := store.get(Fit, IN_USE):
-            needs |= {"boxes"} if saved.choice.size_exponent else set()
-            needs |= {"sizes"} if saved.choice.distance_exponent else set()
+        if given := evidence.given_fit(store):
+            needs |= {"boxes"} if given.choice.size_exponent else set()
+            needs |= {"sizes"} if given.choice.distance_exponent else set()
     if "exponents" in needs and options.distance_exponent:
         needs.add("sizes")
     if "boxes" in needs and (dataset.boxes is None or not len(dataset.boxes.image)):

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from spml_core.arrays import Bools, Floats, Ints, digest
 from spml_core.bias.choice import fit_choice
+from spml_core.bias.coco_fit import coco_fit
 from spml_core.bias.mentions import Mentions, match_captions
 from spml_core.bias.pairs import Pairs, make_pairs
 from spml_core.bias.spotting import count_hits
@@ -161,23 +162,33 @@ def can_fit_captions(store: Store) -> bool:
     return int(images.sum()) >= FEWEST_IMAGES and plentiful(store, answers.first)
 
 
+def given_fit(store: Store) -> Fit | None:
+    """The fit that was saved for this dataset; or COCO's, where its own captions give none."""
+    if saved := store.get(Fit, IN_USE):
+        return saved
+    coco = coco_fit()
+    if (choice := coco.choice(store.dataset.classes)) is None or can_fit_captions(store):
+        return None
+    return Fit(key="coco", choice=choice, source=coco.source, images=coco.images)
+
+
 def check_fit(store: Store) -> None:
     """Whether `fit_in_use` would succeed, without the work of fitting."""
-    if store.get(Fit, IN_USE) is None and not can_fit_captions(store):
+    if given_fit(store) is None and not can_fit_captions(store):
         lack = (
             "too few captions outside its test split" if store.dataset.captions else "no captions"
         )
         raise UserError(
-            f"It needs a fit to people's choices, and this dataset has {lack}. Add captions, "
-            "or save a fit from a pilot or from another dataset on the Annotators page.",
+            f"It needs a fit to people's choices, and this dataset has {lack}, and classes that "
+            "COCO lacks. Add captions, or save a fit from a pilot or from another dataset on the "
+            "Annotators page.",
             command=f"--captions, or `spml annotators OTHER --save-for {store.name}`",
         )
 
 
 def fit_in_use(store: Store) -> Fit:
-    """The fit that was saved for this dataset, or else one to its own captions."""
-    if saved := store.get(Fit, IN_USE):
-        return saved
+    if given := given_fit(store):
+        return given
     check_fit(store)
     return _own_fit(store, caption_answers(store))
 

@@ -45,6 +45,18 @@ def filters() -> Selection:
     return Selection(name or None, split or None, int(count) if count else None, order)
 
 
+def heat_runs() -> dict[str, str]:
+    """Up to two runs whose heat maps take the place of the chances."""
+    if not (titles := context.lab().heat_runs(context.store().name)):
+        st.markdown("A run of the model *regions* can show where in an image it sees each class.")
+        context.link("train", "Train one", "play_circle", models="regions")
+        return {}
+    keys, title = ["", *titles], ({"": "None"} | titles).get
+    first = url.select("Show where this run sees each class", "run", keys, format_func=title)
+    second = url.select("And beside it", "other_run", keys, format_func=title)
+    return {key: titles[key] for key in (first, second) if key}
+
+
 def start(gallery: Gallery, selection: Selection) -> None:
     """Settle which image is shown, and say what stood in the way."""
     if "id" in st.query_params and in_url() is None:

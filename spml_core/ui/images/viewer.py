@@ -9,9 +9,12 @@ import pandas as pd
 import streamlit as st
 
 from spml_core.arrays import digest
+from spml_core.errors import UserError
+from spml_core.studies.images import heat
 from spml_core.studies.images.gallery import CUES, Gallery
 from spml_core.studies.images.picture import Picture
 from spml_core.studies.images.shots import FULL, Shot
+from spml_core.studies.runs.sight import HEAT_MAP_LIMITS
 from spml_core.studies.style import colour
 from spml_core.text import counted
 from spml_core.ui import context, url, widgets
@@ -44,18 +47,23 @@ class _View:
 
     gallery: Gallery
     biases: list[dict[str, Any]]
+    runs: dict[str, str]  # whose heat maps are shown: titles by key
     key: str
     page: tuple[int, str | None]  # what the thumbnails show: their page, and its bias
 
+    @property
+    def element(self) -> str:
+        return "heat-viewer" if self.runs else "viewer"
 
-def show(gallery: Gallery, names: Sequence[str]) -> None:
+
+def show(gallery: Gallery, names: Sequence[str], runs: dict[str, str]) -> None:
     store = gallery.store
     shown = [bias for name in names for bias in gallery.biases if bias.name == name]
     descriptions = {offer.bias: offer.description for offer in offers()}
     biases = [card(bias.name, descriptions[bias.name]) | {"note": bias.note} for bias in shown]
     drawn = len(context.lab().label_sets(store.name))
-    key = digest(store.id, gallery.rows, [bias.variant for bias in shown], drawn)
-    _viewer(_View(gallery, biases, key, (choosing.page(gallery), choosing.bias(names))))
+    key = digest(store.id, gallery.rows, [bias.variant for bias in shown], drawn, list(runs))
+    _viewer(_View(gallery, biases, runs, key, (choosing.page(gallery), choosing.bias(names))))
 
 
 def card(bias: str, description: str) -> dict[str, Any]:
@@ -80,21 +88,24 @@ def _viewer(view: _View) -> None:
         "at": at,
         "biases": view.biases,
         "bias": choosing.bias(names),
+        "runs": list(view.runs.values()),
+        "class": st.query_params.get("class"),
+        "limits": HEAT_MAP_LIMITS,
         "shots": {
-            place: _described(shot, gallery.picture(rows[place]), gallery.store.dataset.synthetic)
+            place: _described(view, rows[place], shot)
             for place, shot in zip(rows, shots, strict=True)
         },
         "sent": time.time(),  # the browser hears only of data that differs
     }
-    files = "frame", "viewer", "browser"
-    pictures.draw(*files, key="viewer", data=data, on_asked_change=lambda: _note(view))
+    files = "frame", "viewer", "heat", "browser"
+    pictures.draw(*files, key=view.element, data=data, on_asked_change=lambda: _note(view))
     if asked.get("numbers"):
         _numbers(gallery.picture(row), names)
 
 
 def _note(view: _View) -> None:
     """Put where the browser is into the URL, and keep what it wants for the answer."""
-    asked = st.session_state["viewer"].asked
+    asked = st.session_state[view.element].asked
     if asked and asked["view"] == view.key:
         if asked["at"] >= 0 and (row := view.gallery.rows[asked["at"]]) != choosing.in_url():
             choosing.show(int(row))
@@ -103,10 +114,16 @@ def _note(view: _View) -> None:
         st.session_state["viewer-asked"] = asked
 
 
-def _described(shot: Shot, picture: Picture, simulated: bool) -> dict[str, Any]:
+def _described(view: _View, row: int, shot: Shot) -> dict[str, Any]:
+    store, picture, seen = view.gallery.store, view.gallery.picture(row), []
     present, unknown = picture.labels["present"], picture.labels["unknown"]
     remarks = [shot.problem] if shot.problem else []
-    if unknown:
+    if view.runs:
+        try:
+            seen = heat.seen(store, list(view.runs), row)
+        except UserError as error:
+            remarks.append(error.message)
+    elif unknown:
         remarks.append(
             f"Whether it shows {counted(len(unknown), 'other class', 'other classes')} is unknown, "
             "so no chance can be worked out."
@@ -120,7 +137,8 @@ def _described(shot: Shot, picture: Picture, simulated: bool) -> dict[str, Any]:
         "cues": picture.cues,
         "drawn": picture.drawn,
         "captions": picture.captions,
-        "simulated": simulated,
+        "seen": seen,
+        "simulated": store.dataset.synthetic,
         "measured": min(picture.size) > 0,
         "remarks": remarks,
         "facts": facts,

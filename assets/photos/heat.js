@@ -1,0 +1,55 @@
+// The viewer for one or two runs: where each sees a class, beside the class's true boxes.
+
+const STATES = { present: "", absent: "not there", unknown: "unknown" };
+
+class HeatViewer extends Viewer {
+  constructor(parent, onBias) {
+    super(parent, onBias);
+    const scale = el("div", "scale muted", ...["0", "25%", "100%"].map((text) => el("span", "", text)));
+    const key = el("div", "key muted", el("span", "swatch"), "The class's true boxes");
+    this.panel.replaceChildren(el("b", "", "Point at a class to see where a run sees it"), this.rows, scale, key, this.below);
+    this.node.classList.add("heated");
+  }
+
+  offer(data) {
+    super.offer(data);
+    Object.assign(this, { runs: data.runs, limits: data.limits });
+    this.wanted ??= data.class;
+    this.node.style.setProperty("--runs", this.runs.length);
+    this.node.classList.toggle("paired", this.runs.length > 1);
+  }
+
+  show(shot) {
+    this.shot = shot;
+    this.frames = this.runs.map(() => new Frame(shot));
+    const letter = (place) => (this.runs.length > 1 ? `${"AB"[place]}: ` : "");
+    this.stage.style.setProperty("--ratio", shot.size[0] / shot.size[1]);
+    this.stage.replaceChildren(...this.frames.map((frame, place) => {
+      const title = Object.assign(el("b", "clipped", letter(place) + this.runs[place]), { title: this.runs[place] });
+      return el("div", "run", title, frame.node);
+    }));
+    this.rows.replaceChildren(...shot.seen.map(({ class: name, state, maps }) => {
+      const scores = maps.map((map, place) => el("b", "figure", el("span", "muted", letter(place)), percent(Math.max(...map.flat()))));
+      const row = el("div", `row ${state}`, el("span", "clipped", name, el("span", "muted", ` ${STATES[state]}`)), ...scores);
+      Object.assign(row, { tabIndex: 0, title: `${name}: the score of its hottest region` }).dataset.class = name;
+      row.onpointerenter = row.onfocus = () => {
+        this.wanted = name;
+        this.paint();
+      };
+      return row;
+    }));
+    this.below.replaceChildren(...[...shot.remarks, this.limits].map((text) => el("p", "muted", text)));
+    this.paint();
+  }
+
+  paint() {
+    const seen = this.shot.seen.find((each) => each.class === this.wanted) ?? this.shot.seen[0];
+    for (const row of this.rows.children) row.classList.toggle("lit", row.dataset.class === seen.class);
+    this.frames.forEach((frame, place) => {
+      const look = { only: true, lit: this.bare ? undefined : seen?.class };
+      // The square root keeps a faint sighting visible, and two runs on one scale.
+      frame.paint({ ...look, heat: seen?.maps[place].map((row) => row.map(Math.sqrt)) });
+      frame.annotate(look);
+    });
+  }
+}
