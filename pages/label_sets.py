@@ -38,7 +38,7 @@ if names:
         measure(draw=True)
         st.rerun()
     with view:
-        if found.on_pilot:
+        if found.on_pilot and found.classes["positives"].any():
             st.info(
                 "The training images' full labels are unknown. So biases are counted on the fully "
                 "labelled images, and the totals behind your own labels are estimated from those."

@@ -102,7 +102,7 @@ class Frame {
   }
 }
 
-// Give each label the first of its places that is free. One with no room waits for a hover.
+// Give each label the first of its places that is free. One with no room is left out.
 function settle(labels, width, height) {
   const sizes = labels.map(({ node }) => [node.offsetWidth, node.offsetHeight]);
   const taken = [];

@@ -34,9 +34,10 @@ function makeMovable(viewer, { box, outline }) {
   Object.assign(outline, { tabIndex: 0, title: `${box.class}: drag it, or use the arrow keys (with Shift to resize)` });
   outline.onpointerdown = (down) => {
     const [start, scale] = [box.xywh, width / viewer.frame.node.clientWidth];
+    const resizing = down.target === handle;
     outline.setPointerCapture(down.pointerId);
     outline.onpointermove = (move) =>
-      change(start, (move.clientX - down.clientX) * scale, (move.clientY - down.clientY) * scale, down.target === handle);
+      change(start, (move.clientX - down.clientX) * scale, (move.clientY - down.clientY) * scale, resizing);
     outline.onlostpointercapture = () => (outline.onpointermove = null);
   };
   outline.onkeydown = (event) => {

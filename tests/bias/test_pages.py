@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 from spml_core.datasets.splits import make_splits
+from spml_core.labels import Labels
 from spml_core.studies.images import finding
 from spml_core.workspace.label_sets import LabelSet
 from tests.bias.scenes import as_pilot, scenes
@@ -14,6 +15,7 @@ AWKWARD = {
     "no boxes": scenes(boxes=None, sizes=np.zeros((300, 2))),
     "no sizes": scenes(sizes=np.zeros((300, 2))),
     "pilot": as_pilot(scenes()),
+    "no full labels": scenes(labels=Labels.of(scenes().labels.present, False)),
     "tiny": scenes(2, splits=make_splits(("5", "6"), np.array([1]))),
 }
 
@@ -39,7 +41,7 @@ def test_pages_open_on_awkward_datasets_and_stale_links(workspace, kind):
     stale = {"image": "99999", "class": "gone", "seeds": "77,1", "size_exponent": "nan"}
     for name in ("images", "label_sets"):
         app = open_page(name, dataset=kind, biases="uniform,custom,gone", **stale)
-        assert not app.error and sent(app)
+        assert not app.error and (sent(app) or (name, kind) == ("label_sets", "no full labels"))
     assert "neither captions nor a pilot" in open_page("annotators", dataset=kind).info[0].value
 
 

@@ -3,7 +3,7 @@
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
-from itertools import combinations
+from itertools import combinations, compress
 
 import numpy as np
 
@@ -64,6 +64,9 @@ class Gallery:
         names = [pairs.classes[label] for label in pairs.label[pairs.of(row)]]
         shares = next(b for b in self.biases if b.name == bias).probabilities[pairs.of(row)]
         return dict(zip(names, shares.tolist(), strict=True))
+
+    def present(self, row: int) -> list[str]:
+        return list(compress(self.store.dataset.classes, self.store.dataset.labels.present[row]))
 
     def spread(self, class_name: str, bias: str, most: int) -> dict[int, float | None]:
         """A few rows with the class's chance in each, evenly from its lowest to its highest."""

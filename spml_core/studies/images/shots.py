@@ -55,10 +55,10 @@ def shots(workspace: Workspace, store: Store, rows: Sequence[int], pixels: int) 
 
 def with_chances(shot: Shot, chances: dict[str, float]) -> Shot:
     """Its boxes by these chances, over the name of the likeliest class."""
-    most = max(chances.values(), default=0)
+    most = max(chances.values())
     first = [name for name, chance in chances.items() if chance > most - 1e-9]
-    title = first[0] if len(first) == 1 else f"any of {len(first)}" * bool(first)
-    return replace(shot, chances=chances, title=title, note=percent(most) * bool(first))
+    title = first[0] if len(first) == 1 else f"any of {len(first)}"
+    return replace(shot, chances=chances, title=title, note=percent(most))
 
 
 def data_uri(image: Image.Image, pixels: int = FULL) -> str:

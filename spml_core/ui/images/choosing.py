@@ -1,13 +1,14 @@
 """Choosing an image: the filters, the thumbnails, and its place in the URL."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import streamlit as st
 
 from spml_core.errors import UserError
 from spml_core.studies.images.gallery import MANY, ORDERS, Gallery, Selection, address
 from spml_core.studies.images.shots import with_chances
-from spml_core.text import counted, escape_markdown
+from spml_core.text import counted, escape_markdown, listed
 from spml_core.ui import context, url
 from spml_core.ui.images import pictures
 
@@ -75,18 +76,19 @@ def thumbnails(gallery: Gallery, chosen_bias: str | None) -> None:
     size, total = _page_size(), len(gallery.rows)
     first = page(gallery) * size
     rows = gallery.rows[first : first + size].tolist()
-    shots = context.lab().shots(gallery.store.name, rows)
-    if chosen_bias:
-        shots = [
-            with_chances(shot, gallery.chances(row, chosen_bias))
-            for row, shot in zip(rows, shots, strict=True)
-        ]
+    shots = [
+        with_chances(shot, chances)
+        if (chances := chosen_bias and gallery.chances(row, chosen_bias))
+        else replace(shot, note=listed(gallery.present(row), 2))
+        for row, shot in zip(rows, context.lab().shots(gallery.store.name, rows), strict=True)
+    ]
     pictures.gallery(shots, "gallery", height=105, on_click=lambda place: show(rows[place]))
     with st.container(horizontal=True, vertical_alignment="center"):
         for label, to in (("Previous page", first - size), ("Next page", first + size)):
             target = int(gallery.rows[to if 0 <= to < total else 0])
             st.button(label, on_click=show, args=(target,), disabled=not 0 <= to < total)
-        under = f" Each names its likeliest class under {chosen_bias}." * bool(chosen_bias)
+        under = f" Each names its likeliest class under {chosen_bias}."
+        under *= any(shot.chances for shot in shots)
         st.caption(escape_markdown(f"{first + 1:,} to {first + len(rows):,} of {total:,}.{under}"))
         url.toggle(f"{BIG_PAGE} to a page", "big_gallery")
 

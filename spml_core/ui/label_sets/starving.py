@@ -37,7 +37,8 @@ def show(found: Starvation, few: int, settings: BiasSettings) -> None:
     table, starved = found.classes, found.starved(few)
     names, worst = list(table["bias"].unique()), found.hardest_hit(few)
     if worst is None:
-        st.info("No class has a known number of images here, so nothing can be counted.")
+        st.info("No image is fully labelled, so there is no telling what a bias leaves out.")
+        context.link("datasets", "Add a dataset that has full labels", "folder_open")
         return
     st.markdown(escape_markdown(found.describe(few)))
     name, bias = st.query_params.get("class"), st.query_params.get("column")
