@@ -1,39 +1,52 @@
 import streamlit as st
 
-from spml_core.studies.runs import published, results
-from spml_core.studies.runs.figures import heatmap
+from spml_core.errors import UserError
+from spml_core.studies.runs.published import is_coco
+from spml_core.text import escape_markdown
 from spml_core.ui import context, experiment, jobs, url, widgets
-from spml_core.ui.results import choosing, classes, compare, export, runs, table, terms
+from spml_core.ui.results import choosing, classes, compare, export, overlays, runs, table, undo
+from spml_core.ui.train import board
 from spml_core.workspace.runs import Run
 
 SECTIONS = {
     "Table": table.show,
+    "Curves": overlays.show,
     "Compare": compare.show,
     "Classes": classes.show,
+    "Names": undo.show_names,
     "Runs": runs.show,
     "Export": export.show,
 }
 
 widgets.heading("Results", "What does each bias cost each loss, and on which classes?")
-store = context.store()
-working = jobs.watch(jobs.of_dataset("train", "extract"), news=lambda: store.count(Run))
-studies = results.studies(store)
+lab, store = context.lab(), context.store()
+with st.container():  # one place whether or not it holds a job, so that what follows stays put
+    working = jobs.watch(jobs.of_dataset("train", "extract"), news=lambda: store.count(Run))
+tables = lab.results(store.name, newest_first=True)
+wanted = st.query_params.get("study")
 
-if working and st.query_params.get("study", next(iter(studies), "")) not in studies:
-    st.info("Cells will appear here as their runs finish. Meanwhile, this is the paper's table.")
-    if studies:
-        st.button("Show the earlier results", on_click=url.put, args=("study", next(iter(studies))))
-elif studies:
-    with st.container(horizontal=True, vertical_alignment="bottom", gap="medium"):
-        section = url.section("section", list(SECTIONS))
-        chosen = choosing.choose_table(store, studies)
+if tables and not (working and wanted and all(each.study != wanted for each in tables)):
+    row = st.container(horizontal=True, vertical_alignment="bottom", gap="small")
+    sections = row.container()
+    with row:
+        chosen = choosing.choose_table(tables)
+    with sections:
+        offered = [name for name in SECTIONS if name != "Names" or undo.with_names(chosen)]
+        section = url.section("section", offered)
+    if note := f"{chosen.scoring_note} {chosen.origin_note}".strip():
+        st.caption(f":material/info: {escape_markdown(note)}")
     SECTIONS[section](chosen)
-    st.stop()
+elif tables:
+    st.info(escape_markdown(f"The table for {wanted} will appear when its first run is done."))
+    st.button("Show the earlier results", on_click=url.put, args=("study", tables[0].study))
 else:
-    st.markdown("This dataset has no runs yet. One click makes your own version of this table.")
-    experiment.offer(store)
-
-st.markdown("**The paper's Table 1: test mAP** :gray-badge[published, on COCO 2014]")
-widgets.chart(heatmap(published.published_cells()), "published", width=620)
-terms.explain()
-st.caption(" ".join(published.NOTES))
+    if not working:
+        st.markdown("This dataset has no runs yet. One click fills this table.")
+        experiment.offer(store)
+    try:
+        protocol = st.query_params.get("protocol", "fast")
+        board.show(lab.plan_grid(store.name, protocol=protocol, scheduler=context.scheduler()))
+    except UserError:
+        context.link("train", "Choose what to train")
+    if is_coco(store):
+        table.show_published()

@@ -1,32 +1,35 @@
 import streamlit as st
 
-from spml_core.studies.runs.planning import check_trainable, plan_training
-from spml_core.ui import context, experiment, jobs, widgets
-from spml_core.ui.train import form, live
+from spml_core.errors import UserError
+from spml_core.text import escape_markdown
+from spml_core.ui import context, jobs, widgets
+from spml_core.ui.train import board, form, live
 
 widgets.heading(
-    "Train", "Start, watch and cancel work. It goes on in the background if you close this page."
+    "Train",
+    "A bias picks each image's one label, and a loss deals with the unknown rest. "
+    "Work goes on if you close this page.",
 )
 store = context.store()
+picture = st.container()
+with picture:
+    for note in context.lab().outdated_features(store.name):
+        st.warning(escape_markdown(note.message))
 
-with widgets.messages():
-    check_trainable(store)
-    request = form.ask(store)
-    plan = plan_training(store, request)
-    with st.container(horizontal=True, vertical_alignment="center"):
-        if st.button(
-            "Train",
-            type="primary",
-            icon=":material/play_arrow:",
-            disabled=not plan.todo(),
-            width=experiment.BUTTON_WIDTH,
-        ):
-            plan.queue(jobs.queue())
-        experiment.explain(plan, "Your choices above")
-        if plan.finished():
-            context.link("results", "See the results", study=plan.title)
-    with (row := st.container(horizontal=True, vertical_alignment="center")):
-        experiment.button(store, request, row, primary=False)
+try:
+    grid = context.lab().plan_grid(store.name, **form.ask(store))
+except UserError as error:
+    picture.error(escape_markdown(error.message), icon=":material/error:")
+else:
+    with picture:
+        board.show(grid, board.train_all)
+        for bias, reason in grid.plans[0].left_out.items():
+            st.caption(escape_markdown(f"Left out: {bias}. {reason.message}"))
 
 st.subheader("Jobs", anchor=False)
-jobs.watch(lambda job: True, history=8, details=live.curves, empty="Nothing has been queued yet.")
+jobs.watch(
+    lambda job: job.dataset == store.name and job.store in (store.id, None),
+    history=4,
+    details=live.curves,
+    empty="Nothing has been queued for this dataset yet.",
+)

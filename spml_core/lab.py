@@ -8,7 +8,8 @@ from spml_core.studies.features.calls import FeatureCalls
 from spml_core.studies.images.calls import ImageCalls
 from spml_core.studies.labels.calls import LabelCalls
 from spml_core.studies.missing.calls import MissingCalls
-from spml_core.studies.runs.calls import RunCalls
+from spml_core.studies.runs.export_calls import ExportCalls
+from spml_core.studies.runs.grid_calls import GridCalls
 from spml_core.studies.upkeep.calls import UpkeepCalls
 
 
@@ -21,7 +22,8 @@ class Lab(
     ImageCalls,
     LabelCalls,
     MissingCalls,
-    RunCalls,
+    GridCalls,
+    ExportCalls,
     UpkeepCalls,
 ):
     """A workspace, shared with the dashboard and the command line.
@@ -34,4 +36,4 @@ class Lab(
         """Every table of a dataset with its charts, settings and versions, as one HTML page."""
         from spml_core.report.html import render
 
-        return render(self._store(name))
+        return render(self._store(name), self.table_commands)

@@ -20,7 +20,10 @@ from tests.support import FIXTURES, ROOT, open_page
 
 VIEWS = [
     *((name, {}) for name in PAGES),
-    *(("results", {"section": name}) for name in ("Compare", "Classes", "Runs", "Export")),
+    *(
+        ("results", {"section": name})
+        for name in ("Curves", "Compare", "Classes", "Runs", "Export")
+    ),
 ]
 SELECTIONS = "study share loss bias class image seed section features losses biases split order"
 STALE = dict.fromkeys(SELECTIONS.split(), "gone*<b>")
@@ -90,7 +93,7 @@ def test_a_failed_job_shows_its_cause_and_can_be_retried(troubled, monkeypatch):
     ("name", "section", "label"),
     [
         ("overview", "", "Run the paper's experiment"),
-        ("train", "", "Train"),
+        ("train", "", "Train all"),
         ("datasets", "Features", "Extract"),
         ("missing_labels", "Your dataset", "Run the sweep"),
         ("budget", "", "Measure the curve"),

@@ -11,6 +11,8 @@ from spml_core.studies.runs.planning import Request, plan_training
 from spml_core.workspace.features import FeatureSet, put_features
 from spml_core.workspace.region_sets import RegionSet, put_phrases
 
+HOSTILE = "=1+1 <script>alert(1)</script> 50%_&|"
+
 
 def add_toy(workspace, name="toy", images=300, **changes):
     dataset = replace(make_demo(images=images), **changes)

@@ -1,4 +1,4 @@
-"""The commands that read runs: `spml results`, `compare`, `classes`, `export` and `report`."""
+"""The commands that read runs: `spml results`, `compare`, `classes`, `figure` and others."""
 
 from collections.abc import Sequence
 from dataclasses import asdict
@@ -19,10 +19,11 @@ from spml_core.cli.common import (
 from spml_core.errors import UserError, look_up
 from spml_core.lab import Lab
 from spml_core.studies.runs import per_class
-from spml_core.studies.runs.observations import observe
+from spml_core.studies.runs.measures import MEASURES
+from spml_core.studies.runs.paper_figures import KINDS, as_page
 from spml_core.studies.runs.results import Table
 from spml_core.studies.runs.table_formats import FORMATS
-from spml_core.text import to_csv
+from spml_core.text import as_list, to_csv
 
 commands = typer.Typer()
 
@@ -33,6 +34,11 @@ StudyTitle = Annotated[
 Fraction = Annotated[float, typer.Option("--full-fraction", help="The fully labelled share.")]
 Row = Annotated[str, typer.Option("--loss", help="A row of the results table.")]
 Column = Annotated[str, typer.Option("--bias", help="A column of the results table.")]
+Measure = Annotated[str, typer.Option(help=f"One of: {', '.join(MEASURES)}.")]
+Rows = Annotated[list[str] | None, typer.Option(help="Only these rows, in this order.")]
+Rename = Annotated[
+    list[str] | None, typer.Option(metavar="ROW=NAME", help="Call a row otherwise. Repeatable.")
+]
 
 
 @commands.command("results")
@@ -40,17 +46,41 @@ def show_results(
     name: Name,
     format: Annotated[str, typer.Option(help="table, csv, markdown or latex.")] = "table",
     study: StudyTitle = None,
+    full_fraction: Annotated[
+        float | None, typer.Option(help="Only the table of this fully labelled share.")
+    ] = None,
+    measure: Measure = "map",
+    rows: Rows = None,
+    rename: Rename = None,
+    repeat: Annotated[
+        bool, typer.Option("--commands", help="Print the commands that repeat each table.")
+    ] = False,
     as_json: Json = False,
 ) -> None:
     """Mean and deviation over seeds: one table for each set of features and protocol."""
     look_up("format", format, FORMATS)
-    runs = Lab().runs(name, study=study)
-    if runs.empty:
+    lab = Lab()
+    tables = lab.results(name, study=study)
+    if not tables:
         stderr.print(f"{name} has no runs yet. Try: spml train {name}")
-    if as_json:
+        if as_json:
+            print_json([])
+        return
+    if full_fraction is not None:
+        shares = dict.fromkeys(f"{table.full_fraction:g}" for table in tables)
+        look_up("full fraction", share := f"{full_fraction:g}", shares)
+        tables = [table for table in tables if f"{table.full_fraction:g}" == share]
+    tables = lab.arrange(tables, measure, rows or (), _new_names(rename))
+    if repeat:
+        lines = [line for table in tables for line in lab.table_commands(table, format)]
+        print_json(lines) if as_json else print(*lines, sep="\n")
+    elif as_json:
+        runs = lab.runs(name, study=study)
+        if rows or full_fraction is not None:
+            runs = runs[runs["key"].isin([key for table in tables for key in table.frame["key"]])]
         print_json(runs)
     else:
-        print_tables(Lab().results(name, study=study), format)
+        print_tables(tables, format)
 
 
 @commands.command()
@@ -68,6 +98,8 @@ def compare(
         print_json(asdict(difference))
     else:
         print(f"{first} minus {second}: {difference.verdict()}")
+        if note := Lab().results(name)[0].scoring_note:
+            stderr.print(note)
 
 
 @commands.command()
@@ -78,18 +110,61 @@ def classes(
     missed: Annotated[
         str | None, typer.Option(metavar="CLASS", help="List the test images that it misses.")
     ] = None,
+    against: Annotated[
+        str | None, typer.Option(metavar="LOSS:BIAS", help="By default the row's uniform cell.")
+    ] = None,
     study: StudyTitle = None,
     full_fraction: Fraction = 0,
     as_json: Json = False,
 ) -> None:
-    """Each class's AP against uniform, with the share of its labels kept and its size."""
+    """Each class's AP against another cell, with the share of its labels kept and its size."""
     lab = Lab()
     if missed:
         run = lab.find_run(name, loss, bias, study=study, full_fraction=full_fraction)
         shown = lab.missed(name, run, missed).drop(columns="row")
     else:
-        shown = lab.classes(name, loss, bias, study=study, full_fraction=full_fraction)
-    (print_json if as_json else print_table)(shown)
+        shown = lab.classes(
+            name, loss, bias, against=against, study=study, full_fraction=full_fraction
+        )
+    if as_json:
+        print_json(shown)
+    else:
+        print_table(shown.drop(columns="uniform_ap", errors="ignore"))
+        if note := lab.results(name)[0].scoring_note:
+            stderr.print(note)
+
+
+@commands.command()
+def figure(
+    name: Name,
+    kind: Annotated[str, typer.Argument(help=f"One of: {', '.join(KINDS)}.")],
+    out: Annotated[Path, typer.Option(help="An .html page that saves it as SVG, or Plotly .json.")],
+    cells: Annotated[
+        list[str] | None, typer.Option(metavar="LOSS:BIAS,..", help="For curves and classes.")
+    ] = None,
+    class_name: Annotated[str | None, typer.Option("--class", help="Curves of one class.")] = None,
+    seeds: Annotated[str, typer.Option(help="Curves of these seeds alone.")] = "",
+    measure: Measure = "map",
+    rows: Rows = None,
+    rename: Rename = None,
+    study: StudyTitle = None,
+    full_fraction: Fraction = 0,
+) -> None:
+    """Write one figure of a results table."""
+    look_up("kind of file", out.suffix.lower(), dict.fromkeys([".html", ".json"]))
+    drawn = Lab().figure(
+        name,
+        kind,
+        cells=cells or (),
+        class_name=class_name,
+        seeds=as_list("--seeds", seeds, int),
+        measure=measure,
+        rows=rows or (),
+        rename=_new_names(rename),
+        study=study,
+        full_fraction=full_fraction,
+    )
+    write_file(out, drawn.to_json() if out.suffix.lower() == ".json" else as_page(drawn, out.stem))
 
 
 @commands.command()
@@ -129,14 +204,17 @@ def report(
 
 def print_tables(tables: Sequence[Table], format: str = "table") -> None:
     for index, table in enumerate(tables):
-        text = FORMATS[format](table.cells, table.caption)
+        text = Lab().format_table(table, format)
         if format == "csv":  # one file, with one header
             print(text.partition("\n")[2] if index else text, end="")
-            continue
-        if format == "table":
-            found = observe(table.cells)
-            lines = [" ".join(pair) for pair in found.sentences.items()] if found else []
-            text += "".join(f"{line}\n" for line in [*lines, table.edge_warning()] if line)
-        print(text)
+        else:
+            print(text)
     if tables and (warning := per_class.scarcity_warning(tables[0].store)):
         stderr.print(warning)
+
+
+def _new_names(given: Sequence[str] | None) -> dict[str, str]:
+    for text in given or ():
+        if "=" not in text:
+            raise UserError(f"--rename takes ROW=NAME, such as 'an=Assume negative'; not {text!r}.")
+    return {row.strip(): new for row, _, new in (text.partition("=") for text in given or ())}

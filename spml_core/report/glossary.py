@@ -1,25 +1,36 @@
 """What the built-in names in a table mean, for a reader who has not met them."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
-from spml_core.bias.rules import BIASES, PAPER_BIASES
-from spml_core.training.losses import LOSSES, PAPER_LOSSES
+from spml_core.bias.rules import BIASES
+from spml_core.training.losses import LOSSES, Loss
+from spml_core.training.models import MODELS, PAPER_MODEL
 from spml_core.workspace.runs import Run
-from spml_core.workspace.specs import FULL, GIVEN, NONE
+from spml_core.workspace.specs import FULL, GIVEN, NONE, Method
 
-_BIASES = {name: model.help for name, model in BIASES.items()} | {
-    FULL: "Every label is kept: the ceiling.",
-    GIVEN: "The labels that the dataset came with; the others are unknown.",
-    NONE: "Only the fully labelled images are trained on.",
-}
+
+def bias_meanings() -> dict[str, str]:
+    return {name: rule.help for name, rule in BIASES.items()} | {
+        FULL: "Every label is kept: the ceiling.",
+        GIVEN: "The labels that the dataset came with; the others are unknown.",
+        NONE: "Only the fully labelled images are trained on.",
+    }
+
+
+def method_meaning(method: Method, losses: Mapping[str, Loss] = LOSSES) -> str:
+    """Its model, unless that is the paper's, and its loss, if it has any use for one."""
+    model, loss = MODELS.get(method.model), losses.get(method.loss)
+    parts = [model.help] if model and method.model != PAPER_MODEL else []
+    return " ".join(parts + ([loss.help] if loss and (model is None or model.learns) else []))
 
 
 def glossary(runs: Iterable[Run]) -> dict[str, dict[str, str]]:
-    """The paper's losses and biases, and those of these runs."""
+    """The models, losses and biases of these runs."""
     specs = [run.spec for run in runs]
-    losses = {*PAPER_LOSSES, *(spec.method.loss for spec in specs)}
-    biases = {*PAPER_BIASES, *(spec.bias for spec in specs)}
+    losses, models = {spec.method.loss for spec in specs}, {spec.method.model for spec in specs}
+    biases = {spec.bias for spec in specs}
     return {
+        "Biases": {name: meaning for name, meaning in bias_meanings().items() if name in biases},
         "Losses": {name: loss.help for name, loss in LOSSES.items() if name in losses},
-        "Biases": {name: meaning for name, meaning in _BIASES.items() if name in biases},
+        "Models": {name: model.help for name, model in MODELS.items() if name in models},
     }

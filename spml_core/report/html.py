@@ -1,6 +1,7 @@
 """Gathers a dataset's tables, charts, settings and versions for the template."""
 
 import platform
+from collections.abc import Callable
 from datetime import UTC, datetime
 from importlib import metadata
 from typing import Any
@@ -12,12 +13,15 @@ from markupsafe import Markup
 from plotly.offline import get_plotlyjs
 
 from spml_core.report.glossary import glossary
-from spml_core.studies.datasets import catalogue, figures
+from spml_core.studies.datasets import catalogue
+from spml_core.studies.datasets.figures import class_counts
 from spml_core.studies.datasets.summary import summarise
-from spml_core.studies.runs import figures as plots
-from spml_core.studies.runs import per_class, published, results
-from spml_core.studies.runs.observations import BASELINE, observe
-from spml_core.studies.runs.table_formats import grid
+from spml_core.studies.runs import figures, per_class, published, results
+from spml_core.studies.runs.observations import observe
+from spml_core.studies.runs.paper_figures import worst_cell
+from spml_core.studies.runs.results import BASELINE, Table
+from spml_core.studies.runs.sight import trust_summary
+from spml_core.studies.runs.table_formats import cell_texts
 from spml_core.workspace.runs import Run
 from spml_core.workspace.store import Store
 
@@ -28,7 +32,7 @@ _RUN_COLUMNS = [
 ]
 
 
-def render(store: Store) -> str:
+def render(store: Store, commands: Callable[[Table], list[str]]) -> str:
     """No photograph goes into it, since most may not be passed on."""
     results.find_study(store)  # says so if there are no runs
     environment = Environment(loader=PackageLoader("spml_core.report", "."), autoescape=True)
@@ -36,11 +40,11 @@ def render(store: Store) -> str:
     tables = sorted(results.all_tables(store, store.all(Run)), key=lambda t: t.full_fraction)
     return environment.get_template("report.html").render(
         summary=summarise(store),
-        classes=figures.class_counts(catalogue.class_counts(store.dataset)),
+        classes=class_counts(catalogue.class_counts(store.dataset)),
         scarcity=per_class.scarcity_warning(store),
-        sections=[_section(table) for table in tables],
+        sections=[_section(table) | {"commands": commands(table)} for table in tables],
         glossary=glossary(store.all(Run)),
-        published=plots.heatmap(published.published_cells()),
+        published=published.is_coco(store) and figures.heatmap(published.published_cells()),
         paper=published.PAPER,
         notes=published.NOTES,
         versions={"Python": platform.python_version()} | _versions(),
@@ -49,22 +53,25 @@ def render(store: Store) -> str:
     )
 
 
-def _section(table: results.Table) -> dict[str, Any]:
-    found, charts = observe(table.cells), [plots.heatmap(table.cells)]
-    charts.append(plots.seed_points(table.frame))
-    worst = None
+def _section(table: Table) -> dict[str, Any]:
+    found, worst = observe(table.cells), None
+    charts = [figures.heatmap(table.cells), figures.seed_points(table)]
     if found:
-        charts += [plots.changes(found.by_bias, "Bias"), plots.changes(found.by_loss, "Loss")]
-        row, column = str(found.by_loss.idxmin()), str(found.by_bias.idxmin())
+        bars = [found.by_bias, found.by_loss][: 1 + (len(found.by_loss) > 1)]
+        charts += [figures.changes(table, changes) for changes in bars]
+        row, column = worst_cell(table)
         cells = table.cell(row, column), table.cell(row, BASELINE)
-        worst = (row, column, plots.class_bars(per_class.class_table(table.store, *cells)))
+        classes = per_class.class_table(table.store, *cells)
+        worst = (row, column, figures.class_bars(classes, f"{row} on {BASELINE}"))
+    names = trust_summary(table.store, table.shown_runs())
     return {
         "table": table,
-        "grid": grid(table.cells),
+        "grid": cell_texts(table),
         "sentences": found.sentences if found else {},
+        "notes": [found.omissions if found else "", " ".join(names), table.model_note],
         "charts": charts,
         "worst": worst,
-        "settings": published.departures(table.store, list(table.runs.values())),
+        "settings": published.departures(table),
         "runs": table.frame[_RUN_COLUMNS].rename(columns={"row": "loss", "column": "bias"}),
     }
 
@@ -72,6 +79,7 @@ def _section(table: results.Table) -> dict[str, Any]:
 def _chart(figure: go.Figure) -> Markup:
     figure.update_layout(template="plotly_white")
     figure.update_xaxes(labelalias=None)  # names in full, since it may be printed
+    figure.update_yaxes(labelalias=None)
     config = {"displayModeBar": False}
     return Markup(figure.to_html(full_html=False, include_plotlyjs=False, config=config))
 

@@ -11,6 +11,7 @@ from spml_core.text import escape_plotly
 BLUE, VERMILION, GREEN, PINK = "#0072B2", "#D55E00", "#009E73", "#CC79A7"
 ORANGE, SKY, GREY = "#E69F00", "#56B4E9", "#8A8F98"
 PURPLE, OLIVE, TEAL, ROSE, INDIGO = "#AA4499", "#999933", "#44AA99", "#CC6677", "#7B68D9"
+SLATE, BROWN, MAGENTA = "#6B8E9F", "#A6761D", "#EE3377"  # for models alone
 PALETTE = (BLUE, VERMILION, GREEN, PINK, ORANGE, SKY, PURPLE, OLIVE, TEAL, ROSE, INDIGO)
 
 _COLOURS = {
@@ -34,11 +35,14 @@ _COLOURS = {
     "asl": BLUE,
     "ll-r": VERMILION,
     "ll-ct": GREEN,
+    "regions": BROWN,
+    "regions-names": MAGENTA,
+    "names": SLATE,
 }
 
 
 def colour(name: str) -> str:
-    """The colour that a bias or a loss keeps everywhere."""
+    """The colour that a bias, a loss or a model keeps everywhere."""
     return _COLOURS.get(name) or PALETTE[zlib.crc32(name.encode()) % len(PALETTE)]
 
 

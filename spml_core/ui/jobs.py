@@ -1,11 +1,11 @@
 """Background jobs on a page: progress while they run, and the cause when they fail."""
 
 from collections.abc import Callable
+from functools import partial
 
 import streamlit as st
 
 from spml_core.jobs.queue import Job, Queue
-from spml_core.studies.features.feature_sets import plan_extraction
 from spml_core.text import duration, escape_markdown
 from spml_core.ui import context, url
 from spml_core.ui.widgets import messages
@@ -32,7 +32,7 @@ def watch(
     """
 
     def look() -> tuple[list[Job], list[Job]]:
-        found = [job for job in queue().jobs() if wanted(job)]
+        found = [job for job in context.lab().jobs() if wanted(job)]
         ended = [job for job in found if not job.active][:history]
         failed = [job for job in found[:1] if job.error]
         return [job for job in reversed(found) if job.active], ended or failed
@@ -43,6 +43,8 @@ def watch(
     @st.fragment(run_every=1 if active else None)
     def cards() -> None:
         with messages():
+            if asked := st.session_state.pop("job-asked", None):
+                asked()
             active_now, ended = look()
             if ([job.id for job in active_now], news()) != drawn:
                 st.rerun()
@@ -62,6 +64,7 @@ def of_dataset(*kinds: str) -> Callable[[Job], bool]:
 
 
 def _card(job: Job, details: Callable[[Job], None]) -> None:
+    lab = context.lab()
     with st.container(border=True, key=f"job-{job.id}"):
         with st.container(horizontal=True, vertical_alignment="center"):
             took = ""
@@ -72,16 +75,26 @@ def _card(job: Job, details: Callable[[Job], None]) -> None:
                 f":{_BADGES.get(job.state, 'gray')}-badge[{job.state}{took}] "
                 + escape_markdown(f"{job.title} · {job.dataset} · job {job.id}")
             )
-            label, act = ("Cancel", queue().cancel) if job.active else ("Retry", queue().retry)
-            if job.state != "done" and st.button(label, key=f"{label.lower()}-{job.id}"):
-                act(job.id)
-                st.rerun()
+            if job.active:
+                _button("Cancel", job, partial(lab.cancel, job.id))
+            elif job.state != "done":
+                _button("Retry", job, partial(lab.retry, job.id, scheduler=context.scheduler()))
         if job.active:
-            about.progress(min(job.progress, 1.0), escape_markdown(job.status))
+            status = "Stopping" if job.cancel else job.status
+            about.progress(min(job.progress, 1.0), escape_markdown(status))
             details(job)
         elif job.error:
             st.error(escape_markdown(job.error), icon=":material/error:")
             _offer_builtin(job)
+
+
+def _button(label: str, job: Job, act: Callable[[], object]) -> None:
+    """By a callback: the run that a click starts may redraw the page before it gets here."""
+    st.button(
+        label,
+        key=f"{label.lower()}-{job.id}",
+        on_click=lambda: st.session_state.update({"job-asked": act}),
+    )
 
 
 def _offer_builtin(job: Job) -> None:
@@ -90,8 +103,8 @@ def _offer_builtin(job: Job) -> None:
     if store is None or "'builtin'" not in (job.error or ""):
         return
     if st.button("Extract with builtin now", key=f"builtin-{job.id}", type="primary"):
-        plan = plan_extraction(store, "builtin", None, context.scheduler())
-        plan.queue(queue())
+        lab = context.lab()
+        lab.start(lab.plan_extraction(store.name, "builtin", scheduler=context.scheduler()))
         url.put("backbone", "builtin")
         url.put("features", "builtin")
         st.rerun()

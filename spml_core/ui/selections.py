@@ -7,7 +7,8 @@ from spml_core.ui import components
 # Their defaults follow the newest work, which an earlier visit must not hide.
 _NEWEST = {"study", "features", "share"}
 _OF_ONE_DATASET = _NEWEST | {"image", "class", "curves", "frequencies", "pilot", "target"}
-_OF_ONE_DATASET |= {"save_for", "label_set", "run"}
+_OF_ONE_DATASET |= {"save_for", "label_set", "run", "id", "other_run", "column"}
+_OF_ONE_DATASET |= {"cells", "curve_class"}
 
 
 def mend_history() -> None:

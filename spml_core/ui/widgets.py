@@ -30,7 +30,10 @@ def heading(title: str, question: str) -> None:
 
 
 def chart(figure: go.Figure, key: str, **settings: Any) -> Any:
-    return st.plotly_chart(figure, key=key, config={"displaylogo": False}, **settings)
+    """Its toolbar has the camera alone, which saves it as SVG."""
+    config = {"displaylogo": False, "modeBarButtons": [["toImage"]]}
+    config["toImageButtonOptions"] = {"format": "svg", "filename": key}
+    return st.plotly_chart(figure, key=key, config=config, **settings)
 
 
 def download(label: str, data: Any, file_name: str, **settings: Any) -> None:

@@ -8,33 +8,22 @@ from msgspec.structs import replace
 from scipy import stats
 from sklearn.metrics import average_precision_score
 
-from spml_core.datasets.demo import make_demo
-from spml_core.report.html import render
-from spml_core.studies.runs import per_class, results
+from spml_core.labels import Labels
+from spml_core.studies.runs import figures, per_class, results
 from spml_core.studies.runs.comparison import compare
-from spml_core.studies.runs.observations import observe
-from spml_core.studies.runs.published import published_cells
+from spml_core.studies.runs.observations import UNDOING, observe
+from spml_core.studies.runs.published import COCO_CLASSES, is_coco, published_cells
 from spml_core.studies.runs.table_formats import FORMATS
 from spml_core.workspace.runs import Run, run_scores
-from spml_core.workspace.workspace import Workspace
 from tests import toy
-from tests.support import spml, spml_json
-
-HOSTILE = "=1+1 <script>alert(1)</script> 50%_&|"
-
-
-@pytest.fixture(scope="module")
-def studied(tmp_path_factory):
-    workspace = Workspace(tmp_path_factory.mktemp("studied"))
-    store = toy.add_toy(workspace, images=600, classes=(HOSTILE, *make_demo(images=5).classes[1:]))
-    toy.train(workspace, store, losses=["an", "em"], biases=["uniform", "size"], seeds=[0, 1, 2])
-    return workspace
+from tests.release.surface import command
+from tests.results.outside import printed
+from tests.toy import HOSTILE
 
 
 @pytest.fixture
-def table(studied, monkeypatch):
-    monkeypatch.setenv("SPML_HOME", str(studied.home))
-    return results.find_table(studied.stores()["toy"], None, 0)
+def table(lab):
+    return lab.results("toy")[0]
 
 
 def test_the_published_table_gives_the_papers_own_observations():
@@ -53,30 +42,68 @@ def test_an_unfinished_table_averages_only_comparable_cells():
     found = observe(cells[(cells["loss"] != "em") | cells["bias"].isin(["uniform", "size"])])
     assert list(found.by_loss.index) == ["an", "an-ls", "role"]
     assert found.by_bias["size"] == pytest.approx((-5.3 - 8.1 - 6.2) / 3)
+    assert list(found.left_out.values()) == [["em"]]
     assert observe(cells[cells["bias"] == "size"]) is None
     assert observe(cells[cells["bias"] == "uniform"]) is None
 
 
 def test_every_format_shows_the_mean_and_deviation_of_the_runs(table):
-    runs = pd.DataFrame(spml_json("results", "toy"))
+    runs = pd.DataFrame(command("results toy --json")["json"])
     maps = runs.query("loss == 'em' and bias == 'size'")["test_map"]
     mean, deviation = np.mean(maps), np.std(maps, ddof=1)
-    csv = pd.read_csv(io.StringIO(spml("results", "toy", "--format", "csv").stdout))
-    assert csv.iloc[-1][["mean", "deviation", "seeds"]].tolist() == pytest.approx(
+    csv = pd.read_csv(io.StringIO(printed("results", "toy", "--format", "csv")))
+    assert csv.iloc[3][["mean", "deviation", "seeds"]].tolist() == pytest.approx(
         [mean, deviation, 3]
     )
-    texts = {name: write(table.cells, table.caption) for name, write in FORMATS.items()}
+    texts = {name: write(table) for name, write in FORMATS.items()}
     assert f"{mean:.1f} ± {deviation:.1f} (3) |" in texts["markdown"]
     assert rf"{mean:.1f} \pm {deviation:.1f}" in texts["latex"]
     assert all("synthetic" in text for text in texts.values())
 
 
 def test_users_text_stays_text_in_exports(table):
-    cells = table.cells.assign(row=table.cells["row"].cat.rename_categories({"an": HOSTILE}))
-    assert f"\n'{HOSTILE}," in FORMATS["csv"](cells, "")
-    assert r"\textless{}script\textgreater{}" in FORMATS["latex"](cells, "")
-    assert r"50\%\_\&\textbar{} &" in FORMATS["latex"](cells, "")
-    assert r"50%\_\&\| |" in FORMATS["markdown"](cells, "")
+    named = table.arranged([], {"an": HOSTILE})
+    assert f"\n'{HOSTILE}," in FORMATS["csv"](named)
+    assert r"\textless{}script\textgreater{}" in FORMATS["latex"](named)
+    assert r"50\%\_\&\textbar{} &" in FORMATS["latex"](named)
+    assert r"50%\_\&\| |" in FORMATS["markdown"](named)
+
+
+def test_models_are_never_averaged_and_every_row_is_accounted_for(table):
+    found, means = observe(table.cells), results.wide(table.cells, "mean")
+    drops = means["size"] - means["uniform"]
+    assert found.by_bias["size"] == pytest.approx(drops[["an", "em"]].mean())
+    assert [*found.by_loss.index, *found.left_out["another model"]] == table.rows()
+    for row in ("an", "regions an", "regions-names an"):
+        assert f"{means.loc[row, 'size']:.1f} ({drops[row]:+z.1f})" in found.sentences[UNDOING]
+    assert f"{means.loc['names alone', 'size']:.1f}" in found.sentences[UNDOING]
+    without = observe(table.arranged(["regions-names an", "names alone"], {}).cells)
+    assert without.by_bias["size"] == pytest.approx(drops["regions-names an"])
+
+
+def test_a_cell_without_a_uniform_run_has_no_change(table):
+    cells = results.cells(table.frame.query("row != 'em' or bias != 'uniform'"))
+    assert cells.set_index(["row", "column"])["change"].isna().loc["em"].all()
+    hover = figures.heatmap(cells).data[0]
+    assert "(" not in hover.text[1][1] and "%{z" not in hover.hovertemplate
+
+
+def test_only_coco_is_set_beside_the_published_table(workspace):
+    present = np.eye(80, dtype=bool)[np.arange(100) % 80]
+    bare = {"boxes": None, "clicks": None, "captions": None, "synthetic": False}
+    bare["labels"] = Labels.of(present, fully_labelled=True)
+    assert is_coco(toy.add_toy(workspace, "part", 100, classes=tuple(COCO_CLASSES), **bare))
+    others = (*COCO_CLASSES[:20], *(f"class {n}" for n in range(60)))
+    assert not is_coco(toy.add_toy(workspace, "own", 100, classes=others, **bare))
+
+
+def test_any_two_cells_are_compared_class_by_class(lab):
+    found = pd.DataFrame(
+        command("classes toy --loss em --against 'regions an:size' --json")["json"]
+    )
+    means = lab.table("toy")["size"]
+    assert found["change"].mean() == pytest.approx(means["em"] - means["regions an"])
+    assert found["uniform_ap"].isna().all()
 
 
 def test_the_interval_covers_seeds_and_test_images(table):
@@ -100,11 +127,13 @@ def test_the_interval_covers_seeds_and_test_images(table):
     assert single.error_from_images == pytest.approx(np.std(gaps), rel=0.3)
     assert "one seed only" in single.verdict()
     assert "could be noise" in compare(table.store, first, first).verdict()
-    assert spml_json("compare", "toy", "an:size", "an:uniform")["low"] == pytest.approx(found.low)
+    assert command("compare toy an:size an:uniform --json")["json"]["low"] == pytest.approx(
+        found.low
+    )
 
 
 def test_class_changes_add_up_to_the_cells_drop(table):
-    classes = pd.DataFrame(spml_json("classes", "toy", "--loss", "an", "--bias", "size"))
+    classes = pd.DataFrame(command("classes toy --loss an --bias size --json")["json"])
     means = results.wide(table.cells, "mean").loc["an"]
     assert classes["change"].mean() == pytest.approx(means["size"] - means["uniform"])
     dataset = table.store.dataset
@@ -136,15 +165,17 @@ def test_the_edge_of_a_search_is_flagged(table, chosen, epoch, flag):
     assert results.edges(replace(run, chosen=chosen, epoch=epoch)) == flag
 
 
-def test_the_report_stands_alone(table, page, tmp_path):
+def test_the_report_stands_alone(lab, table, page, tmp_path):
     path, requests, alerts = tmp_path / "report.html", [], []
-    path.write_text(render(table.store), encoding="utf-8")
+    path.write_text(lab.report("toy"), encoding="utf-8")
     page.on("request", lambda request: requests.append(request.url))
     page.on("dialog", alerts.append)
     page.goto(path.as_uri())
-    page.locator(".js-plotly-plot").nth(6).wait_for()
+    page.locator(".js-plotly-plot").nth(5).wait_for()
     text = page.inner_text("body")
     assert f"{table.cells['mean'][0]:.1f} ±" in text
-    assert "Synthetic data" in text and "Published figures" in text and HOSTILE in text
+    assert "Synthetic data" in text and HOSTILE in text
+    assert table.model_note in text and lab.table_commands(table)[0] in text
+    assert "Table 1" not in text
     assert re.search(r"torch \d", text)
     assert requests == [path.as_uri()] and not alerts

@@ -11,13 +11,12 @@ import pandas as pd
 
 from spml_core.arrays import Floats
 from spml_core.datasets.side_files.descriptions import read_descriptions
-from spml_core.errors import UserError, look_up
+from spml_core.errors import look_up
 from spml_core.studies.base import BiasSettings, Calls
 from spml_core.studies.runs import comparison, per_class, planning, results, run_details, sight
 from spml_core.studies.runs.comparison import Difference
-from spml_core.studies.runs.observations import BASELINE
 from spml_core.studies.runs.planning import Plan, Request
-from spml_core.studies.runs.results import Table
+from spml_core.studies.runs.results import BASELINE, Table
 from spml_core.text import as_list
 from spml_core.training.losses import PAPER_LOSSES
 from spml_core.workspace.runs import Run
@@ -99,9 +98,12 @@ class RunCalls(Calls):
         """A row for each stored run; by default, of any features and protocol."""
         return results.describe_runs(self._runs(name, study))
 
-    def results(self, name: str, *, study: str | None = None) -> list[Table]:
+    def results(
+        self, name: str, *, study: str | None = None, newest_first: bool = False
+    ) -> list[Table]:
         """A table for each set of features and protocol, and each fully labelled share."""
-        return results.all_tables(self._store(name), self._runs(name, study))
+        runs = self._runs(name, study)
+        return results.all_tables(self._store(name), runs[::-1] if newest_first else runs)
 
     def table(
         self, name: str, *, study: str | None = None, full_fraction: float = 0.0
@@ -114,18 +116,28 @@ class RunCalls(Calls):
     ) -> Difference:
         """The gap between two cells, such as "an:size" and "an:uniform", with its interval."""
         table = self._table(name, **which)
-        if ":" not in first or ":" not in second:
-            raise UserError("Name each cell as LOSS:BIAS, such as an:size.")
-        cells = [table.require(*cell.split(":", 1)) for cell in (first, second)]
+        cells = [table.cell(*table.find(cell)) for cell in (first, second)]
         return comparison.compare(table.store, *cells)
 
     def classes(
-        self, name: str, loss: str = "an", bias: str = "size", **which: Unpack[WhichTable]
+        self,
+        name: str,
+        loss: str = "an",
+        bias: str = "size",
+        *,
+        against: str | None = None,
+        **which: Unpack[WhichTable],
     ) -> pd.DataFrame:
-        """Each class's test AP against uniform, with the share of its labels kept and its size."""
+        """Each class's test AP, with the share of its labels kept and its size.
+
+        It is set `against` another cell, such as "em:size"; by default, its row's uniform one.
+        """
         table = self._table(name, **which)
-        runs = table.require(loss, bias)
-        return per_class.class_table(table.store, runs, table.cell(loss, BASELINE))
+        runs, other = (
+            table.require(loss, bias),
+            table.find(against) if against else (loss, BASELINE),
+        )
+        return per_class.class_table(table.store, runs, table.cell(*other))
 
     def find_run(
         self, name: str, loss: str, bias: str, seed: int | None = None, **which: Unpack[WhichTable]

@@ -8,7 +8,7 @@ from spml_core.arrays import digest
 from spml_core.bias.rules import BIASES
 from spml_core.studies.features.feature_sets import stored_features
 from spml_core.training.losses import LOSSES
-from spml_core.training.models import MODELS
+from spml_core.training.models import MODELS, PAPER_MODEL
 from spml_core.training.protocols import ALGORITHM_VERSION, PROTOCOLS
 from spml_core.workspace.specs import Method, Setup
 from spml_core.workspace.store import Store
@@ -45,11 +45,16 @@ def method_labels(methods: set[Method]) -> dict[Method, str]:
         return _place(method.model, MODELS), _place(method.loss, LOSSES)
 
     labels = {}
-    for method in sorted(methods, key=lambda m: (*place(m), m.name, details(m))):
+    for method in sorted(methods, key=lambda m: (*place(m), m.name, m.descriptions, details(m))):
         siblings = [details(other) for other in methods if other.name == method.name]
         differences = [d for d in details(method) if not all(d in other for other in siblings)]
         labels[method] = method.name + (f" ({'; '.join(differences)})" if differences else "")
     return told_apart(labels)
+
+
+def row_hue(method: Method) -> str:
+    """The name whose colour a row has: its loss's, unless it has another built-in model."""
+    return method.model if method.model in MODELS.keys() - {PAPER_MODEL} else method.loss
 
 
 def bias_labels(notes: dict[tuple[str, str], str]) -> dict[tuple[str, str], str]:

@@ -8,6 +8,7 @@ import pandas as pd
 from spml_core.arrays import Floats, Ints
 from spml_core.studies.labels.biases import BiasOptions, why_not_simulated
 from spml_core.studies.labels.survival import survival
+from spml_core.studies.runs.results import BASELINE
 from spml_core.text import counted, listed
 from spml_core.workspace.runs import Run, run_scores, scoring_labels, training_labels
 from spml_core.workspace.store import Store
@@ -15,10 +16,11 @@ from spml_core.workspace.store import Store
 FEW_POSITIVES = 5
 
 
-def class_table(store: Store, runs: Sequence[Run], baseline: Sequence[Run]) -> pd.DataFrame:
-    """Each class's test AP in a cell and in its baseline (means over seeds), the worst hit first.
+def class_table(store: Store, runs: Sequence[Run], other: Sequence[Run]) -> pd.DataFrame:
+    """Each class's test AP in a cell and in another (means over seeds), the worst hit first.
 
     `kept_share` is the share of its training positives that the cell's runs were told of.
+    `uniform_ap` repeats `other_ap` where the other cell is a uniform one.
     """
     dataset = store.dataset
     table = pd.DataFrame(
@@ -26,17 +28,17 @@ def class_table(store: Store, runs: Sequence[Run], baseline: Sequence[Run]) -> p
             "class": dataset.classes,
             "test_positives": positives_in_test(store),
             "ap": _mean_ap(store, runs),
-            "uniform_ap": _mean_ap(store, baseline) if baseline else np.nan,
+            "other_ap": _mean_ap(store, other) if other else np.nan,
         }
     )
-    table["change"] = table["ap"] - table["uniform_ap"]
+    table["uniform_ap"] = table["other_ap"] if other and other[0].spec.bias == BASELINE else np.nan
+    table["change"] = table["ap"] - table["other_ap"]
     table["kept_share"] = np.nan
     if not why_not_simulated(store):
         truth = dataset.labels.present[dataset.splits.train]
         kept = [(training_labels(store, run.spec).present & truth).sum(axis=0) for run in runs]
-        table["kept_share"] = np.mean(kept, axis=0) / pd.Series(truth.sum(axis=0)).replace(
-            0, np.nan
-        )
+        positives = pd.Series(truth.sum(axis=0)).replace(0, np.nan)
+        table["kept_share"] = np.mean(kept, axis=0) / positives
     table["median_area"] = survival(store, "uniform", BiasOptions())["median_area"]
     return table.sort_values(["change", "ap"], ignore_index=True)
 

@@ -1,13 +1,13 @@
 """The paper's own Table 1, and how a user's study differs from the one that made it."""
 
-from collections.abc import Sequence
-
 import pandas as pd
 
 from spml_core.bias.rules import PAPER_BIASES
+from spml_core.datasets.formats.cole import COCO_CLASSES
+from spml_core.studies.runs.results import Table, with_changes
+from spml_core.training.models import PAPER_MODEL
 from spml_core.training.protocols import PROTOCOLS
 from spml_core.workspace.features import FeatureSet
-from spml_core.workspace.runs import Run
 from spml_core.workspace.store import Store
 
 PAPER = "Understanding Label Bias in Single Positive Multi-Label Learning (ICLR 2023 Tiny Papers)"
@@ -25,6 +25,14 @@ _TABLE = {  # mean and deviation
 }
 
 
+def is_coco(store: Store) -> bool:
+    """All of COCO or a part. The published figures say nothing about other data."""
+    dataset = store.dataset
+    shared = len(set(dataset.classes) & set(COCO_CLASSES))
+    most = max(len(dataset.classes), len(COCO_CLASSES))
+    return not dataset.synthetic and shared >= 0.9 * most  # a small part lacks the rarest classes
+
+
 def published_cells() -> pd.DataFrame:
     """Published figures, in the form of `results.cells`."""
     table = pd.DataFrame(
@@ -34,15 +42,19 @@ def published_cells() -> pd.DataFrame:
             for bias, (mean, deviation) in zip(PAPER_BIASES, row, strict=True)
         ]
     )
-    return table.assign(
-        biased=True,
-        row=pd.Categorical(table["loss"], list(_TABLE), ordered=True),
-        column=pd.Categorical(table["bias"], PAPER_BIASES, ordered=True),
+    return with_changes(
+        table.assign(
+            biased=True,
+            model=PAPER_MODEL,
+            row=pd.Categorical(table["loss"], list(_TABLE), ordered=True),
+            column=pd.Categorical(table["bias"], PAPER_BIASES, ordered=True),
+        )
     )
 
 
-def departures(store: Store, runs: Sequence[Run]) -> pd.DataFrame:
-    """This study's settings beside the paper's. The runs are those of one study."""
+def departures(table: Table) -> pd.DataFrame:
+    """A table's settings; on COCO, beside the paper's."""
+    store, runs = table.store, table.shown_runs()
     study, dataset = runs[0].spec.study, store.dataset
     features = store.require(FeatureSet, study.features)
     sizes = " / ".join(f"{len(rows):,}" for rows in dataset.splits.by_name().values())
@@ -62,10 +74,12 @@ def departures(store: Store, runs: Sequence[Run]) -> pd.DataFrame:
             "torchvision's first ResNet-50",
         ),
         ("Resolution", f"{features.resolution} px" if features.resolution else "unknown", "448 px"),
+        ("Models", ", ".join(table.frame["model"].unique()), PAPER_MODEL),
         ("Source of f_i", "; ".join(sources) or "not used", "object-spotting clicks on val2014"),
         ("k", ", ".join(ks) or "not used", "2.9"),
         ("Protocol", study.protocol.name, "paper (Cole et al.'s Linear)"),
         *((name, value, theirs[name]) for name, value in study.protocol.settings().items()),
         ("Validation labels", study.validation, "full"),
     ]
-    return pd.DataFrame(rows, columns=["setting", "this study", "the paper"])
+    both = pd.DataFrame(rows, columns=["setting", "this study", "the paper"])
+    return both if is_coco(store) else both.drop(columns="the paper")

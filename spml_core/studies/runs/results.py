@@ -1,18 +1,28 @@
 """Stored runs as tables. Runs that differ in more than their seed are never averaged."""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import pandas as pd
 
 from spml_core.errors import UserError, look_up
+from spml_core.studies.runs.measures import MAP, MEASURES, Measure
 from spml_core.studies.runs.naming import bias_labels, method_labels, study_title, told_apart
 from spml_core.text import counted
+from spml_core.training.models import MODELS
 from spml_core.workspace.runs import SCORED_ON, Run, by_identity, scored_on
 from spml_core.workspace.specs import Setup
 from spml_core.workspace.store import Store
+
+BASELINE = "uniform"
+ELSEWHERE = "elsewhere"  # the model of runs whose scores were handed in
+REGIONS_NOTE = (
+    "The recipe of the models that see regions was shaped on a sample of COCO, whose classes are "
+    "familiar to the backbones, so other data may gain less. Their figures are not comparable "
+    "with the paper's."
+)
 
 
 @dataclass(frozen=True)
@@ -22,35 +32,91 @@ class Table:
     store: Store
     study: str
     full_fraction: float
-    runs: dict[str, Run]
-    frame: pd.DataFrame  # their `run_table`
+    runs: dict[str, Run]  # of the whole study
+    frame: pd.DataFrame  # the `run_table` of those in this table
+    measure: Measure = MAP
+    chosen_rows: tuple[str, ...] = ()  # as `arranged` was told
+    renamed: Mapping[str, str] = field(default_factory=dict)
 
     @cached_property
     def cells(self) -> pd.DataFrame:
-        return cells(self.frame)
+        return cells(self.frame, self.measure)
 
     @property
     def caption(self) -> str:
         data = self.store.name + " (synthetic data)" * self.store.dataset.synthetic
         share = f", {100 * self.full_fraction:g}% fully labelled" if self.full_fraction else ""
-        text = f"Test mAP on {data}: {self.study}{share}. Mean ± standard deviation over seeds."
-        return f"{text} {self.scoring_note}".strip()
+        spread = "Mean ± standard deviation over seeds." * bool((self.cells["seeds"] > 1).any())
+        title = f"Test {self.measure.title} on {data}: {self.study}{share}."
+        notes = [self.threshold_note, self.scoring_note, self.origin_note]
+        return " ".join(filter(None, [title, spread, *notes]))
+
+    @property
+    def origin_note(self) -> str:
+        rows = self.frame.loc[self.frame["model"] == ELSEWHERE, "row"].unique()
+        return f"Made elsewhere, and only scored here: {', '.join(rows)}." * bool(len(rows))
 
     @property
     def scoring_note(self) -> str:
         """Empty where the test labels are full."""
         return SCORED_ON[scored_on(self.store)]
 
+    @property
+    def threshold_note(self) -> str:
+        """Empty where the measure has no threshold."""
+        if not self.measure.thresholded:
+            return ""
+        rows = self.frame.groupby("threshold")["row"].unique()
+        (usual, _), *others = sorted(rows.items(), key=lambda pair: -len(pair[1]))
+        unusual = "; ".join(f"{value:g} for {', '.join(names)}" for value, names in others)
+        return (
+            f"A label is predicted from a probability of {usual:g}{f' ({unusual})' * any(others)}."
+        )
+
+    @property
+    def model_note(self) -> str:
+        models = [MODELS[name] for name in self.frame["model"].unique() if name in MODELS]
+        return REGIONS_NOTE * any(model.reads_regions for model in models)
+
+    def showing(self, measure: str) -> Self:
+        return replace(self, measure=look_up("measure", measure, MEASURES))
+
+    def arranged(self, rows: Sequence[str], names: Mapping[str, str]) -> Self:
+        """With these rows in this order, or else all, and some of them under other names."""
+        own = self.rows()
+        kept = [row for row in dict.fromkeys(rows) if row in own] if rows else own
+        names = {row: names[row].strip() for row in kept if names.get(row, "").strip()}
+        titles = [names.get(row, row) for row in kept]
+        if twice := [title for title in titles if titles.count(title) > 1]:
+            raise UserError(f"Two rows would be called {twice[0]!r}. Give each its own name.")
+        order = self.frame["row"].cat.set_categories(kept).cat.rename_categories(titles)
+        frame = self.frame.assign(row=order).dropna(subset="row").sort_values("row", kind="stable")
+        chosen = tuple(kept) if kept != own else ()
+        return replace(self, frame=frame, chosen_rows=chosen, renamed=names)
+
     def rows(self) -> list[str]:
         return list(self.cells["row"].unique())
 
-    def columns(self, row: str) -> list[str]:
-        return list(self.cells.loc[self.cells["row"] == row, "column"])
+    def columns(self, row: str | None = None) -> list[str]:
+        cells = self.cells if row is None else self.cells[self.cells["row"] == row]
+        return list(cells["column"].sort_values().unique())
+
+    def places(self) -> list[tuple[str, str]]:
+        return list(zip(self.cells["row"], self.cells["column"], strict=True))
+
+    def find(self, cell: str) -> tuple[str, str]:
+        """The row and column of a cell such as "an:size"."""
+        if ":" not in cell:
+            raise UserError(f"Name a cell as LOSS:BIAS, such as an:size; not {cell!r}.")
+        return look_up("cell", cell, {":".join(place): place for place in self.places()})
 
     def cell(self, row: str, column: str) -> list[Run]:
         """Its runs by seed; none where it is empty."""
         chosen = (self.frame["row"] == row) & (self.frame["column"] == column)
         return [self.runs[key] for key in self.frame.loc[chosen, "key"]]
+
+    def shown_runs(self) -> list[Run]:
+        return [self.runs[key] for key in self.frame["key"]]
 
     def require(self, row: str, column: str) -> list[Run]:
         look_up("loss in this table", row, dict.fromkeys(self.rows()))
@@ -141,23 +207,23 @@ def describe_runs(runs: Iterable[Run]) -> pd.DataFrame:
 
 
 def describe_run(run: Run) -> dict[str, Any]:
-    spec, chosen = run.spec, run.candidates[run.chosen]
+    spec, chosen = run.spec, run.candidates[run.chosen] if was_trained(run) else None
     return {
         "loss": spec.method.loss,
         "bias": spec.bias,
         "seed": spec.seed,
         "protocol": spec.study.protocol.name,
         "full_fraction": spec.full_fraction,
-        "lr": chosen.lr,
-        "batch_size": chosen.batch_size,
-        "epoch": run.epoch,
+        "lr": chosen and chosen.lr,
+        "batch_size": chosen and chosen.batch_size,
+        "epoch": chosen and run.epoch,
         "val_map": run.val_map,
         "test_map": run.test_map,
         "precision": run.precision,
         "recall": run.recall,
         "auroc": run.auroc,
         "threshold": run.threshold,
-        "parameters": chosen.parameters,
+        "parameters": chosen.parameters if chosen else {},
         "k": spec.method.k,
         "validation": spec.study.validation,
         "bias_note": spec.bias_note,
@@ -173,6 +239,8 @@ def describe_run(run: Run) -> dict[str, Any]:
 
 def edges(run: Run) -> str:
     """Where the best setting is at the edge of the search, so a better one may lie beyond."""
+    if not was_trained(run):
+        return ""
     protocol, chosen = run.spec.study.protocol, run.candidates[run.chosen]
     rates, found = sorted({candidate.lr for candidate in run.candidates}), []
     if len(rates) > 1 and chosen.lr in (rates[0], rates[-1]):
@@ -182,19 +250,32 @@ def edges(run: Run) -> str:
     return ", ".join(found)
 
 
-def cells(table: pd.DataFrame) -> pd.DataFrame:
-    """Mean, sample deviation and count of test mAP over seeds."""
-    names = ["row", "column", "loss", "bias", "biased", "full_fraction"]
-    return (
-        table.groupby(names, observed=True)
+def was_trained(run: Run) -> bool:
+    """Whether it has epochs and a search: it was made here, by a model that learns."""
+    return bool(run.weights) and MODELS[run.spec.method.model].learns
+
+
+def cells(table: pd.DataFrame, measure: Measure = MAP) -> pd.DataFrame:
+    """Mean, sample deviation and count over the seeds for which the measure is defined."""
+    names = ["row", "column", "model", "loss", "bias", "biased", "full_fraction"]
+    found = (
+        table.astype({measure.column: float, "val_map": float})
+        .groupby(names, observed=True)
         .agg(
-            mean=("test_map", "mean"),
-            deviation=("test_map", "std"),
-            seeds=("seed", "size"),
+            mean=(measure.column, "mean"),
+            deviation=(measure.column, "std"),
+            seeds=(measure.column, "count"),
             val_mean=("val_map", "mean"),
         )
-        .reset_index()
     )
+    return with_changes(found.reset_index())
+
+
+def with_changes(cells: pd.DataFrame) -> pd.DataFrame:
+    """`change` is against the row's uniform cell; NaN for that cell, and where there is none."""
+    uniform = cells["bias"] == BASELINE
+    baseline = cells["mean"].where(uniform).groupby(cells["row"], observed=True).transform("first")
+    return cells.assign(change=(cells["mean"] - baseline).mask(uniform))
 
 
 def wide(summary: pd.DataFrame, values: str) -> pd.DataFrame:

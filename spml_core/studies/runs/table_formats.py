@@ -5,63 +5,76 @@ from collections.abc import Callable
 
 import pandas as pd
 
-from spml_core.studies.runs.results import wide
+from spml_core.studies.runs.observations import observe
+from spml_core.studies.runs.results import Table, wide
 from spml_core.text import escape_latex, to_csv
 from spml_core.training.losses import LOSSES
 
 
-def grid(summary: pd.DataFrame, *, counts: bool = True) -> pd.DataFrame:
+def cell_texts(table: Table) -> pd.DataFrame:
     """Cells as text, '57.4 ± 0.3 (3)', with a first column `loss`."""
-    texts = [
-        _mean(cell, "{} ± {}") + (f" ({cell['seeds']})" if counts else "")
-        for _, cell in summary.iterrows()
-    ]
-    table = wide(summary.assign(text=texts), "text").fillna("")
-    return table.reset_index(names="loss", allow_duplicates=True)
+    texts = [f"{_mean(table, cell, '±')} ({cell['seeds']})" for _, cell in table.cells.iterrows()]
+    shown = wide(table.cells.assign(text=texts), "text").fillna("")
+    return shown.reset_index(names="loss", allow_duplicates=True)
 
 
-def as_text(summary: pd.DataFrame, caption: str) -> str:
-    return f"{caption}\n{grid(summary).to_string(index=False)}\n"
+def as_text(table: Table) -> str:
+    """With what the table says."""
+    lines = [table.caption, cell_texts(table).to_string(index=False)]
+    if found := observe(table.showing("map").cells):
+        lines += [*map(" ".join, found.sentences.items()), found.omissions]
+    lines += [table.model_note, table.edge_warning() or ""]
+    return "".join(f"{line}\n" for line in lines if line)
 
 
-def as_csv(summary: pd.DataFrame, caption: str) -> str:
-    table = summary[["row", "column", "full_fraction", "mean", "deviation", "seeds"]]
-    return to_csv(table.rename(columns={"row": "loss", "column": "bias"}).assign(study=caption))
+def as_csv(table: Table) -> str:
+    shown = table.cells[["row", "column", "full_fraction", "mean", "deviation", "seeds"]]
+    shown = shown.rename(columns={"row": "loss", "column": "bias"})
+    return to_csv(shown.assign(study=table.caption, model=table.cells["model"]))
 
 
-def as_markdown(summary: pd.DataFrame, caption: str) -> str:
+def as_markdown(table: Table) -> str:
     def escape(text: str) -> str:
-        return re.sub(r"([\\`*_\[\]<>|$&~])", r"\\\1", text)
+        return re.sub(r"([\\`*_\[\]<>|$&~])", r"\\\1", " ".join(text.splitlines()))
 
-    table = grid(summary)
-    rows = [map(escape, table.columns), [":--"] + ["--:"] * (table.shape[1] - 1)]
-    rows += [map(escape, row) for row in table.to_numpy()]
-    return "".join(f"| {' | '.join(row)} |\n" for row in rows) + f"\n{escape(caption)}\n"
+    shown = cell_texts(table)
+    rows = [map(escape, shown.columns), [":--"] + ["--:"] * (shown.shape[1] - 1)]
+    rows += [map(escape, row) for row in shown.to_numpy()]
+    caption = escape(f"{table.caption} {table.model_note}".strip())
+    return "".join(f"| {' | '.join(row)} |\n" for row in rows) + f"\n{caption}\n"
 
 
-def as_latex(summary: pd.DataFrame, caption: str) -> str:
+def as_latex(table: Table) -> str:
     """Each column's best mean is bold. Counts go in the caption where all cells agree."""
-    best = summary.groupby("column", observed=True)["mean"].transform("max") == summary["mean"]
-    same_count, several = summary["seeds"].nunique() == 1, summary["row"].nunique() > 1
+    cells = table.cells
+    best = cells.groupby("column", observed=True)["mean"].transform("max") == cells["mean"]
+    same_count, several = cells["seeds"].nunique() == 1, cells["row"].nunique() > 1
     texts = []
-    for (_, cell), is_best in zip(summary.iterrows(), best, strict=True):
-        text = _mean(cell, r"{} \pm {}")
-        text = rf"$\mathbf{{{text}}}$" if is_best and several else f"${text}$"
+    for (_, cell), is_best in zip(cells.iterrows(), best, strict=True):
+        text = _mean(table, cell, r"\pm")
+        if pd.notna(cell["mean"]):
+            text = rf"$\mathbf{{{text}}}$" if is_best and several else f"${text}$"
         texts.append(text if same_count else f"{text} ({cell['seeds']})")
-    table = wide(summary.assign(text=texts), "text").fillna("--")
-    seeds = f"Seeds per cell: {summary['seeds'].iloc[0] if same_count else 'in brackets'}."
-    title = escape_latex(caption).replace("±", r"$\pm$")
-    table = table.rename(index=lambda name: name.upper() if name in LOSSES else name)
-    table = table.rename(index=escape_latex, columns=escape_latex).rename_axis(columns="Loss")
-    return "% Needs \\usepackage{booktabs}\n" + table.style.to_latex(
-        column_format="l" + "c" * table.shape[1],
+    shown = wide(cells.assign(text=texts), "text").fillna("--")
+    seeds = f"Seeds per cell: {cells['seeds'].iloc[0] if same_count else 'in brackets'}."
+    title = escape_latex(table.caption).replace("±", r"$\pm$")
+    shown.index = pd.Index([escape_latex(_in_capitals(table, row)) for row in shown.index])
+    corner = "Loss" if cells["model"].nunique() == 1 else "Method"
+    shown = shown.rename(columns=escape_latex).rename_axis(columns=corner)
+    return comments(r"Needs \usepackage{booktabs}", table.model_note) + shown.style.to_latex(
+        column_format="l" + "c" * shown.shape[1],
         caption=f"{title} {seeds}",
         hrules=True,
         position_float="centering",
     )
 
 
-FORMATS: dict[str, Callable[[pd.DataFrame, str], str]] = {
+def comments(*texts: str) -> str:
+    """As LaTeX skips them."""
+    return "".join(f"% {line}\n" for text in texts for line in text.splitlines())
+
+
+FORMATS: dict[str, Callable[[Table], str]] = {
     "table": as_text,
     "csv": as_csv,
     "markdown": as_markdown,
@@ -69,8 +82,15 @@ FORMATS: dict[str, Callable[[pd.DataFrame, str], str]] = {
 }
 
 
-def _mean(cell: pd.Series, with_deviation: str) -> str:
-    mean = f"{cell['mean']:.1f}"
+def _in_capitals(table: Table, row: str) -> str:
+    """A built-in loss as papers write it, unless the user named the row."""
+    if row in table.renamed.values():
+        return row
+    return " ".join(word.upper() if word in LOSSES else word for word in row.split(" "))
+
+
+def _mean(table: Table, cell: pd.Series, plus_minus: str) -> str:
+    mean = table.measure.text(cell["mean"])
     if pd.isna(cell["deviation"]):
         return mean
-    return with_deviation.format(mean, f"{cell['deviation']:.1f}")
+    return f"{mean} {plus_minus} {table.measure.text(cell['deviation'])}"

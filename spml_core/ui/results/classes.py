@@ -1,84 +1,123 @@
 """Which classes suffer, why, and on which images."""
 
+from dataclasses import replace
+
 import pandas as pd
-import plotly.graph_objects as go
 import streamlit as st
 
-from spml_core.studies.runs import figures as plots
-from spml_core.studies.runs import per_class
-from spml_core.studies.runs.observations import BASELINE
+from spml_core.studies.runs import figures, per_class
+from spml_core.studies.runs.measures import MAP
+from spml_core.studies.runs.per_class import FEW_POSITIVES
 from spml_core.studies.runs.results import Table
+from spml_core.studies.runs.sight import has_heat_maps
+from spml_core.studies.style import colour
 from spml_core.text import counted, escape_markdown
 from spml_core.ui import context, url, widgets
-from spml_core.ui.images.pictures import thumbnails
-from spml_core.ui.results.choosing import choose_cell, choose_run
-from spml_core.workspace.runs import Run
+from spml_core.ui.images import pictures
+from spml_core.ui.images.bars import Cell, Column, Row, bars
+from spml_core.ui.results.choosing import choose_pair, choose_run, which
 
-MOST_THUMBNAILS = 16
+MOST_THUMBNAILS = 12
 
 
 def show(table: Table) -> None:
-    with st.container(horizontal=True, vertical_alignment="bottom"):
-        row, column = choose_cell(table)
-        st.caption(
-            "**AP** is one class's score; mAP is their mean. Click a class to see its misses."
-        )
-    runs, baseline = (
-        table.cell(row, column),
-        table.cell(row, BASELINE) if column != BASELINE else [],
-    )
-    classes = per_class.class_table(table.store, runs, baseline)
-    causes = [c for c in ("kept_share", "median_area") if baseline and classes[c].notna().any()]
-    for area, cause in zip(st.columns(2) if causes else [], causes, strict=False):
-        with area:
-            _clickable(plots.class_scatter(classes, cause, per_class.FEW_POSITIVES), cause, classes)
-    if causes and (classes["test_positives"] < per_class.FEW_POSITIVES).any():
-        st.caption(f"Grey classes have fewer than {per_class.FEW_POSITIVES} test positives.")
-    if causes and len(classes) > plots.MOST_POINTS:
-        st.caption(f"The points are the {plots.MOST_POINTS} classes with the most test positives.")
-    if not baseline:
-        st.caption("For the change, choose a bias other than uniform, and train uniform too.")
-        _clickable(plots.class_bars(classes), "bars", classes)
-    _missed(table, runs, classes)
-    if baseline:
-        _clickable(plots.class_bars(classes), "bars", classes)
+    first, second = choose_pair(table, "against")
+    name, against = table.store.name, ":".join(second)
+    classes = context.lab().classes(name, *first, against=against, **which(table))
+    scored = classes.dropna(subset="ap")
+    left, right = st.columns([1, 1], gap="medium")
+    with right:
+        chosen = _missed(table, first, scored)
+    with left:
+        _bars(table, scored, [first, second] if first != second else [first], chosen)
+    if first != second:
+        _causes(scored, " on ".join(second), chosen)
     if warning := per_class.scarcity_warning(table.store):
         st.warning(escape_markdown(warning), icon=":material/warning:")
     number, share = st.column_config.NumberColumn, "percent"
-    widgets.table(
-        classes,
-        "classes",
-        column_config={
-            "class": "Class",
-            "test_positives": "Test positives",
-            "ap": number("AP", format="%.1f"),
-            "uniform_ap": number("AP under uniform", format="%.1f"),
-            "change": number("Change", format="%+.1f"),
-            "kept_share": number("Labels that survive", format=share),
-            "median_area": number("Median size", format=share),
-        },
-    )
-
-
-def _clickable(figure: go.Figure, key: str, classes: pd.DataFrame) -> None:
-    def choose() -> None:
-        for point in st.session_state[key].selection.points[:1]:
-            url.put("class", classes["class"][point["customdata"][0]])
-
-    widgets.chart(figure, key, on_select=choose, selection_mode="points")
-
-
-def _missed(table: Table, runs: list[Run], classes: pd.DataFrame) -> None:
-    positives = classes[classes["test_positives"] > 0].set_index("class")["test_positives"]
-    with st.container(horizontal=True, vertical_alignment="bottom"):
-        name = url.select("Missed test images of", "class", list(positives.index), width=220)
-        run = choose_run(runs)
-        missed = per_class.missed_images(table.store, run, name)
-        st.caption(
-            f"{len(missed):,} of its {counted(positives[name], 'test image')} score under "
-            f"{run.threshold:g}. The lowest come first; click one to open it."
+    with st.expander("Every class as a table"):
+        widgets.table(
+            classes.drop(columns="uniform_ap"),
+            "classes",
+            column_config={
+                "class": "Class",
+                "test_positives": "Test positives",
+                "ap": number(f"AP, {' on '.join(first)}", format="%.1f"),
+                "other_ap": number(f"AP, {' on '.join(second)}", format="%.1f"),
+                "change": number("Change", format="%+.1f"),
+                "kept_share": number("Labels that survive", format=share),
+                "median_area": number("Median size", format=share),
+            },
         )
-    with st.container(horizontal=True, gap="xsmall"):
-        clicked = thumbnails(table.store, missed["row"].head(MOST_THUMBNAILS).tolist())
-    if clicked is not None:
-        context.go_to("images", **{"image": str(clicked), "class": name, "split": "test"})
+
+
+def _bars(table: Table, classes: pd.DataFrame, places: list[tuple[str, str]], chosen: str) -> None:
+    """Each cell's AP, and if there are two, how far the first is behind."""
+    hues = [table.cell(*place)[0].spec.bias for place in places]
+    if len(set(hues)) < len(hues):
+        hues = [figures.row_hues(table)[row] for row, _ in places]
+    columns = [Column(c, f"AP, {r}", colour(h)) for (r, c), h in zip(places, hues, strict=True)]
+    columns += [Column("drop", "in AP", figures.WORSE)] * (len(places) - 1)
+    widest = max(classes["change"].abs().max(), 1)
+    rows = []
+    for name, count, ap, other, change in classes[
+        ["class", "test_positives", "ap", "other_ap", "change"]
+    ].to_numpy():
+        cells = [Cell(ap / 100, f"{ap:.0f}"), Cell(other / 100, f"{other:.0f}")]
+        cells.append(Cell(-change / widest, MAP.text(-change)))
+        rows.append(Row(name, count, cells[: len(columns)]))
+    first = Column("Class", "test positives")
+    bars(first, columns, rows, chosen, sort=len(columns) - 1, down=len(places) > 1)
+    st.caption("**AP** is one class's score, from 0 to 100; mAP is their mean. Click a class.")
+
+
+def _causes(classes: pd.DataFrame, against: str, chosen: str) -> None:
+    causes = [cause for cause in figures.CAUSES if classes[cause].notna().any()]
+    for column, cause in zip(st.columns(2), causes, strict=False):
+        # A chart of its own for each class: Plotly takes a second click for a deselection.
+        key = f"{cause}-{st.session_state.get('class-clicks', 0)}"
+
+        def choose(key: str = key) -> None:
+            st.session_state["class-clicks"] = st.session_state.get("class-clicks", 0) + 1
+            for point in st.session_state[key].selection.points[:1]:
+                url.put("class", classes["class"][point["customdata"][0]])
+
+        with column.container(key=cause):
+            figure = figures.class_scatter(classes, cause, against, chosen)
+            widgets.chart(figure, key, on_select=choose, selection_mode="points")
+    few = bool((classes["test_positives"] < FEW_POSITIVES).any())
+    notes = [f"Grey classes have fewer than {FEW_POSITIVES} test positives."] * few
+    if len(classes) > figures.MOST_POINTS:
+        notes.append(f"The points are the {figures.MOST_POINTS} classes with most test positives.")
+    if causes and notes:
+        st.caption(" ".join(notes))
+
+
+def _missed(table: Table, place: tuple[str, str], classes: pd.DataFrame) -> str:
+    """Shows the test images in which the chosen class is missed, and returns that class."""
+    lab, store = context.lab(), table.store
+    positives = classes.set_index("class")["test_positives"]
+    reliable = positives[positives >= FEW_POSITIVES]
+    with st.container(horizontal=True, vertical_alignment="bottom"):
+        names, default = list(positives.index), next(iter(reliable.index), None)
+        name = url.select("Missed test images of", "class", names, default, width=220)
+        run = choose_run(table.cell(*place))
+    missed = lab.missed(store.name, run.key, name)
+    first = missed.head(MOST_THUMBNAILS)
+    shots = [
+        replace(shot, marked=name, note=f"scored {probability:.2f}")
+        for shot, probability in zip(
+            lab.shots(store.name, first["row"].tolist()), first["probability"], strict=True
+        )
+    ]
+    text = (
+        f"{' on '.join(place)} misses {len(missed):,} of {counted(positives[name], 'test image')} "
+        f"with {name}, by scoring under {run.threshold:g}."
+    )
+    if len(missed) > len(first):
+        text += f" These are the {len(first)} lowest."
+    st.caption(escape_markdown(text))
+    if (clicked := pictures.gallery(shots, "missed", height=105)) is not None:
+        seen = {"run": run.key} if has_heat_maps(run) else {}
+        pictures.open_image(shots[clicked].row, **{"class": name, "split": "test"}, **seen)
+    return str(name)

@@ -2,29 +2,25 @@
 
 import streamlit as st
 
-from spml_core.studies.runs.comparison import Difference, compare
+from spml_core.studies.runs.comparison import Difference
 from spml_core.studies.runs.figures import seed_points
 from spml_core.studies.runs.results import Table
-from spml_core.ui import widgets
-from spml_core.ui.results.choosing import choose_cell
-from spml_core.workspace.runs import Run
-from spml_core.workspace.store import Store
+from spml_core.text import escape_markdown
+from spml_core.ui import context, widgets
+from spml_core.ui.results.choosing import choose_pair, which
 
 
 def show(table: Table) -> None:
-    with st.container(horizontal=True, vertical_alignment="bottom"):
-        first = choose_cell(table)
-        st.markdown("minus", width="content")
-        second = choose_cell(table, "other_", "uniform")
+    first, second = choose_pair(table, "minus")
     answer = st.container()
-    widgets.chart(seed_points(table.frame), "seeds")
+    widgets.chart(seed_points(table), "seeds")
     with answer:
         if first == second:
             st.info("Choose two different cells.")
             return
-        keys = (tuple(run.key for run in table.cell(*cell)) for cell in (first, second))
-        difference = _compare(table.store, table.runs, *keys)
-        st.info(difference.verdict(), icon=":material/straighten:")
+        keys = tuple(tuple(run.key for run in table.cell(*cell)) for cell in (first, second))
+        difference = _compare(table, ":".join(first), ":".join(second), keys)
+        st.info(escape_markdown(difference.verdict()), icon=":material/straighten:")
         if difference.error_from_seeds is not None:
             st.caption(
                 f"Standard error: {difference.error_from_seeds:.2f} from seeds, and "
@@ -33,7 +29,6 @@ def show(table: Table) -> None:
 
 
 @st.cache_resource(max_entries=32, show_spinner="Resampling the test images")
-def _compare(
-    _store: Store, _runs: dict[str, Run], first: tuple[str, ...], second: tuple[str, ...]
-) -> Difference:
-    return compare(_store, [_runs[key] for key in first], [_runs[key] for key in second])
+def _compare(_table: Table, first: str, second: str, runs: object) -> Difference:
+    """`runs` tells the cache when a cell has changed."""
+    return context.lab().compare(_table.store.name, first, second, **which(_table))

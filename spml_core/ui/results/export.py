@@ -1,29 +1,118 @@
-"""The table for a paper, and the whole study as a report."""
+"""Out to a paper: the table as its author arranges it, its figures, and the whole report."""
+
+from functools import partial
 
 import streamlit as st
 
-from spml_core.report.html import render
+from spml_core.studies.runs import curves, paper_figures
 from spml_core.studies.runs.results import Table
-from spml_core.studies.runs.table_formats import FORMATS, grid
-from spml_core.ui import widgets
+from spml_core.studies.runs.table_formats import cell_texts
+from spml_core.text import escape_markdown
+from spml_core.ui import components, context, url, widgets
+from spml_core.ui.results import overlays
+from spml_core.ui.results.choosing import choose_measure, choose_pair
 
 _FILES = {"latex": ("LaTeX", "tex"), "markdown": ("Markdown", "md"), "csv": ("CSV", "csv")}
 
 
 def show(table: Table) -> None:
-    store = table.store
-    texts = {name: FORMATS[name](table.cells, table.caption) for name in _FILES}
-    with st.container(horizontal=True):
+    left, right = st.columns([2, 3], gap="medium")
+    with left:
+        measured, (rows, names) = choose_measure(table), _arrangement(table)
+    if not rows:
+        right.info("Every row is hidden. Tick one.")
+        return
+    shown = measured.arranged(rows, names)
+    with right:
+        _downloads(shown)
+    _texts(shown)
+    _figure(table, shown)
+
+
+def _downloads(table: Table) -> None:
+    lab, name = context.lab(), table.store.name
+    st.dataframe(cell_texts(table), hide_index=True, height="content")
+    st.caption(escape_markdown(f"{table.caption} The number of seeds is in brackets."))
+    with st.container(horizontal=True, gap="xsmall"):
+        for format, (label, suffix) in _FILES.items():
+            text = partial(lab.format_table, table, format)
+            kind = "primary" if format == "latex" else "secondary"
+            widgets.download(label, text, f"{name}-table.{suffix}", type=kind)
         widgets.download(
             "HTML report",
-            lambda: render(store),
-            f"{store.name}-report.html",
-            type="primary",
-            help="Every table of this dataset with its charts, settings and versions, in one file.",
+            lambda: lab.report(name),
+            f"{name}-report.html",
+            help="Every table of this dataset with its charts, settings and versions.",
         )
-        for name, (label, suffix) in _FILES.items():
-            widgets.download(label, texts[name], f"{store.name}-table.{suffix}")
-    st.dataframe(grid(table.cells), hide_index=True)
-    st.caption("Test mAP: mean ± standard deviation, with the number of seeds in brackets.")
-    st.code(texts["latex"], "latex", wrap_lines=True)
-    st.code(texts["markdown"], "markdown", wrap_lines=True)
+
+
+def _arrangement(table: Table) -> tuple[list[str], dict[str, str]]:
+    """The rows to show in their order, and their new names."""
+    own = table.rows()
+    order = list(dict.fromkeys([*(row for row in url.items("rows") if row in own), *own]))
+    hidden, names = url.items("hidden"), {}
+
+    def lift(place: int) -> None:
+        moved = [*order[: place - 1], order[place], order[place - 1], *order[place + 1 :]]
+        url.put("rows", moved)
+
+    def flip(row: str) -> None:
+        url.put("hidden", sorted({*hidden} ^ {row}))
+
+    with st.container(gap="xsmall"):
+        for place, row in enumerate(order):
+            label = escape_markdown(row)
+            with st.container(horizontal=True, vertical_alignment="center", gap="xsmall"):
+                st.session_state[f"shown-{row}"] = row not in hidden
+                st.checkbox(label, key=f"shown-{row}", on_change=flip, args=(row,), width=130)
+                names[row] = url.text(
+                    f"New name for {label}",
+                    f"name.{row}",
+                    placeholder="Rename",
+                    label_visibility="collapsed",
+                )
+                st.button(
+                    ":material/arrow_upward:",
+                    key=f"lift-{row}",
+                    help="Move up",
+                    type="tertiary",
+                    disabled=not place,
+                    on_click=lift,
+                    args=(place,),
+                )
+    return [row for row in order if row not in hidden], names
+
+
+def _texts(table: Table) -> None:
+    lab = context.lab()
+    st.markdown("**The commands that repeat it.** Runs that are stored are not trained again.")
+    st.code("\n".join(lab.table_commands(table)), "bash", wrap_lines=True)
+    for format in ("latex", "markdown"):
+        opened = st.expander(f"{_FILES[format][0]} to copy", key=format, on_change="rerun")
+        if opened.open:
+            opened.code(lab.format_table(table, format), format, wrap_lines=True)
+
+
+def _figure(table: Table, shown: Table) -> None:
+    """Of the rows as they are arranged. Curves are of the cells chosen under Curves."""
+    st.subheader("Figures", anchor=False)
+    class_name, places = None, []
+    with st.container(horizontal=True, vertical_alignment="bottom"):
+        kinds = paper_figures.KINDS
+        kind = url.select("Figure", "figure", list(kinds), format_func=kinds.get, width=280)
+        if kind in curves.AXES and kind not in curves.BY_EPOCH:
+            with st.container(width=220):
+                class_name = overlays.choose_class(table)
+        data = {"figure": ".st-key-paper-figure", "name": f"{table.store.name}-{kind}"}
+        with st.container(width=150):
+            components.draw("save_figure", key="save-figure", data=data)
+    if kind in curves.AXES:
+        places = [table.find(cell) for cell in overlays.chosen_cells(table)]
+        st.caption("Of the cells that are chosen under Curves.")
+    elif kind in paper_figures.OF_CLASSES:
+        places = list(choose_pair(table, "against"))
+    renamed = [(shown.renamed.get(row, row), column) for row, column in places]
+    cells = [":".join(place) for place in renamed if place in shown.places()]
+    with widgets.messages():
+        figure = paper_figures.draw(shown, kind, cells, class_name, ())
+        widgets.chart(figure, "paper-figure", theme=None, width=820)

@@ -1,55 +1,107 @@
-"""The table beside the published one, and what it says."""
+"""The table, what it says, and on COCO the published one beside it."""
 
 import streamlit as st
 
-from spml_core.studies.runs import figures as plots
-from spml_core.studies.runs import per_class, published
-from spml_core.studies.runs.observations import observe
+from spml_core.report.glossary import glossary
+from spml_core.studies.runs import figures, per_class, published
+from spml_core.studies.runs.measures import MAP
+from spml_core.studies.runs.observations import UNDOING, Observations, observe
 from spml_core.studies.runs.results import Table
-from spml_core.text import escape_markdown
-from spml_core.ui import context, widgets
-from spml_core.ui.results import terms
+from spml_core.text import counted, escape_markdown
+from spml_core.ui import context, tiles, url, widgets
+from spml_core.ui.results import cells, undo
+from spml_core.ui.results.choosing import choose_measure
+
+KEY = "table"
 
 
 def show(table: Table) -> None:
-    found = observe(table.cells)
-    ours, theirs = st.columns([max(table.cells["column"].nunique(), 4) + 1, 4.5], gap="medium")
-    with ours:
-        st.markdown(
-            "**Your runs: test mAP**" + " :orange-badge[synthetic]" * table.store.dataset.synthetic,
-            help="Mean average precision, from 0 to 100: how well the model ranks the images that "
-            "hold a class above those that do not. Mean ± deviation over n seeds. Orange is worse "
-            "than the same loss under uniform, blue is better. `full` keeps every label.",
-        )
-        widgets.chart(plots.heatmap(table.cells), "heatmap")
-    with theirs:
-        st.markdown(
-            "**The paper's Table 1** :gray-badge[published, on COCO 2014]", help=published.PAPER
-        )
-        widgets.chart(plots.heatmap(published.published_cells()), "published")
-    terms.explain(table.runs.values())
-
-    if found is None:
-        st.info("To see what a bias costs, train one loss under uniform and under another bias.")
-        context.link("train", "Train more")
+    for _, ((row, column), *_) in tiles.clicks(KEY)[-1:]:
+        for key, value in (("loss", row), ("bias", column), ("section", "Runs")):
+            url.put(key, value)
+        st.rerun()
+    found, coco = observe(table.cells), published.is_coco(table.store)
+    with st.container(horizontal=True, vertical_alignment="center"):
+        shown = choose_measure(table)
+        synthetic = ":orange-badge[synthetic] " * table.store.dataset.synthetic
+        st.caption(synthetic + shown.measure.help)
+    _ours(shown)
+    if found and UNDOING in found.sentences:
+        st.markdown(f"**{UNDOING}** {escape_markdown(found.sentences[UNDOING])}")
+    if table.model_note:
+        st.caption(f":material/info: {table.model_note}")
+    undo.offer(table)
+    if found:
+        _observations(table, found)
     else:
-        charts = [plots.changes(found.by_bias, "Bias"), plots.changes(found.by_loss, "Loss"), None]
-        for column, (question, answer), chart in zip(
-            st.columns(3, border=True), found.sentences.items(), charts, strict=False
-        ):
-            with column:
-                st.markdown(f"**{question}**  \n{escape_markdown(answer)}")
-                if chart:
-                    widgets.chart(chart, f"change-{question}")
-                else:
-                    st.caption("Small gaps may be noise. The Compare section tests them.")
+        st.caption("To see what a bias costs, train one loss under uniform and under another bias.")
+        context.link("train", "Train more")
     if warning := per_class.scarcity_warning(table.store):
         st.warning(escape_markdown(warning), icon=":material/warning:")
     if warning := table.edge_warning():
         st.caption(f":material/flag: {warning} The Runs section shows which.")
+    if coco:
+        show_published()
+    with st.expander("What the names mean"):
+        for kind, meanings in glossary(table.shown_runs()).items():
+            lines = [f"- **{name}**: {meaning}" for name, meaning in meanings.items()]
+            st.markdown("\n".join([f"**{kind}**", *lines]) * bool(lines))
+    with st.expander("How this study differs from the paper's" if coco else "Settings"):
+        widgets.table(published.departures(table), "settings", height="content")
 
-    st.subheader("How this study differs from the paper's", anchor=False)
-    widgets.table(
-        published.departures(table.store, list(table.runs.values())), "settings", height="content"
+
+def show_published() -> None:
+    st.markdown(
+        "**The paper's Table 1** :gray-badge[published, on COCO 2014]", help=published.PAPER
     )
-    st.caption("On the published table. " + " ".join(published.NOTES))
+    theirs = published.published_cells()
+    with st.container(width=760):
+        tiles.draw(
+            "published",
+            "table",
+            *cells.heads(theirs),
+            cells.figures(theirs, MAP),
+            corner="test mAP",
+            hint="Published figures, not measured here.",
+        )
+    st.caption(" ".join(published.NOTES))
+
+
+def _ours(table: Table) -> None:
+    fewest, most = table.cells["seeds"].min(), table.cells["seeds"].max()
+    seeds = f"{fewest} to " * (fewest < most) + counted(most, "seed")
+    changed, spread = (bool(table.cells[name].notna().any()) for name in ("change", "deviation"))
+    small = ["the change against uniform (a label picked at random)"] * changed
+    small += ["± the standard deviation"] * spread
+    hints = [
+        f"The mean over {seeds}" + f", above {' and '.join(small)}" * bool(small) + ".",
+        "Click a cell to open its run.",
+    ]
+    tiles.draw(
+        KEY,
+        "table",
+        *cells.heads(table.cells),
+        cells.figures(table.cells, table.measure, act="open"),
+        corner=f"test {table.measure.title}",
+        hint=" ".join(hints),
+    )
+    if table.threshold_note:
+        st.caption(escape_markdown(table.threshold_note))
+
+
+def _observations(table: Table, found: Observations) -> None:
+    answers = {question: text for question, text in found.sentences.items() if question != UNDOING}
+    for column, (question, answer), bars in zip(
+        st.columns(len(answers), border=True, width=520 if len(answers) == 1 else "stretch"),
+        answers.items(),
+        [found.by_bias, found.by_loss, None],
+        strict=False,
+    ):
+        with column:
+            st.markdown(f"**{question}**  \n{escape_markdown(answer)}")
+            if bars is None:
+                st.caption("Compare tells whether a gap is more than noise.")
+            else:
+                widgets.chart(figures.changes(table, bars), f"change-{question}")
+    if found.omissions:
+        st.caption(escape_markdown(found.omissions))

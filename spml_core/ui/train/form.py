@@ -1,69 +1,89 @@
-"""The choices of a training job."""
+"""The grid's rows and columns, and the settings that fold away under them."""
 
-from dataclasses import replace
+from collections.abc import Iterable
 
 import streamlit as st
 
+from spml_core.bias.rules import PAPER_BIASES
 from spml_core.plugins import all_losses
 from spml_core.studies.features.feature_sets import feature_choices, stored_features
 from spml_core.studies.labels.biases import BiasOptions
 from spml_core.studies.runs import planning
-from spml_core.studies.runs.planning import Request
+from spml_core.studies.runs.calls import TrainingSettings
 from spml_core.text import as_list, escape_markdown, number
-from spml_core.training.losses import Loss
+from spml_core.training.losses import LOSSES, PAPER_LOSSES, Loss
+from spml_core.training.models import MODELS, PAPER_MODEL
 from spml_core.ui import access, context, url
-from spml_core.ui.bias_options import bias_options, choose_biases, explain_unavailable
+from spml_core.ui.bias_options import bias_settings, choose_biases, explain_unavailable
 from spml_core.ui.experiment import choose_protocol
+from spml_core.workspace.runs import Run
+from spml_core.workspace.specs import FULL
 from spml_core.workspace.store import Store
 
 
-def ask(store: Store) -> Request:
+def ask(store: Store) -> TrainingSettings:
+    """At first the paper's table, with the user's own losses and whatever else was trained."""
     losses, stored = all_losses(context.plugin()), stored_features(store)
+    models = {name: model for name, model in MODELS.items() if model.learns}
     reasons = planning.bias_choices(store, BiasOptions(plugin=context.plugin()))
     usable = [name for name, reason in reasons.items() if reason is None]
-    left, right = st.columns(2)
+    specs = [run.spec for run in store.all(Run)]
+    own = [name for name in losses if name not in LOSSES]
+    usual_losses = _among(losses, *PAPER_LOSSES, *own, *(spec.method.loss for spec in specs))
+    usual_biases = _among(usable, *PAPER_BIASES, FULL, *(spec.bias for spec in specs))
+    usual_models = _among(models, PAPER_MODEL, *(spec.method.model for spec in specs))
+    settings = TrainingSettings()
+    left, middle, right = st.columns([4, 4, 3])
     with left:
-        helps = (f"**{escape_markdown(n)}**: {escape_markdown(losses[n].help)}" for n in losses)
-        chosen = url.multiselect("Losses", "losses", list(losses), ["an"], help="\n\n".join(helps))
+        helps = _explained({name: loss.help for name, loss in losses.items()})
+        chosen = url.multiselect("Losses", "losses", [*losses], usual_losses, help=helps, wrap=True)
+    with middle:
+        biases = choose_biases(reasons, usual_biases if "uniform" in usable else usable)
     with right:
-        biases = choose_biases(
-            reasons, [b for b in ("uniform", "size") if b in usable] or usable[:1]
+        helps = _explained({name: model.help for name, model in models.items()})
+        settings["models"] = url.multiselect(
+            "Models", "models", list(models), usual_models, help=helps, wrap=True
         )
-    with st.container(horizontal=True, vertical_alignment="bottom"):
-        features = url.select(
-            "Features",
-            "features",
-            feature_choices(store),
-            format_func=lambda name: name if name in stored else f"{name} (to extract)",
-            help="What a frozen network makes of each photograph. Only a last layer is trained.",
-            width=240,
-        )
-        with st.container(width=250):
-            seeds = url.numbers("Seeds", "seeds", range(10), [0, 1, 2])
-        protocol = choose_protocol()
-        options = bias_options(store, biases)
-    with st.expander("More settings"):
-        request = _more({name: losses[name] for name in chosen})
+    with st.expander("Features, seeds and other settings"):
+        with st.container(horizontal=True, vertical_alignment="bottom"):
+            settings["features"] = url.select(
+                "Features",
+                "features",
+                feature_choices(store),
+                format_func=lambda name: name if name in stored else f"{name} (to extract)",
+                help="What a frozen network makes of each photograph.",
+                width=240,
+            )
+            with st.container(width=250):
+                settings["seeds"] = url.numbers("Seeds", "seeds", range(10), [0, 1, 2])
+            settings["protocol"] = choose_protocol()
+        settings.update(bias_settings(biases))  # type: ignore[typeddict-item]
+        settings.update(_more({name: losses[name] for name in chosen}))
         context.link("datasets", "Other backbones and imported features", section="Features")
         explain_unavailable(reasons)
-    return replace(
-        request,
-        losses=chosen,
-        biases=biases,
-        seeds=seeds,
-        features=features,
-        protocol=protocol,
-        options=options,
-    )
+    return settings | TrainingSettings(losses=chosen, biases=biases)
 
 
-def _more(losses: dict[str, Loss]) -> Request:
+def _among(known: Iterable[str], *wanted: str) -> list[str]:
+    chosen = set(wanted)
+    return [name for name in known if name in chosen]
+
+
+def _explained(meanings: dict[str, str]) -> str:
+    lines = (f"**{escape_markdown(n)}**: {escape_markdown(text)}" for n, text in meanings.items())
+    return "\n\n".join(lines)
+
+
+def _more(losses: dict[str, Loss]) -> TrainingSettings:
     with st.container(horizontal=True):
         rates = url.text("Learning rates", "lr", placeholder="the protocol's")
         sizes = url.text("Batch sizes", "batch_size", placeholder="the protocol's")
         epochs = url.text("Most epochs", "epochs", placeholder="the protocol's")
         shares = url.text(
-            "Fully labelled share", "full_fraction", "0", help="Of the training images, 0 to 1."
+            "Fully labelled share",
+            "full_fraction",
+            "0",
+            help="Of the training images, such as 10% or 0.1.",
         )
     with st.container(horizontal=True):
         validation = url.select(
@@ -71,7 +91,7 @@ def _more(losses: dict[str, Loss]) -> Request:
             "validation",
             list(planning.VALIDATION),
             format_func=planning.VALIDATION.get,
-            help="What settings are chosen on. Test labels are always full.",
+            help="The labels on which settings are chosen.",
         )
         k = url.text(
             "Classes per image (k)", "k", placeholder="validation's mean", help="For role and epr."
@@ -89,7 +109,7 @@ def _more(losses: dict[str, Loss]) -> Request:
             for name, loss in losses.items()
             for parameter, values in loss.search.items()
         }
-    return Request(
+    return TrainingSettings(
         learning_rates=as_list("Learning rates", rates, float),
         batch_sizes=as_list("Batch sizes", sizes, int),
         epochs=number("Most epochs", epochs, int),

@@ -1,0 +1,158 @@
+"""Runs as curves, to be laid over one another."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+import pandas as pd
+
+from spml_core.arrays import Floats
+from spml_core.errors import UserError, look_up
+from spml_core.jobs.queue import Job, Queue
+from spml_core.studies.runs.naming import row_hue
+from spml_core.studies.runs.results import Table, was_trained
+from spml_core.text import listed
+from spml_core.training.protocols import Candidate
+from spml_core.workspace.runs import Run, run_scores, scoring_labels
+from spml_core.workspace.store import Store
+
+# Every run is measured at the same places, so that seeds can be averaged.
+RECALLS = np.linspace(0, 1, 201)[1:]
+FALSE_RATES = np.linspace(0, 1, 161) ** 3  # most of a good ROC curve lies near 0
+THRESHOLDS = np.linspace(0, 1, 101)[1:-1]
+
+POOLED = "all classes pooled"
+
+Points = dict[str, tuple[Floats, Floats]]  # x and y, by the kind of curve
+
+
+@dataclass(frozen=True)
+class Overlay:
+    points: pd.DataFrame  # kind (a key of `curves.AXES`), curve, seed, x and y
+    hues: dict[str, str]  # for each curve, the bias, loss or model whose colour it has
+    notes: tuple[str, ...] = ()
+
+    def kinds(self) -> list[str]:
+        return list(self.points["kind"].unique())
+
+
+def of_cells(
+    table: Table, cells: Sequence[str], class_name: str | None, seeds: Sequence[int]
+) -> Overlay:
+    """A curve for each cell, such as "an:size". Without `seeds`, from all of its runs."""
+    store, found, hues, untrained, lacking = table.store, {}, {}, [], []
+    label = None if class_name is None else _label(store, class_name)
+    if label is not None and not scoring_labels(store, "test").present[:, label].any():
+        raise UserError(f"No test image is known to hold {class_name}, so it has no curves.")
+    places = [table.find(cell) for cell in cells]
+    one_bias = len({column for _, column in places}) == 1 < len(places)
+    for row, column in places:
+        name = f"{row} on {column}"
+        runs = [run for run in table.cell(row, column) if not seeds or run.spec.seed in seeds]
+        if not runs:
+            lacking.append(name)
+            continue
+        hues[name] = row_hue(runs[0].spec.method) if one_bias else runs[0].spec.bias
+        untrained += [name] * (not was_trained(runs[0]))
+        for run in runs:
+            learning = _learning(store, run)[run.chosen] if was_trained(run) else {}
+            found[name, run.spec.seed] = learning | _on_test(store, run.key, label)
+    notes = [
+        f"Not trained here, so without epochs: {listed(untrained, 20)}." * bool(untrained),
+        f"No run with these seeds: {listed(lacking, 20)}." * bool(lacking),
+        table.scoring_note,
+    ]
+    return Overlay(_frame(found), hues, tuple(filter(None, notes)))
+
+
+def of_search(store: Store, run: Run) -> Overlay:
+    """A curve for each setting that a run tried."""
+    found, hues = {}, {}
+    for index, points in enumerate(_learning(store, run) if was_trained(run) else []):
+        name = _settings(run.candidates[index]) + " (chosen)" * (index == run.chosen)
+        found[name, run.spec.seed], hues[name] = points, run.spec.bias * (index == run.chosen)
+    return Overlay(_frame(found), hues)
+
+
+def of_classes(store: Store, run: Run, classes: Sequence[str]) -> Overlay:
+    """One run's curves for all classes pooled, and for each of these that has a test positive."""
+    present = scoring_labels(store, "test").present.sum(axis=0)
+    labels = {name: _label(store, name) for name in classes}
+    shown = {POOLED: None} | {name: label for name, label in labels.items() if present[label]}
+    found = {(name, run.spec.seed): _on_test(store, run.key, at) for name, at in shown.items()}
+    lacking = [name for name in labels if name not in shown]
+    notes = (f"No test positives: {listed(lacking, 20)}.",) * bool(lacking)
+    return Overlay(_frame(found), dict.fromkeys(shown, "") | {POOLED: run.spec.bias}, notes)
+
+
+def of_job(queue: Queue, job: Job) -> Overlay:
+    """The best setting so far of each run that a job is training now."""
+    runs = [run for run in queue.curves(job.id) if run["val_maps"]]
+    found = {(run["run"], 0): _by_epoch(run["val_maps"], run["losses"]) for run in runs}
+    return Overlay(_frame(found), {run["run"]: run.get("bias", "") for run in runs})
+
+
+def ranking_curves(positives: Floats, negatives: Floats) -> Points:
+    """From the logits of the labels that are present, and of those that are absent."""
+    positives, negatives = np.sort(positives), np.sort(negatives)
+
+    def from_up(scores: Floats, cuts: Floats) -> Floats:
+        return np.asarray(len(scores) - np.searchsorted(scores, cuts), float)
+
+    def precision(cuts: Floats) -> Floats:
+        hits, guesses = (
+            from_up(positives, cuts),
+            from_up(positives, cuts) + from_up(negatives, cuts),
+        )
+        return hits / np.where(guesses, guesses, np.nan)
+
+    needed = np.ceil(np.round(RECALLS * len(positives), 6)).astype(int)
+    logits = np.log(THRESHOLDS / (1 - THRESHOLDS))
+    points: Points = {
+        "precision-recall": (RECALLS, precision(positives[-needed])),
+        "precision": (THRESHOLDS, precision(logits)),
+        "recall": (THRESHOLDS, from_up(positives, logits) / len(positives)),
+    }
+    if len(negatives):
+        allowed = np.floor(FALSE_RATES * len(negatives)).astype(int)
+        first_refused = np.append(negatives[::-1], -np.inf)[allowed]
+        missed = np.searchsorted(positives, first_refused, side="right")
+        points["roc"] = FALSE_RATES, 1 - missed / len(positives)
+    return points
+
+
+@lru_cache(maxsize=256)
+def _on_test(store: Store, key: str, label: int | None) -> Points:
+    labels, columns = scoring_labels(store, "test"), slice(None) if label is None else label
+    scores = run_scores(store, store.require(Run, key), "test")[:, columns]
+    return ranking_curves(scores[labels.present[:, columns]], scores[labels.absent[:, columns]])
+
+
+def _label(store: Store, name: str) -> int:
+    return look_up("class", name, {each: i for i, each in enumerate(store.dataset.classes)})
+
+
+def _learning(store: Store, run: Run) -> list[Points]:
+    arrays = store.arrays(run, "val_maps", "losses")
+    return [_by_epoch(*pair) for pair in zip(arrays["val_maps"], arrays["losses"], strict=True)]
+
+
+def _by_epoch(val_maps: Iterable[float], losses: Iterable[float]) -> Points:
+    curves = {"val-map": np.array(val_maps, float), "loss": np.array(losses, float)}
+    return {kind: (np.arange(1.0, len(y) + 1), y) for kind, y in curves.items()}
+
+
+def _frame(found: Mapping[tuple[str, int], Points]) -> pd.DataFrame:
+    rows = [
+        (kind, curve, seed, x, y)
+        for (curve, seed), points in found.items()
+        for kind, (xs, ys) in points.items()
+        for x, y in zip(xs.tolist(), ys.tolist(), strict=True)
+    ]
+    return pd.DataFrame(rows, columns=["kind", "curve", "seed", "x", "y"]).dropna()
+
+
+def _settings(candidate: Candidate) -> str:
+    parameters = "".join(f", {name} {value:g}" for name, value in candidate.parameters.items())
+    return f"lr {candidate.lr:g}, batch {candidate.batch_size}{parameters}"

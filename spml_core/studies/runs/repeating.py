@@ -1,0 +1,176 @@
+"""The commands that make a table again. Each is checked by planning it, so none is a guess."""
+
+import re
+import shlex
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from itertools import product
+
+import pandas as pd
+
+from spml_core.arrays import digest
+from spml_core.errors import UserError
+from spml_core.features.backbones import BACKBONES
+from spml_core.jobs.queue import Queue
+from spml_core.plugins import Plugin, all_losses
+from spml_core.studies.features.feature_sets import plan_features, stored_features
+from spml_core.studies.labels.biases import BiasOptions
+from spml_core.studies.labels.evidence import frequency_sources
+from spml_core.studies.runs.job import Train
+from spml_core.studies.runs.measures import MAP, MEASURES
+from spml_core.studies.runs.planning import Request, plan_training
+from spml_core.studies.runs.results import Table
+from spml_core.training.models import PAPER_MODEL
+from spml_core.training.protocols import PROTOCOLS
+from spml_core.workspace.specs import RunSpec, Setup
+from spml_core.workspace.store import Store
+
+Words = tuple[str, ...]
+
+
+def commands(table: Table, format: str, queue: Queue) -> list[str]:
+    """Lines for a POSIX shell: `spml train` for its runs, and then `spml results`."""
+    store, files, lost = table.store, {}, []
+    biases = defaultdict[tuple[Words, str, str], list[str]](list)
+    for (row, column), request in requests(table, queue).items():
+        specs = [run.spec for run in table.cell(row, column)]
+        if not request:
+            lost.append(" ".join(f"{row}:{column}".splitlines()))
+            continue
+        if request.names:
+            files[_names_file(request)] = request.names
+        seeds = _joined(spec.seed for spec in specs)
+        biases[_flags(request), seeds, request.losses[0]].append(specs[0].bias)
+    losses = defaultdict[tuple[Words, str, str], list[str]](list)
+    for (flags, seeds, loss), names in biases.items():
+        losses[flags, seeds, ",".join(names)].append(loss)
+    lines = [f"# Made elsewhere, or from inputs that have changed: {', '.join(lost)}"] * bool(lost)
+    for file, pairs in files.items():
+        csv = pd.DataFrame(pairs, columns=["class", "description"]).to_csv(index=False)
+        lines.append(shlex.join(["printf", r"%s\n", *csv.splitlines()]) + f" > {file}")
+    for (flags, seeds, bias), names in losses.items():
+        cells = ("--loss", ",".join(names), "--bias", bias, "--seeds", seeds)
+        lines.append(shlex.join(["spml", "train", store.name, *cells, *flags]))
+    return [*lines, shlex.join(_printing(table, format))]
+
+
+def requests(
+    table: Table, queue: Queue, *, one_a_column: bool = False
+) -> dict[tuple[str, str], Request | None]:
+    """For each cell, what plans its first run. None where nothing does."""
+    store, found, served = table.store, {}, set()
+    shared = _shared(store, table.shown_runs()[0].spec.study, table.full_fraction)
+    plugins = _plugins(store, queue)
+    for row, column in table.places():
+        if column not in served:
+            spec = table.cell(row, column)[0].spec
+            found[row, column] = request = shared and _request(store, shared, spec, plugins)
+            served |= {column} if request and one_a_column else set()
+    return found
+
+
+def _printing(table: Table, format: str) -> Iterator[str]:
+    yield from ("spml", "results", table.store.name, "--study", table.study)
+    yield from ("--full-fraction", _joined([table.full_fraction]), "--format", format)
+    if table.measure != MAP:
+        yield from ("--measure", next(key for key in MEASURES if MEASURES[key] == table.measure))
+    for row in table.chosen_rows:
+        yield from ("--rows", row)
+    for old, new in table.renamed.items():
+        yield from ("--rename", f"{old}={new}")
+
+
+def _shared(store: Store, study: Setup, full_fraction: float) -> Request | None:
+    """What all runs of the table have in common."""
+    protocol, named = study.protocol, {r.key: (n, r) for n, r in stored_features(store).items()}
+    if study.features not in named or protocol.name not in PROTOCOLS:
+        return None
+    name, record = named[study.features]
+    preset = BACKBONES.get(record.backbone or "")
+    usual_size = preset and preset.resolution == record.resolution
+    if usual_size and plan_features(store, record.backbone).key == record.key:
+        name = record.backbone or name  # which a new workspace can extract
+    usual = PROTOCOLS[protocol.name]
+    return Request(
+        features=name,
+        protocol=protocol.name,
+        learning_rates=protocol.learning_rates * (protocol.learning_rates != usual.learning_rates),
+        batch_sizes=protocol.batch_sizes * (protocol.batch_sizes != usual.batch_sizes),
+        epochs=protocol.epochs if protocol.epochs != usual.epochs else None,
+        validation=study.validation,
+        full_fractions=[full_fraction],
+    )
+
+
+def _request(
+    store: Store, shared: Request, spec: RunSpec, plugins: Sequence[Plugin]
+) -> Request | None:
+    """The plainest one that plans this very run. A run keeps only a hash of its bias's options."""
+    method = spec.method
+    cell = replace(shared, models=[method.model], losses=[method.loss], biases=[spec.bias])
+    cell = replace(cell, seeds=[spec.seed], names=method.descriptions)
+    ks = dict.fromkeys([None, method.k])
+    for plugin, options, k in product([None, *plugins], _bias_options(store, spec), ks):
+        try:
+            loss = all_losses(plugin).get(method.loss)
+            searched = {
+                f"{method.loss}.{name}": values
+                for name, values in method.search
+                if loss and list(values) != list(loss.search.get(name, ()))
+            }
+            options = replace(options, plugin=plugin)
+            request = replace(cell, parameters=searched, k=k, options=options)
+            if spec.identity in {each.identity for each in plan_training(store, request).runs}:
+                return request
+        except UserError:
+            continue
+    return None
+
+
+def _bias_options(store: Store, spec: RunSpec) -> list[BiasOptions]:
+    options = [BiasOptions(source) for source in (None, *frequency_sources(store))]
+    if exponents := re.fullmatch(r"a = (\S+), b = (\S+)", spec.bias_note):
+        options.append(BiasOptions(None, float(exponents[1]), float(exponents[2])))
+    return options
+
+
+def _plugins(store: Store, queue: Queue) -> list[Plugin]:
+    """Those that this dataset's jobs were given, the newest first."""
+    jobs = [job for job in queue.jobs() if job.store == store.id and job.kind == "train"]
+    tasks = (queue.task(job.id) for job in jobs)
+    return list(dict.fromkeys(t.plugin for t in tasks if isinstance(t, Train) and t.plugin))
+
+
+def _flags(request: Request) -> Words:
+    """For all but the loss, bias and seed."""
+    options, plain = request.options, BiasOptions()
+    flags = {
+        "--model": request.models[0] != PAPER_MODEL and request.models[0],
+        "--names": request.names and _names_file(request),
+        "--features": request.features,
+        "--protocol": request.protocol,
+        "--lr": _joined(request.learning_rates),
+        "--batch-size": _joined(request.batch_sizes),
+        "--epochs": request.epochs,
+        "--validation": request.validation != "full" and request.validation,
+        "--full-fraction": request.full_fractions[0],
+        "--k": request.k,
+        "--frequency-source": options.frequency_source,
+        "--size-exponent": options.size_exponent != plain.size_exponent
+        and _joined([options.size_exponent]),
+        "--distance-exponent": options.distance_exponent != plain.distance_exponent
+        and _joined([options.distance_exponent]),
+        "--plugin": options.plugin and (options.plugin.path or options.plugin.file_name),
+    }
+    pairs = [(flag, str(value)) for flag, value in flags.items() if value]
+    pairs += [("--param", f"{name}={_joined(v)}") for name, v in request.parameters.items()]
+    return tuple(word for pair in pairs for word in pair)
+
+
+def _names_file(request: Request) -> str:
+    return f"names-{digest(request.names)[:6]}.csv"
+
+
+def _joined(numbers: Iterable[float]) -> str:
+    return ",".join(repr(number).removesuffix(".0") for number in numbers)

@@ -1,0 +1,53 @@
+"""The step after a table of what biases cost: the models that may undo it."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+from spml_core.errors import UserError
+from spml_core.jobs.queue import Queue
+from spml_core.studies.runs.planning import Plan, Request, plan_training
+from spml_core.studies.runs.repeating import requests
+from spml_core.studies.runs.results import BASELINE, Table
+from spml_core.training.models import PAPER_MODEL
+
+LOSS = "an"  # the plainest, so that the gain is the model's
+MODELS_TO_TRY = (PAPER_MODEL, "regions", "regions-names")
+MOST_SEEDS = 3
+
+
+def plan_undoing(
+    table: Table, queue: Queue, names: Mapping[str, str], scheduler: str | None
+) -> Plan:
+    """Each model on the table's biases and first seeds, with the paper's beside them.
+
+    On the table's own features if they can read class names; else on features that can, which
+    make a table of their own; else without names. `names` describes classes in other words.
+    """
+    cells = [request for request in requests(table, queue, one_a_column=True).values() if request]
+    if not cells:
+        raise UserError("The labels of this table's runs can no longer be made.")
+    options = max(cells, key=lambda cell: cell.options != Request().options).options
+    own = replace(
+        cells[0],
+        models=MODELS_TO_TRY,
+        losses=[LOSS],
+        parameters={},
+        k=None if cells[0].validation == "full" else cells[0].k,
+        biases=list(dict.fromkeys(bias for cell in cells for bias in cell.biases or [BASELINE])),
+        seeds=sorted(map(int, table.frame["seed"].unique()))[:MOST_SEEDS],
+        names=list(names.items()),
+        options=options,
+        scheduler=scheduler,
+    )
+    if own.protocol != "fast":  # the only one that those models have
+        own = replace(own, protocol="fast", learning_rates=(), batch_sizes=(), epochs=None)
+    nameless = replace(own, models=MODELS_TO_TRY[:2], names=())
+    tries = [own, replace(own, features=None)]
+    tries += [] if names else [nameless, replace(nameless, features=None)]
+    reasons = []
+    for request in tries:
+        try:
+            return plan_training(table.store, request)
+        except UserError as reason:
+            reasons.append(reason)
+    raise reasons[-1]

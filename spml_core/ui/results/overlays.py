@@ -1,0 +1,102 @@
+"""The curves of any chosen runs, laid over one another."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from html import escape
+
+import streamlit as st
+
+from spml_core.studies.runs import curves, per_class
+from spml_core.studies.runs.overlay import POOLED, Overlay
+from spml_core.studies.runs.paper_figures import first_row
+from spml_core.studies.runs.results import Table
+from spml_core.studies.style import colour
+from spml_core.text import escape_markdown
+from spml_core.ui import context, tiles, url, widgets
+from spml_core.ui.results import cells
+from spml_core.ui.results.choosing import which
+
+KEY = "picker"
+
+
+def show(table: Table) -> None:
+    chosen = chosen_cells(table)
+    for act, places in tiles.clicks(KEY):
+        clicked = [":".join(place) for place in places]
+        chosen = [c for c in chosen if c not in clicked] + (clicked if act == "pick" else [])
+        url.put("cells", chosen)
+    chosen = chosen_cells(table)
+    left, right = st.columns([2, 4], gap="medium")
+    picker = left.container()
+    with left:
+        class_name = choose_class(table)
+        offered = sorted(map(int, table.frame["seed"].unique()))
+        seeds = url.multiselect("Seeds", "seeds", offered, [], placeholder="All")
+    name = table.store.name
+    found = context.lab().curves(name, chosen, class_name=class_name, seeds=seeds, **which(table))
+    pens, biases = curves.pens(found), dict(table.cells[["column", "bias"]].to_numpy())
+    shown = [
+        replace(
+            tile,
+            detail="",
+            picked=(picked := f"{tile.row}:{tile.column}" in chosen),
+            act="drop" if picked else "pick",
+            colour=pens.get(f"{tile.row} on {tile.column}", [colour(biases[tile.column])])[0],
+        )
+        for tile in cells.figures(table.cells, table.measure)
+    ]
+    with picker:
+        hint = "Test mAP. Click a cell, a row or a column to show or hide its curves."
+        tiles.draw(KEY, "picker", *cells.heads(table.cells), shown, hint=hint)
+    notes = [note for note in found.notes if note != table.scoring_note]
+    if (found.points.groupby("curve")["seed"].nunique() > 1).any():
+        notes.append(
+            "A line is the mean over seeds, in a band from the lowest to the highest. "
+            "Where only some seeds have a value, they are thin lines."
+        )
+    if class_name and "loss" in found.kinds():
+        notes.append("The curves by epoch are for all classes.")
+    left.caption(escape_markdown(" ".join(notes)))
+    with right:
+        draw(found, "curves", list(curves.AXES))
+        if not chosen:
+            st.info("Click a cell to see its curves.")
+
+
+def chosen_cells(table: Table) -> list[str]:
+    """In the table's order, so that a curve keeps its dashes. A stale link gives the first row."""
+    wanted = url.items("cells", first_row(table))
+    known = [cell for cell in map(":".join, table.places()) if cell in wanted]
+    return first_row(table) if wanted and not known else known
+
+
+def choose_class(table: Table) -> str | None:
+    positives = zip(
+        table.store.dataset.classes, per_class.positives_in_test(table.store), strict=True
+    )
+    names = sorted(name for name, count in positives if count)
+    name = url.select("Class", "curve_class", ["", *names], format_func=lambda n: n or POOLED)
+    return name or None
+
+
+def draw(overlay: Overlay, key: str, kinds: Sequence[str], height: int = 250) -> None:
+    """Figures in pairs, under one legend that takes no room from them."""
+    kinds = [kind for kind in kinds if kind in overlay.kinds()]
+    if not kinds:
+        return
+    keys = "".join(_key(name, *pen) for name, pen in curves.pens(overlay).items())
+    st.html(f'<div class="curve-legend">{keys}</div>')
+    for start in range(0, len(kinds), 2):
+        for column, kind in zip(st.columns(min(len(kinds), 2)), kinds[start:], strict=False):
+            with column:
+                figure = curves.draw(overlay, kind, legend=False, height=height)
+                widgets.chart(figure, f"{key}-{kind}")
+
+
+def _key(name: str, ink: str, dashes: str) -> str:
+    stops, at = [], 0
+    for place, length in enumerate(map(int, (dashes or "1").split(","))):
+        stops.append(f"{'transparent' if place % 2 else ink} {at}px {at + length}px")
+        at += length
+    line = f"background: repeating-linear-gradient(90deg, {', '.join(stops)})"
+    return f'<span><i style="{line}"></i>{escape(name)}</span>'

@@ -1,0 +1,72 @@
+"""Methods by biases as tiles to click on Train and Results, drawn by assets/grid.js."""
+
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from typing import Literal
+
+import streamlit as st
+
+from spml_core.studies.runs.figures import BETTER, WORSE
+from spml_core.studies.runs.grid import Place
+from spml_core.ui import components
+
+Act = Literal["", "train", "cancel", "open", "pick", "drop"]
+
+
+@dataclass(frozen=True)
+class Head:
+    name: str
+    colour: str
+    about: str = ""  # shown under the grid while the pointer is on it
+    refusal: str = ""  # in place of a row's tiles
+
+
+@dataclass(frozen=True)
+class Side:
+    """A tile's second button."""
+
+    act: Act
+    label: str
+    about: str = ""
+
+
+@dataclass(frozen=True)
+class Tile:
+    row: str
+    column: str
+    figure: str = ""
+    detail: str = ""
+    about: str = ""
+    act: Act = ""
+    side: Side | None = None
+    tint: float = 0  # from -1, much worse than uniform, to 1
+    progress: float | None = None
+    trainable: bool = False  # a click on its row or column trains it
+    picked: bool = False
+    colour: str = ""  # when picked
+
+
+def draw(
+    key: str,
+    look: Literal["trainer", "table", "picker"],
+    rows: Sequence[Head],
+    columns: Sequence[Head],
+    tiles: Sequence[Tile],
+    *,
+    corner: str = "",
+    hint: str = "",
+) -> None:
+    parts: dict[str, Sequence[Head | Tile]] = {"rows": rows, "columns": columns, "tiles": tiles}
+    data = {name: [asdict(each) for each in items] for name, items in parts.items()}
+    words = {"look": look, "corner": corner, "hint": hint, "worse": WORSE, "better": BETTER}
+    handled = {"handled": st.session_state.get(f"{key}-handled", 0)}
+    components.draw("grid", key=key, data=data | words | handled, on_clicks_change=lambda: None)
+
+
+def clicks(key: str) -> list[tuple[Act, list[Place]]]:
+    """Those that are new. Ask before `draw`, which tells the browser that they have arrived."""
+    handled = st.session_state.get(f"{key}-handled", 0)
+    new = [c for c in st.session_state.get(key, {}).get("clicks") or [] if c["id"] > handled]
+    if new:
+        st.session_state[f"{key}-handled"] = new[-1]["id"]
+    return [(click["act"], [(row, column) for row, column in click["cells"]]) for click in new]
