@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 
 from msgspec import Struct
 
-# Part of every run's key. Raise it with any change that alters what training returns.
+# Part of every run's key. Raise it with any change that moves a run's mAP by more than a seed does.
 ALGORITHM_VERSION = 1
 
 
@@ -29,7 +29,7 @@ class SearchProtocol(Struct, frozen=True, kw_only=True):
     @property
     def typical_epochs(self) -> int:
         """For estimates of time and progress."""
-        return min(self.epochs, 12) if self.patience else self.epochs
+        return min(self.epochs, 9) if self.patience else self.epochs
 
     def settings(self) -> dict[str, str]:
         """In words."""

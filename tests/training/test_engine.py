@@ -232,6 +232,18 @@ def test_features_that_exceed_memory_are_read_as_they_are_needed(monkeypatch, tm
     assert sizes.count(60) == 5 * max(each.epochs for each in held.candidates)
 
 
+def test_a_rate_that_a_lower_one_outruns_stops_and_the_winner_stays(monkeypatch):
+    protocol = replace(SHORT["fast"], learning_rates=(1e-2, 3.0), epochs=30)
+    pruned = train(protocol, "an", [search(protocol, "an")])
+    with monkeypatch.context() as patch:
+        patch.setattr(engine, "free_memory", lambda device: 1000)
+        assert_same(pruned, train(protocol, "an", [search(protocol, "an")]))
+    monkeypatch.setattr(engine, "OUTRUN_BY", np.inf)
+    whole = train(protocol, "an", [search(protocol, "an")])
+    assert pruned.candidates[1].epochs < whole.candidates[1].epochs
+    assert pruned.winner().val_maps == pytest.approx(whole.winner().val_maps, abs=1e-3)
+
+
 def test_a_diverging_candidate_fails_alone():
     calm = replace(SHORT["paper"], learning_rates=(1e-2,), batch_sizes=(32,))
     wild = replace(calm, learning_rates=(1e-2, 1e38))

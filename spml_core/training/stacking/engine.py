@@ -16,6 +16,8 @@ from spml_core.training.stacking.inputs import Inputs, prepare
 from spml_core.training.stacking.trainer import Member, StackTrainer
 from spml_core.training.state import RunGroup
 
+OUTRUN_BY = 1.0  # mAP
+
 
 def advance(
     group: RunGroup,
@@ -33,6 +35,8 @@ def advance(
         first = trainer.candidates[0]
         while all(candidate.status == "training" for candidate in trainer.candidates):
             trainer.train_epoch(batches(group, first.settings.batch_size, first.epochs), tick)
+            if group.protocol.patience:
+                _stop_the_outrun(members)
             if time.monotonic() >= deadline:
                 break
         trainer.pause()  # the layers that go on are stacked again, without those that stopped
@@ -54,6 +58,27 @@ def batches(group: RunGroup, size: int, epoch: int) -> list[Ints]:
         order = order[: len(order) - len(order) % size]
     # Evenly, since Adam would give a last batch of a few images a whole, noisy step.
     return np.array_split(order, math.ceil(len(order) / size))
+
+
+def _stop_the_outrun(members: list[Member]) -> None:
+    """A higher learning rate gains sooner. Once a lower one is well ahead, it has lost.
+
+    Lower rates are trained first, so they have come at least as far, whatever the memory.
+    """
+    for run, candidate in members:
+        own, epochs = candidate.settings, candidate.epochs
+        slower = (
+            max(other.val_maps[:epochs])
+            for other in run.candidates
+            if other.status != "diverged" and other.val_maps and other.settings.lr < own.lr
+            if (other.settings.batch_size, other.settings.parameters)
+            == (own.batch_size, own.parameters)
+        )
+        if (
+            candidate.status == "training"
+            and max(slower, default=0) > candidate.val_map + OUTRUN_BY
+        ):
+            candidate.status = "done"
 
 
 def _next_members(group: RunGroup, loss: Loss, inputs: Inputs) -> list[Member]:
