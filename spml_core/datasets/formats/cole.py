@@ -5,13 +5,15 @@ from pathlib import Path
 
 import numpy as np
 
-from spml_core.arrays import Array
+from spml_core.arrays import Array, Ints
+from spml_core.datasets.dataset import Dataset
 from spml_core.datasets.formats.part import Part, Source
 from spml_core.datasets.parsing.loader import Loader
 from spml_core.datasets.parsing.values import as_text, stem
 from spml_core.errors import UserError
 
 _PHASES = ("train", "val")
+_OBSERVED = re.compile(r"formatted_train_(?:(\w{1,40})_)?labels_obs\.npy")
 _ARRAY = re.compile(r"formatted_(train|val)_(labels|images)\.npy")
 
 # The folder does not name its classes. These are the orders that their scripts write.
@@ -39,6 +41,42 @@ def feature_files(path: Path) -> tuple[Path, Path] | None:
     files = Source(folder.absolute(), Loader()).files("_features_imagenet_resnet50.npy")
     is_pair = [file.name.partition("_")[0] for file in files] == list(_PHASES)
     return (files[0], files[1]) if is_pair and files[0].parent == files[1].parent else None
+
+
+def observed_labels(path: Path, dataset: Dataset, loader: Loader) -> dict[str, Ints]:
+    """The published label sets in or below a folder, by name: each image's class, or -1."""
+    folder, found = path.parent if _ARRAY.fullmatch(path.name) else path, {}
+    for file in Source(folder.absolute(), loader).files("_labels_obs.npy"):
+        if match := _OBSERVED.fullmatch(file.name):
+            name = "-".join(filter(None, ["cole", match[1]]))
+            try:
+                found[name] = _named(loader, file, dataset)
+            except UserError as error:  # nobody asked for it, so a bad one is no error
+                loader.note(f"{file.name} was not used: {error.message}")
+            else:
+                loader.note(f"{file.name} is the label set {name}.")
+    return found
+
+
+def _named(loader: Loader, train_file: Path, dataset: Dataset) -> Ints:
+    folder, named = train_file.parent, np.full(len(dataset), -1)
+    phases = [phase for phase in _PHASES if (folder / f"formatted_{phase}_labels.npy").exists()]
+    full = [_load(loader, folder / f"formatted_{phase}_labels.npy") for phase in phases]
+    used = np.any([labels.any(axis=0) for labels in full], axis=0)  # the others were dropped
+    for part, (phase, labels) in enumerate(zip(phases, full, strict=True)):
+        if not (file := folder / train_file.name.replace("train", phase, 1)).exists():
+            continue
+        observed, rows = _load(loader, file), np.flatnonzero(dataset.part == part)
+        shape = len(rows), len(dataset.classes)
+        if observed.shape != labels.shape or (len(labels), used.sum()) != shape:
+            raise UserError(f"{file.name} has the shape {observed.shape}, and not its labels'.")
+        positive = (observed == 1)[:, used]
+        if (observed != 0).sum() != positive.sum() or positive.sum(axis=1).max() > 1:
+            raise UserError(f"{file.name} holds more than one positive label for an image.")
+        named[rows] = np.where(positive.any(axis=1), positive.argmax(axis=1), -1)
+    if not phases:
+        raise UserError("the full labels are not beside it.")
+    return named
 
 
 def find(source: Source) -> list[Path]:

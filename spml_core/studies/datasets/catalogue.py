@@ -13,14 +13,14 @@ import pandas as pd
 
 from spml_core.datasets.dataset import Dataset
 from spml_core.datasets.download.presets import PRESETS
-from spml_core.datasets.formats.cole import feature_files
+from spml_core.datasets.formats.cole import feature_files, observed_labels
 from spml_core.datasets.notes import Note
 from spml_core.datasets.parsing.loader import Loader
 from spml_core.datasets.reading import read_dataset
 from spml_core.errors import UserError
 from spml_core.studies.datasets.photos import with_photographs
 from spml_core.studies.features.feature_sets import import_features
-from spml_core.studies.labels.making import import_label_set
+from spml_core.studies.labels.making import import_label_set, put_imported
 from spml_core.studies.stores import DEMO, dataset_names
 from spml_core.workspace.files import is_intact
 from spml_core.workspace.label_sets import imported_sets
@@ -51,9 +51,17 @@ def add_dataset(
         single_positives = options.get("single_positives")
         is_whole = not (single_positives or options.get("test"))
         features = _cole_features(dataset, folder, options.get("within")) if is_whole else []
+        label_sets = {}
+        if is_whole and dataset.boxes is None:
+            loader = Loader([within, folder] if (within := options.get("within")) else [])
+            for place in (Path(dataset.source), folder):
+                label_sets |= observed_labels(place, dataset, loader)
+            dataset = replace(dataset, notes=(*dataset.notes, *loader.notes))
         with _stored(workspace, name, replace(dataset, source=source or dataset.source)) as store:
             if single_positives:
                 store = _with_own_labels(workspace, store, Loader().check(single_positives))
+            for label_set, named in label_sets.items():
+                put_imported(store, label_set, named, "Cole et al.'s arrays")
             if features:  # their rows are those of the labels beside them
                 import_features(store, features, "file", "resnet50-cole")
             captions = options.get("captions")

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from spml_core.arrays import digest
+from spml_core.arrays import Ints, digest
 from spml_core.bias.rules import RESERVED
 from spml_core.bias.sampling import draw
 from spml_core.datasets.side_files.single_positives import read_single_positives
@@ -81,9 +81,15 @@ def import_label_set(store: Store, name: str, path: Path) -> tuple[LabelSet, lis
     if name in RESERVED:
         raise UserError(f"{name!r} is a built-in bias. Choose another name for your labels.")
     named, lines = read_single_positives(path, store.dataset)
-    named, report = named.astype(np.int32), list(lines)
-    train = store.dataset.splits.train
-    note = f"imported from {Path(path).name}"
+    label_set, report = put_imported(store, name, named, Path(path).name)
+    note_inputs(store, path)
+    return label_set, [*lines, *report]
+
+
+def put_imported(store: Store, name: str, named: Ints, source: str) -> tuple[LabelSet, list[str]]:
+    """`named` is each image's class, or -1."""
+    named, train, report = named.astype(np.int32), store.dataset.splits.train, []
+    note = f"imported from {source}"
     if unnamed := int((named[train] < 0).sum()):
         report.append(f"{unnamed:,} of {counted(len(train), 'training image')} got no label.")
         note += f", with labels for {len(train) - unnamed:,} of {len(train):,} training images"
@@ -101,7 +107,6 @@ def import_label_set(store: Store, name: str, path: Path) -> tuple[LabelSet, lis
             f"These labels take the place of those {earlier.note}, which had the name {name!r}. "
             "Those and their runs are kept, and are used again if you remove these."
         )
-    note_inputs(store, path)
     # The note is in each run's key, so the same labels from another file keep their first one.
     return store.put(store.get(LabelSet, record.key) or record, {"named": named}), report
 
