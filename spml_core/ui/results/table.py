@@ -68,7 +68,7 @@ def show_published() -> None:
 
 
 def _ours(table: Table) -> None:
-    fewest, most = table.cells["seeds"].min(), table.cells["seeds"].max()
+    fewest, most = int(table.cells["seeds"].min()), int(table.cells["seeds"].max())
     seeds = f"{fewest} to " * (fewest < most) + counted(most, "seed")
     changed, spread = (bool(table.cells[name].notna().any()) for name in ("change", "deviation"))
     small = ["the change against uniform (a label picked at random)"] * changed
