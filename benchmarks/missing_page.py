@@ -2,13 +2,14 @@
 
 The clock runs in the browser. For the share and the threshold it runs from the movement of the held
 mouse until the next frame is painted. A setting fits new models: from its key to the new picture.
+The CPU time is the tab's, easing included, and so says more than the clock on a busy computer.
 """
 
 import statistics
 import tempfile
 from collections.abc import Iterator
 
-from playwright.sync_api import Page, sync_playwright
+from playwright.sync_api import CDPSession, Page, sync_playwright
 
 from benchmarks.common import Row, chromium, print_rows
 from tests.support import dashboard, settle
@@ -29,13 +30,22 @@ WATCH = """stage => {
 }"""
 
 
-def delays(page: Page) -> str:
+def delays(page: Page, cpu: float | None = None) -> str:
     page.wait_for_function("delays.length")
     seconds = page.evaluate("delays.splice(0)")
-    return f"{statistics.median(seconds):.3f} s (slowest of {len(seconds)}: {max(seconds):.3f} s)"
+    median = f"{statistics.median(seconds):.3f} s"
+    if cpu is None:
+        return median
+    return f"{median} (slowest {max(seconds):.3f} s; CPU {cpu / len(seconds):.3f} s a move)"
+
+
+def cpu_seconds(tab: CDPSession) -> float:
+    metrics = tab.send("Performance.getMetrics")["metrics"]
+    return float(next(each["value"] for each in metrics if each["name"] == "ProcessTime"))
 
 
 def drag(page: Page, slider: str) -> None:
+    """Leaves the button held."""
     box = page.locator(slider).bounding_box()
     assert box
     y = box["y"] + box["height"] / 2
@@ -44,8 +54,6 @@ def drag(page: Page, slider: str) -> None:
     for step in range(1, 20):
         page.mouse.move(box["x"] + box["width"] * step / 20, y)
         page.wait_for_timeout(120)
-    page.mouse.up()
-    page.wait_for_timeout(500)
 
 
 def rows(page: Page, address: str) -> Iterator[Row]:
@@ -55,9 +63,15 @@ def rows(page: Page, address: str) -> Iterator[Row]:
         page.locator("#finding strong").first.wait_for()
         settle(page)
         page.locator(".stage").evaluate(WATCH)
+        tab = page.context.new_cdp_session(page)
+        tab.send("Performance.enable")
         for slider in ("share", "threshold"):
+            before = cpu_seconds(tab)
             drag(page, f"#{slider}")
-            yield f"{section}: redraw while the {slider} is dragged", delays(page), "0.1 s"
+            measured = delays(page, cpu_seconds(tab) - before)
+            yield f"{section}: redraw while the {slider} is dragged", measured, "0.1 s"
+            page.mouse.up()
+            page.wait_for_timeout(500)
         page.locator(".st-key-seed").get_by_role("slider").press("ArrowRight")
         yield f"{section}: new models after the seed changes", delays(page), "2 s"
 
