@@ -1,6 +1,8 @@
 """Removing and restoring by command, in Python and on the page."""
 
+import re
 import shlex
+from pathlib import Path
 
 import pytest
 
@@ -143,7 +145,7 @@ def test_in_a_browser_runs_are_ticked_removed_and_restored(page):
         page.get_by_role("button", name="Undo").wait_for()
         assert results() == before[1:]
 
-        page.get_by_role("button", name="delete Remove", exact=True).click()
+        page.get_by_role("button", name=re.compile("Remove$")).click()
         page.get_by_role("button", name="Remove it").click()
         page.wait_for_url("**dataset=demo**")
         page.get_by_role("button", name="Undo").click()
@@ -153,3 +155,16 @@ def test_in_a_browser_runs_are_ticked_removed_and_restored(page):
         page.get_by_role("button", name="Delete them").click()
         page.get_by_role("heading", name="Trash").wait_for(state="detached")
     assert (results(), Lab().trash()) == (before[1:], [])
+
+
+def test_other_single_positives_and_another_vocabulary_say_or_keep_what_they_replace():
+    lines = Path("singles.csv").read_text().splitlines()
+    Path("second.csv").write_text("\n".join([*lines[:-1], lines[-1].split(",")[0] + ",kite"]))
+    for file, notes in (("singles.csv", 0), ("second.csv", 1)):
+        report = Lab().add("pilot", "pilot.json", single_positives=file)
+        assert sum(line.startswith(file) for line in report) == notes
+    words = Lab().vocabulary("zipped")
+    Lab().set_vocabulary("zipped", None)
+    assert Lab().vocabulary("zipped") != words
+    Lab().restore("zipped")
+    assert Lab().vocabulary("zipped") == words

@@ -16,6 +16,7 @@ from spml_core.bias.vocabulary import Vocabulary, built_in_vocabulary
 from spml_core.datasets.parsing.loader import Loader
 from spml_core.errors import UserError
 from spml_core.text import counted
+from spml_core.workspace import trash
 from spml_core.workspace.fits import IN_USE, Fit, Matches, OwnVocabulary
 from spml_core.workspace.outputs import note_inputs
 from spml_core.workspace.store import Store
@@ -54,7 +55,10 @@ def set_vocabulary(store: Store, path: Path | None) -> None:
             f"No line of {path.name} starts with a class of this dataset. "
             f"Write lines such as `{store.dataset.classes[0]}: one word, another word`."
         )
-    store.put(OwnVocabulary(key=IN_USE, text=text))
+    if (earlier := store.get(OwnVocabulary, IN_USE)) and earlier.text not in (text, ""):
+        trash.remove(store, [earlier])  # an uploaded one has no other copy
+    if text:
+        store.put(OwnVocabulary(key=IN_USE, text=text))
     note_inputs(store, path)
 
 

@@ -8,6 +8,7 @@ import pandas as pd
 
 from spml_core.errors import UserError, look_up
 from spml_core.jobs.queue import Queue
+from spml_core.studies.annotators.saving import describe_fit
 from spml_core.studies.datasets.catalogue import suggest_name
 from spml_core.studies.features.feature_sets import stored_features
 from spml_core.studies.runs.naming import study_title
@@ -19,6 +20,7 @@ from spml_core.workspace.fits import IN_USE, Fit
 from spml_core.workspace.label_sets import LabelSet
 from spml_core.workspace.runs import Run
 from spml_core.workspace.store import Record, Store, kinds
+from spml_core.workspace.sweeps import Point
 from spml_core.workspace.trash import Removal
 from spml_core.workspace.workspace import Workspace
 
@@ -33,6 +35,10 @@ def stored(store: Store) -> pd.DataFrame:
             case Run(spec=spec):
                 share = f", {spec.full_fraction:.1%} full" if spec.full_fraction else ""
                 return f"seed {spec.seed}{share}, {titles[spec.study]}: {record.test_map:.1f} mAP"
+            case Point(spec=point):
+                return f"{point.missing:.0%} missing ({point.mechanism}), seed {point.seed}"
+            case Fit():
+                return describe_fit(record)
             case LabelSet(imported=False):
                 return ", ".join(filter(None, [f"seed {record.seed}", record.note]))
         return str(getattr(record, "note", "") or getattr(record, "source", ""))

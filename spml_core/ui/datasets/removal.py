@@ -35,7 +35,7 @@ def made_from(store: Store) -> None:
     if table.empty:
         return
     st.subheader(f"Made from {escape_markdown(store.name)}", anchor=False)
-    counts = table["kind"].value_counts(sort=False)
+    counts = table["kind"].value_counts()
     kind = url.select(
         "Kind",
         "stored",
