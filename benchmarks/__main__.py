@@ -5,7 +5,7 @@ import sys
 
 NAMES = (
     *("engine", "study", "results_page", "extraction", "datasets", "labels", "missing_page"),
-    *("reference", "full_size", "quality"),  # the slow ones
+    *("reference", "full_size", "two_stage", "quality", "undoing"),  # the slow ones
 )
 
 for name in sys.argv[1:] or NAMES:

@@ -1,11 +1,13 @@
 """Feature extraction against a plain transformers loop: `python -m benchmarks.extraction`."""
 
 import json
+import os
 import time
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 import torch
@@ -16,10 +18,12 @@ from benchmarks.common import SAMPLE
 from spml_core.arrays import Floats
 from spml_core.datasets.demo import draw_scene, make_demo
 from spml_core.datasets.photos import read_photo
+from spml_core.devices import best_device
 from spml_core.errors import UserError
 from spml_core.features.backbones import BACKBONES
-from spml_core.features.extract import Extractor, extract, load_extractor
+from spml_core.features.extract import Extractor, extract, extract_regions, load_extractor
 from spml_core.features.hub import model_folder
+from spml_core.features.running import fast_precision, load_pretrained
 
 IMAGES, SHARD, SIDE = 128, 64, 224
 MEAN, DEVIATION = torch.tensor([0.485, 0.456, 0.406]), torch.tensor([0.229, 0.224, 0.225])
@@ -42,11 +46,17 @@ def plain(model: torch.nn.Module, batch_size: int, device: str, paths: Sequence[
     return np.concatenate(features)
 
 
-def product(extractor: Extractor, paths: Sequence[Path]) -> Floats:
+def product(extractor: Extractor, paths: Sequence[Path], regions: bool = False) -> Floats:
     def photo(path: Path) -> Image.Image:
         return read_photo(path, (0, 0), path.name).image
 
-    return extract(extractor, [partial(photo, path) for path in paths])
+    photos = [partial(photo, path) for path in paths]
+    return extract_regions(extractor, photos).pooled if regions else extract(extractor, photos)
+
+
+def in_float32(name: str) -> Extractor:
+    with patch.dict(os.environ, SPML_PRECISION="float32"):
+        return load_pretrained(model_folder(BACKBONES[name].source), name, SIDE)
 
 
 def race(
@@ -74,7 +84,7 @@ def difference(features: Floats, reference: Floats) -> str:
 
 
 def measure_preset(name: str, paths: Sequence[Path]) -> None:
-    extractor = load_extractor(BACKBONES[name], SIDE)
+    extractor = in_float32(name)
     model = AutoModel.from_pretrained(model_folder(BACKBONES[name].source)).to(extractor.device)
     loops: dict[str, Method] = {
         f"a plain loop, batch {size}": partial(plain, model, size, extractor.device)
@@ -90,6 +100,22 @@ def measure_preset(name: str, paths: Sequence[Path]) -> None:
     for whose, reference in references.items():
         measured = difference(features["product"], reference)
         print(f"| `{name}`, largest relative difference from {whose} features | {measured} | |")
+
+
+def measure_regions(name: str, paths: Sequence[Path]) -> None:
+    """What regions add to the time, and what 16 bits take off it."""
+    exact = in_float32(name)
+    methods = {"pooled": partial(product, exact), "regions": partial(product, exact, regions=True)}
+    if fast_precision(best_device()) != torch.float32:
+        methods["16 bits"] = partial(product, load_extractor(BACKBONES[name], SIDE), regions=True)
+    rates, features = race(methods, paths)
+    more = f"{rates['pooled'] / rates['regions'] - 1:+.0%} time"
+    print(f"| `{name}` with regions, in float32 | {rates['regions']:.1f} images/s, {more} | |")
+    measured = "skipped: this hardware has none"
+    if "16 bits" in rates:
+        apart = difference(features["16 bits"], features["regions"])
+        measured = f"{rates['16 bits'] / rates['regions']:.2f} times, {apart} apart"
+    print(f"| `{name}` in 16 bits, against float32 | {measured} | 1.8 times |")
 
 
 def measure_demo() -> None:
@@ -110,9 +136,11 @@ def main() -> None:
         return
     entries = json.loads((SAMPLE / "annotations" / "instances_val.json").read_bytes())["images"]
     paths = [SAMPLE / "images" / entry["file_name"] for entry in entries[:IMAGES]]
-    for name in ("resnet50", "dinov2-small"):
+    measures = [(measure_preset, name) for name in ("resnet50", "dinov2-small")]
+    measures += [(measure_regions, name) for name in ("dinov2-small", "siglip-base")]
+    for measure, name in measures:
         try:
-            measure_preset(name, paths)
+            measure(name, paths)
         except UserError as error:
             print(f"| `{name}` | skipped: {error} | |")
 

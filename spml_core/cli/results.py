@@ -5,6 +5,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
 
+import pandas as pd
 import typer
 
 from spml_core.cli.common import (
@@ -22,6 +23,7 @@ from spml_core.studies.runs import per_class
 from spml_core.studies.runs.measures import MEASURES
 from spml_core.studies.runs.paper_figures import KINDS, as_page
 from spml_core.studies.runs.results import Table
+from spml_core.studies.runs.sight import HEAT_MAP_LIMITS
 from spml_core.studies.runs.table_formats import FORMATS
 from spml_core.text import as_list, to_csv
 
@@ -38,6 +40,10 @@ Measure = Annotated[str, typer.Option(help=f"One of: {', '.join(MEASURES)}.")]
 Rows = Annotated[list[str] | None, typer.Option(help="Only these rows, in this order.")]
 Rename = Annotated[
     list[str] | None, typer.Option(metavar="ROW=NAME", help="Call a row otherwise. Repeatable.")
+]
+RunKey = Annotated[
+    str | None,
+    typer.Option(metavar="KEY", help="From `spml results --json`. By default the newest that can."),
 ]
 
 
@@ -200,6 +206,29 @@ def report(
     """Write a dataset's study as one HTML file that needs nothing else."""
     guard_outputs(context, out := out or Path(f"{name}-report.html"))
     write_file(out, Lab().report(name))
+
+
+@commands.command()
+def names(name: Name, run: RunKey = None, as_json: Json = False) -> None:
+    """Which class names a run of `regions-names` trusted."""
+    (print_json if as_json else print_table)(Lab().name_trust(name, run))
+
+
+@commands.command()
+def heatmap(
+    name: Name,
+    image: Annotated[str, typer.Option(metavar="ID", help="An image's id or file name.")],
+    class_name: Annotated[str, typer.Option("--class", help="The class to look for.")],
+    run: RunKey = None,
+    as_json: Json = False,
+) -> None:
+    """Where a run sees a class: probabilities on a grid over the photograph."""
+    heat = Lab().heat_map(name, run, image, class_name)
+    if as_json:
+        print_json(heat)
+    else:
+        print_table(pd.DataFrame(heat))
+        stderr.print(HEAT_MAP_LIMITS)
 
 
 def print_tables(tables: Sequence[Table], format: str = "table") -> None:

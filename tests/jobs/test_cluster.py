@@ -12,7 +12,7 @@ from spml_core.datasets.demo import draw_scene, make_demo
 from spml_core.jobs.queue import Queue
 from spml_core.jobs.waiting import wait
 from spml_core.studies.features.feature_sets import plan_extraction
-from spml_core.workspace.features import load_features
+from spml_core.workspace.region_sets import with_regions
 from tests import toy
 from tests.support import free_port, spml, wait_until
 
@@ -47,10 +47,20 @@ def test_a_cluster_gives_the_local_results_and_survives_a_death(workspace, clust
     features = []
     for name, scheduler in (("here", None), ("there", address)):
         store = workspace.add(name, replace(demo, photos=paths, synthetic=False))
-        plan = plan_extraction(store, "builtin", None, scheduler)
+        plan = plan_extraction(store, "builtin", None, scheduler, regions=True)
         wait(queue, plan.queue(queue))
-        features.append(load_features(store, plan.key).train.pooled[:])
+        train = with_regions(store, plan.key).train
+        features.append(np.hstack([train.pooled[:][:, None], train.regions[:]]))
     np.testing.assert_allclose(*features, atol=1e-5)
+
+    # Regions and names reach the workers.
+    stores = [toy.add_regions(toy.add_toy(workspace, name)) for name in ("near", "far")]
+    (near,), (far,) = (
+        toy.train(workspace, store, models=["regions-names"], scheduler=scheduler)
+        for store, scheduler in zip(stores, (None, address), strict=True)
+    )
+    assert far.test_map == pytest.approx(near.test_map, abs=0.01)
+    assert far.findings["trusted"] == near.findings["trusted"]
 
     # Training, with a plugin's loss, while one worker is killed.
     settings = {"losses": ["role", "gated"], "seeds": [0, 1], "options": gate.options}

@@ -5,15 +5,21 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
+from spml_core import Lab
 from spml_core.datasets.demo import draw_scene, make_demo
+from spml_core.datasets.photos import open_photo
 from spml_core.errors import UserError
+from spml_core.features.backbones import BACKBONES
+from spml_core.features.extract import extract_regions, load_extractor
 from spml_core.jobs.queue import Queue
 from spml_core.jobs.waiting import wait
 from spml_core.studies.features import job as extract
 from spml_core.studies.features.feature_sets import plan_extraction, stored_features
 from spml_core.workspace.features import FeatureSet
+from spml_core.workspace.region_sets import image_regions, with_regions
 from spml_core.workspace.runs import Run
 from tests import toy
+from tests.release.surface import command
 from tests.support import spml
 
 
@@ -88,3 +94,77 @@ def test_an_import_needs_its_row_order(store, tmp_path):
     spml(*command, "--row-order", "file")
     stored = SimpleNamespace(**store.arrays(stored_features(store)["x"]))
     np.testing.assert_array_equal(stored.test, x[store.dataset.splits.test])
+
+
+def test_training_makes_missing_regions_and_resumes_them(store, queue, monkeypatch):
+    before, shards, run_shard = extracted(store, queue), [], extract.extract_shard
+
+    def dying_once(shard, *rest):
+        shards.append(int(shard.rows[0]))
+        if shards == [0, 8]:
+            raise UserError("stopped")
+        return run_shard(shard, *rest)
+
+    monkeypatch.setattr(extract, "extract_shard", dying_once)
+    plan = toy.plan(store, models=["regions"])
+    assert "1 MB" in plan.describe()
+    training = plan.queue(queue)
+    with pytest.raises(UserError, match="stopped"):
+        wait(queue, training)
+    wait(queue, queue.retry(training.id))
+    assert shards == [0, 8, 8, 16]
+    assert len(plan.finished()) == 1
+    assert not list(store.folder.glob("shards-*"))
+
+    rows, key = store.dataset.splits.train, plan.features.key
+    photos = [lambda row=row: open_photo(store.dataset, row).image for row in rows]
+    seen, stored = (
+        extract_regions(load_extractor(BACKBONES["builtin"]), photos),
+        with_regions(store, key),
+    )
+    np.testing.assert_array_equal(stored.train.regions[:], seen.regions)
+    np.testing.assert_array_equal(stored.train.pooled[:], before.train)
+    np.testing.assert_array_equal(image_regions(store, key, rows[3])[1][0], seen.regions[3])
+
+
+def test_regions_are_refused_at_once_without_room(store, monkeypatch):
+    monkeypatch.setattr(extract.shutil, "disk_usage", lambda path: SimpleNamespace(free=10))
+    with pytest.raises(UserError, match="SPML_HOME"):
+        Lab().extract_features("photos", "builtin", regions=True)
+
+
+def test_from_photographs_to_trusted_names_with_a_tiny_siglip(store, tmp_path):
+    from tests.features.checkpoints import save_backbone, siglip
+
+    backbone = save_backbone(siglip(), tmp_path / "tiny", words=["dog", "puppy"]).name
+    made = command(f"features photos --backbone {backbone} --regions --foreground --json")["json"]
+    assert made["regions"] == 32
+    settings = {
+        "models": "regions-names",
+        "losses": "an",
+        "biases": "size",
+        "seeds": 0,
+        "epochs": 2,
+    }
+    assert Lab().plan_training("photos", **settings).features.extraction is None
+
+    # A new description is read without the photographs.
+    Path(store.dataset.photos[0]).unlink()
+    Lab().train("photos", names={"dog": "puppy"}, **settings)
+    read = {row["class"]: row["read_as"] for row in command("names photos --json")["json"]}
+    assert (read["dog"], read["car"]) == ("puppy", "car")
+    heat = np.array(command("heatmap photos --image 2 --class dog --json")["json"])
+    assert heat.shape == (14, 14)
+    assert 0 <= heat.min() < heat.max() <= 1
+
+
+@pytest.mark.parametrize("kind", ["features", "regions"])
+def test_a_damaged_file_is_made_again(store, kind):
+    key = Lab().extract_features("photos", "builtin", regions=True).key
+    before = with_regions(store, key).val.of(slice(9))
+    (file,) = store.folder.glob(f"{kind}-*.npz")
+    file.write_bytes(file.read_bytes()[:-99])
+    Lab().train("photos", models="regions", losses="an", biases="size", seeds=0, epochs=1)
+    after = with_regions(store, key).val.of(slice(9))
+    np.testing.assert_array_equal(after.pooled, before.pooled)
+    np.testing.assert_array_equal(after.regions, before.regions)

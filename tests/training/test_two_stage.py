@@ -46,7 +46,7 @@ def test_an_epoch_is_the_recipe_in_plain_torch():
     labels, ignored = Labels.of(random.random((40, 3)) < 0.3, False), random.random((40, 3)) < 0.2
     group = RunGroup("regions", "an", PROTOCOLS["fast"], 7, None, np.arange(40), [])
     state = region_layer.first_state(labels, 6, LOSSES["an"], 7)
-    centred = region_layer.Centred.of(regions, group.rows, lambda: None)
+    centred = region_layer.Centred(regions, group.rows, lambda: None)
 
     x = torch.tensor(regions).float()
     x = torch.nn.functional.normalize(x - x.mean((0, 1)), dim=-1) * 6**0.5
@@ -55,7 +55,7 @@ def test_an_epoch_is_the_recipe_in_plain_torch():
     adam = torch.optim.Adam(layer.parameters(), 0.05)
     for epoch in (1, 2):
         how = {"group": group, "loss": LOSSES["an"], "settings": Candidate(0.05, 10, {})}
-        region_layer.train_epoch(state, centred, labels, ignored, **how, epoch=epoch, tick=int)
+        region_layer.train_epoch(state, centred, labels, ignored, **how, epoch=epoch)
         for rows in np.random.default_rng([7, 0, epoch]).permutation(40).reshape(4, 10):
             adam.zero_grad()
             torch.nn.functional.binary_cross_entropy_with_logits(
@@ -65,7 +65,7 @@ def test_an_epoch_is_the_recipe_in_plain_torch():
             ).backward()
             adam.step()
     expected = layer(x).amax(1).detach()
-    np.testing.assert_allclose(centred.scores(state["adam"][0], int), expected, atol=1e-4)
+    np.testing.assert_allclose(centred.scores(state["adam"][0]), expected, atol=1e-4)
 
 
 def test_the_second_stage_takes_half_of_n_and_ignores_up_to_one_and_a_half():

@@ -29,7 +29,10 @@ def seeing_runs(store: Store) -> dict[str, str]:
 
 def seen(store: Store, keys: Sequence[str], row: int) -> list[dict[str, Any]]:
     """For the image's classes and a few others: class, state, and a map for each run."""
-    maps = [sight.heat_maps(store, store.require(Run, key), row) for key in keys]
+    maps = [
+        sight.heat_maps(store, sight.named_or_newest(store, key, sight.has_heat_maps), row)
+        for key in keys
+    ]
     highest = np.max([each.max(axis=(1, 2)) for each in maps], axis=0)
     present, absent = store.dataset.labels.present[row], store.dataset.labels.absent[row]
     order = np.argsort(-highest, kind="stable")

@@ -1,6 +1,5 @@
 """`Lab`'s calls that train runs and read them."""
 
-import os
 import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -19,7 +18,9 @@ from spml_core.studies.runs.planning import Plan, Request
 from spml_core.studies.runs.results import BASELINE, Table
 from spml_core.text import as_list
 from spml_core.training.losses import PAPER_LOSSES
+from spml_core.workspace.outputs import note_inputs
 from spml_core.workspace.runs import Run
+from spml_core.writing import full_path
 
 
 class FurtherSettings(BiasSettings, total=False):
@@ -92,7 +93,10 @@ class RunCalls(Calls):
 
     def plan_training(self, name: str, **settings: Unpack[TrainingSettings]) -> Plan:
         """What `train` would do and how long it should take, to hand to `start`."""
-        return planning.plan_training(self._store(name), self._request(Request(), settings))
+        store, request = self._store(name), self._request(Request(), settings)
+        if isinstance(file := settings.get("names"), str | Path):
+            note_inputs(store, file)
+        return planning.plan_training(store, request)
 
     def runs(self, name: str, *, study: str | None = None) -> pd.DataFrame:
         """A row for each stored run; by default, of any features and protocol."""
@@ -164,16 +168,16 @@ class RunCalls(Calls):
         store = self._store(name)
         return run_details.weights_npz(store, store.require(Run, run))
 
-    def name_trust(self, name: str, run: str) -> pd.DataFrame:
+    def name_trust(self, name: str, run: str | None = None) -> pd.DataFrame:
         """For each class: what a `regions-names` run read, and whether it trusted that."""
         store = self._store(name)
-        return sight.name_trust(store, store.require(Run, run))
+        return sight.name_trust(store, sight.named_or_newest(store, run, sight.judged_names))
 
-    def heat_map(self, name: str, run: str, image: str | int, class_name: str) -> Floats:
+    def heat_map(self, name: str, run: str | None, image: str | int, class_name: str) -> Floats:
         """Where a run sees a class: probabilities on a grid that covers the whole photograph."""
         store = self._store(name)
-        row = store.dataset.find(str(image))
-        return sight.heat_map(store, store.require(Run, run), row, class_name)
+        found = sight.named_or_newest(store, run, sight.has_heat_maps)
+        return sight.heat_map(store, found, store.dataset.find(str(image)), class_name)
 
     def _runs(self, name: str, study: str | None) -> list[Run]:
         store = self._store(name)
@@ -195,7 +199,7 @@ class RunCalls(Calls):
         if isinstance(names := given.get("names"), Mapping):
             given["names"] = list(names.items())
         elif names is not None:
-            given["names"] = read_descriptions(Path(os.path.expanduser(names)))  # noqa: PTH111
+            given["names"] = read_descriptions(full_path(names))
         searched = {
             k: as_list(k, values, float) for k, values in given.pop("parameters", {}).items()
         }

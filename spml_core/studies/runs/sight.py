@@ -1,6 +1,6 @@
 """Where a run sees a class, and which class names it trusted."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 import numpy as np
 import pandas as pd
@@ -15,7 +15,7 @@ from spml_core.workspace.store import Store
 
 HEAT_MAP_LIMITS = (
     "A heat map is a rough pointer and no detector. On COCO photographs the hottest region lies "
-    "mostly inside a true box about half of the time, and seldom does for small objects."
+    "inside a true box about half of the time, and seldom does for small objects."
 )
 
 
@@ -23,13 +23,24 @@ def has_heat_maps(run: Run) -> bool:
     return bool(run.weights) and MODELS[run.spec.method.model].reads_regions
 
 
+def judged_names(run: Run) -> bool:
+    return "trusted" in run.findings
+
+
+def named_or_newest(store: Store, key: str | None, able: Callable[[Run], bool]) -> Run:
+    runs = [store.require(Run, key)] if key else store.all(Run)[::-1]
+    if found := next(filter(able, runs), None):
+        return found
+    which = f"The run {key} is not" if key else f"No run of {store.name!r} is"
+    raise UserError(
+        f"{which} of a model that can tell. Heat maps come from `regions` and `regions-names`, "
+        "and trusted names from the second.",
+        command=f"spml train {store.name} --model regions-names",
+    )
+
+
 def heat_maps(store: Store, run: Run, row: int) -> Floats:
     """(L, rows, columns) probabilities, on a grid that covers the whole photograph."""
-    if not has_heat_maps(run):
-        raise UserError(
-            f"The run {run.key} sees each image as a whole, so it has no heat map. "
-            "Train the model `regions` or `regions-names`."
-        )
     pooled, regions, clusters = image_regions(store, run.spec.study.features, row)
     model = MODELS[run.spec.method.model]
     logits = model.region_logits(run_weights(store, run), pooled, regions)[0]
@@ -48,7 +59,7 @@ def name_trust(store: Store, run: Run) -> pd.DataFrame:
     standard deviations. `weight` is what the name counts for beside the trained layer.
     """
     columns = ["class", "read_as", "evidence", "trusted", "weight"]
-    if "trusted" not in run.findings:
+    if not judged_names(run):
         return pd.DataFrame(columns=columns)
     classes = store.dataset.classes
     judged = (run.findings[name] for name in ("evidence", "trusted", "blend"))

@@ -2,8 +2,6 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Self
 
 import numpy as np
 import torch
@@ -25,42 +23,42 @@ FIRST_BIAS = -4.0  # from 0, the weights would be spent on pushing every region 
 Tick = Callable[[], None]
 
 
-@dataclass(frozen=True)
 class Centred:
-    """Regions as stored, and what would centre each and scale it to the length sqrt(D)."""
+    """Some images' regions as stored, and what would centre each and scale it to length sqrt(D)."""
 
-    regions: Rows
-    rows: Ints  # the images in use
-    centre: Tensor  # (D,)
-    stretch: Tensor  # (images, K)
-
-    @classmethod
-    def of(cls, regions: Rows, rows: Ints, tick: Tick, centre: Tensor | None = None) -> Self:
-        device, parts = best_device(), _in_blocks(regions, rows)
+    def __init__(self, regions: Rows, rows: Ints, tick: Tick, centre: Tensor | None = None) -> None:
+        self.regions, self.rows, self._tick = regions, rows, tick
+        self._room = torch.empty((0, *regions.shape[1:]), device=best_device())
+        count = math.ceil(len(rows) * math.prod(regions.shape[1:]) / BLOCK)
+        self._blocks = np.array_split(rows, min(count, len(rows)))
         if centre is None:
-            sums = [_read(regions, part, device, tick).sum((0, 1)) for part in parts]
+            sums = [self._read(block).sum((0, 1)) for block in self._blocks]
             centre = torch.stack(sums).sum(0) / (len(rows) * regions.shape[1])
-        stretch = torch.zeros(regions.shape[:2], device=device)
-        for part in parts:
-            lengths = _read(regions, part, device, tick).sub_(centre).norm(dim=-1)
-            stretch[part] = len(centre) ** 0.5 / lengths.clamp(SHORTEST)
-        return cls(regions, rows, centre, stretch)
+        self.centre, self._stretch = centre, centre.new_zeros(regions.shape[:2])
+        for block in self._blocks:
+            lengths = self._read(block).sub_(centre).norm(dim=-1)
+            self._stretch[block] = len(centre) ** 0.5 / lengths.clamp(SHORTEST)
 
-    def logits(self, layer: Tensor, rows: Ints, tick: Tick) -> Tensor:
+    def logits(self, layer: Tensor, rows: Ints) -> Tensor:
         """(n, K, L). The scaling is applied to the L scores, which are fewer than the D inputs."""
         weight, bias = layer[:, :-1], layer[:, -1]
-        regions = _read(self.regions, rows, layer.device, tick)
-        centred = torch.nn.functional.linear(regions, weight, -(weight @ self.centre))
-        return bias.addcmul(centred, self.stretch[rows, :, None])
+        centred = torch.nn.functional.linear(self._read(rows), weight, -(weight @ self.centre))
+        return bias.addcmul(centred, self._stretch[rows, :, None])
 
-    def scores(self, layer: Floats, tick: Tick) -> Floats:
+    def scores(self, layer: Floats) -> Floats:
         """(images in use, L): each class's best region."""
         values = torch.tensor(layer, device=self.centre.device)
-        parts = _in_blocks(self.regions, self.rows)
-        return torch.cat([self.logits(values, p, tick).amax(1) for p in parts]).cpu().numpy()
+        return torch.cat([self.logits(values, rows).amax(1) for rows in self._blocks]).cpu().numpy()
 
     def weights(self, layer: Floats) -> Weights:
         return {"centre": self.centre.cpu().numpy(), "weight": layer[:, :-1], "bias": layer[:, -1]}
+
+    def _read(self, rows: Ints) -> Tensor:
+        """Into the same memory each time: fresh pages would take a third of a step's time."""
+        self._tick()
+        if len(self._room) < len(rows):
+            self._room = self._room.new_empty((len(rows), *self._room.shape[1:]))
+        return self._room[: len(rows)].copy_(torch.from_numpy(self.regions[rows]))
 
 
 def first_state(labels: Labels, dimensions: int, loss: Loss, seed: int) -> dict[str, Array]:
@@ -85,7 +83,6 @@ def train_epoch(
     loss: Loss,
     settings: Candidate,
     epoch: int,
-    tick: Tick,
 ) -> float:
     """Advance `state` by the epoch of this number, counted from 1, and return its mean loss."""
 
@@ -113,7 +110,7 @@ def train_epoch(
     for rows in np.array_split(order, math.ceil(len(order) / settings.batch_size)):
         steps += 1
         layer = adam[0].detach().requires_grad_()
-        z = _pooled(train.logits(layer, rows, tick))
+        z = _pooled(train.logits(layer, rows))
         g = tables.fetch(tensor(rows).long(), steps).requires_grad_() if tables else None
         batch = batch_of(z, rows, g)
         cost = (loss.function(batch, **parameters) * tensor(~ignored[None, rows])).mean()
@@ -146,13 +143,3 @@ def _adam_step(adam: Tensor, gradient: Tensor, lr: float, step: int) -> None:
     mean.lerp_(gradient, 1 - BETA1)
     square.lerp_(gradient.square(), 1 - BETA2)
     values -= lr * (mean / (1 - BETA1**step)) / ((square / (1 - BETA2**step)).sqrt() + EPS)
-
-
-def _in_blocks(regions: Rows, rows: Ints) -> list[Ints]:
-    count = math.ceil(len(rows) * math.prod(regions.shape[1:]) / BLOCK)
-    return np.array_split(rows, min(count, len(rows)))
-
-
-def _read(regions: Rows, rows: Ints, device: torch.device, tick: Tick) -> Tensor:
-    tick()
-    return torch.from_numpy(regions[rows]).to(device).float()

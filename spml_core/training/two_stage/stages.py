@@ -38,8 +38,8 @@ class Stages:
 
     def __post_init__(self) -> None:
         train, val = self.features.train.require_regions(), self.features.val.require_regions()
-        self.train = Centred.of(train, self.group.rows, self.tick)
-        self.val = Centred.of(val, np.arange(len(val)), self.tick, self.train.centre)
+        self.train = Centred(train, self.group.rows, self.tick)
+        self.val = Centred(val, np.arange(len(val)), self.tick, self.train.centre)
         self.labels = self.run.labels[self.group.rows]
         self.shares = class_shares(self.labels, self.run.val_known, self.group.k)
 
@@ -73,10 +73,9 @@ class Stages:
             loss=self.loss,
             settings=candidate.settings,
             epoch=candidate.epochs - before + 1,
-            tick=self.tick,
         )
         layer = state["adam"][0]
-        scores = self.val.scores(layer, self.tick)
+        scores = self.val.scores(layer)
         if not (math.isfinite(cost) and np.isfinite(scores).all()):
             candidate.status, candidate.best = "diverged", {}
             return False
@@ -91,7 +90,7 @@ class Stages:
 
     def _end_stage(self, candidate: CandidateState) -> None:
         state, first = candidate.paused, not candidate.paused["epochs_before"]
-        layer = Standard.of(*(s.scores(state["layer"], self.tick) for s in (self.train, self.val)))
+        layer = Standard.of(*(s.scores(state["layer"]) for s in (self.train, self.val)))
         train, val, a = layer.train, layer.val, np.zeros_like(layer.mean)
         weights = self.train.weights(state["layer"])
         if names := self.names:
