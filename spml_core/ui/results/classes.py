@@ -58,7 +58,7 @@ def _bars(table: Table, classes: pd.DataFrame, places: list[tuple[str, str]], ch
         hues = [figures.row_hues(table)[row] for row, _ in places]
     columns = [Column(c, f"AP, {r}", colour(h)) for (r, c), h in zip(places, hues, strict=True)]
     columns += [Column("drop", "in AP", figures.WORSE)] * (len(places) - 1)
-    widest = max(classes["change"].abs().max(), 1)
+    widest = max(float(classes["change"].abs().max()), 1)
     rows = []
     for name, count, ap, other, change in classes[
         ["class", "test_positives", "ap", "other_ap", "change"]
