@@ -2,8 +2,7 @@ import streamlit as st
 
 from spml_core.errors import UserError
 from spml_core.studies.budget import pricing
-from spml_core.studies.budget.costs import Prices
-from spml_core.text import escape_markdown
+from spml_core.text import counted, escape_markdown
 from spml_core.ui import context, url, widgets
 from spml_core.ui.budget import controls, findings, review
 
@@ -22,14 +21,14 @@ except UserError as reason:
     st.stop()
 
 with st.container(horizontal=True, vertical_alignment="bottom"):
-    seconds = controls.choose_seconds()
+    prices = controls.choose_prices()
     beside = st.container(horizontal=True, width="content")
     with st.popover("What to measure", icon=":material/tune:"), st.container(width=620):
-        settings = controls.choose_runs(store, *seconds)
-prices, runs, validation = Prices(*seconds), [], "full"
+        settings = controls.choose_runs(store, prices)
+runs, validation = [], "full"
 with widgets.messages():  # the cost can be quoted even where nothing can be trained
     plan = context.lab().plan_budget(store.name, **settings)
-    runs, validation = pricing.measured(plan), plan.request.validation
+    runs, validation = plan.finished(), plan.request.validation
     controls.measure(plan, begun=pricing.has_curve(runs))
 
 if not pricing.has_curve(runs):
@@ -43,6 +42,8 @@ budget = plan.result()
 with beside:
     budget = budget.at(findings.choose_target(budget.plans))
 findings.cards(budget.answers)
+if waiting := len(plan.todo()):
+    st.caption(f"With {counted(waiting, 'run')} still to measure, the cheapest plan may change.")
 findings.curves(budget.plans, budget.answers, budget.study)
 section = url.section("section", (EQUAL_COST, PLANS, REVIEW), {EQUAL_COST: "At equal cost"})
 if section == EQUAL_COST:
@@ -50,4 +51,4 @@ if section == EQUAL_COST:
 elif section == PLANS:
     findings.every_plan(budget.plans)
 else:
-    review.from_runs(store, runs)
+    review.from_runs(store, runs, budget.answers)

@@ -1,5 +1,6 @@
 """See what incomplete and biased labels do to a multi-label model."""
 
+from importlib import import_module
 from typing import TYPE_CHECKING
 
 from spml_core.errors import UserError
@@ -7,14 +8,14 @@ from spml_core.training.losses import Loss
 
 if TYPE_CHECKING:
     from spml_core.lab import Lab
+    from spml_core.studies.predict.tagger import Tagger
 
-__all__ = ["Lab", "Loss", "UserError"]
+__all__ = ["Lab", "Loss", "Tagger", "UserError"]
+_LAZY = {"Lab": "spml_core.lab", "Tagger": "spml_core.studies.predict.tagger"}
 
 
 def __getattr__(name: str) -> object:
-    """`Lab` loads on first use, so that a worker starts without pandas and the readers."""
-    if name != "Lab":
+    """These load on first use, so that a worker starts without pandas and the readers."""
+    if name not in _LAZY:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    from spml_core.lab import Lab
-
-    return Lab
+    return getattr(import_module(_LAZY[name]), name)

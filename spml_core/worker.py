@@ -5,13 +5,16 @@ import sys
 
 from spml_core.jobs.lanes import serve
 from spml_core.jobs.queue import Queue
+from spml_core.studies.budget.job import Check
 from spml_core.studies.datasets.job import Download
 from spml_core.studies.features.job import Extract
 from spml_core.studies.missing.job import Sweep
+from spml_core.studies.predict.job import Predict
 from spml_core.studies.runs.job import Train
 from spml_core.workspace.workspace import Workspace
 
-TASKS = (Train, Sweep, Extract, Download)  # the queue can read a task once its class is loaded
+# The queue can read a task once its class is loaded.
+TASKS = (Train, Sweep, Extract, Download, Predict, Check)
 
 if __name__ == "__main__":
     if hasattr(os, "nice"):

@@ -1,5 +1,6 @@
-"""`spml budget` and `spml review`."""
+"""`spml budget`."""
 
+import shlex
 from pathlib import Path
 from typing import Annotated
 
@@ -12,27 +13,23 @@ from spml_core.cli.common import (
     comma_list,
     print_json,
     print_table,
-    stderr,
     write_file,
 )
 from spml_core.cli.jobs import CommandLab, Detach, Foreground, Scheduler
 from spml_core.cli.labels import DistanceExponent, FrequencySource, SizeExponent
 from spml_core.cli.results import StudyTitle
 from spml_core.cli.train import Features, Seeds
-from spml_core.lab import Lab
-from spml_core.studies.answers import review
 from spml_core.studies.budget import cheapest
 from spml_core.studies.budget.costs import Prices
-from spml_core.studies.budget.pricing import CURVE
+from spml_core.studies.budget.pricing import CHECKS, CURVE
 from spml_core.studies.labels.biases import BiasOptions
-from spml_core.studies.runs import results
 from spml_core.text import to_csv
 
 commands = typer.Typer()
 
 _PRINTED = [
-    *("bias", "loss", "full_images", "single_labels", "hours", "seeds", "val_map", "margin"),
-    *("test_map", "test_deviation", "equal_test_map"),
+    *("bias", "loss", "full_images", "single_labels", "checked_answers", "hours", "seeds"),
+    *("val_map", "margin", "test_map", "test_deviation", "equal_test_map"),
 ]
 
 
@@ -45,6 +42,12 @@ def measure_budget(
     full_seconds: Annotated[
         float, typer.Option(help="An annotator's time to label an image fully.")
     ] = Prices.full,
+    answer_seconds: Annotated[
+        float, typer.Option(help="An annotator's time to say whether an image has a given class.")
+    ] = Prices.answer,
+    per_class: Annotated[
+        str, typer.Option(help="Questions of each class, for the plans with checked answers; or 0.")
+    ] = ",".join(map(str, CHECKS)),
     target: Annotated[
         float | None, typer.Option(help="The mAP to reach. By default, 90% of the best.")
     ] = None,
@@ -75,6 +78,8 @@ def measure_budget(
         target=target,
         single_seconds=single_seconds,
         full_seconds=full_seconds,
+        answer_seconds=answer_seconds,
+        per_class=comma_list("--per-class", per_class, int),
         study=study,
         losses=comma_list("--loss", loss, str),
         biases=comma_list("--bias", bias, str),
@@ -95,7 +100,7 @@ def measure_budget(
     data, prices = name + " (synthetic data)" * found.synthetic, found.seconds
     print(
         f"{data}: {found.study}. {prices.single:g} s a single label, "
-        f"{prices.full:g} s a full image."
+        f"{prices.full:g} s a full image, {prices.answer:g} s a checked answer."
     )
     print("Hours include the validation images. equal_test_map: those hours in full labels alone.")
     print_table(found.plans[_PRINTED], decimals=1)
@@ -105,44 +110,7 @@ def measure_budget(
         if plan := answer.plan:
             print(f"  {cheapest.advice(plan)}")
             print(f"  {plan['hours']:,.1f} hours, test mAP {plan['test_map']:.1f}.")
+            if plan["per_class"]:
+                flags = f"--run {plan['run']} --per-class {plan['per_class']}"
+                print(f"  Its questions: spml review {shlex.quote(name)} {flags} --out FILE")
         print(f"  {answer.reason}")
-
-
-@commands.command("review")
-def review_labels(
-    name: Name,
-    out: Annotated[Path | None, typer.Option(help="Write the list to this CSV file.")] = None,
-    length: Annotated[int, typer.Option(help="How many labels to list.")] = review.LENGTH,
-    loss: Annotated[str | None, typer.Option(help="Only runs of this loss.")] = None,
-    bias: Annotated[str | None, typer.Option(help="Only runs on this bias.")] = None,
-    seed: Annotated[int | None, typer.Option(help="Only runs of this seed.")] = None,
-    full_fraction: Annotated[float | None, typer.Option(help="Only runs of this share.")] = None,
-    study: StudyTitle = None,
-    run: Annotated[
-        str | None, typer.Option(metavar="KEY", help="One run, by its key in `results --json`.")
-    ] = None,
-    as_json: Json = False,
-) -> None:
-    """Rank the training labels most probably missing, for annotators to check."""
-    found = Lab().review(
-        name,
-        length,
-        study=study,
-        run=run,
-        loss=loss,
-        bias=bias,
-        seed=seed,
-        full_fraction=full_fraction,
-    )
-    stderr.print(f"From {found.title}.")
-    if out:
-        write_file(out, to_csv(found.for_annotators()))
-    if as_json:
-        counts = {"unknown": found.unknown, "missing": found.missing}
-        lists = {"precision": found.precision(), "labels": found.table}
-        print_json({"run": results.describe_run(found.run)} | counts | lists)
-        return
-    print(found.describe() + " Synthetic data." * found.synthetic)
-    if not out:
-        print_table(found.table.head(20), decimals=3)
-        stderr.print("For the whole list, give --out FILE.")

@@ -10,6 +10,7 @@ import typer
 
 from spml_core.cli import (
     annotators,
+    answers,
     app,
     budget,
     datasets,
@@ -17,6 +18,7 @@ from spml_core.cli import (
     features,
     jobs,
     labels,
+    predict,
     results,
     simulate,
     sweep,
@@ -42,6 +44,8 @@ for module in (
     simulate,
     annotators,
     budget,
+    answers,
+    predict,
 ):
     for registered in module.commands.registered_commands:
         registered.cls = Command

@@ -12,6 +12,8 @@ from spml_core.labels import Labels
 from spml_core.training.models import MODELS
 from spml_core.training.protocols import Candidate
 from spml_core.training.state import Weights
+from spml_core.training.two_stage.blending import ENOUGH_IMAGES
+from spml_core.workspace.answers import Checks, seen_answers
 from spml_core.workspace.features import FeatureSet, load_features
 from spml_core.workspace.label_sets import LabelSet, named_labels
 from spml_core.workspace.region_sets import with_regions
@@ -86,15 +88,42 @@ def training_labels(store: Store, spec: RunSpec) -> Labels:
     kept = fully_labelled(len(images), spec.kept_share, spec.seed)
     labels = store.dataset.labels[images].only(kept)
     if spec.biased and spec.label_set:
-        return labels.updated(named_labels(store, spec.label_set, images).only(~kept))
-    return labels
+        labels = labels.updated(named_labels(store, spec.label_set, images).only(~kept))
+    if spec.study.checked:
+        asked = store.arrays(store.require(Checks, spec.identity))["asked"]
+        truth = store.dataset.labels[images]
+        labels = labels.updated(Labels(truth.present & asked, truth.absent & asked))
+    return seen_answers(store, spec.study.answers).over(labels, images)
+
+
+def given_labels(store: Store, spec: RunSpec, split: str) -> Labels:
+    """What it is told of validation or test images, before any answer."""
+    images = store.dataset.splits.by_name()[split]
+    if spec.study.validation == "single" and spec.label_set:
+        return named_labels(store, spec.label_set, images)
+    return store.dataset.labels[images]
 
 
 def validation_labels(store: Store, spec: RunSpec) -> Labels:
     """What its settings are chosen on."""
-    if spec.study.validation == "single" and spec.label_set:
-        return named_labels(store, spec.label_set, store.dataset.splits.val).scorable()
-    return scoring_labels(store, "val")
+    if spec.study.validation == "full" and not spec.study.answers:
+        return scoring_labels(store, "val")
+    return _known_validation(store, spec).scorable()
+
+
+def validation_assumed(store: Store, spec: RunSpec) -> bool:
+    """Whether the absent ones among those are only assumed."""
+    return _known_validation(store, spec).positives_only
+
+
+def _known_validation(store: Store, spec: RunSpec) -> Labels:
+    """A few answers would choose worse than none, so they add only their positives."""
+    given = given_labels(store, spec, "val")
+    labels = seen_answers(store, spec.study.answers).over(given, store.dataset.splits.val)
+    enough = labels.fully_labelled.sum() >= min(ENOUGH_IMAGES, len(labels) / 2)
+    if given.positives_only and not (enough and labels.scorable().present.any()):
+        return Labels.of(labels.present, fully_labelled=False)
+    return labels
 
 
 def scored_on(store: Store) -> str:

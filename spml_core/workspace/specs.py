@@ -4,10 +4,12 @@ from collections.abc import Sequence
 from typing import Any
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from spml_core.arrays import digest
 from spml_core.training.models import MODELS, PAPER_MODEL
 from spml_core.training.protocols import ALGORITHM_VERSION, SearchProtocol
+from spml_core.workspace.answers import Answered
 
 # What users write in place of a bias. Code asks a spec whether it is `biased`, and `keeps_all`.
 FULL = "full"  # every label
@@ -22,6 +24,8 @@ class Setup(Struct, frozen=True, kw_only=True):
     protocol: SearchProtocol
     validation: str = "full"  # or "single": one positive for each validation image
     algorithm: int = ALGORITHM_VERSION
+    answers: Answered | None = None
+    checked: int = 0  # for a budget: each run's own likeliest labels of a class, as if answered
 
 
 class Method(Struct, frozen=True, kw_only=True):
@@ -74,6 +78,9 @@ class RunSpec(Struct, frozen=True, kw_only=True):
         """Of the training images, those that keep all the labels that the dataset has."""
         return 1.0 if self.keeps_all else self.full_fraction
 
+    def without_answers(self) -> "RunSpec":
+        return replace(self, study=replace(self.study, answers=None, checked=0))
+
     @property
     def identity(self) -> str:
         """Equal for the same run. Stored runs are found, and counted, by this."""
@@ -91,6 +98,8 @@ def _identifying(spec: RunSpec) -> dict[str, Any]:
     later = {
         "model": method.model != PAPER_MODEL and method.model,
         "descriptions": method.descriptions,
+        "answers": spec.study.answers and spec.study.answers.key,
+        "checked": spec.study.checked,
     }
     return {name: value for name, value in later.items() if value} | {
         "study": identifying_setup(spec.study),

@@ -55,6 +55,10 @@ class Workspace:
         rows = self.database.read("SELECT * FROM datasets WHERE NOT removal ORDER BY rowid")
         return {row["name"]: self._store(row) for row in rows}
 
+    def every_store(self) -> list[Store]:
+        """Those in the trash too. Oldest first."""
+        return list(map(self._store, self.database.read("SELECT * FROM datasets ORDER BY rowid")))
+
     def add(self, name: str, dataset: Dataset) -> Store:
         """Store a dataset. The same one again updates its photographs and side files."""
         check_name(name)

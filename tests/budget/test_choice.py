@@ -14,6 +14,7 @@ def plans(*rows, error=0.5):
     table = pd.DataFrame(
         common
         | {"bias": bias, "bias_name": bias, "hours": hours, "seeds": len(val), "test_map": test}
+        | {"checked_answers": 0}
         | {"biased": bias not in ("none", "full")}
         | {"val_map": np.mean(val), "val_deviation": pd.Series(val).std()}
         for bias, hours, val, test in rows

@@ -79,11 +79,11 @@ def test_a_stale_link_falls_back(workspace):
         "run": "gone",
         "target": "nan",
         "to_check": "7",
-        "shares": "2.5%",
+        "shares": "25,2.5%",
     }
     app = open_page("budget", **AS_LINK | stale, section="Labels to check")
     assert not app.error and len(app.get("plotly_chart")) == 3
-    assert app.multiselect(key="shares").value == ["2.5%"]
+    assert app.multiselect(key="shares").value == ["25", "2.5%"]
     assert measure_buttons(app) == ["Measure what is missing"]
 
 
@@ -104,7 +104,7 @@ def test_an_annotation_lead_learns_how_much_to_pay_for(workspace, page):
     with dashboard() as address:
         page.goto(f"{address}/budget?dataset=export&shares=0,25&biases=size&target=50")
         page.get_by_text("What each share would cost").wait_for()
-        page.get_by_text("15 runs to train, in about").wait_for()
+        page.get_by_text("30 runs to train, in about").wait_for()
         page.get_by_role("button", name="Measure the curve").click()
         page.get_by_text("besides 48 fully labelled validation images").wait_for()
         page.get_by_role("button", name="Cancel").wait_for(state="detached")
@@ -113,7 +113,7 @@ def test_an_annotation_lead_learns_how_much_to_pay_for(workspace, page):
 
         page.get_by_role("spinbutton", name="Seconds per single label").fill("12")
         page.keyboard.press("Enter")
-        page.get_by_text("2 of 2 comparisons are not measured yet").wait_for()
+        page.get_by_text("4 of 4 comparisons are not measured yet").wait_for()
         page.get_by_role("button", name="Measure what is missing").wait_for()
         assert "single_seconds=12" in page.url
 

@@ -5,6 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from spml_core import Lab
 from spml_core.errors import UserError
 from spml_core.jobs.queue import Queue
 from spml_core.studies.budget import cheapest, pricing
@@ -16,7 +17,7 @@ from tests.budget.study import CURVE, PRICES, carry_out
 
 
 def table(store, request=CURVE, prices=PRICES, study=None):
-    runs = pricing.measured(pricing.plan_budget(store, request, prices, study))
+    runs = pricing.plan_budget(store, request, prices, study).finished()
     return pricing.plan_table(store, runs, prices).set_index(["bias", "full_fraction"])
 
 
@@ -49,8 +50,7 @@ def test_the_alternative_is_trained_at_the_same_cost(store):
 def test_new_seconds_leave_gaps_and_ask_only_for_those(workspace, store):
     prices = Prices(10, 20)
     assert table(store, prices=prices)["equal_test_map"].isna().all()
-    # Also for the share that is on the curve but no longer asked for.
-    plan = pricing.plan_budget(store, replace(CURVE, full_fractions=[0]), prices)
+    plan = pricing.plan_budget(store, CURVE, prices)
     wanted = {(spec.bias, round(192 * spec.full_fraction)) for spec in plan.todo()}
     assert wanted == {("none", 96), ("none", 120)}
     queue = Queue(workspace, start_workers=False)
@@ -69,7 +69,40 @@ def test_studies_and_variants_stay_apart(workspace, store):
     for smoothing in (0.1, 0.2):
         variant = replace(other, losses=["an-ls"], parameters={"smoothing": [smoothing]})
         carry_out(workspace, plan_training(store, variant))
-    assert table(store, variant, study=run.spec.study)["seeds"].tolist() == [1, 1]
+    assert table(store, variant, study=run.spec.study)["seeds"].tolist() == [1]
+
+
+def test_the_plans_owe_nothing_to_what_was_trained_before(workspace, store):
+    before = table(store)
+    carry_out(workspace, plan_training(store, replace(CURVE, full_fractions=[0.1], seeds=[0, 7])))
+    assert table(store).equals(before)
+
+
+def test_full_labels_alone_are_tried_below_the_cost_of_single_labels(store):
+    plan = pricing.plan_budget(store, replace(CURVE, full_fractions=[0, 0.001, 0.05]), PRICES)
+    alone = {round(192 * spec.full_fraction) for spec in plan.runs if spec.bias == "none"}
+    assert alone == {10, 192 // 4, 10 + 182 // 4}
+
+
+def test_checked_answers_are_asked_by_the_first_run_answered_truly_and_priced(store):
+    lab = Lab()
+    settings = {"biases": ["size"], "full_fractions": [0], "single_seconds": 5, "full_seconds": 20}
+    plans = lab.budget("scenes", per_class=[20], answer_seconds=3, **settings).plans
+    first, checked = plans[plans["biased"]].to_dict("records")
+    assert checked["checked_answers"] == 100 and checked["run"] == first["run"]
+    assert 3600 * (checked["hours"] - first["hours"]) == pytest.approx(300)
+    assert checked["equal_full_images"] == 48 + 300 // 20 and checked["seeds"] == 3
+    assert "100 checked answers" in cheapest.advice(checked)
+
+    spec = next(r.spec for r in store.all(Run) if r.spec.study.checked and r.spec.seed == 0)
+    told = training_labels(store, spec)
+    gained = told.known & training_labels(store, spec.without_answers()).unknown
+    asked = lab.review("scenes", per_class=20, run=checked["run"])
+    image = np.searchsorted(np.sort(train := store.dataset.splits.train), asked.rows)
+    places = np.argsort(train)[image], [*map(store.dataset.classes.index, asked.table["class"])]
+    assert gained.sum() == gained[places].sum() == 100
+    assert told.present[places].tolist() == asked.table["present"].tolist()
+    assert not lab.review("scenes").run.spec.study.checked and lab.answers("scenes").empty
 
 
 def test_only_the_images_that_a_team_named_are_paid_for(store, tmp_path):

@@ -9,6 +9,7 @@ from spml_core import Lab, UserError
 from spml_core.labels import Labels
 from spml_core.studies.labels.making import import_label_set
 from spml_core.training.protocols import PROTOCOLS
+from spml_core.workspace.answers import Answered
 from spml_core.workspace.runs import Run, run_scores, training_labels
 from spml_core.workspace.specs import Method, RunSpec, Setup
 from tests import toy
@@ -27,6 +28,9 @@ def changed(struct):
     for name, value in msgspec.structs.asdict(struct).items():
         if isinstance(value, msgspec.Struct):
             others = changed(value)
+        elif name == "answers":
+            seen = Answered(key="k", sheets=1, round=1, images=0, labels=1, simulated=False)
+            others = [(name, seen)]
         else:
             others = [(name, (("other", "text"),))]
         for leaf, other in others:

@@ -1,22 +1,24 @@
 """The training labels that a run thinks are missing, for annotators to check."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import lru_cache, partial
 
 import numpy as np
 import pandas as pd
 
-from spml_core.arrays import Floats, Ints
+from spml_core.arrays import Ints
 from spml_core.errors import UserError
-from spml_core.labels import Labels
+from spml_core.studies.answers.ranking import likeliest_of_each_class, likeliest_unknown
 from spml_core.studies.runs import results
 from spml_core.studies.runs.naming import study_title
-from spml_core.training.features import blocks
+from spml_core.training.models import MODELS
+from spml_core.workspace.answers import Answered, newest_answers, seen_answers
 from spml_core.workspace.runs import Run, run_scores, training_labels
 from spml_core.workspace.store import Store
 
 LENGTH, LONGEST = 1000, 1_000_000
+PER_CLASS = 12
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,6 +32,7 @@ class Review:
     rows: Ints  # each line's image
     unknown: int  # labels that the run was told nothing about
     missing: int | None  # how many of those are really present
+    per_class: int | None = None  # where it lists so many of each class, one class after another
 
     def for_annotators(self) -> pd.DataFrame:
         """Without the answers, and with a column for theirs."""
@@ -37,7 +40,7 @@ class Review:
 
     def precision(self, points: int = 200) -> pd.DataFrame | None:
         """length, found, precision and recall of the list's first lines, at up to `points` cuts."""
-        if self.missing is None:
+        if self.missing is None or self.per_class:
             return None
         total = len(self.table)
         round_lengths = [10**power for power in range(7) if 10**power < total]
@@ -51,6 +54,11 @@ class Review:
 
     def describe(self) -> str:
         size = f"The {len(self.table):,} likeliest of {self.unknown:,} unknown labels."
+        if self.per_class:
+            size = (
+                f"The {self.per_class:,} likeliest of each class: {len(self.table):,} of "
+                f"{self.unknown:,} unknown labels."
+            )
         if self.missing is None:
             return f"{size} The truth is unknown here, so only checking can tell their precision."
         found = int(self.table["present"].sum())
@@ -63,7 +71,12 @@ class Review:
 def reviewable(runs: Iterable[Run]) -> list[Run]:
     """The runs that have unknown labels: the least labelled first, then the best on validation."""
     unsure = [run for run in runs if run.spec.kept_share < 1 or run.missing_rate is None]
-    return sorted(unsure, key=lambda run: (run.spec.full_fraction, -run.val_map))
+    scoring = [run for run in unsure if run.weights or "train" in run.scores]
+    return sorted(scoring, key=lambda run: (run.spec.full_fraction, -(run.val_map or 0)))
+
+
+def _learns(run: Run) -> bool:
+    return run.spec.method.model not in MODELS or MODELS[run.spec.method.model].learns
 
 
 def run_names(runs: list[Run]) -> dict[str, str]:
@@ -75,11 +88,20 @@ def run_names(runs: list[Run]) -> dict[str, str]:
     }
 
 
+def run_title(store: Store, run: Run) -> str:
+    spec, study = run.spec, study_title(store, run.spec.study)
+    labels = f"{store.name}{' (synthetic data)' * store.dataset.synthetic}, {spec.bias} labels"
+    share = f", {100 * spec.full_fraction:.3g}% fully labelled" if spec.full_fraction else ""
+    return f"{spec.method.name} on {labels}{share}, seed {spec.seed} ({study})"
+
+
 def find_run(store: Store, study: str | None = None, **wanted: object) -> Run:
     """The first reviewable run with these values of `describe_run`, from the newest such study."""
     wanted = {name: value for name, value in wanted.items() if value is not None}
     of_study = results.find_study(store, study)[1]  # also says so if there is no run at all
     for runs in [of_study] if study else results.studies(store).values():
+        if not (study or "key" in wanted):  # those that learnt nothing, or only price a budget
+            runs = [run for run in runs if _learns(run) and not run.spec.study.checked]
         matches = [run for run in runs if wanted.items() <= results.describe_run(run).items()]
         if found := reviewable(matches):
             return found[0]
@@ -90,40 +112,36 @@ def find_run(store: Store, study: str | None = None, **wanted: object) -> Run:
     )
 
 
-def review(store: Store, run: Run, length: int = LENGTH) -> Review:
-    if not 1 <= length <= LONGEST:
-        raise UserError(f"A list's length lies between 1 and {LONGEST:,}, not at {length:,}.")
-    return _review(store, run.key, length)
-
-
-def likeliest_unknown(
-    logits_of: Callable[[slice], Floats], labels: Labels, length: int
-) -> tuple[Ints, Ints, Floats]:
-    """Image, class and logit of the highest-scoring unknown labels; ties go by image and class.
-
-    Scores are made a block of images at a time, so memory does not grow with images x classes.
-    """
-    classes = labels.present.shape[1]
-    places, best = np.empty(0, np.int64), np.empty(0, np.float32)
-    for block in blocks(labels.present):
-        logits, least = logits_of(block), best[-1] if len(best) == length else -np.inf
-        found = np.flatnonzero((logits > least) & labels[block].unknown)
-        places = np.concatenate([places, block.start * classes + found])
-        best = np.concatenate([best, logits.ravel()[found]])
-        kept = np.argsort(-best, kind="stable")[:length]
-        places, best = places[kept], best[kept]
-    return places // classes, places % classes, best
+def review(
+    store: Store,
+    run: Run,
+    length: int = LENGTH,
+    per_class: int | None = None,
+    *,
+    keep_answered: bool = False,
+) -> Review:
+    """Labels that were answered since the run was trained make room for others, unless kept."""
+    for number in (length, length if per_class is None else per_class):
+        if not 1 <= number <= LONGEST:
+            raise UserError(f"A list's length lies between 1 and {LONGEST:,}, not at {number:,}.")
+    since = None if keep_answered else newest_answers(store).stamp
+    return _review(store, run.key, length, per_class, since)
 
 
 @lru_cache(maxsize=4)
-def _review(store: Store, key: str, length: int) -> Review:
+def _review(
+    store: Store, key: str, length: int, per_class: int | None, since: Answered | None
+) -> Review:
     from scipy.special import expit
 
     run, dataset = store.require(Run, key), store.dataset
     told, train = training_labels(store, run.spec), dataset.splits.train
     if told.fully_labelled.all():
         raise UserError("This run had every label, so none is missing. Choose another run.")
-    image, label, logits = likeliest_unknown(partial(run_scores, store, run, "train"), told, length)
+    if (told := seen_answers(store, since).over(told, train)).fully_labelled.all():
+        raise UserError("Every label of the training images is known or answered by now.")
+    rank = likeliest_of_each_class if per_class else likeliest_unknown
+    image, label, logits = rank(partial(run_scores, store, run, "train"), told, per_class or length)
     rows, names = train[image], np.array(dataset.classes, dtype=object)
     table = pd.DataFrame(
         {
@@ -139,5 +157,5 @@ def _review(store: Store, key: str, length: int) -> Review:
     if truth.fully_labelled.all():
         missing = int((truth.present & told.unknown).sum())
         table["present"] = truth.present[image, label]
-    title = f"{run_names([run])[key]} ({study_title(store, run.spec.study)})"
-    return Review(run, title, dataset.synthetic, table, rows, int(told.unknown.sum()), missing)
+    title, unknown = run_title(store, run), int(told.unknown.sum())
+    return Review(run, title, dataset.synthetic, table, rows, unknown, missing, per_class)

@@ -1,22 +1,27 @@
 """`Lab`'s calls on what full labels cost and buy."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Unpack
 
 import pandas as pd
 
 from spml_core.errors import UserError, look_up
+from spml_core.jobs.queue import Job, Queue
 from spml_core.studies.budget import cheapest, pricing
 from spml_core.studies.budget.cheapest import Recommendation
 from spml_core.studies.budget.costs import Prices
 from spml_core.studies.runs.calls import RunCalls, TrainingSettings
 from spml_core.studies.runs.naming import study_title
 from spml_core.studies.runs.planning import Plan
+from spml_core.text import as_list
 
 
 class BudgetSettings(TrainingSettings, total=False):
     single_seconds: float  # an annotator's time to name one class in an image
     full_seconds: float  # and to label an image fully
+    answer_seconds: float  # and to say whether an image has a given class
+    per_class: Sequence[int]  # questions of each class, for the plans with checked answers
     study: str | None  # a stored one, in place of features and protocol
 
 
@@ -38,9 +43,12 @@ class Budget:
 class BudgetPlan(Plan):
     prices: Prices
 
+    def queue(self, queue: Queue) -> Job | None:
+        return pricing.queue_runs(self, queue)
+
     def result(self, target: float | None = None) -> Budget:
-        """From the runs that are stored. The target is by default 90% of the best."""
-        store, runs = self.store, pricing.measured(self)
+        """From its own stored runs, and no others. The target is by default 90% of the best."""
+        store, runs = self.store, self.finished()
         error = cheapest.validation_error(store, runs)
         plans = cheapest.with_margins(pricing.plan_table(store, runs, self.prices), error)
         target = cheapest.default_target(plans) if target is None else target
@@ -61,9 +69,12 @@ class BudgetCalls(RunCalls):
         """What `budget` would train, to hand to `start`."""
         store, title = self._store(name), settings.pop("study", None)
         single = settings.pop("single_seconds", Prices.single)
-        prices = Prices(single, settings.pop("full_seconds", Prices.full))
+        full = settings.pop("full_seconds", Prices.full)
+        prices = Prices(single, full, settings.pop("answer_seconds", Prices.answer))
+        checks = as_list("per_class", settings.pop("per_class", pricing.CHECKS), int)
         if title and (settings.get("features") or settings.get("protocol")):
             raise UserError("A study has its features and protocol. Give a study, or those two.")
         study = look_up("study", title, pricing.studies(store)) if title else None
-        plan = pricing.plan_budget(store, self._request(pricing.CURVE, settings), prices, study)
+        request = self._request(pricing.CURVE, settings)
+        plan = pricing.plan_budget(store, request, prices, study, checks)
         return BudgetPlan(**vars(plan), prices=prices)

@@ -91,6 +91,9 @@ def _describe(plan: dict[str, Any]) -> str:
         rest = "" if plan["full_fraction"] == 1 else " and none on the rest"
         return f"full labels on {full}{rest}"
     labels = f"full labels on {full} and {single}" if plan["full_images"] else single
+    if plan["checked_answers"]:
+        answers = counted(plan["checked_answers"], "checked answer")
+        labels += f", then {answers}, {plan['per_class']:,} of each class"
     return f"{labels} (loss: {plan['loss']})"
 
 

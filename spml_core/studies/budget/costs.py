@@ -17,13 +17,14 @@ LEAST_SECONDS, MOST_SECONDS = 0.01, 86_400.0
 
 @dataclass(frozen=True)
 class Prices:
-    """An annotator's seconds for one image. The defaults are examples, not measurements."""
+    """An annotator's seconds. The defaults are examples, not measurements."""
 
-    single: float = 3.0
-    full: float = 30.0
+    single: float = 3.0  # to name one class in an image
+    full: float = 30.0  # to label an image fully
+    answer: float = 2.0  # to say whether an image has a given class
 
     def __post_init__(self) -> None:
-        for seconds in (self.single, self.full):
+        for seconds in (self.single, self.full, self.answer):
             if not LEAST_SECONDS <= seconds <= MOST_SECONDS:
                 raise UserError(
                     f"The seconds for an image must lie between {LEAST_SECONDS:g} and "
@@ -38,17 +39,21 @@ class Prices:
 
 @dataclass(frozen=True)
 class Work:
-    """Numbers of images, by how they are labelled."""
+    """Numbers of images by how they are labelled, and of questions answered."""
 
     full: int = 0
     single: int = 0
+    answers: int = 0
 
     def hours(self, prices: Prices) -> float:
-        return (self.full * prices.full + self.single * prices.single) / 3600
+        return (self.full * prices.full + self._other_seconds(prices)) / 3600
 
     def as_full_images(self, prices: Prices) -> int:
         """The most images that can be fully labelled in the same time."""
-        return self.full + math.floor(round(self.single * prices.single / prices.full, 6))
+        return self.full + math.floor(round(self._other_seconds(prices) / prices.full, 6))
+
+    def _other_seconds(self, prices: Prices) -> float:
+        return self.single * prices.single + self.answers * prices.answer
 
 
 def training_work(store: Store, spec: RunSpec) -> Work:
@@ -57,7 +62,9 @@ def training_work(store: Store, spec: RunSpec) -> Work:
     full = round(spec.kept_share * images)
     if not spec.biased:
         return Work(full)
-    return Work(full, round((images - full) * _named_share(store, spec.label_set)))
+    single = round((images - full) * _named_share(store, spec.label_set))
+    classes = len(store.dataset.classes)
+    return Work(full, single, min(spec.study.checked * classes, (images - full) * classes - single))
 
 
 def validation_work(store: Store, validation: str) -> Work:

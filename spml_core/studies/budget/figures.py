@@ -36,7 +36,7 @@ def quote(hours: pd.DataFrame) -> go.Figure:
 def against_share(plans: pd.DataFrame) -> go.Figure:
     """From `pricing.plan_table`. The ceiling is a level, which leaves the small shares room."""
     complete = plans["full_fraction"] == 1
-    figure = _curves(plans[~complete], "full_fraction")
+    figure = _curves(plans[~complete & (plans["per_class"] == 0)], "full_fraction")
     for ceiling in plans.loc[complete & ~plans["biased"], "test_map"]:
         _level(figure, ceiling, f"every image fully labelled: {ceiling:.1f}")
     finish(figure, x=_SHARE, y="Test mAP")
@@ -84,7 +84,11 @@ def _curves(plans: pd.DataFrame, x: str) -> go.Figure:
     by_loss = dict(zip(sorted(set(plans.loc[~alone, "loss"])), styles, strict=False))
     for (bias, loss), rows in plans[~alone].groupby(["bias", "loss"]):
         name = escape_plotly(f"{bias}, {loss}")
-        _curve(figure, rows, x, name, colour(rows["bias_name"].iloc[0]), *by_loss[loss])
+        ink, (dash, symbol) = colour(rows["bias_name"].iloc[0]), by_loss[loss]
+        _curve(figure, rows[rows["per_class"] == 0], x, name, ink, dash, symbol)
+        if rows["per_class"].any():  # they branch off the smallest share
+            branch = rows[rows["full_fraction"] == rows["full_fraction"].min()]
+            _curve(figure, branch, x, f"{name}, checked answers", ink, "dot", "star")
     if alone.any():
         _curve(figure, plans[alone], x, "full labels alone", GREY, "dot", "diamond")
     return figure.update_layout(showlegend=True)
@@ -98,13 +102,16 @@ def _curve(
         x=rows[x],
         y=rows["test_map"],
         error_y={"array": rows["test_deviation"].fillna(0), "thickness": 1, "width": 3},
-        customdata=rows[["full_images", "single_labels", "hours", "val_map", "seeds"]],
+        customdata=rows[
+            ["full_images", "single_labels", "hours", "val_map", "seeds", "checked_answers"]
+        ],
         name=name,
         mode="lines+markers",
         line={"color": ink, "dash": dash},
         marker={"symbol": symbol, "size": 7},
         hovertemplate=f"<b>{name}</b><br>"
         "%{customdata[0]:,} full images, %{customdata[1]:,} single labels<br>"
+        "%{customdata[5]:,} checked answers<br>"
         "%{customdata[2]:,.1f} hours<br>Test mAP %{y:.1f}, validation %{customdata[3]:.1f}<br>"
         "Seeds: %{customdata[4]}<extra></extra>",
     )

@@ -19,6 +19,7 @@ from spml_core.workspace.runs import (
     scored_on,
     scoring_labels,
     training_labels,
+    validation_assumed,
     validation_labels,
 )
 from spml_core.workspace.specs import RunSpec
@@ -33,7 +34,6 @@ class Train(Task, frozen=True, kw_only=True):
     def run(self, context: Context) -> None:
         store, losses = context.store, all_losses(self.plugin)
         stored = by_identity(store.all(Run))
-        positives_only = store.dataset.labels[store.dataset.splits.val].positives_only
         assignments = [
             Assignment(
                 key=spec.key,
@@ -43,7 +43,7 @@ class Train(Task, frozen=True, kw_only=True):
                 stored=spec.identity in stored,
                 labels=partial(training_labels, store, spec),
                 val_labels=partial(validation_labels, store, spec),
-                val_assumed=positives_only or spec.study.validation == "single",
+                val_assumed=validation_assumed(store, spec),
                 finish=partial(
                     store_run,
                     store,

@@ -29,6 +29,10 @@ def study_title(store: Store, study: Setup, unextracted: str = "") -> str:
         parts.append(f"{protocol.epochs} epochs")
     if study.validation != "full":
         parts.append("single-positive validation")
+    if study.answers:
+        parts.append(study.answers.describe())
+    if study.checked:
+        parts.append(f"{study.checked:,} labels of each class checked (simulated)")
     if study.algorithm != ALGORITHM_VERSION:
         parts.append(f"algorithm {study.algorithm}")
     return ", ".join(parts)

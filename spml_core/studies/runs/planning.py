@@ -26,6 +26,7 @@ from spml_core.text import counted, duration, listed
 from spml_core.training.losses import LOSSES, PAPER_LOSSES
 from spml_core.training.models import MODELS, PAPER_MODEL
 from spml_core.training.protocols import PROTOCOLS, SearchProtocol
+from spml_core.workspace.answers import Answered, newest_answers, seen_answers
 from spml_core.workspace.runs import Run, by_identity, scoring_labels, validation_labels
 from spml_core.workspace.specs import FULL, GIVEN, NONE, Method, RunSpec, Setup
 from spml_core.workspace.store import Store
@@ -52,6 +53,7 @@ class Request:
     validation: str = "full"
     k: float | None = None
     names: Sequence[tuple[str, str]] = ()  # classes, and descriptions to read in their place
+    answers: bool | None = None  # train on the newest; by default, unless they are simulated
     options: BiasOptions = field(default_factory=BiasOptions)
     scheduler: str | None = None
 
@@ -132,7 +134,8 @@ def plan_training(store: Store, request: Request) -> Plan:
     check_trainable(store)
     _check_numbers(store, request)
     biases, left_out = _biases(store, request)
-    methods = _methods(store, request)
+    answers = answers_for(store, request.answers)
+    methods = _methods(store, request, answers)
     look_up("validation mode", request.validation, VALIDATION)
     protocol = choose_protocol(request)
     for name in request.models:
@@ -149,7 +152,12 @@ def plan_training(store: Store, request: Request) -> Plan:
         regions=any(MODELS[name].reads_regions for name in request.models),
         phrases=max((method.phrases(store.dataset.classes) for method in methods), key=len),
     )
-    study = Setup(features=features.key, protocol=protocol, validation=request.validation)
+    study = Setup(
+        features=features.key,
+        protocol=protocol,
+        validation=request.validation,
+        answers=answers,
+    )
     runs = []
     for bias, seed in itertools.product(biases, request.seeds):
         blank = RunSpec(study=study, method=methods[0], bias=bias, seed=int(seed))
@@ -172,6 +180,15 @@ def plan_training(store: Store, request: Request) -> Plan:
     )
     beside = tuple(spec for spec in baselines if spec not in asked)
     return Plan(store, request, features, tuple(asked), left_out, baselines=beside)
+
+
+def answers_for(store: Store, wanted: bool | None) -> Answered | None:
+    """The newest, as an earlier run knows them if they were undone and given again."""
+    newest = newest_answers(store).stamp
+    if not newest or not (wanted or (wanted is None and not newest.simulated)):
+        return None
+    seen = (run.spec.study.answers for run in store.all(Run))
+    return next((stamp for stamp in seen if stamp and stamp.key == newest.key), newest)
 
 
 def run_seconds(store: Store, setup: Setup, method: Method, dimensions: int) -> float:
@@ -240,7 +257,7 @@ def _biases(store: Store, request: Request) -> tuple[list[str], dict[str, UserEr
     return usable, left_out
 
 
-def _methods(store: Store, request: Request) -> list[Method]:
+def _methods(store: Store, request: Request, seen: Answered | None) -> list[Method]:
     plugin, methods = request.options.plugin, []
     losses = {name: look_up("loss", name, all_losses(plugin)) for name in request.losses}
     known = dict.fromkeys(
@@ -252,7 +269,8 @@ def _methods(store: Store, request: Request) -> list[Method]:
     for parameter in request.parameters:
         look_up("parameter of these losses", parameter, known)
     k = request.k
-    val = store.dataset.labels[store.dataset.splits.val]
+    answers, rows = seen_answers(store, seen), store.dataset.splits.val
+    val = answers.over(store.dataset.labels[rows], rows)
     if k is None and request.validation == "full" and val.fully_labelled.any():
         k = val.present[val.fully_labelled].sum(axis=1).mean()
     for name, loss in losses.items():

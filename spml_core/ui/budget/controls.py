@@ -21,14 +21,15 @@ NEW_STUDY = "Choose features and protocol"
 PERCENTAGES = (0.0, 1.0, 2.0, 5.0, 10.0, 20.0, 30.0, 50.0, 75.0)
 
 
-def choose_seconds() -> tuple[float, float]:
-    return (
+def choose_prices() -> Prices:
+    return Prices(
         _seconds("Seconds per single label", "single", Prices.single, "name one class in an image"),
         _seconds("Seconds per full image", "full", Prices.full, "mark every class in an image"),
+        _seconds("Seconds per checked answer", "answer", Prices.answer, "say yes or no to a class"),
     )
 
 
-def choose_runs(store: Store, single_seconds: float, full_seconds: float) -> BudgetSettings:
+def choose_runs(store: Store, prices: Prices) -> BudgetSettings:
     reasons = biases.availability(store, biases.BiasOptions(plugin=context.plugin()))
     studies = pricing.studies(store)
     with st.container(horizontal=True):
@@ -42,6 +43,13 @@ def choose_runs(store: Store, single_seconds: float, full_seconds: float) -> Bud
         )
     of_biases = bias_settings(names)
     shares = _choose_shares()
+    per_class = url.numbers(
+        "Questions of each class",
+        "per_class",
+        (5, 12, 24, 48, 100),
+        pricing.CHECKS,
+        help="Plans in which annotators also check the model's likeliest missing labels.",
+    )
     features, protocol = None, None
     with st.container(horizontal=True):
         seeds = url.numbers("Seeds", "seeds", range(10), [0, 1, 2])
@@ -62,8 +70,10 @@ def choose_runs(store: Store, single_seconds: float, full_seconds: float) -> Bud
         protocol=protocol,
         study=title if title in studies else None,
         scheduler=context.scheduler(),
-        single_seconds=single_seconds,
-        full_seconds=full_seconds,
+        per_class=per_class,
+        single_seconds=prices.single,
+        full_seconds=prices.full,
+        answer_seconds=prices.answer,
         **of_biases,
     )
 
@@ -71,7 +81,7 @@ def choose_runs(store: Store, single_seconds: float, full_seconds: float) -> Bud
 def measure(plan: Plan, *, begun: bool) -> None:
     """The jobs under way, and a button for whatever is neither stored nor queued."""
     active = jobs.watch(
-        jobs.of_dataset("train", "extract"), news=lambda: len(pricing.measured(plan))
+        jobs.of_dataset("train", "check", "extract"), news=lambda: len(plan.finished())
     )
     rest = pricing.unqueued(plan, jobs.queue(), active)
     if not rest.todo():
@@ -106,8 +116,7 @@ def _choose_shares() -> list[float]:
         PERCENTAGES,
         [100 * share for share in CURVE.full_fractions],
         unit="%",
-        help="Of the training images; the others get one label each. Type a number to add it. "
-        "Shares that are measured already stay on the curve.",
+        help="Of the training images; the others get one label each. Type a number to add it.",
     )
     for percent in chosen:
         if not 0 <= percent <= 100:

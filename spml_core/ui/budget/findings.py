@@ -22,6 +22,7 @@ _PLAN: dict[str, Any] = {
     "full_fraction": _NUMBER("Fully labelled", format="percent", help="Of the training images."),
     "full_images": _NUMBER("Full images", format="localized"),
     "single_labels": _NUMBER("Single labels", format="localized"),
+    "checked_answers": _NUMBER("Checked answers", format="localized"),
     "hours": _NUMBER("Hours", format="%.1f", help="With the validation images."),
 }
 _TEST: dict[str, Any] = {

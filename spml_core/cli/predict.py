@@ -1,0 +1,101 @@
+"""`spml predict`, `spml quality`, `spml complete` and `spml model`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from spml_core.cli.common import Json, Name, print_json, print_table, stderr, write_file
+from spml_core.cli.jobs import CommandLab, Foreground
+from spml_core.lab import Lab
+from spml_core.studies.answers.team_bias import describe_bias
+from spml_core.text import counted, to_csv
+
+commands = typer.Typer()
+
+RunKey = Annotated[
+    str | None, typer.Option(metavar="KEY", help="One run, by its key in `results --json`.")
+]
+
+
+@commands.command()
+def predict(
+    name: Name,
+    photos: Annotated[list[Path], typer.Argument(help="Photographs, or folders of them.")],
+    run: RunKey = None,
+    out: Annotated[Path | None, typer.Option(help="Write the result to this CSV file.")] = None,
+    foreground: Foreground = False,
+    as_json: Json = False,
+) -> None:
+    """Tag new photographs, by default with the run that did best on validation."""
+    found = CommandLab(foreground=foreground).predict(name, photos, run=run)
+    for line in (f"Model: {found.about}", *found.warnings, *found.problems.values()):
+        stderr.print(line)
+    stderr.print(found.describe())
+    if out:
+        write_file(out, to_csv(found.table()))
+    if as_json:
+        print_json(found.records())
+    elif not out:
+        for record in found.records():
+            labels = (f"{label} {record['scores'][label]:.2f}" for label in record["labels"])
+            print(f"{record['file_name']}: {', '.join(labels) or '-'}")
+
+
+@commands.command()
+def quality(name: Name, run: RunKey = None, as_json: Json = False) -> None:
+    """How good a model's labels are, what the answers gained, and what the team passes over."""
+    lab = Lab()
+    found = lab.quality(name, run=run)
+    bias = lab.team_bias(name, run=found.run)
+    if as_json:
+        history = lab.quality_history(name, run=found.run)
+        print_json(vars(found) | {"history": history, "team_bias": bias})
+        return
+    print_quality(lab, name, found.run)
+    if len(bias):
+        print(describe_bias(bias))
+
+
+def print_quality(lab: Lab, name: str, run: str) -> None:
+    found, history = lab.quality(name, run=run), lab.quality_history(name, run=run)
+    print(f"Run {run}: {found.title}.\n{found.describe()}")
+    if len(history) > 1:
+        print_table(history.dropna(axis=1, how="all"))
+
+
+@commands.command()
+def complete(
+    name: Name,
+    out: Annotated[Path, typer.Option(help="The CSV file to write.")],
+    run: RunKey = None,
+    as_json: Json = False,
+) -> None:
+    """Export the dataset's labels as a model completes them, marking which are the model's."""
+    table = Lab().completed_labels(name, run=run)
+    write_file(out, to_csv(table))
+    counts = {source: (table["source"] == source).sum() for source in ("given", "answer", "model")}
+    if as_json:
+        print_json(counts)
+    else:
+        print(
+            f"{counted(len(table), 'label')}: {counts['given']:,} given, {counts['answer']:,} from "
+            f"answers, and {counts['model']:,} model-labelled."
+        )
+
+
+@commands.command("model")
+def export_model(
+    name: Name,
+    out: Annotated[Path, typer.Option(help="The .npz file to write.")],
+    run: RunKey = None,
+    as_json: Json = False,
+) -> None:
+    """Save a model as one file with its classes and thresholds, for use with no workspace."""
+    lab = Lab()
+    found = lab.quality(name, run=run)
+    write_file(out, lab.model_file(name, run=found.run))
+    if as_json:
+        print_json(found)
+    else:
+        print(f"{found.title}.\n{found.describe()}")

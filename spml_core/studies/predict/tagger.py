@@ -1,0 +1,74 @@
+"""A trained model by itself: it tags photographs, and travels as one file with no workspace."""
+
+import io
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+from zipfile import BadZipFile
+
+import numpy as np
+
+from spml_core.arrays import Array
+from spml_core.errors import UserError, look_up
+from spml_core.studies.predict.calibration import Calibration
+from spml_core.studies.predict.predictions import Photos, Predictions, find_photos
+from spml_core.studies.predict.scorer import Scorer, batches
+from spml_core.training.models import MODELS
+
+FORMAT = 1
+
+
+@dataclass(frozen=True, eq=False)
+class Tagger:
+    """`Tagger.load("model.npz").predict("photos/").table()`"""
+
+    scorer: Scorer
+    classes: tuple[str, ...]
+    calibration: Calibration
+    about: str  # where it came from, and how good it is
+
+    @classmethod
+    def load(cls, file: str | Path, *, backbone: str | Path | None = None) -> Self:
+        """`backbone` names the backbone's folder, where that lies elsewhere now."""
+        try:
+            with np.load(Path(file).expanduser(), allow_pickle=False) as stored:
+                arrays = dict(stored)
+            newer = int(arrays["format"]) > FORMAT
+            weights = {name[8:]: arrays[name] for name in arrays if name.startswith("weights.")}
+            source, model = str(backbone or arrays["backbone"]), str(arrays["model"])
+            scorer = Scorer(source, int(arrays["resolution"]), model, weights)
+            calibration = Calibration(arrays["slopes"], arrays["offsets"], arrays["thresholds"])
+            tagger = cls(
+                scorer, tuple(arrays["classes"].tolist()), calibration, str(arrays["about"])
+            )
+        except (OSError, BadZipFile, EOFError, ValueError, KeyError, TypeError) as error:
+            raise UserError(
+                f"{file} is missing, damaged, or no model that `spml model` wrote."
+            ) from error
+        if newer:
+            raise UserError(f"{file} was written by a newer SPML Bias Lab. Upgrade to use it.")
+        look_up("model", model, MODELS)
+        return tagger
+
+    def predict(self, photos: Photos) -> Predictions:
+        """Files or folders. A photograph that cannot be read is listed in `problems`."""
+        names, files = find_photos(photos)
+        return self.read(names, files, map(self.scorer.score, batches(files)))
+
+    def read(
+        self, names: Sequence[str], files: Sequence[str], scored: Iterable[dict[str, Array]]
+    ) -> Predictions:
+        return Predictions.of(
+            self.classes, self.calibration, names, files, list(scored), self.about
+        )
+
+    def to_bytes(self) -> bytes:
+        """An .npz file without pickles."""
+        scorer, file = self.scorer, io.BytesIO()
+        arrays = {f"weights.{name}": array for name, array in scorer.weights.items()}
+        facts = {"format": FORMAT, "backbone": scorer.backbone, "resolution": scorer.resolution}
+        facts |= {"model": scorer.model, "classes": self.classes, "about": self.about}
+        arrays |= {name: np.array(value) for name, value in facts.items()}
+        np.savez(file, allow_pickle=False, **arrays, **vars(self.calibration))
+        return file.getvalue()
