@@ -5,17 +5,17 @@ from spml_core.ui import context, widgets
 from spml_core.ui.bias_options import bias_settings, choose_biases, explain_unavailable, offers
 from spml_core.ui.images import choosing, viewer
 
-widgets.heading("Images", "Asked for one class, which would an annotator name? Step with ← and →.")
+widgets.heading("Images", "Asked for one class, which would an annotator name? Arrow keys step.")
 messages, top = st.container(), st.container()
 
-with st.container(horizontal=True, vertical_alignment="center", gap="xsmall"):
+with st.container(horizontal=True, vertical_alignment="center", gap="xsmall", key="filters"):
     selection = choosing.filters()
-    with st.popover("Biases", icon=":material/tune:"):
+    with st.popover("Biases"):
         reasons = {offer.bias: offer.unshowable for offer in offers() if not offer.imported}
         names = choose_biases(reasons, [*PAPER_BIASES, "fitted", "custom"])
         settings = bias_settings(names)
         explain_unavailable(reasons)
-    with st.popover("Heat maps", icon=":material/blur_on:"), st.container(width=380):
+    with st.popover("Heat maps"), st.container(width=380):
         runs = choosing.heat_runs()
 
 gallery = context.lab().images(context.store().name, selection, **settings)

@@ -30,6 +30,8 @@ export default function ({ data, parentElement, setTriggerValue }) {
       const name = el("span", "name", el("span", "clipped", row.name), el("span", "muted", row.count.toLocaleString("en")));
       const line = button("line", row.name, (event) => {
         const column = event.target.closest(".cell")?.dataset.column;
+        data.chosen = row.name;
+        for (const each of body.children) each.setAttribute("aria-pressed", each === line);
         setTriggerValue("clicked", { name: row.name, column: column ?? null });
       }, name, ...row.cells.map((cell, place) => drawCell(cell, data.columns[place])));
       line.setAttribute("aria-pressed", row.name === data.chosen);

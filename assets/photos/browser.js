@@ -41,8 +41,8 @@ class Browser {
     if (fresh || moved) {
       this.at = data.at;
       this.viewer.offer(data);
-      if (last && !fresh) this.viewer.node.scrollIntoView({ block: "nearest", behavior: "smooth" });
     }
+    if (data.reveal) this.viewer.node.scrollIntoView({ block: "nearest", behavior: "smooth" });
     if (fresh || moved || answered) this.asked = undefined;
     this.go(this.at);
   }

@@ -1,5 +1,6 @@
 // A photograph with what is drawn over it: boxes, their tags, the reasons for a bias, a heat map.
 
+const CROWD = 10; // boxes, beyond which only the class that stands out is labelled in full
 const HEAT = [[12, 10, 45, 165], [190, 45, 110, 120], [255, 225, 80, 140]]; // low, middle, high
 
 class Frame {
@@ -42,6 +43,7 @@ class Frame {
       outline.classList.toggle("lit", box.class === lit);
       outline.hidden = window.hidden = Boolean(only) && box.class !== lit;
     }
+    this.node.classList.toggle("hot", Boolean(heat));
     this.heat.hidden = !heat;
     if (heat) this.paintHeat(heat);
   }
@@ -75,15 +77,16 @@ class Frame {
       named.add(box.class);
       const places = (tw, th) => [x, x + w - tw].flatMap((left) =>
         [y - th, y, y + h, y + h - th].map((top) => [left, top]));
-      wanted.push({ node: tag, places, first });
-      const reason = (text, cx, cy) => reasons.push({
+      const full = boxes.length <= CROWD || box.class === boxes[0].class;
+      if (first || full || Math.min(w, h) > 60) wanted.push({ node: tag, places, first });
+      const reason = (text, cx, cy) => full && reasons.push({
         node: el("span", `reason${faded}`, text),
         places: (tw, th) => [0, 1.5, -1.5].map((down) => [cx - tw / 2, cy + (down - 0.5) * th]),
       });
       if (cues.includes("area_share") && w > 110 && h > 50)
         reason(`${percent((w * h) / (width * height * scale ** 2))} of the image`, x + w / 2, y + h / 2);
       if (cues.includes("distance") || cues.includes("closeness")) {
-        const line = el("div", `ray${faded}`);
+        const line = el("div", `ray${faded}${full ? "" : " thin"}`);
         line.style.cssText = `width: ${Math.hypot(dx, dy)}px; rotate: ${Math.atan2(dy, dx)}rad`;
         lines.push(line);
         if (Math.hypot(dx, dy) > 70)

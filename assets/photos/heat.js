@@ -7,7 +7,7 @@ class HeatViewer extends Viewer {
     super(parent, onBias);
     const scale = el("div", "scale muted", ...["0", "25%", "100%"].map((text) => el("span", "", text)));
     const key = el("div", "key muted", el("span", "swatch"), "The class's true boxes");
-    this.panel.replaceChildren(el("b", "", "Point at a class to see where a run sees it"), this.rows, scale, key, this.below);
+    this.panel.replaceChildren(el("div", "", el("b", "", "Where a run sees each class"), el("p", "muted", "Point at one. Its figure is the score of its hottest region.")), this.rows, scale, key, this.below);
     this.node.classList.add("heated");
   }
 
@@ -31,7 +31,7 @@ class HeatViewer extends Viewer {
     this.rows.replaceChildren(...shot.seen.map(({ class: name, state, maps }) => {
       const scores = maps.map((map, place) => el("b", "figure", el("span", "muted", letter(place)), percent(Math.max(...map.flat()))));
       const row = el("div", `row ${state}`, el("span", "clipped", name, el("span", "muted", ` ${STATES[state]}`)), ...scores);
-      Object.assign(row, { tabIndex: 0, title: `${name}: the score of its hottest region` }).dataset.class = name;
+      Object.assign(row, { tabIndex: 0, title: name }).dataset.class = name;
       row.onpointerenter = row.onfocus = () => {
         this.wanted = name;
         this.paint();

@@ -80,7 +80,7 @@ class Viewer {
     const chances = shot.probabilities[bias?.name] ?? {};
     const cues = shot.measured ? (bias?.cues ?? []) : [];
     this.node.style.setProperty("--hue", bias?.colour ?? "grey");
-    this.rule.textContent = bias?.description ?? "No bias is chosen.";
+    this.rule.textContent = bias ? bias.description + (bias.note ? ` Here: ${bias.note}.` : "") : "No bias is chosen.";
     for (const card of this.cards.children) {
       const its = shot.probabilities[card.dataset.bias] ?? {};
       const first = likeliest(its);

@@ -115,8 +115,8 @@ def make_labels(
         print(": ".join(filter(None, [title(label_set), remarks(label_set)])))
     for each, few in found.starved().groupby("bias"):
         print(
-            f"{each} leaves {counted(len(few), 'class', 'classes')} with fewer than "
-            f"{FEW} labels: {listed(few['class'].tolist(), 20)}"
+            f"{each} starves {counted(len(few), 'class', 'classes')} (fewer than {FEW} labels, "
+            f"and under half of uniform's): {listed(few['class'].tolist(), 20)}"
         )
 
 

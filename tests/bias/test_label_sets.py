@@ -180,7 +180,9 @@ def test_a_class_that_is_absent_or_rare_is_not_called_starved(workspace):
     dataset = scenes(frequencies=np.array([1, 1, 1e-9, 1e-9, 1e-9]))
     present = dataset.labels.present.copy()
     present[:, 0], present[:, 4], present[20:, 3] = True, False, False
+    present[:, 1] = np.arange(len(present)) < 30  # too rare for ten labels, under any bias
     store = workspace.add("rare", replace(dataset, labels=Labels.of(present)))
     found = survival.starvation(store, ["uniform", "semantic"], [0], DEFAULT)
-    assert found.undrawn == 2
+    dogs = found.classes.query("`class` == 'dog'")
+    assert found.undrawn == 2 and dogs["positives"].min() >= 10 > dogs["expected_labels"].min()
     assert found.starved()[["bias", "class"]].to_numpy().tolist() == [["semantic", "hot dog"]]

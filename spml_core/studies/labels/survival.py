@@ -25,7 +25,8 @@ class Starvation:
     """`classes` has `survival`'s rows for each bias, with what the label sets drew.
 
     Those columns are label_sets, drawn_labels and drawn_share (means over the label sets) and
-    fewest_drawn. They are NaN until a label set is drawn.
+    fewest_drawn. They are NaN until a label set is drawn. unbiased_labels is what `uniform` would
+    give a class of as many labels in all.
     """
 
     label_sets: list[LabelSet]  # the stored ones of these biases and seeds
@@ -34,13 +35,15 @@ class Starvation:
     on_pilot: bool  # the training images' full labels are unknown, so the pilot's stand in
 
     def starved(self, few: int = FEW) -> pd.DataFrame:
-        """Classes that had `few` labels, and keep neither that many nor half. The worst first.
+        """Classes left with under `few` labels by a bias that halves them. The worst first.
 
-        The added column `labels` is the fewest that a seed drew, or else the expected number.
+        So one that is only rare is not among them. The added column `labels` is the fewest that a
+        seed drew, or else the expected number.
         """
         table = self.classes
         labels = table["fewest_drawn"].fillna(table["expected_labels"])
-        starved = (labels < few) & (few <= table["positives"]) & (2 * labels < table["positives"])
+        halved = 2 * table["expected_labels"] < table["unbiased_labels"]
+        starved = halved & (labels < few) & (few <= table["positives"])
         return table.assign(labels=labels)[starved].sort_values(["labels", "expected_share"])
 
     def hardest_hit(self, few: int = FEW) -> "pd.Series[Any] | None":
@@ -66,15 +69,15 @@ class Starvation:
             f"{worst['class']} fares worst: it would be named in "
             f"{about(worst['expected_labels'])} of its {counted(int(worst['positives']), 'image')}."
         )
-        if rare := int((own["positives"] < few).sum()):
-            classes = counted(rare, "class is", "classes are")
-            text += f" {classes} in fewer than {few:,} images, which is no bias's doing."
+        if rare := int((own["unbiased_labels"] < few).sum()):
+            classes = counted(rare, "class", "classes")
+            text += f" Even without a bias, {classes} would get fewer than {few:,} labels."
         return text
 
 
 def about(images: float) -> str:
     """An expected number of images, in words."""
-    return f"about {images:,.0f}" if images > 0.5 else "probably none"
+    return f"about {images:,.0f}" if images > 0.5 else "almost none"
 
 
 def starvation(
@@ -84,6 +87,7 @@ def starvation(
         raise UserError("Choose at least one bias.")
     tables, stored, undrawn = [], [], 0
     on_pilot = bool(biases.why_not_simulated(store))
+    uniform = survival(store, "uniform", options)["expected_labels"]
     for bias in names:
         table = survival(store, bias, options)
         possible = not on_pilot or making.imported(store, bias, options)
@@ -91,6 +95,7 @@ def starvation(
         drawn = [found for key in dict.fromkeys(keys) if (found := store.get(LabelSet, key))]
         kept = [kept_labels(store, found) for found in drawn]
         table.insert(0, "bias", bias)
+        table["unbiased_labels"] = uniform / uniform.sum() * table["expected_labels"].sum()
         table["label_sets"] = len(kept)
         table["drawn_labels"] = np.mean(kept, axis=0) if kept else np.nan
         table["drawn_share"] = table["drawn_labels"] / table["positives"].replace(0, np.nan)

@@ -30,18 +30,18 @@ def filters() -> Selection:
 
     classes = {name: name for name in sorted(context.store().dataset.classes, key=str.casefold)}
     counts = {str(n): counted(n, "class", "classes") for n in range(MANY)}
-    counts[str(MANY)] = f"{MANY} classes or more"
-    name = choose("Class", "class", {"": "Any class"} | classes, 150)
-    split = choose("Split", "split", {"": "Any split"} | SPLITS, 125)
-    count = choose("Classes in the image", "count", {"": "Few or many classes"} | counts, 185)
-    order = choose("Order", "order", ORDERS, 195)
+    counts[str(MANY)] = f"{MANY}+ classes"
+    name = choose("Class", "class", {"": "Any class"} | classes, 135)
+    split = choose("Split", "split", {"": "Any split"} | SPLITS, 115)
+    count = choose("Classes in the image", "count", {"": "Any number"} | counts, 130)
+    order = choose("Order", "order", ORDERS, 185)
     st.text_input(
         "Go to",
         key="go-to",
         placeholder="Go to id or file",
         on_change=_find,
         label_visibility="collapsed",
-        width=140,
+        width=120,
     )
     return Selection(name or None, split or None, int(count) if count else None, order)
 
@@ -82,7 +82,7 @@ def thumbnails(gallery: Gallery, chosen_bias: str | None) -> None:
         else replace(shot, note=listed(gallery.present(row), 2))
         for row, shot in zip(rows, context.lab().shots(gallery.store.name, rows), strict=True)
     ]
-    pictures.gallery(shots, "gallery", height=105, on_click=lambda place: show(rows[place]))
+    pictures.gallery(shots, "gallery", height=105, on_click=lambda place: _reveal(rows[place]))
     with st.container(horizontal=True, vertical_alignment="center"):
         for label, to in (("Previous page", first - size), ("Next page", first + size)):
             target = int(gallery.rows[to if 0 <= to < total else 0])
@@ -120,6 +120,12 @@ def show(row: int) -> None:
     st.query_params.pop("image" if key == "id" else "id", None)
 
 
+def _reveal(row: int) -> None:
+    """Show it, and scroll to the viewer."""
+    show(row)
+    st.session_state["reveal"] = True
+
+
 def _page_size() -> int:
     return BIG_PAGE if st.query_params.get("big_gallery") == "True" else PAGE
 
@@ -133,7 +139,7 @@ def _forget() -> None:
 def _find() -> None:
     if wanted := st.session_state["go-to"].strip():
         try:
-            show(context.store().dataset.find(wanted))
+            _reveal(context.store().dataset.find(wanted))
             st.session_state["go-to"] = ""
         except UserError as error:
             st.session_state["not-found"] = error.message

@@ -95,6 +95,7 @@ def _viewer(view: _View) -> None:
             place: _described(view, rows[place], shot)
             for place, shot in zip(rows, shots, strict=True)
         },
+        "reveal": st.session_state.pop("reveal", False),
         "sent": time.time(),  # the browser hears only of data that differs
     }
     files = "frame", "viewer", "heat", "browser"

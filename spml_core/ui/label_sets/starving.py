@@ -26,6 +26,7 @@ _COLUMNS = {
     "expected_labels": _NUMBER("Expected labels", format="%.1f"),
     "expected_share": _NUMBER("Expected share", format="percent"),
     "median_area": _NUMBER("Median size", format="percent", help="Box area over image area."),
+    "unbiased_labels": _NUMBER("Without a bias", format="%.1f", help="Under uniform."),
     "label_sets": None,
     "drawn_labels": _NUMBER("Drawn labels", format="%.1f", help="The mean over the seeds."),
     "drawn_share": _NUMBER("Drawn share", format="percent"),
@@ -45,7 +46,8 @@ def show(found: Starvation, few: int, settings: BiasSettings) -> None:
     name = name if name in set(table["class"]) else worst["class"]
     bias = bias if bias in names else worst["bias"]
     counts = starved["bias"].value_counts()
-    columns = [Column(b, f"starves {counts.get(b, 'none')}", colour(b)) for b in names]
+    notes = {each: f"starves {counts.get(each, 'none')}" for each in names} | {"uniform": "no bias"}
+    columns = [Column(each, notes[each], colour(each)) for each in names]
     rows: dict[str, list[Cell]] = {}
     for index, line in zip(table.index, table.to_dict("records"), strict=True):
         cell = Cell(line["expected_share"], None, _kept(line), index in starved.index)
@@ -58,8 +60,8 @@ def show(found: Starvation, few: int, settings: BiasSettings) -> None:
         bars(first, columns, lines, name, sort=names.index(worst["bias"]))
         st.caption(
             "A bar is the share of a class's images in which it is expected to be named. A filled "
-            f"figure marks a starved class: left with under {few:,} labels, and under half. "
-            "Click a bar to see its images."
+            f"figure marks a starved class: left with under {few:,} labels, and under half of "
+            "what uniform gives it. Click a bar to see its images."
         )
     with right:
         line = table[(table["class"] == name) & (table["bias"] == bias)].to_dict("records")[0]
