@@ -30,12 +30,12 @@ class Centred:
         self.regions, self.rows, self._tick = regions, rows, tick
         self._room = torch.empty((0, *regions.shape[1:]), device=best_device())
         count = math.ceil(len(rows) * math.prod(regions.shape[1:]) / BLOCK)
-        self._blocks = np.array_split(rows, min(count, len(rows)))
+        self.blocks = np.array_split(rows, min(count, len(rows)))
         if centre is None:
-            sums = [self._read(block).sum((0, 1)) for block in self._blocks]
+            sums = [self._read(block).sum((0, 1)) for block in self.blocks]
             centre = torch.stack(sums).sum(0) / (len(rows) * regions.shape[1])
         self.centre, self._stretch = centre, centre.new_zeros(regions.shape[:2])
-        for block in self._blocks:
+        for block in self.blocks:
             lengths = self._read(block).sub_(centre).norm(dim=-1)
             self._stretch[block] = len(centre) ** 0.5 / lengths.clamp(SHORTEST)
 
@@ -48,7 +48,7 @@ class Centred:
     def scores(self, layer: Floats) -> Floats:
         """(images in use, L): each class's best region."""
         values = torch.tensor(layer, device=self.centre.device)
-        return torch.cat([self.logits(values, rows).amax(1) for rows in self._blocks]).cpu().numpy()
+        return torch.cat([self.logits(values, rows).amax(1) for rows in self.blocks]).cpu().numpy()
 
     def weights(self, layer: Floats) -> Weights:
         return {"centre": self.centre.cpu().numpy(), "weight": layer[:, :-1], "bias": layer[:, -1]}
@@ -121,8 +121,7 @@ def train_epoch(
         costs.append(cost.detach())
         remember(batch, rows)
     if loss.after_epoch:
-        parts = _in_blocks(train.regions, group.rows)
-        z = torch.cat([_pooled(train.logits(adam[0], part, tick)) for part in parts], dim=1)
+        z = torch.cat([_pooled(train.logits(adam[0], rows)) for rows in train.blocks], dim=1)
         loss.after_epoch(everything := batch_of(z, group.rows), **parameters)
         remember(everything, group.rows)
     if memory is not None:
