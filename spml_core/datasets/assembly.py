@@ -1,5 +1,6 @@
 """Joining parts into one Dataset: classes by name, and splits from the subsets."""
 
+import unicodedata
 import zlib
 from collections import Counter
 from collections.abc import Sequence
@@ -63,7 +64,16 @@ def settle_unlisted(loader: Loader, parts: Sequence[Part], complete: bool | None
         if complete is not None:
             part.unlisted = "absent" if complete else "unknown"
         elif part.unlisted == "either":
-            part.unlisted = "absent" if parts[0].unlisted == "absent" else "unknown"
+            is_chance = parts[0].unlisted == "absent" and _single_by_chance(part, parts[0])
+            part.unlisted = "absent" if is_chance else "unknown"
+        elif (
+            part is parts[0]
+            and part.xywh is None
+            and part.unlisted == "absent"
+            and _share_of_single(part) > 0.9
+        ):
+            advice = "Nearly every image has one label. If the others were not checked, say so."
+            loader.note(advice, "mapping", "--incomplete")
     if partly := [part for part in parts if part.unlisted == "unknown"]:
         where = f" of {listed([part.name for part in partly])}" * (len(partly) < len(parts))
         is_single = not any(len(part.absent) for part in partly)
@@ -73,6 +83,16 @@ def settle_unlisted(loader: Loader, parts: Sequence[Part], complete: bool | None
             "mapping",
             "--complete",
         )
+
+
+def _share_of_single(part: Part) -> float:
+    counts = np.bincount(part.image)
+    return float(((counts == 1).sum() + 1) / (np.count_nonzero(counts) + 2))
+
+
+def _single_by_chance(part: Part, train: Part) -> bool:
+    images = len(np.unique(part.image))
+    return images < 5 or _share_of_single(train) ** images > 0.001
 
 
 def assemble(loader: Loader, full: Sequence[Part], single: Part | None = None) -> Dataset:
@@ -143,11 +163,15 @@ def _unify_spellings(loader: Loader, parts: Sequence[Part]) -> None:
         for name, count in zip(part.classes, np.bincount(part.label).tolist(), strict=False):
             uses[name] += count
     uses = +uses
-    usual = {name.casefold(): name for name in sorted(uses, key=lambda name: (uses[name], name))}
+
+    def plain(name: str) -> str:
+        return unicodedata.normalize("NFKC", name).casefold().removesuffix(".")
+
+    usual = {plain(name): name for name in sorted(uses, key=lambda name: (uses[name], name))}
     names = dict.fromkeys(name for part in typed for name in part.classes if len(name) > 1)
-    slips = {name: usual.get(name.casefold(), name) for name in names}
+    slips = {name: usual.get(plain(name), name) for name in names}
     changes = [f"{name} as {meant}" for name, meant in slips.items() if name != meant]
-    loader.count(changes, "class name", "read in the commoner letter case")
+    loader.count(changes, "class name", "read in the commoner spelling")
     for part in typed:
         part.classes = [slips.get(name, name) for name in part.classes]
 

@@ -55,7 +55,8 @@ def index_photos(source: Source, names: Sequence[str] = ()) -> PhotoIndex:
     loader, folder = source.loader, source.folder
     if source.images:
         return PhotoIndex(loader.files_in(source.images))
-    named = {part for name in names for part in name.replace("\\", "/").split("/")[:-1]}
+    paths = {name.replace("\\", "/").rpartition("/")[0] for name in names}
+    named = {part for path in paths for part in path.split("/")}
     files = list(source.listing) if source.path.is_dir() else loader.files_in(folder, depth=0)
     beside = [] if source.path.is_dir() else _subfolders(folder)
     around = _subfolders(folder.parent) if is_annotation_folder(folder.name) else []
@@ -66,7 +67,7 @@ def index_photos(source: Source, names: Sequence[str] = ()) -> PhotoIndex:
     if index.by_name:
         return index
     # A folder by any other name will do, if it has most of these photographs.
-    wanted = {base_name(name) for name in names}
+    wanted = set(map(base_name, names if beside else ()))
     for other in beside[:100]:
         candidate = PhotoIndex(loader.files_in(other, depth=0))
         if 2 * len(wanted & candidate.by_name.keys()) > len(wanted):
@@ -81,8 +82,11 @@ def find_photos(sources: Sequence[tuple[Source, Sequence[Part]]]) -> None:
     for source, given in sources:
         if waiting := [part for part in given if not part.photos]:
             index = index_photos(source, [name for part in waiting for name in part.file_names])
-            parts += waiting
             for part in waiting:
+                if not index.by_name:
+                    part.photos = [""] * len(part.file_names)
+                    continue
+                parts.append(part)
                 matches.append([index.best(n, part.folder, part.subset) for n in part.file_names])
     # When b/1.jpg is missing it must not be given a/1.jpg, which another image fits better.
     claims: dict[str, Fit] = {}

@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from spml_core import Lab
 from spml_core.errors import UserError
 from spml_core.studies.datasets.catalogue import (
     add_dataset,
@@ -19,7 +20,7 @@ from spml_core.workspace.features import load_features
 from spml_core.workspace.label_sets import imported_sets
 from tests.adding.samples import coco_files, cole_files, npy, stored_files, write
 from tests.mirror import zipped
-from tests.support import spml, spml_json
+from tests.support import FIXTURES, spml, spml_json
 
 
 @pytest.fixture
@@ -184,3 +185,16 @@ def test_uploads_of_one_name_are_refused(workspace):
 )
 def test_suggested_names_are_valid_and_free(workspace, file, name):
     assert suggest_name(workspace, file) == name
+
+
+def test_the_command_asks_and_the_flags_that_it_prints_are_an_answer(workspace):
+    path = FIXTURES / "label-files/uncertain-minus-one/train.csv"
+    (line,) = spml("add", "chest", path, status=2).stderr.splitlines()
+    assert "(--unknown=-1)" in line and "(--unknown empty)" in line
+    flags = ["--unknown=-1", "--unknown", "empty", "--ignore", "Sex,Age"]
+    preview = spml_json("add", "chest", path, *flags, "--preview")
+    assert {"class": "dog", "present": 7, "absent": 3, "unknown": 2} in preview.pop("counts")
+    assert not workspace.stores()
+    added = spml_json("add", "chest", path, *flags)
+    assert added == preview | {"name": "chest"}
+    assert Lab().image("chest", "img01.jpg").labels["unknown"] == ["bird"]

@@ -6,7 +6,9 @@ from spml_core.studies.features.feature_sets import plan_extraction, stored_feat
 from spml_core.studies.stores import open_store
 from tests.adding.samples import coco_files, npy, write
 from tests.mirror import zipped
-from tests.support import dashboard, open_page, settle
+from tests.support import FIXTURES, dashboard, open_page, settle
+
+LABEL_FILES = FIXTURES / "label-files"
 
 
 def labelled(elements, start):
@@ -73,3 +75,60 @@ def test_download_upload_and_remove_in_a_browser(page, workspace, mirror):
         page.get_by_role("button", name="Undo").wait_for()
         settle(page)
     assert "pets" not in workspace.stores()
+
+
+def test_a_folder_is_previewed_on_request_and_its_choices_reach_the_dataset(workspace):
+    app = open_page("datasets", section="Add your own")
+    labelled(app.text_input, "Annotation").set_value(
+        str(LABEL_FILES / "class-folders/photos")
+    ).run()
+    assert not app.metric
+    labelled(app.button, "Preview").click().run()
+    assert labelled(app.metric, "Unknown labels").value == "24"
+    labelled(app.selectbox, "Classes not listed").set_value(True).run()
+    labelled(app.multiselect, "Leave out").set_value(["bird"]).run()
+    assert [metric.value for metric in app.metric] == ["12", "2", "6 / 2 / 2", "0"]
+    assert not workspace.stores().keys() - {"demo"}
+    labelled(app.button, "Add dataset").click().run()
+    dataset = workspace.stores()["photos"].dataset
+    assert (dataset.classes, dataset.labels.absent.sum()) == (("cat", "dog"), 14)
+
+
+def test_mending_a_mapping_in_a_browser(page, workspace):
+    def choose(label, option):
+        page.get_by_role("combobox", name=label).click()
+        page.get_by_role("option", name=option, exact=True).click()
+        page.keyboard.press("Escape")
+        settle(page)
+
+    def wait_for(label, value):
+        metric = page.get_by_test_id("stMetric").filter(has_text=label)
+        metric.get_by_text(value, exact=True).wait_for()
+
+    header, *rows = (LABEL_FILES / "is-valid-column/train.csv").read_text().splitlines()
+    table = [f"{header},found_by", *(f"{row},{'Ann' if 'cat' in row else 'Bo'}" for row in rows)]
+    file = {"name": "pets.csv", "mimeType": "text/csv", "buffer": "\n".join(table).encode()}
+    with dashboard() as address:
+        page.goto(f"{address}/datasets?section=Add your own&by=upload")
+        uploader = page.get_by_test_id("stFileUploader").filter(has_text="Annotations: a file")
+        uploader.locator("input").set_input_files(file)
+        answer = page.get_by_role("button", name="True marks the test split")
+        answer.wait_for()
+        page.get_by_role("button", name="Add dataset").click()
+        settle(page)
+        assert "pets" not in workspace.stores()
+
+        answer.click()
+        wait_for("Train / validation", "6 / 2 / 4")
+        wait_for("Classes", "3")
+        settle(page)
+        choose("Leave out", "bird")
+        wait_for("Classes", "2")
+        page.get_by_role("button", name="Add dataset").click()
+        page.get_by_text("Added pets: 12 images").wait_for()
+    dataset = workspace.stores()["pets"].dataset
+    assert dataset.classes == ("cat", "dog")
+    assert [dataset.image_ids[row] for row in dataset.splits.test] == [
+        f"img{n:02}" for n in range(9, 13)
+    ]
+    assert "found_by" in dataset.warnings[0]

@@ -335,3 +335,30 @@ def test_any_states_come_back_as_they_were_written(
         folder / "a.csv", absent=spelling[1], unknown=[spelling[2]], **options
     ).labels
     assert (labels.absent + 2 * labels.unknown).tolist() == states
+
+
+def test_classes_that_sound_like_a_split_stay_classes(read):
+    names = ("train", "sausage", "scaffold", "banana split")
+    assert read(f"f,{','.join(names)}\na.jpg,1,1,0,1\nb.jpg,0,0,1,0").classes == names
+
+
+def test_labels_that_run_on_are_never_dropped(read):
+    options = {"image_column": 1, "label_column": 2, "separator": " "}
+    assert_true(read(SURE["words after the name"], **options))
+    with pytest.raises(Ambiguous):
+        read("f,labels\na.jpg,haze,river\nb.jpg,clear,road\nc.jpg,haze")
+
+
+@pytest.mark.parametrize(("images", "is_complete"), [(2, True), (14, False)])
+def test_a_test_file_of_single_labels_is_complete_only_if_that_may_be_chance(
+    images, is_complete, read, tmp_path
+):
+    lines = SINGLE.replace("\np", "\nq").splitlines()[: images + 1]
+    write(tmp_path, {"t.csv": "\n".join(lines)})
+    dataset = read(SURE["no header"], test=tmp_path / "t.csv")
+    assert dataset.labels.fully_labelled.tolist() == [True] * 14 + [is_complete] * images
+
+
+@pytest.mark.parametrize("slip", ["Fox", "fox.", "\uff46\uff4f\uff58"])
+def test_a_slip_in_a_name_is_no_class(slip, read):
+    assert_true(read(SURE["no header"].replace("fox", slip, 1)))

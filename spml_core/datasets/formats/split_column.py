@@ -1,6 +1,7 @@
 """The user's own split, in a column of a table or in the folders of its file names."""
 
 import re
+import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
@@ -20,7 +21,11 @@ from spml_core.text import listed
 SUBSET = "split subset set partition"
 _OTHER_WORDS = {"dev": "val", "development": "val", "eval": "test", "evaluation": "test"}
 _OTHER_WORDS |= dict.fromkeys(["holdout", "hold-out", "held-out", "heldout"], "test")
-_HINT = re.compile(r"split|fold$|^k?fold|subset|partition|h[eo]ldout|^(is)?(eval|dev)$|usage|phase")
+_HINT = re.compile(
+    r"(is|in|for|use)?(train|val|test|eval|dev|h[eo]ldout)(ing|id|idation)?(set|split|flag)?"
+    r"|(data|dataset|cv|k|strat)?(split|fold|subset|set|partition|usage|phase)(name|id|type|s|\d*)"
+    r"|.*train.*(test|val).*"
+)
 
 
 @dataclass(frozen=True)
@@ -71,10 +76,7 @@ def propose_split(
 
 def hints_at_split(column: Column) -> bool:
     """By its heading. `train` alone is as likely the vehicle."""
-    if len(column.values) < 2 or column.key == "train":
-        return False
-    is_flag = re.fullmatch(r"(is|in|for|use)?(train|val|test)(ing|id|idation)?(set)?", column.key)
-    return bool(is_flag or column.is_called(SUBSET) or _HINT.search(column.key))
+    return len(column.values) > 1 and column.key != "train" and bool(_HINT.fullmatch(column.key))
 
 
 def split_readings(column: Column) -> dict[str, Choices]:
@@ -138,6 +140,7 @@ def _checked(table: Table, split: Split) -> tuple[Split | None, list[Doubt]]:
 
 @lru_cache(maxsize=1024)
 def _subset(text: str, test_values: tuple[str, ...]) -> str | None:
+    text = unicodedata.normalize("NFKC", text)
     named = subset_named(text) or _OTHER_WORDS.get(text.casefold())
     if not test_values:
         return named

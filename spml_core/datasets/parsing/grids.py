@@ -50,7 +50,8 @@ def readings(loader: Loader, path: Path, records_of: RecordsOf = flat_records) -
     """One for each delimiter, or each sheet of a workbook. `records_of` takes JSON apart."""
     if path.suffix.lower() in WORKBOOKS:
         return [partial(_of_sheet, sheet) for sheet in _sheets(loader, path)]
-    if _JSON.match(loader.head(path, 256)):
+    head = loader.head(path, 256)
+    if _JSON.match(head) or (".json" in path.name.lower() and "{" in head):
         items = records_of(read_json(loader, path))
         records = [item for item in items if isinstance(item, dict)]
         loader.count(len(items) - len(records), "item", f"of {path.name} skipped (no record)")
@@ -59,6 +60,7 @@ def readings(loader: Loader, path: Path, records_of: RecordsOf = flat_records) -
 
 
 def text_readings(name: str, text: str) -> list[Reading]:
+    text = text.replace("\xa0", " ")
     return [partial(_of_text, name, text, delimiter) for delimiter in _DELIMITERS]
 
 
@@ -77,7 +79,7 @@ def open_quote(where: str) -> UserError:
 
 
 def _of_text(name: str, text: str, delimiter: str, most: int | None) -> Grid:
-    file = io.StringIO(text[:2_000_000] if most else text)
+    file = io.StringIO(text[: 10_000 * most] if most else text)
     reader = csv.reader(file, delimiter=delimiter, skipinitialspace=True)
     cells, ends, widths = [], [0], []
     try:
@@ -127,12 +129,17 @@ def _cell(value: object) -> str:
     return "" if value is None else str(value)
 
 
+def _tidied(cell: str) -> str:
+    return as_text(cell[1:] if _DEFUSED.match(cell) else cell)
+
+
 def _grid(
     cells: list[str], lines: Ints, widths: Ints, delimiter: str = "", keyed: bool = False
 ) -> Grid:
     """`cells` runs through the rows. Each distinct one is tidied once."""
     codes, distinct = pd.factorize(np.array(cells, object))
-    tidy = np.array([*(as_text(c[1:] if _DEFUSED.match(c) else c) for c in distinct), ""], object)
+    is_plain = (text := "".join(distinct)).isascii() and "'" not in text
+    tidy = np.array([*map(str.strip if is_plain else _tidied, distinct), ""], object)
     places = np.full((len(widths), max(1, widths.max(initial=0))), len(distinct), np.int32)
     places[np.arange(places.shape[1]) < widths[:, None]] = codes
     kept = (tidy != "")[places].any(axis=1)

@@ -36,7 +36,7 @@ def show(preview: Preview) -> None:
         _ask(number, doubt, said)
     if preview.problem and not (proposal and proposal.doubts):
         st.error(escape_markdown(preview.problem.message), icon=":material/error:")
-    controls, outcome = st.columns([3, 2], gap="large")
+    controls, outcome = st.columns([4, 5], gap="large")
     with controls:
         st.markdown("**How it is read**")
         with st.container(horizontal=True):
@@ -95,7 +95,7 @@ def _control(
         settings["index"] = options.index(value) if value in options else None
     else:
         settings["default"] = [each for each in value if each in options]
-    settings.setdefault("width", 190)
+    settings.setdefault("width", 185)
     widget(label, options, key=key, on_change=lambda: _say(then(st.session_state[key])), **settings)
 
 

@@ -7,7 +7,7 @@ from xml.etree.ElementTree import Element
 from spml_core.datasets.formats.other_tools import refuse_other_tool
 from spml_core.datasets.formats.part import Source
 from spml_core.datasets.parsing.json_files import flat_records
-from spml_core.datasets.parsing.values import is_photo_name
+from spml_core.datasets.parsing.values import as_id, is_photo_name
 from spml_core.datasets.photo_search import index_photos
 
 Record = dict[str, Any]
@@ -49,7 +49,8 @@ def json_records(source: Source, path: Path, document: Any) -> list[Any]:
 
 def _fiftyone(source: Source, path: Path, document: Record) -> list[Record]:
     """Files go by their stems, and classes by their places in a list."""
-    classes = dict(enumerate(_items(document.get("classes"))))
+    classes = {str(place): name for place, name in enumerate(_items(document.get("classes")))}
+    numbered = not any(map(classes.__contains__, map(as_id, classes.values())))
     index, records = index_photos(Source(path, source.loader, source.images)), []
     for stem, labels in document["labels"].items():
         for item in _items(labels):
@@ -60,7 +61,9 @@ def _fiftyone(source: Source, path: Path, document: Record) -> list[Record]:
         records.append(
             {
                 "file_name": f"{folder}/{Path(photos[0]).name}".lstrip("/") if photos else stem,
-                "labels": [classes.get(n, n) if isinstance(n, int) else n for n in names],
+                "labels": [
+                    classes.get(as_id(n), n) if numbered or type(n) is int else n for n in names
+                ],
             }
         )
     return records

@@ -6,8 +6,7 @@ import re
 from collections import Counter
 from collections.abc import Collection, Sequence
 from contextlib import suppress
-from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 from spml_core.datasets.formats.choices import NONE, Choices, Doubt
 from spml_core.datasets.formats.image_level.marks import mark, only_marks
@@ -22,11 +21,40 @@ _SURE = "|;\n,"
 _BETWEEN_PHRASES = (",", ";", "/", "+", "&", " and ", " ")
 _WITHIN_NAMES = ("_", "-", ":", ".")  # as common inside one name
 _LABEL_KEYS = ("choices", "classifications", "labels", "label", "name", "class", "tags")
-_SAMPLE = 20_000
+_SAMPLE = 5000
 
 
 def is_structured(cell: str) -> bool:
     return cell[:1] + cell[-1:] in ("[]", "{}") or (cell[:2] in ("('", '("') and cell[-1] == ")")
+
+
+class Entries(NamedTuple):
+    """Those of several cells, one cell after another."""
+
+    counts: list[int]  # in each cell
+    names: list[str]  # as written: see `class_name`
+    marks: list[str]
+
+
+def all_entries(cells: Sequence[str], separators: Sequence[str], vector: Sequence[str]) -> Entries:
+    text = "\0".join(cells)
+    if vector or re.search(r"[\[{(\x01]", text) or text.count("\0") >= len(cells):
+        found = Entries([], [], [])
+        for cell in cells:
+            found.counts.append(len(pairs := entries(cell, separators, vector)))
+            for name, state in pairs:
+                found.names.append(name)
+                found.marks.append(state)
+        return found
+    for separator in separators:  # all cells at once, which is several times faster
+        text = text.replace(separator, "\1")
+    names = text.replace("\1", "\0").split("\0")
+    return Entries([cell.count("\1") + 1 for cell in text.split("\0")], names, ["1"] * len(names))
+
+
+def class_name(text: str) -> str:
+    """Empty for the words that programs write for no value."""
+    return "" if (name := as_id(text)).casefold() in _NO_CLASS else name
 
 
 def entries(cell: str, separators: Sequence[str], vector: Sequence[str] = ()) -> list[Entry]:
@@ -34,15 +62,13 @@ def entries(cell: str, separators: Sequence[str], vector: Sequence[str] = ()) ->
     if vector:
         return list(zip(vector, map(mark, _digits(cell)), strict=False))
     if not is_structured(cell):
-        pairs = [(name, "1") for name in _split(cell, tuple(separators))]
-    elif (value := _literal(cell)) is not None:
-        pairs = _within(value)
-    else:  # as NumPy or a spreadsheet prints a list
-        quoted = ["".join(pair) for pair in re.findall(r"'([^']*)'|\"([^\"]*)\"", cell)]
-        inner = cell[1:-1]
-        marks = (*separators, ",", ";", *" " * bool(re.fullmatch(r"[\d\s]+", inner)))
-        pairs = [(name, "1") for name in quoted or _split(inner, marks)]
-    return [(tidy, state) for name, state in pairs if (tidy := _class_name(name))]
+        return [(name, "1") for name in _split(cell, tuple(separators))]
+    if (value := _literal(cell)) is not None:
+        return _within(value)
+    # As NumPy or a spreadsheet prints a list.
+    quoted = ["".join(pair) for pair in re.findall(r"'([^']*)'|\"([^\"]*)\"", cell)]
+    between = (*separators, ",", ";", *" " * bool(re.fullmatch(r"[\d\s]+", cell[1:-1])))
+    return [(name, "1") for name in quoted or _split(cell[1:-1], between)]
 
 
 def vector_length(cells: Collection[str], expected: int) -> int:
@@ -129,11 +155,6 @@ def _digits(cell: str) -> list[str]:
     return list(cell) if cell.isdecimal() else re.findall(r"[^\s,;|\[\]()]+", cell)
 
 
-@lru_cache(maxsize=65536)
-def _class_name(text: str) -> str:
-    return "" if (name := as_id(text)).casefold() in _NO_CLASS else name
-
-
 def _literal(cell: str) -> Any:
     with suppress(ValueError, RecursionError):
         return json.loads(cell)
@@ -143,7 +164,9 @@ def _literal(cell: str) -> Any:
 
 
 def _within(value: Any) -> list[Entry]:
-    if isinstance(value, list | tuple):
+    if isinstance(value, str):
+        return [(value, "1")]
+    if isinstance(value, (list, tuple)):
         return [entry for item in value for entry in _within(item)]
     if not isinstance(value, dict):
         return [] if value is None else [(str(value), "1")]

@@ -41,6 +41,11 @@ def read_by_values(loader: Loader, name: str, ways: list[Reading]) -> Table:
     header = [] if row is None else header_of(grid, row)
     if grid.delimiter == " ":
         header = [heading for heading in header if heading not in ("", "#")]
+        if len(header) > width > 2:
+            raise UserError(
+                f"{name} has {len(header)} words in its header, over rows of {width}. "
+                "Put quotes round the headings that hold spaces."
+            )
     if len(header) == width - 1 and _lacks_first_heading(sample, header, start):
         header = ["", *header]
     elif len(header) in (0, 2) or grid.delimiter == " ":  # a list of labels may run on
@@ -93,5 +98,5 @@ def _is_data(grid: Grid, row: int) -> bool:
 def _lacks_first_heading(grid: Grid, header: list[str], start: int) -> bool:
     """As in CelebA's list and R's tables, where the headings begin above the second column."""
     starts_with_image = Table("", header[:1], grid.cells[:0], grid.lines[:0]).has(FILE, IMAGE_ID)
-    filled = (grid.cells[start:] != "").sum(axis=1)
-    return bool(header) and not starts_with_image and np.median(filled) == len(header) + 1
+    is_longer = (grid.widths[start:] > len(header)).sum() > 0.9 * len(grid.widths[start:])
+    return bool(header and is_longer) and not starts_with_image

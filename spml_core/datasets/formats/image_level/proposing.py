@@ -179,10 +179,7 @@ class Proposer:
     def _marks_in_lists(self) -> dict[str, set[str]]:
         """Settle how the label columns are read, and what the columns beside them are."""
         mapping, choices, first = self.mapping, self.choices, self.mapping.labels[0]
-        if len(self.table.header) > 2 and not any(self.table.header[first.place + 1 :]):
-            run_on = [column for column in self.spare if column.place > first.place]
-            if self.has_header and run_on and traits.share_classes(first, run_on[0]):
-                mapping.labels += self._take(run_on)
+        self._take_run_on()
         values = list(dict.fromkeys(value for column in mapping.labels for value in column.values))
         if len(mapping.labels) == 1 and (length := cells.vector_length(values, len(self.names))):
             in_heading = re.split("[,;| ]+", first.heading)
@@ -194,13 +191,31 @@ class Proposer:
             self.doubts += more
         classes = traits.words(first)
         for column in self.spare:
-            if column.heading.casefold() not in classes:  # else the same labels again
+            if not (column.heading.casefold() in classes or column.is_called(CLASS_ID)):  # the same
                 self._place_beside_labels(column)
         if mapping.value:
             return {mapping.value.name: set(map(mark, mapping.value.values))}
         parsed = [cell for cell in values if mapping.vector or cell[:1] == "{"]
         found = {each for cell in parsed for _, each in cells.entries(cell, (), mapping.vector)}
         return {first.name: found | {"1"}}
+
+    def _take_run_on(self) -> None:
+        """A list of labels whose separator is the table's own spreads over unheaded columns."""
+        labels, last = self.mapping.labels, self.mapping.labels[-1]
+        run_on = [column for column in self.spare if column.place > last.place]
+        if any(self.table.header[last.place + 1 :]) or not run_on:
+            return
+        is_asked_for = self.table.delimiter in self.choices.separator
+        if self.choices.label_column and not is_asked_for:
+            return
+        is_ragged = self.table.delimiter == " " and "" in run_on[-1].values
+        if is_asked_for or is_ragged or traits.share_classes(last, run_on[0]):
+            labels += self._take(run_on)
+        elif self.has_header and not self._is_answer(run_on[0]):
+            names = tuple(column.name for column in self._take(run_on))
+            readings = {"further labels": Choices(label_column=(last.name, *names))}
+            readings["they are not used"] = Choices(ignore=names)
+            self.doubts.append(Doubt("What do the cells beyond the header say?", readings))
 
     def _place_beside_labels(self, column: Column) -> None:
         """A yes/no column says whether each label is present, or is the split, or neither."""

@@ -2,14 +2,14 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import chain
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 
 from spml_core.arrays import Ints
 from spml_core.datasets.formats.choices import Choices
-from spml_core.datasets.formats.image_level.cells import Entry, entries
+from spml_core.datasets.formats.image_level.cells import Entries, all_entries, class_name
 from spml_core.datasets.formats.image_level.mapping import ColumnMapping
 from spml_core.datasets.formats.image_level.marks import mark
 from spml_core.datasets.formats.image_table import images_of
@@ -32,25 +32,25 @@ class LabelRows:
 
 def apply_mapping(mapping: ColumnMapping, choices: Choices) -> LabelRows:
     """Where each class has a value in every row, the absent ones go without saying."""
-    place: dict[str, int] = {}
     state_of = {each: STATES.index(state) for each, state in mapping.states.items()}
-    implied = (
-        ABSENT if (mapping.classes or mapping.vector) and choices.complete is not False else None
-    )
-
-    def numbers(name: str, value: str) -> tuple[int, int]:
-        if not name:
-            return EVERY_CLASS, UNKNOWN
-        return place.setdefault(name, len(place)), state_of.get(value, PRESENT)
-
+    implies_absent = (mapping.classes or mapping.vector) and choices.complete is not False
+    place: dict[str, int] = {}
     pieces = []
-    for column, cells in _entries(mapping, choices):
-        found = [[numbers(*entry) for entry in cell] for cell in cells]
-        pieces.append(_spread(column, [[e for e in cell if e[1] != implied] for cell in found]))
+    for column, found in _entries(mapping):
+        codes, names = pd.factorize(np.array(found.names, object))
+        tidy = names if mapping.classes else map(class_name, names)
+        label = np.array([place.setdefault(n, len(place)) if n else -1 for n in tidy], int)[codes]
+        state = np.array([state_of.get(each, PRESENT) for each in found.marks], int)
+        cell = np.repeat(np.arange(len(found.counts)), found.counts)
+        said = np.column_stack([cell, label, state])[label >= 0]
+        if implies_absent:
+            said = said[said[:, 2] != ABSENT]
+        elif column in mapping.labels[:1] and not (mapping.value or mapping.vector):
+            said = _with_whole_cells(said, column, choices)
+        pieces.append(_spread(column, said))
     row, label, state = np.concatenate(pieces).T
     if value := mapping.value:
-        answers = np.array([state_of[mark(each)] for each in value.values])
-        state = np.where(label == EVERY_CLASS, state, answers[value.codes[row]])
+        state = np.array([state_of[mark(each)] for each in value.values])[value.codes[row]]
     return LabelRows(list(place), row, label, state)
 
 
@@ -87,31 +87,37 @@ def part_of(
     return part
 
 
-def _entries(
-    mapping: ColumnMapping, choices: Choices
-) -> Iterator[tuple[Column, list[list[Entry]]]]:
-    """For each column, what each of its distinct cells says. No name stands for every class."""
+def _entries(mapping: ColumnMapping) -> Iterator[tuple[Column, Entries]]:
+    """For each column, what its distinct cells say."""
     for name, column in mapping.classes:
-        yield column, [[(name, mark(cell))] for cell in column.values]
-    whole_cells: dict[str, list[Entry]] = {}
-    if not (mapping.value or mapping.vector):  # such as --absent 'No Finding'
-        whole_cells = {mark(each): [] for each in choices.absent}
-        whole_cells |= {mark(each): [("", "")] for each in choices.unknown}
-    for place, column in enumerate(mapping.labels):
-        cells = [entries(cell, mapping.separators, mapping.vector) for cell in column.values]
-        if whole_cells and not place:
-            cells = [whole_cells.get(mark(v), c) for v, c in zip(column.values, cells, strict=True)]
-        yield column, cells
+        count = len(column.values)
+        yield column, Entries([1] * count, [name] * count, list(map(mark, column.values)))
+    for column in mapping.labels:
+        yield column, all_entries(column.values, mapping.separators, mapping.vector)
 
 
-def _spread(column: Column, found: list[list[tuple[int, int]]]) -> Ints:
-    """(k, 3) row, class and state, from the class and state pairs of each distinct cell."""
-    flat = np.fromiter(chain.from_iterable(chain.from_iterable(found)), np.int64).reshape(-1, 2)
-    lengths = np.array(list(map(len, found)))
+def _with_whole_cells(said: Ints, column: Column, choices: Choices) -> Ints:
+    """A cell that the user calls absent names no class, and an unknown one leaves all unknown."""
+    if not (choices.absent or choices.unknown):
+        return said
+    marks = list(map(mark, column.values))
+    absent, unknown = (
+        np.flatnonzero(pd.Index(marks).isin(list(map(mark, given))))
+        for given in (choices.absent, choices.unknown)
+    )
+    every = np.column_stack(np.broadcast_arrays(unknown, EVERY_CLASS, UNKNOWN))
+    said = np.concatenate([said[~np.isin(said[:, 0], [*absent, *unknown])], every])
+    return said[np.argsort(said[:, 0], kind="stable")]
+
+
+def _spread(column: Column, said: Ints) -> Ints:
+    """From (k, 3) distinct cell, class and state, ordered by cell, to the table's rows."""
+    lengths = np.bincount(said[:, 0], minlength=len(column.values))
     counts = lengths[column.codes]
     row = np.repeat(np.arange(len(counts)), counts)
     within = np.arange(len(row)) - (counts.cumsum() - counts)[row]
-    return np.column_stack([row, flat[(lengths.cumsum() - lengths)[column.codes[row]] + within]])
+    starts = (lengths.cumsum() - lengths)[column.codes[row]]
+    return np.column_stack([row, said[starts + within, 1:]])
 
 
 def _voices(mapping: ColumnMapping, rows: LabelRows) -> Ints:
