@@ -65,6 +65,10 @@ def train(
     k: Annotated[
         float | None, typer.Option("--k", help="Classes per image. By default, validation's mean.")
     ] = None,
+    answers: Annotated[
+        bool | None,
+        typer.Option(help="Use the newest answers. By default yes, unless they are simulated."),
+    ] = None,
     frequency_source: FrequencySource = None,
     size_exponent: SizeExponent = BiasOptions.size_exponent,
     distance_exponent: DistanceExponent = BiasOptions.distance_exponent,
@@ -91,6 +95,7 @@ def train(
         parameters=dict(map(_parameter, param or [])),
         validation=validation,
         k=k,
+        answers=answers,
         names=names,
         frequency_source=frequency_source,
         size_exponent=size_exponent,

@@ -17,7 +17,9 @@ def offer(store: Store) -> None:
         protocol = choose_protocol()
     try:
         plans = {
-            name: lab.plan_training(store.name, protocol=name, scheduler=context.scheduler())
+            name: lab.plan_training(
+                store.name, protocol=name, answers=False, scheduler=context.scheduler()
+            )
             for name in PROTOCOLS
         }
     except UserError as reason:

@@ -8,7 +8,7 @@ from spml_core.ui import components
 _NEWEST = {"study", "features", "share"}
 _OF_ONE_DATASET = _NEWEST | {"image", "class", "curves", "frequencies", "pilot", "target"}
 _OF_ONE_DATASET |= {"save_for", "label_set", "run", "id", "other_run", "column"}
-_OF_ONE_DATASET |= {"cells", "curve_class"}
+_OF_ONE_DATASET |= {"cells", "curve_class", "pilot_size"}
 
 
 def mend_history() -> None:

@@ -7,6 +7,7 @@ import numpy as np
 
 from spml_core.arrays import Ints
 from spml_core.datasets.dataset import Dataset
+from spml_core.datasets.formats.image_level.marks import ABSENT, PRESENT, mark
 from spml_core.datasets.formats.image_table import image_column, images_of, with_images
 from spml_core.datasets.formats.part import Part, numbered
 from spml_core.datasets.parsing.loader import Loader
@@ -76,6 +77,16 @@ def _read(loader: Loader, path: Path) -> Table:
         return table.has(FILE, IMAGE_ID) and table.has(_CLASS)
 
     table = read_table(loader, path, is_header, "file_name (or image_id) and class")
+    if table.has("present"):  # a list of labels to check
+        said = [mark(cell) for cell in table.texts("present")]
+        if ABSENT.intersection(said):
+            raise UserError(
+                f"{path.name} holds answers of yes and no in its column `present`, and a label set "
+                "would make them all positives. Hand it in as answers.",
+                command="`spml answers NAME FILE`",
+            )
+        if PRESENT.intersection(said):
+            table = table.without(loader, [each not in PRESENT for each in said], "unanswered")
     blank = [not name for name in table.texts(_CLASS)]
     if all(blank):
         raise UserError(f"No row of {path.name} has a class. Fill in its class column.")

@@ -5,17 +5,18 @@ from pathlib import Path
 from typing import Literal
 
 from spml_core.datasets.dataset import Dataset
+from spml_core.datasets.formats.choices import EMPTY
+from spml_core.datasets.formats.image_level.marks import ABSENT, PRESENT, UNSURE, mark
 from spml_core.datasets.parsing.loader import Loader
 from spml_core.datasets.parsing.tables import CLASS, FILE, IMAGE_ID, Table, read_table
-from spml_core.datasets.parsing.values import as_id
 from spml_core.datasets.side_files.matching import ImageFinder, class_places
 from spml_core.errors import UserError
 from spml_core.text import listed
 from spml_core.workspace.answers import Answer
 
 ANSWER = "present answer"
-WORDS = dict.fromkeys(["yes", "y", "1", "true", "x", "✓", "✔"], True)
-WORDS |= dict.fromkeys(["no", "n", "0", "false"], False)
+MEANINGS: dict[str, bool | None] = dict.fromkeys([EMPTY, *UNSURE])
+MEANINGS |= dict.fromkeys(PRESENT, True) | dict.fromkeys(ABSENT, False)
 Empty = Literal["absent", "unanswered"]
 Cell = tuple[int, str, str]  # the table's row, the class, and what was typed
 
@@ -41,7 +42,8 @@ def read_answers(
     is_list = _is_list(table, dataset)
     cells = _list_cells(table) if is_list else _pilot_cells(loader, table, dataset)
     values = [_value(table, cell) for cell in cells]
-    if not (answered := {row for row, _, typed in cells if typed}):
+    answered = {cell[0] for cell, value in zip(cells, values, strict=True) if value is not None}
+    if not answered:
         raise UserError(f"{path.name} has no answers yet. Fill in yes or no, and save it.")
     if empty is None and not is_list and False not in values:
         empty = "absent"
@@ -52,7 +54,7 @@ def read_answers(
 
     given, unanswered, skipped = dataset.labels.only(~dataset.labels.fully_labelled), 0, 0
     found: dict[tuple[int, int], tuple[Answer, int]] = {}
-    for (row, name, _), label, value in zip(cells, labels, values, strict=True):
+    for (row, name, typed), label, value in zip(cells, labels, values, strict=True):
         image = images[row]
         if image < 0 or label < 0:
             if value is not None and label < 0:
@@ -67,7 +69,7 @@ def read_answers(
                 )
             found[image, label] = Answer(image, label, value), row
         elif not (given.present[image, label] or given.absent[image, label]):
-            if empty == "absent" and (is_list or row in answered):
+            if empty == "absent" and mark(typed) == EMPTY and (is_list or row in answered):
                 found.setdefault((image, label), (Answer(image, label, False, implied=True), row))
             else:
                 unanswered += 1
@@ -86,9 +88,7 @@ def _is_list(table: Table, dataset: Dataset) -> bool:
 
 
 def _is_pilot(table: Table, dataset: Dataset) -> bool:
-    return bool((class_places(dataset.classes, table.header) >= 0).any()) and not any(
-        class_places(dataset.classes, [cell])[0] >= 0 for cell in table.header[:1]
-    )
+    return bool((class_places(dataset.classes, table.header) >= 0).any())
 
 
 def _list_cells(table: Table) -> list[Cell]:
@@ -98,28 +98,24 @@ def _list_cells(table: Table) -> list[Cell]:
 def _pilot_cells(loader: Loader, table: Table, dataset: Dataset) -> list[Cell]:
     places, cells = class_places(dataset.classes, table.header), []
     for column, (title, place) in enumerate(zip(table.header, places, strict=True)):
-        typed = [row[column] for row in table.rows]
+        typed = list(table.rows[:, column])
         if place >= 0:
             cells += [(row, title, text) for row, text in enumerate(typed)]
         elif any(typed) and column not in (table.find(FILE), table.find(IMAGE_ID)):
-            if title and all(_word(text) in WORDS for text in typed if text):
+            if title and all(mark(text) in MEANINGS for text in typed):
                 raise _no_such_class(table.name, title, dataset)
             loader.note(f"The column {title!r} names no class, and was left unused.")
     return cells
 
 
-def _word(typed: str) -> str:
-    return as_id(typed).casefold()  # a spreadsheet may save 1 as 1.0
-
-
 def _value(table: Table, cell: Cell) -> bool | None:
     row, name, typed = cell
-    if typed and _word(typed) not in WORDS:
+    if mark(typed) not in MEANINGS:
         raise UserError(
             f"{table.where(row)}, answers {typed!r} for {name!r}. Write yes or no, 1 or 0, true or "
             "false, or x; or leave it empty."
         )
-    return WORDS.get(_word(typed))
+    return MEANINGS[mark(typed)]
 
 
 def _images(loader: Loader, table: Table, dataset: Dataset, answered: set[int]) -> list[int]:

@@ -2,8 +2,9 @@
 
 from collections import defaultdict
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
 import msgspec
 import numpy as np
@@ -14,25 +15,23 @@ from spml_core.datasets.notes import Note
 from spml_core.datasets.side_files.matching import class_places
 from spml_core.datasets.splits import by_id_as_text
 from spml_core.text import counted
-from spml_core.workspace.answers import Sheet, add_sheets, fingerprint, newest_answers
+from spml_core.workspace.answers import Sheet, fingerprint, newest_answers
+from spml_core.workspace.files import is_intact
 from spml_core.workspace.store import Store
 from spml_core.workspace.workspace import Workspace
 
 
-@dataclass(frozen=True)
-class Inheritance:
+class Inheritance(NamedTuple):
     dataset: Dataset  # with the earlier pilot held out, and a note on what is carried over
     sheets: tuple[Sheet, ...] = ()
-
-    def hand_to(self, store: Store) -> None:
-        add_sheets(store, self.sheets)
 
 
 def inherit(workspace: Workspace, name: str, dataset: Dataset) -> Inheritance:
     """From the dataset that last had this name, or from an earlier state of the same files."""
     if same := workspace.stores().get(name):
         return Inheritance(_with_its_splits(same, dataset))
-    answered = (store for store in workspace.every_store()[::-1] if store.count(Sheet))
+    stores = workspace.every_store()[::-1]
+    answered = (store for store in stores if store.count(Sheet) and is_intact(store.file))
     earlier = next((store for store in answered if _precedes(store, name, dataset)), None)
     if earlier is None or not len(answers := newest_answers(earlier)):
         return Inheritance(dataset)

@@ -100,8 +100,8 @@ def find_run(store: Store, study: str | None = None, **wanted: object) -> Run:
     wanted = {name: value for name, value in wanted.items() if value is not None}
     of_study = results.find_study(store, study)[1]  # also says so if there is no run at all
     for runs in [of_study] if study else results.studies(store).values():
-        if not (study or "key" in wanted):  # those that learnt nothing, or only price a budget
-            runs = [run for run in runs if _learns(run) and not run.spec.study.checked]
+        if not (study or "key" in wanted):
+            runs = list(filter(_learns, runs))
         matches = [run for run in runs if wanted.items() <= results.describe_run(run).items()]
         if found := reviewable(matches):
             return found[0]

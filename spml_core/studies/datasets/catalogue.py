@@ -18,10 +18,12 @@ from spml_core.datasets.notes import Note
 from spml_core.datasets.parsing.loader import Loader
 from spml_core.datasets.reading import read_dataset
 from spml_core.errors import UserError
+from spml_core.studies.answers.carrying import inherit
 from spml_core.studies.datasets.photos import with_photographs
 from spml_core.studies.features.feature_sets import import_features
 from spml_core.studies.labels.making import import_label_set, put_imported
 from spml_core.studies.stores import DEMO, dataset_names
+from spml_core.workspace.answers import add_sheets
 from spml_core.workspace.files import is_intact
 from spml_core.workspace.label_sets import imported_sets
 from spml_core.workspace.outputs import note_inputs
@@ -92,10 +94,12 @@ def _stored(workspace: Workspace, name: str, dataset: Dataset) -> Iterator[Store
     """Store a dataset, and undo that if what follows fails."""
     earlier = workspace.stores().get(name)
     old = earlier.dataset if earlier and is_intact(earlier.file, thorough=True) else None
+    dataset, sheets = inherit(workspace, name, dataset)
     store = workspace.add(
         name, _updated(old, dataset) if old and old.key == dataset.key else dataset
     )
     try:
+        add_sheets(store, sheets)
         yield store
     except BaseException:
         if old:

@@ -30,6 +30,7 @@ class FurtherSettings(BiasSettings, total=False):
     epochs: int | None
     validation: str  # full or single
     k: float | None  # classes per image
+    answers: bool | None  # train on the newest; by default, unless they are simulated
     names: str | Path | Mapping[str, str] | None  # classes in other words, or a CSV of them
 
 

@@ -137,7 +137,8 @@ class Table:
 
 def studies(store: Store) -> dict[str, list[Run]]:
     """The stored runs that may share a table, by the title of what they share. Newest first."""
-    return by_study(store, store.all(Run)[::-1])
+    runs = store.all(Run)[::-1]  # but last, those that only price a budget's checked answers
+    return by_study(store, sorted(runs, key=lambda run: run.spec.study.checked > 0))
 
 
 def tables(store: Store, study: str, runs: Sequence[Run]) -> dict[float, Table]:

@@ -9,7 +9,6 @@ import streamlit as st
 from spml_core.studies.images.gallery import address
 from spml_core.studies.images.shots import Shot
 from spml_core.ui import components, context
-from spml_core.workspace.store import Store
 
 
 def gallery(
@@ -35,13 +34,6 @@ def open_image(row: int | None, **selections: str) -> NoReturn:
     """Go to the Images page, at this image."""
     image = {} if row is None else address(context.store().dataset, row)
     context.go_to("images", **image, **selections)
-
-
-def thumbnails(store: Store, rows: Sequence[int], *, width: int = 106) -> int | None:
-    if not rows:
-        return None
-    place = gallery(context.lab().shots(store.name, rows), f"thumbnails-{rows[0]}", height=width)
-    return None if place is None else rows[place]
 
 
 def draw(*names: str, key: str, data: object, **settings: Any) -> Any:
