@@ -28,7 +28,8 @@ function build(root, data) {
       const cell = part(line.insertCell(), "div", "cell");
       Object.assign(cell.dataset, { row: row.name, column: column.name });
       const main = part(cell, "button", "main");
-      cell.parts = { main, figure: part(main, "b"), detail: part(main, "small"), side: part(cell, "button", "side") };
+      const mean = part(main, "span");
+      cell.parts = { main, figure: part(mean, "b"), spread: part(mean, "span", "spread"), detail: part(main, "small"), side: part(cell, "button", "side") };
       root.cells.set(JSON.stringify([row.name, column.name]), cell);
     }
     return node;
@@ -91,8 +92,9 @@ export default function ({ data, parentElement, setStateValue }) {
   function drawTile(cell, tile) {
     cell.className = `cell ${!tile ? "gap" : tile.progress !== null ? "busy" : tile.act === "train" ? "empty" : "full"}`;
     if (!tile) return;
-    const { main, figure, detail, side } = cell.parts;
+    const { main, figure, spread, detail, side } = cell.parts;
     write(figure, tile.figure);
+    write(spread, tile.spread);
     write(detail, tile.detail);
     cell.style.setProperty("--tint", tile.tint < 0 ? data.worse : data.better);
     cell.style.setProperty("--strength", `${Math.round(75 * Math.min(Math.abs(tile.tint), 1))}%`);

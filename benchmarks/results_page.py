@@ -15,6 +15,15 @@ from spml_core.workspace.workspace import Workspace
 from tests.support import dashboard, settle
 
 RUNS = 5000
+# The tiles are in a shadow root. This looks at each frame, where a locator would wait longer.
+FOUND = """selector => [...document.querySelectorAll(`${selector} *`)]
+    .some(node => node.shadowRoot?.querySelector(".cell"))"""
+CLICK = """async cell => {
+    const start = performance.now();
+    cell.querySelector(".main").click();
+    await new Promise(requestAnimationFrame);
+    return cell.classList.contains("busy") ? performance.now() - start : NaN;
+}"""
 
 
 def fill() -> None:
@@ -38,7 +47,7 @@ def opening(page: Page, name: str, drawn: str) -> float:
         link = page.get_by_test_id("stSidebarNav").get_by_role("link", name=name)
         start = time.perf_counter()
         link.evaluate("link => link.click()")
-        page.wait_for_function("selector => document.querySelector(selector)", arg=drawn)
+        page.wait_for_function(FOUND, arg=drawn)
         times.append(time.perf_counter() - start)
         settle(page)
     return statistics.median(times)
@@ -51,7 +60,7 @@ def rows() -> Iterator[Row]:
         page = playwright.chromium.launch(executable_path=browser_path).new_page()
         page.goto(address)
         settle(page)
-        results = ("Results", ".st-key-heatmap .heatmap-label")
+        results = ("Results", ".st-key-table")
         yield f"Results with {RUNS:,} runs", f"{opening(page, *results):.2f} s", "1 s"
         queue = Queue(Workspace())
         id = spml("train", "demo", "--protocol=paper", "--detach").result[0]["id"]
@@ -59,12 +68,15 @@ def rows() -> Iterator[Row]:
             time.sleep(0.1)
         yield (
             "Train while a job runs",
-            f"{opening(page, 'Train', f'.st-key-job-{id}'):.2f} s",
+            f"{opening(page, 'Train', '.st-key-board'):.2f} s",
             "1 s",
         )
+        cell = page.locator(".cell.empty").first
+        yield "A clicked cell answers in", f"{cell.evaluate(CLICK):.0f} ms", "100 ms"
         yield "That Results page while a job runs", f"{opening(page, *results):.2f} s", "1 s"
         assert queue.cancel(id).state == "running", "the job ended before it was measured"
-        while queue.job(id).active:
+        while active := [job for job in queue.jobs() if job.active]:
+            queue.cancel(active[0].id)
             time.sleep(0.1)
 
 

@@ -44,7 +44,8 @@ def test_a_student_sees_bias_cost_map_with_one_click(page, workspace):
         expect(page.get_by_role("button", name="Cancel").first).to_be_visible()
     with dashboard() as address:  # the job outlives the dashboard
         page.goto(f"{address}/results")
-        expect(page.locator(".st-key-heatmap").get_by_text("(n = 3)")).to_have_count(16)
+        wait_until(lambda: workspace.stores()["demo"].count(Run) == 48, seconds=600)
+        expect(page.locator(".st-key-table .cell.full")).to_have_count(16)
         table = find_table(workspace.stores()["demo"], None, 0)
         drop = table.frame.groupby("bias")["test_map"].mean().diff()["uniform"]  # minus size
         assert drop > 1
@@ -53,7 +54,7 @@ def test_a_student_sees_bias_cost_map_with_one_click(page, workspace):
 
         section(page, "Classes")
         before = page.url
-        point = page.locator(".st-key-kept_share .point").nth(1)
+        point = page.locator(".st-key-kept_share .point").last
         point.hover(force=True)
         point.click(force=True)
         page.wait_for_url(lambda url: url != before)
@@ -67,12 +68,11 @@ def test_a_researcher_compares_their_own_loss_and_takes_the_latex(page, workspac
     store, plugin = toy.add_toy(workspace), tmp_path / "my_losses.py"
     plugin.write_text(code_blocks("training", "python")[0])
     with dashboard(SPML_PLUGIN=str(plugin)) as address:
-        choices = "losses=an,an-ls,role,em&biases=uniform,size,location,semantic&seeds=0,1&epochs=4"
+        choices = "biases=uniform,size,location,semantic&seeds=0,1&epochs=4"
         page.goto(f"{address}/train?dataset=toy&{choices}")
         settle(page)
-        choose(page, "losses", "focal")
         expect(page.get_by_text("40 runs to train, in about")).to_be_visible()
-        page.get_by_role("button", name="Train").click()
+        page.get_by_role("button", name="Train all").click()
         expect(page.get_by_text("done in")).to_be_visible()
         page.get_by_role("link", name="See the results").click()
         section(page, "Export")

@@ -37,6 +37,7 @@ class Tile:
     figure: str = ""
     detail: str = ""
     about: str = ""
+    spread: str = ""  # beside the figure
     act: Act = ""
     side: Side | None = None
     tint: float = 0  # from -1, much worse than uniform, to 1

@@ -9,13 +9,15 @@ from pathlib import Path
 
 import pandas as pd
 import plotly.graph_objects as go
+import plotly.io
 import pytest
 
 from spml_core import Lab, UserError
 from spml_core.studies.runs.paper_figures import KINDS
 from tests import toy
+from tests.release.surface import refusal
 from tests.results.outside import printed, put_scores_alone
-from tests.support import code_blocks
+from tests.support import code_blocks, open_page
 
 HOW = {"rows": ["em", "an"], "rename": {"em": "Ours, it's $5 & 100%"}}
 
@@ -118,3 +120,19 @@ def test_a_run_that_no_command_can_make_is_named(lab):
     comment, *commands = lab.table_commands(lab.results("toy")[0])
     assert comment.startswith("#") and comment.endswith("mine:size")
     assert not any("mine" in command for command in commands)
+
+
+def test_a_figure_is_written_by_a_command(lab, tmp_path):
+    printed("figure", "toy", "roc", "--cells", "an:size", "--out", tmp_path / "roc.json")
+    written = plotly.io.read_json(tmp_path / "roc.json")
+    assert written.to_json() == lab.figure("toy", "roc", cells="an:size").to_json()
+    assert ".png" in refusal(f"figure toy roc --out {tmp_path / 'roc.png'}")
+
+
+def test_results_shows_a_run_that_holds_scores_alone(lab):
+    put_scores_alone(lab)
+    assert "mine" in lab.export_table("toy", "markdown").splitlines()[-1]  # marked in the caption
+    for section in ("Table", "Curves", "Classes", "Names", "Runs", "Export"):
+        app = open_page("results", dataset="toy", section=section, loss="mine", cells="mine:size")
+        assert not app.error
+        assert app.query_params["section"] in (section, [section])

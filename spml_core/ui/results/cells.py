@@ -44,7 +44,8 @@ def _tile(cell: pd.Series, measure: Measure) -> Tile:
         cell["row"],
         cell["column"],
         figure=mean if pd.notna(cell["mean"]) else "–",
-        detail="  ".join(filter(None, [change, spread])),
+        spread=spread,
+        detail=change,
         about=about if pd.notna(cell["mean"]) else f"{about} Nothing was predicted, or scorable.",
         tint=cell["change"] / measure.reach if changed else 0,
     )

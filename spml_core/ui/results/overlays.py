@@ -39,6 +39,7 @@ def show(table: Table) -> None:
         replace(
             tile,
             detail="",
+            spread="",
             picked=(picked := f"{tile.row}:{tile.column}" in chosen),
             act="drop" if picked else "pick",
             colour=pens.get(f"{tile.row} on {tile.column}", [colour(biases[tile.column])])[0],

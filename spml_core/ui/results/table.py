@@ -24,7 +24,7 @@ def show(table: Table) -> None:
     with st.container(horizontal=True, vertical_alignment="center"):
         shown = choose_measure(table)
         synthetic = ":orange-badge[synthetic] " * table.store.dataset.synthetic
-        st.caption(synthetic + shown.measure.help)
+        st.container().caption(synthetic + shown.measure.help)
     _ours(shown)
     if found and UNDOING in found.sentences:
         st.markdown(f"**{UNDOING}** {escape_markdown(found.sentences[UNDOING])}")
@@ -36,12 +36,12 @@ def show(table: Table) -> None:
     else:
         st.caption("To see what a bias costs, train one loss under uniform and under another bias.")
         context.link("train", "Train more")
+    if coco:
+        show_published()
     if warning := per_class.scarcity_warning(table.store):
         st.warning(escape_markdown(warning), icon=":material/warning:")
     if warning := table.edge_warning():
         st.caption(f":material/flag: {warning} The Runs section shows which.")
-    if coco:
-        show_published()
     with st.expander("What the names mean"):
         for kind, meanings in glossary(table.shown_runs()).items():
             lines = [f"- **{name}**: {meaning}" for name, meaning in meanings.items()]
@@ -71,12 +71,9 @@ def _ours(table: Table) -> None:
     fewest, most = int(table.cells["seeds"].min()), int(table.cells["seeds"].max())
     seeds = f"{fewest} to " * (fewest < most) + counted(most, "seed")
     changed, spread = (bool(table.cells[name].notna().any()) for name in ("change", "deviation"))
-    small = ["the change against uniform (a label picked at random)"] * changed
-    small += ["± the standard deviation"] * spread
-    hints = [
-        f"The mean over {seeds}" + f", above {' and '.join(small)}" * bool(small) + ".",
-        "Click a cell to open its run.",
-    ]
+    hints = [f"The mean over {seeds}{', ± the standard deviation' * spread}."]
+    hints += ["Under it is the change against uniform, a label picked at random."] * changed
+    hints += ["Click a cell to open its run."]
     tiles.draw(
         KEY,
         "table",

@@ -27,16 +27,18 @@ def offer(table: Table, names: Mapping[str, str] | None = None) -> None:
             context.link("results", "See how far other models undo it", **there)
         return
     reads = any(MODELS[model].reads_names for model in plan.request.models)
-    what = "Models that look at regions of an image and read the class names."
-    what = what if reads else "A model that looks at regions of an image, so small objects count."
+    idea = "With no further label, a model can look at each region of an image"
+    idea += ", and read what the classes are called." if reads else ", so that small objects count."
     where = f" The runs make a table of their own: {plan.title}." * (plan.title != table.study)
-    with st.container(horizontal=True, vertical_alignment="center"):
+    with st.container(horizontal=True, vertical_alignment="center", border=True):
         label = "Train with these words" if names else "Try to undo it"
         if st.button(label, type="primary", icon=":material/auto_fix_high:"):
             lab.start(plan)
             context.go_to("results", **there)
-        what = "" if names else f"{what} It takes no further label. "
-        st.caption(escape_markdown(f"{what}{plan.describe()}{where}"))
+        with st.container(gap=None):
+            if not names:
+                st.markdown(idea)
+            st.caption(escape_markdown(f"{plan.describe()}{where}"))
 
 
 def with_names(table: Table) -> list[str]:

@@ -1,0 +1,236 @@
+"""Train and Results in a real browser. The tests share one server and one workspace."""
+
+import re
+import shutil
+import threading
+from contextlib import contextmanager
+from urllib.parse import parse_qs, urlsplit
+from xml.etree import ElementTree
+
+import pytest
+from msgspec.structs import replace
+from playwright.sync_api import expect
+
+from spml_core import Lab
+from spml_core.jobs.queue import Queue
+from spml_core.studies.runs.grid import place
+from spml_core.workspace.runs import Run
+from spml_core.workspace.workspace import Workspace
+from tests import toy
+from tests.support import dashboard, settle, wait_until
+
+expect.set_options(timeout=120_000)
+QUICK = "lr=0.01&epochs=3"
+
+
+@pytest.fixture(scope="module")
+def served(studied, tmp_path_factory):
+    home = shutil.copytree(studied.home, tmp_path_factory.mktemp("served") / "home")
+    toy.add_toy(Workspace(home), "demo", images=100)
+    with dashboard(SPML_HOME=str(home)) as address:
+        yield address, Workspace(home)
+
+
+@pytest.fixture
+def lab(served):
+    return Lab(served[1].home)
+
+
+@pytest.fixture
+def visit(page, served):
+    def go(path):
+        page.goto(f"{served[0]}/{path}")
+        settle(page)
+
+    return go
+
+
+@contextmanager
+def jobs_held(workspace):
+    """Jobs stay queued, since no worker starts while its lane's lock is held."""
+    queue = Queue(workspace, start_workers=False)
+    with queue.lock("train"):
+        try:
+            yield queue
+        finally:
+            for job in queue.jobs():
+                queue.cancel(job.id)
+
+
+def waiting(queue):
+    tasks = [queue.task(job.id) for job in queue.jobs() if job.active]
+    return {place(spec) for task in tasks for spec in task.runs}
+
+
+def cell(page, row, column):
+    return page.locator(f".cell[data-row='{row}'][data-column='{column}']")
+
+
+def asked(page, key):
+    return parse_qs(urlsplit(page.url).query).get(key, [None])[0]
+
+
+def section(page, name):
+    page.get_by_role("radio", name=name, exact=True).click()
+    page.wait_for_url(re.compile(f"={name}", re.I))
+    settle(page)
+
+
+def test_cells_rows_and_columns_start_and_cancel_however_fast(page, visit, served, lab):
+    losses, biases = ("wan", "hill", "asl"), ("uniform", "size", "location")
+    with jobs_held(served[1]) as queue:
+        other = lab.start(lab.plan_training("demo", losses="ll-r", seeds=0))
+        visit(f"train?dataset=toy&models=linear&losses=wan,hill,asl&biases={','.join(biases)}")
+        expect(page.locator(".cell.empty")).to_have_count(9)
+        expect(page.locator(f".st-key-job-{other.id}")).to_have_count(0)
+        queue.cancel(other.id)
+
+        page.locator(".cell[data-column=size] .main").evaluate_all(
+            "buttons => buttons.slice(0, 2).forEach(button => button.click())"
+        )
+        wanted = {("wan", "size"), ("hill", "size")}
+        wait_until(lambda: waiting(queue) == wanted)
+        page.get_by_role("button", name="Train asl", exact=True).click()
+        page.get_by_role("button", name="Train uniform", exact=True).click()
+        wanted |= {("asl", bias) for bias in biases} | {(loss, "uniform") for loss in losses}
+        wait_until(lambda: waiting(queue) == wanted)
+
+        cell(page, "asl", "size").get_by_role("button", name="Cancel").click()
+        wait_until(lambda: waiting(queue) == wanted - {("asl", "size")})
+        expect(page.locator(".cell.empty")).to_have_count(3)
+        page.get_by_role("button", name="Train all").click()
+        wait_until(lambda: len(waiting(queue)) == 9)
+        expect(page.locator(".cell.busy")).to_have_count(9)
+
+
+def test_a_clicked_cell_is_trained_and_opens_its_run_in_its_share(page, visit, lab):
+    lab.train("demo", losses="an", biases="uniform", seeds=1, learning_rates=0.01, epochs=3)
+    visit(f"train?dataset=demo&losses=an&biases=uniform,size&seeds=1&full_fraction=0.2&{QUICK}")
+    page.get_by_role("button", name="Train an", exact=True).click()
+    expect(page.locator(".cell.full")).to_have_count(2)
+    means, size = (
+        lab.table("demo", full_fraction=0.2).loc["an"],
+        cell(page, "an", "size + 20% full"),
+    )
+    expect(size.locator("b")).to_have_text(f"{means['size']:.1f}")
+    expect(size.locator("small")).to_have_text(f"{means['size'] - means['uniform']:+z.1f}")
+    onward = page.get_by_role("link", name="See the results")
+    expect(onward).to_have_attribute("href", re.compile(r"share=0\.2"))
+    size.locator(".main").click()
+    expect(page.get_by_test_id("stMetricValue").first).to_have_text(f"{means['size']:.1f}")
+    assert [asked(page, key) for key in ("share", "bias", "seed")] == ["0.2", "size", "1"]
+
+
+def test_cancel_on_results_is_heard_while_runs_keep_arriving(page, visit, served, lab):
+    store, stop = toy.add_toy(served[1], "busy", images=100), threading.Event()
+    (run,) = toy.train(served[1], store)
+
+    def arrive():
+        while not stop.wait(0.3):
+            spec = replace(run.spec, seed=store.count(Run))
+            store.put(replace(run, key=spec.key, spec=spec))
+
+    with jobs_held(served[1]) as queue:
+        jobs = [lab.start(lab.plan_training("busy", losses="em", seeds=seed)) for seed in range(5)]
+        visit("results?dataset=busy")
+        threading.Thread(target=arrive).start()
+        try:
+            for job in jobs:
+                page.locator(f".st-key-cancel-{job.id} button").dispatch_event("click")
+                wait_until(lambda job=job: queue.job(job.id).state == "cancelled")
+        finally:
+            stop.set()
+
+
+def test_the_table_switches_its_measure_and_curves_are_laid_over_each_other(page, visit, lab):
+    visit("results?dataset=toy")
+    expect(page.locator(".st-key-published")).to_have_count(0)
+    section(page, "recall")
+    recall = lab.runs("toy").query("model == 'regions' and bias == 'size'")["recall"].mean()
+    expect(cell(page, "regions an", "size").locator("b")).to_have_text(f"{recall:.3f}")
+
+    section(page, "Curves")
+    legend = page.locator(".curve-legend span")
+    expect(legend).to_have_text(["an on uniform", "an on size"])
+    cell(page, "em", "size").locator(".main").click()
+    cell(page, "an", "uniform").locator(".main").click()
+    expect(legend).to_have_text(["an on size", "em on size"])
+    expect(page.locator(".js-plotly-plot")).to_have_count(6)
+    expect(page.locator(".st-key-curves-roc .scatterlayer .trace")).to_have_count(4)  # with bands
+    assert set(asked(page, "cells").split(",")) == {"an:size", "em:size"}
+
+    section(page, "Table")
+    cell(page, "em", "uniform").locator(".main").click()
+    page.wait_for_url(re.compile("section=Runs"))
+    assert (asked(page, "loss"), asked(page, "bias")) == ("em", "uniform")
+
+
+def test_every_click_on_a_class_shows_its_missed_objects(page, visit, lab):
+    visit("results?dataset=toy&section=Classes&loss=em&other_loss=regions an&other_bias=size")
+    classes = lab.classes("toy", "em", "size", against="regions an:size").dropna(subset="change")
+    points = classes.nlargest(300, "test_positives")["class"].tolist()
+
+    def click_point(number):
+        point = page.locator(".st-key-kept_share .point").nth(number)
+        point.hover(force=True)
+        point.click(force=True)
+        page.wait_for_url(lambda url: asked(page, "class") == points[number])
+        settle(page)
+
+    page.locator(".st-key-bars .line", has_text=points[3]).click()
+    page.wait_for_url(lambda url: asked(page, "class") == points[3])
+    settle(page)
+    for number in (0, 1, 0):
+        click_point(number)
+    missed = lab.missed("toy", lab.find_run("toy", "em", "size"), points[0])
+    expect(page.locator(".tile").first).to_have_attribute("data-row", str(missed["row"][0]))
+
+
+def test_an_arranged_table_and_its_figure_are_downloaded(page, visit, lab):
+    visit("results?dataset=toy&section=Export")
+    page.locator(".st-key-lift-em button:visible").click()
+    page.wait_for_url(re.compile("rows=em"))
+    settle(page)
+    page.locator(".st-key-shown-regions-an label").click()
+    page.wait_for_url(re.compile("hidden=regions"))
+    settle(page)
+    page.get_by_label("New name for em").fill("Ours <b>")
+    page.keyboard.press("Enter")
+    expect(page.locator(".st-key-paper-figure .ytick").first).to_have_text("Ours <b>")
+    settle(page)
+    with page.expect_download() as table:
+        page.get_by_role("button", name="LaTeX").first.click()
+    rows = ["em", "an", "regions-names an", "names alone"]
+    expected = lab.export_table("toy", rows=rows, rename={"em": "Ours <b>"})
+    assert table.value.path().read_text() == expected
+    with page.expect_download() as figure:
+        page.get_by_role("button", name="Download SVG").click()
+    texts = list(ElementTree.parse(figure.value.path()).getroot().itertext())
+    assert "Ours <b>" in texts and f"{lab.table('toy').loc['em', 'size']:.1f}" in texts
+
+
+def test_one_click_tries_to_undo_it(page, visit, served):
+    store = toy.add_regions(toy.add_toy(served[1], "biased", images=100))
+    toy.train(served[1], store, biases=["uniform", "size"])
+    with jobs_held(served[1]) as queue:
+        visit("results?dataset=biased")
+        expect(page.get_by_text(re.compile(r"\b4 runs\b.*\d+ s"))).to_be_visible()
+        page.get_by_role("button", name="Try to undo it").click()
+        rows = wait_until(lambda: {row for row, _ in waiting(queue)})
+        assert rows >= {"regions an", "regions-names an", "names alone"}
+
+
+def test_a_class_is_described_in_other_words(page, visit, served, lab):
+    visit("results?dataset=toy&section=Names")
+    trust = lab.name_trust("toy", lab.find_run("toy", "regions-names an", "size"))
+    first, last = trust.sort_values("evidence")["class"].iloc[[0, -1]]
+    with jobs_held(served[1]) as queue:
+        page.locator("[data-testid=stDataFrame] canvas").first.wait_for()
+        page.locator(".dvn-scroller").first.click(position={"x": 400, "y": 50})
+        page.keyboard.press("Enter")
+        page.locator("#portal textarea").fill(last)
+        page.keyboard.press("Enter")
+        page.get_by_role("button", name="Train with these words").click()
+        (job,) = wait_until(lambda: [job for job in queue.jobs() if job.active])
+        described = {spec.method.descriptions for spec in queue.task(job.id).runs}
+    assert described - {()} == {((first, last),)}
