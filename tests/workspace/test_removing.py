@@ -7,9 +7,11 @@ from pathlib import Path
 import pytest
 
 from spml_core import Lab, UserError
+from spml_core.studies.stores import open_store
+from spml_core.workspace.answers import Answer, add_sheets, new_sheet
 from tests import toy
 from tests.release.surface import command, refusal, run
-from tests.support import dashboard, open_page, settle
+from tests.support import code_blocks, dashboard, open_page, settle
 
 pytestmark = pytest.mark.usefixtures("released")
 
@@ -168,3 +170,19 @@ def test_other_single_positives_and_another_vocabulary_say_or_keep_what_they_rep
     assert Lab().vocabulary("zipped") != words
     Lab().restore("zipped")
     assert Lab().vocabulary("zipped") == words
+
+
+def test_answers_go_only_with_their_dataset_and_keep_a_demo_from_making_way(filled):
+    toy.add_toy(filled, "demo", images=60)
+    Lab().remove("demo")
+    add_sheets(store := open_store(filled, "demo"), [new_sheet(store, 1, [Answer(0, 0, True)])])
+    assert Lab().stored("demo").empty
+    assert Lab().restore("demo", rename=True).dataset == "demo-2"
+    assert Lab().remove("demo").counts == {"answer sheet": 1}
+
+
+def test_the_manuals_example(filled):
+    toy.add_toy(filled, "demo", images=60)
+    for line in code_blocks("workspace", "sh")[0].splitlines():
+        command(line.removeprefix("spml"))
+    assert (len(Lab().label_sets("demo")), Lab().trash()) == (4, [])

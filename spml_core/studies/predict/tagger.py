@@ -10,11 +10,12 @@ from zipfile import BadZipFile
 import numpy as np
 
 from spml_core.arrays import Array
-from spml_core.errors import UserError, look_up
+from spml_core.errors import UserError
 from spml_core.studies.predict.calibration import Calibration
 from spml_core.studies.predict.predictions import Photos, Predictions, find_photos
 from spml_core.studies.predict.scorer import Scorer, batches
 from spml_core.training.models import MODELS
+from spml_core.writing import full_path, look_up
 
 FORMAT = 1
 
@@ -32,7 +33,7 @@ class Tagger:
     def load(cls, file: str | Path, *, backbone: str | Path | None = None) -> Self:
         """`backbone` names the backbone's folder, where that lies elsewhere now."""
         try:
-            with np.load(Path(file).expanduser(), allow_pickle=False) as stored:
+            with np.load(full_path(file), allow_pickle=False) as stored:
                 arrays = dict(stored)
             newer = int(arrays["format"]) > FORMAT
             weights = {name[8:]: arrays[name] for name in arrays if name.startswith("weights.")}

@@ -15,6 +15,7 @@ from spml_core.studies.runs.naming import study_title
 from spml_core.studies.stores import DEMO
 from spml_core.text import counted
 from spml_core.workspace import trash
+from spml_core.workspace.answers import Sheet
 from spml_core.workspace.features import FeatureSet
 from spml_core.workspace.fits import IN_USE, Fit
 from spml_core.workspace.label_sets import LabelSet
@@ -114,14 +115,15 @@ def describe(removal: Removal) -> str:
 
 def _holds_work(store: Store) -> bool:
     """Anything but label sets that a click draws again."""
-    return any(not isinstance(each, LabelSet) or each.imported for _, each in _removable(store))
+    made = (each for _, each in _removable(store))
+    return bool(store.count(Sheet)) or any(not isinstance(r, LabelSet) or r.imported for r in made)
 
 
 def _removable(store: Store) -> Iterator[tuple[str, Record]]:
-    """Each with its name."""
+    """Each with its name. Answers are only ever taken back by later ones."""
     yield from stored_features(store).items()
     for kind in kinds().values():
-        for record in store.all(kind) if kind.noun and kind is not FeatureSet else ():
+        for record in store.all(kind) if kind.noun and kind not in (FeatureSet, Sheet) else ():
             match record:
                 case Run(spec=spec):
                     yield f"{spec.method.name}:{spec.bias}", record

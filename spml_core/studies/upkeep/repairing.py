@@ -10,6 +10,7 @@ from spml_core.errors import UserError
 from spml_core.jobs.queue import Job, Queue
 from spml_core.jobs.tasks import Task
 from spml_core.plugins import Plugin
+from spml_core.studies.budget.job import Check
 from spml_core.studies.features.feature_sets import plan_remaking
 from spml_core.studies.labels.biases import BiasOptions
 from spml_core.studies.labels.making import label_set
@@ -18,6 +19,7 @@ from spml_core.studies.runs.job import Train
 from spml_core.studies.upkeep.redrawing import options_of
 from spml_core.text import counted
 from spml_core.training.models import MODELS
+from spml_core.workspace.answers import Checks
 from spml_core.workspace.features import FeatureSet
 from spml_core.workspace.label_sets import LabelSet
 from spml_core.workspace.region_sets import PhraseSet, RegionSet
@@ -57,7 +59,7 @@ def plan_repair(store: Store, plugin: Plugin | None, scheduler: str | None) -> R
     kinds = LabelSet, FeatureSet, RegionSet, PhraseSet, Point
     records = [record for kind in kinds for record in store.all(kind)]
     records += by_identity(store.all(Run)).values()
-    damaged = [record for record in records if not store.intact(record, thorough=True)]
+    damaged = [record for record in records if not _is_whole(store, record)]
     runs, points = defaultdict(list), defaultdict(list)
     for record in damaged:
         try:
@@ -82,12 +84,19 @@ def plan_repair(store: Store, plugin: Plugin | None, scheduler: str | None) -> R
         except UserError as reason:
             repair.lost[record.address] = str(reason)
     place: dict[str, Any] = {"dataset": store.name, "store": store.id, "scheduler": scheduler}
-    for (_, method), specs in runs.items():
+    for (setup, method), specs in runs.items():
         stored = Plugin("stored-with-the-run.py", method.source) if method.source else None
         its_plugin = plugin if plugin and plugin.source == method.source else stored
-        repair.tasks.append(Train(runs=tuple(specs), plugin=its_plugin, **place))
+        task = Check if setup.checked else Train
+        repair.tasks.append(task(runs=tuple(specs), plugin=its_plugin, **place))
     repair.tasks.extend(Sweep(points=tuple(specs), **place) for specs in points.values())
     return repair
+
+
+def _is_whole(store: Store, record: Record) -> bool:
+    if isinstance(record, Run) and record.spec.study.checked:
+        return store.intact(record) and store.usable(Checks, record.spec.identity) is not None
+    return store.intact(record, thorough=True)
 
 
 def _extraction(store: Store, record: Record, scheduler: str | None) -> list[Task]:

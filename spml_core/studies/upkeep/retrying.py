@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from spml_core.errors import look_up
 from spml_core.jobs.tasks import Task
 from spml_core.plugins import Plugin, all_losses
+from spml_core.studies.budget.job import Check
 from spml_core.studies.labels.making import label_set
 from spml_core.studies.runs.job import Train
 from spml_core.studies.upkeep.redrawing import options_of
@@ -28,7 +29,7 @@ def mended(
     if hasattr(task, "scheduler"):
         task = replace(task, scheduler=scheduler)
     store = next((each for each in workspace.stores().values() if each.id == task.store), None)
-    if not (store and isinstance(task, Train) and (old := task.plugin)):
+    if not (store and isinstance(task, Train | Check) and (old := task.plugin)):
         return task
     files = (Path(path) for path in (old.path, in_use) if path)
     path = chosen or next((f for f in files if f.name == old.file_name and f.is_file()), None)
