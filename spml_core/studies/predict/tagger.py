@@ -10,12 +10,12 @@ from zipfile import BadZipFile
 import numpy as np
 
 from spml_core.arrays import Array
-from spml_core.errors import UserError
+from spml_core.errors import UserError, look_up
 from spml_core.studies.predict.calibration import Calibration
 from spml_core.studies.predict.predictions import Photos, Predictions, find_photos
 from spml_core.studies.predict.scorer import Scorer, batches
 from spml_core.training.models import MODELS
-from spml_core.writing import full_path, look_up
+from spml_core.writing import full_path
 
 FORMAT = 1
 
