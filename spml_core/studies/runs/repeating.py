@@ -19,7 +19,7 @@ from spml_core.studies.labels.biases import BiasOptions
 from spml_core.studies.labels.evidence import frequency_sources
 from spml_core.studies.runs.job import Train
 from spml_core.studies.runs.measures import MAP, MEASURES
-from spml_core.studies.runs.planning import Request, plan_training
+from spml_core.studies.runs.planning import Request, answers_for, plan_training
 from spml_core.studies.runs.results import Table
 from spml_core.training.models import PAPER_MODEL
 from spml_core.training.protocols import PROTOCOLS
@@ -100,6 +100,7 @@ def _shared(store: Store, study: Setup, full_fraction: float) -> Request | None:
         epochs=protocol.epochs if protocol.epochs != usual.epochs else None,
         validation=study.validation,
         full_fractions=[full_fraction],
+        answers=None if answers_for(store, None) == study.answers else bool(study.answers),
     )
 
 
@@ -165,7 +166,8 @@ def _flags(request: Request) -> Words:
     }
     pairs = [(flag, str(value)) for flag, value in flags.items() if value]
     pairs += [("--param", f"{name}={_joined(v)}") for name, v in request.parameters.items()]
-    return tuple(word for pair in pairs for word in pair)
+    switch = {None: (), True: ("--answers",), False: ("--no-answers",)}[request.answers]
+    return (*(word for pair in pairs for word in pair), *switch)
 
 
 def _names_file(request: Request) -> str:
