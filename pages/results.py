@@ -45,7 +45,8 @@ else:
         experiment.offer(store)
     try:
         protocol = st.query_params.get("protocol", "fast")
-        board.show(lab.plan_grid(store.name, protocol=protocol, scheduler=context.scheduler()))
+        scheduler = context.scheduler()
+        board.show(lab.plan_grid(store.name, protocol=protocol, answers=False, scheduler=scheduler))
     except UserError:
         context.link("train", "Choose what to train")
     if is_coco(store):

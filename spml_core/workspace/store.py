@@ -2,8 +2,9 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from functools import lru_cache
 from pathlib import Path
-from typing import ClassVar, TypeVar
+from typing import ClassVar, TypeVar, cast
 
 import msgspec
 
@@ -42,6 +43,11 @@ def kinds() -> dict[str, type[Record]]:
 
 R = TypeVar("R", bound=Record)
 _IN_USE = "FROM records WHERE dataset = ? AND kind = ? AND removal = 0"
+
+
+@lru_cache(maxsize=20_000)  # a page lists the same thousands of runs several times a second
+def _decoded(kind: type[Record], body: bytes) -> Record:
+    return msgspec.json.decode(body, type=kind)
 
 
 @dataclass(frozen=True)
@@ -106,8 +112,8 @@ class Store:
     def all(self, kind: type[R]) -> list[R]:
         """Oldest first."""
         query = f"SELECT body {_IN_USE} ORDER BY rowid"
-        decoder = msgspec.json.Decoder(kind)
-        return [decoder.decode(row[0]) for row in self.database.read(query, self.id, kind.kind)]
+        rows = self.database.read(query, self.id, kind.kind)
+        return cast(list[R], [_decoded(kind, row[0]) for row in rows])
 
     def count(self, kind: type[Record]) -> int:
         return int(self.database.read(f"SELECT count(*) {_IN_USE}", self.id, kind.kind)[0][0])
