@@ -4,6 +4,7 @@ from spml_core.studies.annotators.calls import AnnotatorCalls
 from spml_core.studies.answers.calls import AnswerCalls
 from spml_core.studies.budget.calls import BudgetCalls
 from spml_core.studies.datasets.calls import DatasetCalls
+from spml_core.studies.elsewhere.calls import ElsewhereCalls
 from spml_core.studies.features.calls import FeatureCalls
 from spml_core.studies.images.calls import ImageCalls
 from spml_core.studies.labels.calls import LabelCalls
@@ -15,6 +16,7 @@ from spml_core.studies.upkeep.calls import UpkeepCalls
 
 
 class Lab(
+    ElsewhereCalls,
     AnswerCalls,
     BudgetCalls,
     AnnotatorCalls,

@@ -1,4 +1,4 @@
-"""A user's own losses and biases, from a Python file."""
+"""A user's own losses, models and biases, from a Python file or as objects."""
 
 import ast
 import builtins
@@ -6,19 +6,27 @@ import math
 import os
 import re
 import traceback
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import AbstractContextManager, chdir, contextmanager, nullcontext, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 from types import ModuleType
 from typing import Any, Self
 
 from spml_core.errors import UserError
+from spml_core.fingerprints import fingerprint
 from spml_core.training.losses import LOSSES, Loss
+from spml_core.training.models import MODELS
+from spml_core.training.models.model import Model
+from spml_core.training.models.own import OwnModel
+
+# A plugin may have had one of the later names first, and then keeps it.
+_RELEASED_LOSSES = ("an", "an-ls", "role", "em", "wan", "epr", "hill", "asl", "ll-r", "ll-ct")
 
 # The files that a plugin imports from beside itself follow this line at the end of its source.
 _IMPORTED = "\n# Imported from beside this file: "
+_OBJECTS: dict[str, object] = {}
 
 
 @dataclass(frozen=True)
@@ -29,6 +37,7 @@ class Plugin:
     source: str
     path: str = ""  # where it was read, so that a retry can read it again
     working_folder: str = ""  # of whoever read it
+    objects: tuple[tuple[str, str, str], ...] = ()  # table, name, and a key of `_OBJECTS`
 
     @classmethod
     def read(cls, path: str | Path) -> Self:
@@ -37,16 +46,25 @@ class Plugin:
         _gather(path, source, imported)
         source += f"{_IMPORTED}{imported!a}" if imported else ""
         plugin = cls(path.name, source, str(path), str(Path.cwd()))
-        if not plugin.table("LOSSES") and not plugin.table("BIASES"):
-            raise UserError(f"The plugin {path.name} defines neither LOSSES nor BIASES.")
+        if not any(map(plugin.table, ("LOSSES", "MODELS", "BIASES"))):
+            raise UserError(f"The plugin {path.name} defines none of LOSSES, MODELS and BIASES.")
         return plugin
 
     def table(self, name: str) -> dict[str, Any]:
-        """The plugin's `LOSSES` or `BIASES`: a dict from names to definitions."""
+        """The plugin's `LOSSES`, `MODELS` or `BIASES`: a dict from names to definitions."""
         table = _run(self).get(name, {})
         if not isinstance(table, dict) or not all(isinstance(key, str) for key in table):
             raise UserError(f"In {self.file_name}, {name} must be a dict with names as its keys.")
-        return table
+        return table | {own: _OBJECTS[key] for of, own, key in self.objects if of == name}
+
+    def with_object(self, table: str, name: str, definition: object) -> Self:
+        """With a loss or model that lives in this process."""
+        _OBJECTS[key := fingerprint(definition)] = definition
+        return replace(self, objects=(*self.objects, (table, name, key)))
+
+    def source_of(self, name: str) -> str:
+        """What tells one version of a loss or model from another."""
+        return next((f"# {key}" for _, own, key in self.objects if own == name), self.source)
 
     def in_working_folder(self) -> AbstractContextManager[None]:
         """So that a relative path means to a worker what it meant to the user."""
@@ -96,13 +114,30 @@ def all_losses(plugin: Plugin | None) -> dict[str, Loss]:
     """The built-in losses and the plugin's, where a bare function stands for `Loss(function)`."""
     losses = dict(LOSSES)
     for name, loss in (plugin.table("LOSSES") if plugin else {}).items():
-        if name in LOSSES or not re.fullmatch(r"\w[\w.+-]*", name):
-            raise UserError(f"A plugin's loss needs a new name, in one word; {name!r} is not.")
+        check_new_name(name, "loss", _RELEASED_LOSSES)
         if not isinstance(loss, Loss) and not callable(loss):
             raise UserError(f"The plugin's loss {name!r} must be a function or a Loss.")
         losses[name] = loss if isinstance(loss, Loss) else Loss(loss, help="Your own loss.")
         _check_settings(name, losses[name])
     return losses
+
+
+def all_models(plugin: Plugin | None) -> dict[str, Model]:
+    """The built-in models and the plugin's."""
+    models = dict(MODELS)
+    for name, own in (plugin.table("MODELS") if plugin else {}).items():
+        assert plugin is not None
+        check_new_name(name, "model", [*all_losses(plugin), *MODELS, "elsewhere"])
+        if not all(callable(getattr(own, method, None)) for method in ("fit", "score")):
+            raise UserError(f"The model {name!r} needs the methods fit(data) and score(features).")
+        summary = (own.__doc__ or "").strip().partition("\n")[0]
+        models[name] = OwnModel(own, plugin.blamed, summary or OwnModel.help)
+    return models
+
+
+def check_new_name(name: str, kind: str, taken: Collection[str] = (*LOSSES, *MODELS)) -> None:
+    if name in taken or not re.fullmatch(r"\w[\w.+-]*", name):
+        raise UserError(f"Your {kind} needs a new name, in one word; {name!r} is not.")
 
 
 def _check_settings(name: str, loss: Loss) -> None:

@@ -12,7 +12,7 @@ import typer
 
 from spml_core.cli.common import stderr
 from spml_core.errors import UserError
-from spml_core.plugins import Plugin, all_losses
+from spml_core.plugins import Plugin, all_losses, all_models
 from spml_core.serving import DASHBOARD, EVERY_ADDRESS, is_loopback
 from spml_core.studies.labels.bias_plugins import plugin_rules
 from spml_core.workspace.workspace import Workspace
@@ -31,7 +31,9 @@ def app(
     ] = "127.0.0.1",
     plugin: Annotated[
         Path | None,
-        typer.Option(envvar="SPML_PLUGIN", help="A Python file with your own LOSSES or BIASES."),
+        typer.Option(
+            envvar="SPML_PLUGIN", help="A Python file with your own LOSSES, MODELS or BIASES."
+        ),
     ] = None,
     data_folder: Annotated[
         Path | None,
@@ -43,6 +45,7 @@ def app(
     if plugin:
         code = Plugin.read(plugin)
         all_losses(code)
+        all_models(code)
         plugin_rules(code)
         os.environ["SPML_PLUGIN"] = code.path
     if data_folder:

@@ -24,7 +24,8 @@ from spml_core.writing import full_path, write_whole
 Name = Annotated[str, typer.Argument(help="The dataset. `demo` is always there.")]
 Json = Annotated[bool, typer.Option("--json", help="Print only JSON.")]
 PluginFile = Annotated[
-    Path | None, typer.Option("--plugin", help="A Python file with your own LOSSES or BIASES.")
+    Path | None,
+    typer.Option("--plugin", help="A Python file with your own LOSSES, MODELS or BIASES."),
 ]
 
 # Markup is off, so that users' text stays text.

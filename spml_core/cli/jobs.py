@@ -6,12 +6,11 @@ from typing import Annotated
 
 import pandas as pd
 import typer
-from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
 
 from spml_core.cli.common import Json, print_json, print_table, stderr
 from spml_core.errors import UserError
 from spml_core.jobs.queue import Job, Queue
-from spml_core.jobs.waiting import wait
+from spml_core.jobs.waiting import wait_with_bar
 from spml_core.lab import Lab
 from spml_core.studies.base import Plan
 from spml_core.workspace.workspace import Workspace
@@ -98,16 +97,9 @@ def follow(queue: Queue, job: Job | None, detach: bool, as_json: bool) -> None:
     if job.needs:
         follow(queue, queue.job(job.needs), detach, as_json)
     stderr.print(f"Job {job.id}: {job.title}")
-    columns = BarColumn(), TaskProgressColumn(), TextColumn("{task.description}", markup=False)
-    with Progress(*columns, console=stderr, transient=True, disable=not stderr.is_terminal) as bar:
-        line = bar.add_task("", total=1)
-        try:
-            wait(
-                queue,
-                job,
-                lambda now: bar.update(line, completed=now.progress, description=now.status),
-            )
-        except KeyboardInterrupt:
-            if queue.job(job.id).active:
-                stderr.print(f"The job goes on. To stop it: spml jobs --cancel {job.id}")
-            raise
+    try:
+        wait_with_bar(queue, job)
+    except KeyboardInterrupt:
+        if queue.job(job.id).active:
+            stderr.print(f"The job goes on. To stop it: spml jobs --cancel {job.id}")
+        raise

@@ -185,14 +185,16 @@ def export(
     study: StudyTitle = None,
     full_fraction: Fraction = 0,
 ) -> None:
-    """Write one run's per-image test scores or trained weights."""
+    """Write one run's weights, or its test scores with the true labels in NAME.labels.csv."""
     if not (scores or weights):
         raise UserError("Say what to write: --scores FILE.csv, --weights FILE.npz, or both.")
-    guard_outputs(context, scores, weights)
+    labels = scores and scores.parent / f"{scores.stem}.labels.csv"
+    guard_outputs(context, scores, labels, weights)
     lab = Lab()
     run = lab.find_run(name, loss, bias, seed, study=study, full_fraction=full_fraction)
-    if scores:
+    if scores and labels:
         write_file(scores, to_csv(lab.scores(name, run)))
+        write_file(labels, to_csv(lab.test_labels(name)))
     if weights:
         write_file(weights, lab.weights(name, run))
 

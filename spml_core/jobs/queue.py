@@ -24,7 +24,7 @@ STOPPED = ("failed", "crashed", "cancelled")
 CRASHED = "The worker stopped without warning: it was killed, or ran out of memory or disk."
 
 _READY = """
-    SELECT id, lane FROM jobs AS job WHERE state = 'queued'
+    SELECT id, lane FROM jobs AS job WHERE state = 'queued' AND lane != ''
     AND (needs IS NULL OR (SELECT state FROM jobs WHERE id = job.needs) = 'done') ORDER BY id
 """
 
@@ -77,7 +77,8 @@ class Queue:
             same = "SELECT id FROM jobs WHERE key = ? AND state IN (?, ?) AND NOT cancel"
             row = connection.execute(same, (key, *ACTIVE)).fetchone()
             if row is None:
-                names = (key, task.kind, task.lane, title, task.dataset, task.store)
+                lane = "" if task.stays_here else task.lane
+                names = (key, task.kind, lane, title, task.dataset, task.store)
                 row = connection.execute(
                     "INSERT INTO jobs (key, kind, lane, title, dataset, store, task, needs, "
                     "created) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?) RETURNING id",
@@ -120,6 +121,10 @@ class Queue:
         if job.state not in STOPPED:
             raise UserError(f"Job {id} is {job.state}, so there is nothing to retry.")
         tasks = {each: mend(self.task(each)) for each in (job.needs, id) if each}
+        if self.task(id).stays_here:
+            raise UserError(
+                f"Job {id} trained objects of a Python program. Call train again there."
+            )
         with self.database.transaction() as connection:
             connection.executemany(
                 "UPDATE jobs SET state = 'queued', cancel = 0, error = NULL, message = '', "

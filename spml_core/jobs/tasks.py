@@ -21,6 +21,11 @@ class Task(msgspec.Struct, frozen=True, kw_only=True, tag=str.lower):
     def kind(self) -> str:
         return str(self.__struct_config__.tag)
 
+    @property
+    def stays_here(self) -> bool:
+        """Whether it needs something that only the process which queued it has."""
+        return False
+
     def run(self, context: "Context") -> None:
         raise NotImplementedError
 

@@ -9,6 +9,7 @@ import numpy as np
 from spml_core.arrays import Bools, Floats, Ints
 from spml_core.errors import UserError
 from spml_core.labels import Labels
+from spml_core.text import listed
 from spml_core.training.models import MODELS
 from spml_core.training.protocols import Candidate
 from spml_core.training.state import Weights
@@ -36,11 +37,11 @@ class Run(Record, frozen=True, kw_only=True):
     kind, noun = "run", "run"
 
     spec: RunSpec
-    candidates: tuple[Candidate, ...]
-    chosen: int
-    diverged: tuple[int, ...]
-    epoch: int
-    val_map: float
+    candidates: tuple[Candidate, ...] = ()  # none if it holds scores alone
+    chosen: int = 0
+    diverged: tuple[int, ...] = ()
+    epoch: int = 0
+    val_map: float | None  # None for scores that came without validation's
     test_map: float
     auroc: float | None
     threshold: float
@@ -64,7 +65,7 @@ def by_identity(runs: Iterable[Run]) -> dict[str, Run]:
 
 def run_weights(store: Store, run: Run) -> Weights:
     if not run.weights:
-        raise UserError(f"The run {run.key} holds scores alone, and no weights.")
+        raise UserError(f"The run {run.key} holds no weights, only {listed(run.scores)} scores.")
     return store.arrays(run, *run.weights)
 
 

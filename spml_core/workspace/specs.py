@@ -8,6 +8,8 @@ from msgspec.structs import replace
 
 from spml_core.arrays import digest
 from spml_core.training.models import MODELS, PAPER_MODEL
+from spml_core.training.models.model import Model
+from spml_core.training.models.own import OwnModel
 from spml_core.training.protocols import ALGORITHM_VERSION, SearchProtocol
 from spml_core.workspace.answers import Answered
 
@@ -15,6 +17,8 @@ from spml_core.workspace.answers import Answered
 FULL = "full"  # every label
 GIVEN = "given"  # every label that a partly labelled dataset has
 NONE = "none"  # the fully labelled share alone
+
+ELSEWHERE = "elsewhere"  # in place of a model, for scores that were handed in
 
 
 class Setup(Struct, frozen=True, kw_only=True):
@@ -41,14 +45,21 @@ class Method(Struct, frozen=True, kw_only=True):
     @property
     def name(self) -> str:
         """`an` with the papers' model, and `regions an` with another."""
-        if self.model in MODELS and not MODELS[self.model].learns:
+        if self.model not in MODELS:
+            return self.loss  # which holds the name of a user's model or method
+        if not MODELS[self.model].learns:
             return f"{self.model} alone"
         return self.loss if self.model == PAPER_MODEL else f"{self.model} {self.loss}"
+
+    @property
+    def traits(self) -> Model:
+        """Its model; for a user's own, one that tells what they all have in common."""
+        return MODELS.get(self.model) or OwnModel()
 
     def phrases(self, classes: Sequence[str]) -> list[str]:
         """What its model reads for each class; nothing if it reads no names."""
         described = dict(self.descriptions)
-        return [described.get(name, name) for name in classes if MODELS[self.model].reads_names]
+        return [described.get(name, name) for name in classes if self.traits.reads_names]
 
 
 class RunSpec(Struct, frozen=True, kw_only=True):

@@ -51,7 +51,7 @@ def validation_error(store: Store, runs: Sequence[Run]) -> float:
     Seeds share their validation images, so their spread does not show it. It is bootstrapped once,
     on the best run. NaN under single-positive validation, whose mAP is another quantity.
     """
-    best = max(runs, key=lambda run: run.val_map)
+    best = max(runs, key=lambda run: run.val_map or 0)
     return _bootstrap(store, best.key) if best.spec.study.validation == "full" else math.nan
 
 

@@ -1,7 +1,7 @@
 """`Lab`'s calls that train runs and read them."""
 
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypedDict, Unpack
@@ -10,8 +10,10 @@ import pandas as pd
 
 from spml_core.arrays import Floats
 from spml_core.datasets.side_files.descriptions import read_descriptions
-from spml_core.errors import look_up
+from spml_core.errors import UserError, look_up
+from spml_core.plugins import Plugin
 from spml_core.studies.base import BiasSettings, Calls
+from spml_core.studies.labels.biases import BiasOptions
 from spml_core.studies.runs import comparison, per_class, planning, results, run_details, sight
 from spml_core.studies.runs.comparison import Difference
 from spml_core.studies.runs.planning import Plan, Request
@@ -22,9 +24,12 @@ from spml_core.workspace.outputs import note_inputs
 from spml_core.workspace.runs import Run
 from spml_core.writing import full_path
 
+# Names, or the objects themselves: in a list, or in a dict that names them.
+Definitions = Sequence[object] | Mapping[str, object]
+
 
 class FurtherSettings(BiasSettings, total=False):
-    models: Sequence[str] | None
+    models: Definitions | None
     learning_rates: Sequence[float] | None
     batch_sizes: Sequence[int] | None
     epochs: int | None
@@ -37,7 +42,7 @@ class FurtherSettings(BiasSettings, total=False):
 class TrainingSettings(FurtherSettings, total=False):
     """A list may be text with commas, or one value. None is the default."""
 
-    losses: Sequence[str] | None
+    losses: Definitions | None
     biases: Sequence[str] | None
     seeds: Sequence[int] | None
     protocol: str | None
@@ -61,7 +66,7 @@ class RunCalls(Calls):
         self,
         name: str,
         *,
-        losses: Sequence[str] = PAPER_LOSSES,
+        losses: Definitions = PAPER_LOSSES,
         biases: Sequence[str] | None = None,
         seeds: Sequence[int] = (0, 1, 2),
         protocol: str = "fast",
@@ -164,6 +169,10 @@ class RunCalls(Calls):
         store = self._store(name)
         return run_details.score_table(store, store.require(Run, run))
 
+    def test_labels(self, name: str) -> pd.DataFrame:
+        """The truth for `scores`, row for row: 1 is present, 0 absent, and empty unknown."""
+        return run_details.truth_table(self._store(name))
+
     def weights(self, name: str, run: str) -> bytes:
         """An .npz file of a run's weights, its classes and its record."""
         store = self._store(name)
@@ -194,6 +203,8 @@ class RunCalls(Calls):
         options = self._options(
             **{k: given.pop(k) for k in given.keys() & BiasSettings.__optional_keys__}
         )
+        for key in given.keys() & {"losses", "models"}:
+            given[key], options = _named(key.upper(), given[key], options)
         given |= {
             key: as_list(key, given[key], _LISTS[key]) for key in _LISTS.keys() & given.keys()
         }
@@ -205,3 +216,25 @@ class RunCalls(Calls):
             k: as_list(k, values, float) for k, values in given.pop("parameters", {}).items()
         }
         return replace(defaults, **given, parameters=searched, options=options)
+
+
+def _named(table: str, given: Any, options: BiasOptions) -> tuple[object, BiasOptions]:
+    """Objects join the plugin, and their names stand for them."""
+    if isinstance(given, str):
+        return given, options
+    if not isinstance(given, Mapping):
+        each = given if isinstance(given, Iterable) and not hasattr(given, "fit") else [given]
+        pairs = [(_name_of(definition), definition) for definition in each]
+        if len(given := dict(pairs)) < len({(n, n if n == d else id(d)) for n, d in pairs}):
+            raise UserError("Several objects have one name. Give them in a dict that names them.")
+    for name, definition in given.items():
+        if not isinstance(definition, str):
+            plugin = options.plugin or Plugin("in this program", "")
+            options = replace(options, plugin=plugin.with_object(table, name, definition))
+    return list(given), options
+
+
+def _name_of(definition: object) -> str:
+    named = getattr(definition, "function", definition)
+    name = named if isinstance(named, str) else getattr(named, "__name__", type(named).__name__)
+    return name.strip("<>")  # of a lambda

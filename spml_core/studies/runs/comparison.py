@@ -6,7 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from spml_core.arrays import Floats
-from spml_core.metrics import resampled_map
+from spml_core.labels import Labels
+from spml_core.metrics import mean_average_precision, resampled_map
 from spml_core.workspace.runs import Run, run_scores, scoring_labels
 from spml_core.workspace.store import Store
 
@@ -22,9 +23,14 @@ class Difference:
     high: float
     error_from_seeds: float | None  # None where a cell has one seed only
     error_from_images: float
+    paired: bool  # by seed
 
     def verdict(self) -> str:
-        text = f"{self.difference:+.1f} mAP, 95% interval {self.low:+.1f} to {self.high:+.1f}."
+        shown = "+.2f" if self.high - self.low < 1 else "+.1f"
+        text = (
+            f"{self.difference:{shown}} mAP, 95% interval {self.low:{shown}} to {self.high:{shown}}"
+        )
+        text += ", paired by seed." if self.paired else "."
         if self.error_from_seeds is None:
             return (
                 f"{text} A cell has one seed only, so this covers the sampling of test images "
@@ -36,33 +42,39 @@ class Difference:
 
 
 def compare(store: Store, first: Sequence[Run], second: Sequence[Run]) -> Difference:
-    """Adds the variance over seeds (Welch) to that of a paired bootstrap over test images."""
+    """Cells that were trained on the same labels, seed for seed, are paired."""
+
+    def told(runs: Sequence[Run]) -> list[object]:
+        return [(r.spec.seed, r.spec.label_set, r.spec.biased, r.spec.kept_share) for r in runs]
+
+    scores = ([run_scores(store, run, "test") for run in runs] for runs in (first, second))
+    return difference(scoring_labels(store, "test"), *scores, paired=told(first) == told(second))
+
+
+def difference(
+    labels: Labels, first: Sequence[Floats], second: Sequence[Floats], *, paired: bool
+) -> Difference:
+    """Adds the variance over seeds to that of a bootstrap that resamples the images for both."""
     from scipy.stats import t
 
-    labels = scoring_labels(store, "test")
     evenly = np.full(len(labels), 1 / len(labels))
     drawn = np.random.default_rng(0).multinomial(len(labels), evenly, RESAMPLES)
     counts = np.ascontiguousarray(drawn.T, np.float32)
+    maps, resampled = [], []
+    for cell in (first, second):
+        maps.append(np.array([mean_average_precision(labels, scores) for scores in cell]))
+        resampled.append(np.mean([resampled_map(labels, s, counts) for s in cell], axis=0))
+    from_images = float(np.var(resampled[0] - resampled[1], ddof=1))
 
-    def resampled(runs: Sequence[Run]) -> Floats:
-        maps = [resampled_map(labels, run_scores(store, run, "test"), counts) for run in runs]
-        return np.asarray(np.mean(maps, axis=0))
-
-    maps = [np.array([run.test_map for run in runs]) for runs in (first, second)]
-    from_images = float(np.var(resampled(first) - resampled(second), ddof=1))
-    parts = [(cell.var(ddof=1) / len(cell), len(cell) - 1) for cell in maps if len(cell) > 1]
-    from_seeds = sum(variance for variance, _ in parts) if len(parts) == 2 else None
-    parts = [(from_images, RESAMPLES - 1), *(parts if from_seeds else [])]
-    total = sum(variance for variance, _ in parts)
-    margin = 0.0
+    samples = [maps[0] - maps[1]] if paired else maps  # or else as Welch has it
+    seeds = []
+    if all(len(sample) > 1 for sample in samples):
+        seeds = [(sample.var(ddof=1) / len(sample), len(sample) - 1) for sample in samples]
+    parts = [(from_images, RESAMPLES - 1), *seeds]
+    total, margin = sum(variance for variance, _ in parts), 0.0
     if total:
         freedom = total**2 / sum(variance**2 / df for variance, df in parts)  # Satterthwaite
         margin = float(t.ppf(0.975, freedom) * np.sqrt(total))
-    difference = float(maps[0].mean() - maps[1].mean())
-    return Difference(
-        difference,
-        difference - margin,
-        difference + margin,
-        None if from_seeds is None else float(np.sqrt(from_seeds)),
-        float(np.sqrt(from_images)),
-    )
+    gap = float(maps[0].mean() - maps[1].mean())
+    from_seeds = float(np.sqrt(sum(variance for variance, _ in seeds))) if seeds else None
+    return Difference(gap, gap - margin, gap + margin, from_seeds, from_images**0.5, paired)

@@ -14,7 +14,6 @@ from spml_core.plugins import Plugin
 from spml_core.studies.runs.slices import train_groups
 from spml_core.text import listed
 from spml_core.training.features import FeatureSplits
-from spml_core.training.models import MODELS
 from spml_core.training.state import CandidateState, RunGroup, RunState
 from spml_core.workspace.features import FeatureSet, load_features
 from spml_core.workspace.files import check_intact
@@ -79,7 +78,7 @@ def train_all(
 def _features(store: Store, setup: Setup, methods: list[Method]) -> FeatureSplits:
     """No more than the models read, since a cluster is sent all of it."""
     check_intact(store.path(store.require(FeatureSet, setup.features)), thorough=True)
-    if not any(MODELS[method.model].reads_regions for method in methods):
+    if not any(method.traits.reads_regions for method in methods):
         return load_features(store, setup.features)
     if regions := store.get(RegionSet, setup.features):
         check_intact(store.path(regions), thorough=True)
@@ -94,7 +93,7 @@ def _groups(assignments: list[Assignment], setup: Setup, dimensions: int) -> Ite
     for each in sorted(assignments, key=lambda each: each.seed):
         alike[each.seed, each.method, digest(each.rows())].append(each)
     for (seed, method, _), members in alike.items():
-        model, rows = MODELS[method.model], members[0].rows()
+        model, rows = method.traits, members[0].rows()
         shape = len(rows), dimensions, members[0].val_labels().present.shape[1]
         candidates = model.candidates(setup.protocol, shape, dict(method.search))
         size = model.runs_together(candidates)

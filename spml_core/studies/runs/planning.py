@@ -7,10 +7,8 @@ from dataclasses import dataclass, field
 from msgspec.structs import replace
 
 from spml_core.bias.rules import PAPER_BIASES
-from spml_core.datasets.side_files.descriptions import match_descriptions
 from spml_core.errors import UserError, look_up
 from spml_core.jobs.queue import Job, Queue
-from spml_core.plugins import all_losses
 from spml_core.studies.features.feature_sets import FeaturePlan, plan_features
 from spml_core.studies.labels.biases import (
     BiasOptions,
@@ -21,12 +19,13 @@ from spml_core.studies.labels.biases import (
 )
 from spml_core.studies.labels.making import LARGEST_SEED, label_set, planned_set
 from spml_core.studies.runs.job import Train
+from spml_core.studies.runs.methods import check_range, for_model, plan_methods
 from spml_core.studies.runs.naming import study_title
 from spml_core.text import counted, duration, listed
-from spml_core.training.losses import LOSSES, PAPER_LOSSES
-from spml_core.training.models import MODELS, PAPER_MODEL
+from spml_core.training.losses import PAPER_LOSSES
+from spml_core.training.models import PAPER_MODEL
 from spml_core.training.protocols import PROTOCOLS, SearchProtocol
-from spml_core.workspace.answers import Answered, newest_answers, seen_answers
+from spml_core.workspace.answers import Answered, newest_answers
 from spml_core.workspace.runs import Run, by_identity, scoring_labels, validation_labels
 from spml_core.workspace.specs import FULL, GIVEN, NONE, Method, RunSpec, Setup
 from spml_core.workspace.store import Store
@@ -100,12 +99,15 @@ class Plan:
             for spec in self.todo()
         )
 
+    def draw_label_sets(self) -> None:
+        for bias, seed in dict.fromkeys((_drawn_by(s), s.seed) for s in self.runs if s.label_set):
+            label_set(self.store, bias, seed, self.request.options)
+
     def queue(self, queue: Queue) -> Job | None:
         """Draw missing label sets, and queue missing features and runs. None if all are stored."""
         if not self.todo():
             return None
-        for bias, seed in dict.fromkeys((_drawn_by(s), s.seed) for s in self.todo() if s.label_set):
-            label_set(self.store, bias, seed, self.request.options)
+        self.draw_label_sets()
         task = Train(
             dataset=self.store.name,
             store=self.store.id,
@@ -113,6 +115,11 @@ class Plan:
             plugin=self.request.options.plugin,
             scheduler=self.request.scheduler,
         )
+        if task.stays_here and (task.scheduler or queue.start_workers):
+            raise UserError(
+                "A loss or model that is given as an object trains in this process, by `train`. "
+                "For a background worker or a scheduler, put it in a plugin file."
+            )
         losses = listed(list(dict.fromkeys(spec.method.name for spec in self.runs)), 4)
         biases = listed(list(dict.fromkeys(spec.bias for spec in self.runs)), 4)
         size = f"{counted(len(self.runs), 'run')}, {self.request.protocol}"
@@ -135,21 +142,21 @@ def plan_training(store: Store, request: Request) -> Plan:
     _check_numbers(store, request)
     biases, left_out = _biases(store, request)
     answers = answers_for(store, request.answers)
-    methods = _methods(store, request, answers)
+    methods = plan_methods(store, request, answers)
     look_up("validation mode", request.validation, VALIDATION)
     protocol = choose_protocol(request)
-    for name in request.models:
-        if protocol.name not in MODELS[name].protocols:
+    for name, model in {method.model: method.traits for method in methods}.items():
+        if protocol.name not in model.protocols:
             raise UserError(
                 f"The protocol {protocol.name} is not for the model {name}. "
-                f"Train it under {listed(list(MODELS[name].protocols))}.",
+                f"Train it under {listed(list(model.protocols))}.",
                 command="--protocol",
             )
     features = plan_features(
         store,
         request.features,
         request.scheduler,
-        regions=any(MODELS[name].reads_regions for name in request.models),
+        regions=any(method.traits.reads_regions for method in methods),
         phrases=max((method.phrases(store.dataset.classes) for method in methods), key=len),
     )
     study = Setup(
@@ -174,9 +181,9 @@ def plan_training(store: Store, request: Request) -> Plan:
     runs.sort(key=lambda spec: methods.index(spec.method))
     asked = dict.fromkeys(runs)
     baselines = dict.fromkeys(
-        replace(spec, method=_for_model(spec.method, baseline, request, store))
+        replace(spec, method=for_model(spec.method, baseline, request, store))
         for spec in asked
-        if (baseline := MODELS[spec.method.model].baseline)
+        if (baseline := spec.method.traits.baseline)
     )
     beside = tuple(spec for spec in baselines if spec not in asked)
     return Plan(store, request, features, tuple(asked), left_out, baselines=beside)
@@ -193,11 +200,12 @@ def answers_for(store: Store, wanted: bool | None) -> Answered | None:
 
 def run_seconds(store: Store, setup: Setup, method: Method, dimensions: int) -> float:
     """Roughly how long one run takes on two cores, with scoring and storing it."""
-    model, protocol = MODELS[method.model], setup.protocol
+    model, protocol = method.traits, setup.protocol
     shape = len(store.dataset.splits.train), dimensions, len(store.dataset.classes)
     candidates = model.candidates(protocol, shape, dict(method.search))
     epochs = model.typical_epochs(protocol, shape[0])
-    return 0.15 + sum(model.seconds(each, epochs, shape) for each in candidates)
+    rescaling = protocol.calibrate * shape[0] * shape[2] * 3e-7
+    return 0.15 + rescaling + sum(model.seconds(each, epochs, shape) for each in candidates)
 
 
 def check_trainable(store: Store) -> None:
@@ -257,60 +265,6 @@ def _biases(store: Store, request: Request) -> tuple[list[str], dict[str, UserEr
     return usable, left_out
 
 
-def _methods(store: Store, request: Request, seen: Answered | None) -> list[Method]:
-    plugin, methods = request.options.plugin, []
-    losses = {name: look_up("loss", name, all_losses(plugin)) for name in request.losses}
-    known = dict.fromkeys(
-        spelling
-        for name, loss in losses.items()
-        for parameter in loss.search
-        for spelling in (parameter, f"{name}.{parameter}")
-    )
-    for parameter in request.parameters:
-        look_up("parameter of these losses", parameter, known)
-    k = request.k
-    answers, rows = seen_answers(store, seen), store.dataset.splits.val
-    val = answers.over(store.dataset.labels[rows], rows)
-    if k is None and request.validation == "full" and val.fully_labelled.any():
-        k = val.present[val.fully_labelled].sum(axis=1).mean()
-    for name, loss in losses.items():
-        if loss.needs_k and k is None:
-            raise UserError(
-                f"{name} needs k, the expected number of classes in an image, and only fully "
-                "labelled validation images can tell it. COCO has 2.9. Give it yourself.",
-                command="--k",
-            )
-        given = request.parameters
-        search = tuple(
-            (key, tuple(map(float, given.get(f"{name}.{key}") or given.get(key) or values)))
-            for key, values in loss.search.items()
-        )
-        for key, values in search:
-            _check_range(f"{name}'s {key}", values, *loss.ranges.get(key, (-(10**9), 10**9)))
-        source = plugin.source if plugin and name not in LOSSES else None
-        its_k = float(k) if k is not None and (loss.needs_k or source) else None
-        methods.append(Method(loss=name, search=search, k=its_k, source=source))
-    models = [look_up("model", name, MODELS) for name in request.models]
-    if request.names and not any(model.reads_names for model in models):
-        raise UserError(
-            "Descriptions of classes serve only a model that reads names.",
-            command="--model regions-names",
-        )
-    return [_for_model(each, name, request, store) for name in request.models for each in methods]
-
-
-def _for_model(method: Method, name: str, request: Request, store: Store) -> Method:
-    model = MODELS[name]
-    if not model.learns:
-        method = Method(loss="an")  # one row, whatever the losses
-    if model.reads_regions and request.k:  # tells how common classes are, if no image does
-        method = replace(method, k=float(request.k))
-    described = (
-        match_descriptions(request.names, store.dataset.classes) if model.reads_names else {}
-    )
-    return replace(method, model=name, descriptions=tuple(described.items()))
-
-
 def _check_numbers(store: Store, request: Request) -> None:
     classes = len(store.dataset.classes)
     if (
@@ -326,17 +280,11 @@ def _check_numbers(store: Store, request: Request) -> None:
         ("The number of epochs", [request.epochs], 1, 10_000),
         ("k", [request.k], 0.01, classes),
     ):
-        _check_range(name, numbers, low, high)
+        check_range(name, numbers, low, high)
     if any(request.full_fractions) and why_not_simulated(store):
         raise UserError(
             "A full fraction needs the training images' full labels, which are unknown."
         )
-
-
-def _check_range(name: str, numbers: Sequence[float | None], low: float, high: float) -> None:
-    for number in numbers:
-        if number is not None and not low <= number <= high:  # NaN fails too
-            raise UserError(f"{name} must lie between {low:,} and {high:,}, not at {number}.")
 
 
 def _check_shares_alone(store: Store, shares: Sequence[float]) -> None:

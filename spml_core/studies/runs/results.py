@@ -13,11 +13,10 @@ from spml_core.studies.runs.naming import bias_labels, method_labels, study_titl
 from spml_core.text import counted
 from spml_core.training.models import MODELS
 from spml_core.workspace.runs import SCORED_ON, Run, by_identity, scored_on
-from spml_core.workspace.specs import Setup
+from spml_core.workspace.specs import ELSEWHERE, Setup
 from spml_core.workspace.store import Store
 
 BASELINE = "uniform"
-ELSEWHERE = "elsewhere"  # the model of runs whose scores were handed in
 REGIONS_NOTE = (
     "The recipe of the models that see regions was shaped on a sample of COCO, whose classes are "
     "familiar to the backbones, so other data may gain less. Their figures are not comparable "

@@ -9,12 +9,12 @@ from typing import Any
 
 from spml_core.jobs.context import Context, Tick
 from spml_core.jobs.pools import run_pieces
-from spml_core.plugins import Plugin, all_losses
+from spml_core.plugins import Plugin, all_losses, all_models
 from spml_core.text import counted
 from spml_core.training.features import FeatureSplits
-from spml_core.training.models import MODELS
 from spml_core.training.state import CandidateState, RunGroup, RunState
 from spml_core.workspace import checkpoints
+from spml_core.workspace.specs import Method
 
 SLICE_SECONDS = 60  # between checkpoints
 
@@ -41,7 +41,11 @@ def train_groups(
         from spml_core.training.hardware import MOST_STREAMS, share_cores
 
         first = list(islice(groups, MOST_STREAMS))
-        streams, threads = share_cores(len(first), first[0].runs[0].labels.present.size)
+        # A user's model may draw from the global random generators, so it has no company.
+        alone = plugin and plugin.table("MODELS")
+        streams, threads = share_cores(
+            1 if alone else len(first), first[0].runs[0].labels.present.size
+        )
         groups = chain(first, groups)
 
     def next_group() -> RunGroup | None:
@@ -91,12 +95,13 @@ def train_slice(
     from spml_core.training.hardware import threads_limited_to
 
     features, plugin, threads = shared
-    loss = all_losses(plugin)[group.loss]
+    model = all_models(plugin)[group.model]
+    loss = all_losses(plugin)[group.loss if model.takes_loss else "an"]
     if plugin and group.loss in plugin.table("LOSSES"):
         loss = replace(loss, function=plugin.guard_loss(loss.function))
     report = partial(tick, partial(_status, group))
     with threads_limited_to(threads):
-        MODELS[group.model].fit(group, loss, features, seconds=SLICE_SECONDS, tick=report)
+        model.fit(group, loss, features, seconds=SLICE_SECONDS, tick=report)
     return group
 
 
@@ -118,6 +123,8 @@ def _status(group: RunGroup) -> list[dict[str, Any]]:
 
 
 def _share_done(candidate: CandidateState, group: RunGroup) -> float:
-    typical = MODELS[group.model].typical_epochs(group.protocol, len(group.rows))
+    typical = Method(loss=group.loss, model=group.model).traits.typical_epochs(
+        group.protocol, len(group.rows)
+    )
     expected = max(typical, candidate.epochs + 1)
     return candidate.epochs / expected if candidate.status == "training" else 1

@@ -56,6 +56,8 @@ def _with_plugin(store: Store, spec: RunSpec, old: Plugin, new: Plugin) -> RunSp
 
 def _method(method: Method, old: Plugin, new: Plugin) -> Method:
     """Values that the user gave for a parameter stay. The others are the new file's."""
+    if not method.traits.takes_loss:
+        return replace(method, source=new.source)
     before, now = (look_up("loss", method.loss, all_losses(each)).search for each in (old, new))
     given = {name: values for name, values in method.search if values != tuple(before[name])}
     search = tuple((name, given.get(name, tuple(map(float, now[name])))) for name in now)

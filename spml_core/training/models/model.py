@@ -19,6 +19,7 @@ class Model(ABC):
     reads_regions = False
     reads_names = False
     learns = True  # or else its loss, labels and protocol make no difference to its ranking
+    takes_loss = True  # or else it has one row, whatever the losses
     baseline: str | None = None  # a model whose row belongs beside its own
     protocols: Collection[str] = PROTOCOLS.keys()
 

@@ -30,6 +30,9 @@ def show(table: Table) -> None:
         widgets.download(
             "Test scores", lambda: to_csv(lab.scores(store.name, run.key)), f"{stem}-scores.csv"
         )
+        widgets.download(
+            "True labels", lambda: to_csv(lab.test_labels(store.name)), f"{stem}-scores.labels.csv"
+        )
         if run.weights:
             weights = f"{stem}-weights.npz"
             widgets.download("Weights", lambda: lab.weights(store.name, run.key), weights)

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 import streamlit as st
 
 from spml_core.bias.rules import PAPER_BIASES
-from spml_core.plugins import all_losses
+from spml_core.plugins import all_losses, all_models
 from spml_core.studies.features.feature_sets import feature_choices, stored_features
 from spml_core.studies.labels.biases import BiasOptions
 from spml_core.studies.runs import planning
@@ -24,14 +24,19 @@ from spml_core.workspace.store import Store
 def ask(store: Store) -> TrainingSettings:
     """At first the paper's table, with the user's own losses and whatever else was trained."""
     losses, stored = all_losses(context.plugin()), stored_features(store)
-    models = {name: model for name, model in MODELS.items() if model.learns}
+    models = {name: model for name, model in all_models(context.plugin()).items() if model.learns}
     reasons = planning.bias_choices(store, BiasOptions(plugin=context.plugin()))
     usable = [name for name, reason in reasons.items() if reason is None]
     specs = [run.spec for run in store.all(Run)]
     own = [name for name in losses if name not in LOSSES]
     usual_losses = _among(losses, *PAPER_LOSSES, *own, *(spec.method.loss for spec in specs))
     usual_biases = _among(usable, *PAPER_BIASES, FULL, *(spec.bias for spec in specs))
-    usual_models = _among(models, PAPER_MODEL, *(spec.method.model for spec in specs))
+    usual_models = _among(
+        models,
+        PAPER_MODEL,
+        *(models.keys() - MODELS.keys()),
+        *(spec.method.model for spec in specs),
+    )
     settings = TrainingSettings()
     left, middle, right = st.columns([4, 4, 3])
     with left:

@@ -1,0 +1,1 @@
+"""How does a method that was trained elsewhere compare? Arrays go out, and scores come in."""

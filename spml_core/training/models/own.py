@@ -1,0 +1,109 @@
+"""A user's own model: any object with `fit(data)` and `score(features)`."""
+
+import copy
+import random
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from spml_core.arrays import Bools, Floats
+from spml_core.labels import Labels
+from spml_core.metrics import mean_average_precision
+from spml_core.training.features import Features, FeatureSplits, blocks
+from spml_core.training.given_scores import as_logits, checked
+from spml_core.training.losses import Loss
+from spml_core.training.models.model import Model, Shape
+from spml_core.training.protocols import Candidate, SearchProtocol
+from spml_core.training.state import RunGroup, Weights
+
+
+@dataclass(frozen=True, eq=False)
+class Examples:
+    """Some images. A label that is neither present nor absent is unknown."""
+
+    features: Floats  # (images, D)
+    present: Bools  # (images, L)
+    absent: Bools
+
+    @classmethod
+    def of(cls, features: Features, labels: Labels) -> "Examples":
+        """Copies, which the user's code is free to change."""
+        return cls(
+            features.pooled[:].astype(np.float32), labels.present.copy(), labels.absent.copy()
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class TrainingData:
+    """What `fit` is handed. Nothing of the test split is in it."""
+
+    train: Examples
+    val: Examples
+    seed: int
+
+
+@dataclass(frozen=True)
+class OwnModel(Model):
+    """Only pickles could store such an object, so its runs keep their scores instead."""
+
+    definition: Any = None  # a class, or an object that is copied for each run
+    blamed: Callable[[], AbstractContextManager[None]] = nullcontext
+    help: str = "Your own model."
+
+    takes_loss = False
+
+    def fit(
+        self,
+        group: RunGroup,
+        loss: Loss,
+        features: FeatureSplits,
+        *,
+        seconds: float,
+        tick: Callable[[], None],
+    ) -> None:
+        (run,) = group.runs
+        train, val = (
+            Examples.of(features.train, run.labels),
+            Examples.of(features.val, run.val_known),
+        )
+        _seed(group.seed)
+        with self.blamed():
+            is_class = isinstance(self.definition, type)
+            model = self.definition() if is_class else copy.deepcopy(self.definition)
+            model.fit(TrainingData(train, val, group.seed))
+
+        def scored(vectors: Floats) -> Floats:
+            tick()
+            with self.blamed():
+                scores = model.score(vectors.astype(np.float32))
+            shape = len(vectors), train.present.shape[1]
+            return checked(scores, shape, f"The scores of the model {group.model}")
+
+        run.scores = as_logits(
+            {
+                name: np.concatenate([scored(split.pooled[at]) for at in blocks(split.pooled)])
+                for name, split in features.by_name().items()
+            }
+        )
+        (only,) = run.candidates
+        val_map = float(mean_average_precision(run.val_labels, run.scores["val"]))
+        only.status, only.kept = "done", [0, val_map]
+
+    def score(self, weights: Weights, features: Features) -> Floats:
+        raise NotImplementedError("its runs hold their scores")
+
+    def candidates(
+        self, protocol: SearchProtocol, shape: Shape, search: Mapping[str, Sequence[float]]
+    ) -> list[Candidate]:
+        return protocol.candidates(shape[0], {})[:1]  # any search is the model's own
+
+
+def _seed(seed: int) -> None:
+    import torch
+
+    random.seed(seed)
+    np.random.seed(seed)  # noqa: NPY002 (for libraries that draw from it)
+    torch.manual_seed(seed)
