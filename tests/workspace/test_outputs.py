@@ -150,7 +150,6 @@ for line in (
         "annotators twice --pilot {}",
         "vocabulary zipped --use {}",
         "biases twice --plugin {}",
-        "predict zipped {}",
         "answers zipped {}",
         "train zipped --model regions-names --names {}",
         "app --data-folder {}",
