@@ -15,7 +15,7 @@ from types import ModuleType
 from typing import Any, Self
 
 from spml_core.errors import UserError
-from spml_core.fingerprints import fingerprint
+from spml_core.object_keys import object_key
 from spml_core.training.losses import LOSSES, Loss
 from spml_core.training.models import MODELS
 from spml_core.training.models.model import Model
@@ -59,7 +59,7 @@ class Plugin:
 
     def with_object(self, table: str, name: str, definition: object) -> Self:
         """With a loss or model that lives in this process."""
-        _OBJECTS[key := fingerprint(definition)] = definition
+        _OBJECTS[key := object_key(definition)] = definition
         return replace(self, objects=(*self.objects, (table, name, key)))
 
     def source_of(self, name: str) -> str:

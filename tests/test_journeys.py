@@ -66,7 +66,7 @@ def test_a_student_sees_bias_cost_map_with_one_click(page, workspace):
 
 def test_a_researcher_compares_their_own_loss_and_takes_the_latex(page, workspace, tmp_path):
     store, plugin = toy.add_toy(workspace), tmp_path / "my_losses.py"
-    plugin.write_text(code_blocks("training", "python")[0])
+    plugin.write_text(code_blocks("your-own-method", "python")[3])
     with dashboard(SPML_PLUGIN=str(plugin)) as address:
         choices = "biases=uniform,size,location,semantic&seeds=0,1&epochs=4"
         page.goto(f"{address}/train?dataset=toy&{choices}")

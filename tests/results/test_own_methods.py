@@ -10,7 +10,7 @@ from sklearn.metrics import average_precision_score, precision_score
 
 from benchmarks import coverage
 from spml_core import Lab, Loss, UserError
-from spml_core.fingerprints import fingerprint
+from spml_core.object_keys import object_key
 from spml_core.workspace.runs import Run, training_labels
 from tests import toy
 from tests.release.surface import command, refusal
@@ -200,10 +200,10 @@ def test_a_loss_object_is_trained_again_only_when_it_changes(store):
     assert len(Lab().table("demo")) == 3
 
 
-def test_a_fingerprint_follows_code_and_the_values_that_it_names():
+def test_an_objects_key_follows_code_and_the_values_that_it_names():
     def of(source):
         exec(source, scope := {"__name__": "__main__", "np": np})
-        return fingerprint(scope["M"]())
+        return object_key(scope["M"]())
 
     source = (
         "W = np.ones(2)\ndef g(x): return x * W\nclass M:\n n = 1\n def f(s): return g(3) + s.f"

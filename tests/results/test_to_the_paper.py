@@ -73,7 +73,7 @@ def test_every_figure_is_a_plotly_figure_that_says_its_data_is_synthetic(lab):
 
 def test_a_shell_repeats_a_ragged_table_and_trains_nothing(workspace, tmp_path, monkeypatch):
     store, plugin = toy.add_regions(toy.add_toy(workspace)), tmp_path / "my loss's.py"
-    plugin.write_text(code_blocks("training", "python")[0])
+    plugin.write_text(code_blocks("your-own-method", "python")[3])
     lab, (first, second, *_) = Lab(plugin=plugin), store.dataset.classes
     shared = {"epochs": 2, "learning_rates": [0.003, 0.02], "full_fractions": [0.1]}
     for settings in (

@@ -10,7 +10,7 @@ import numpy as np
 from spml_core.arrays import digest
 
 
-def fingerprint(value: object) -> str:
+def object_key(value: object) -> str:
     """Covers the user's code, and the values that it holds or names. Libraries count by name."""
     return digest(_described(value, []))
 
