@@ -1,7 +1,7 @@
 """Options and output that the commands share."""
 
 import sys
-from contextlib import redirect_stdout, suppress
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any, TextIO
 
@@ -10,7 +10,6 @@ import numpy as np
 import pandas as pd
 import typer
 from rich.console import Console
-from typer.core import TyperCommand
 
 from spml_core.errors import UserError
 from spml_core.plugins import Plugin
@@ -30,7 +29,7 @@ PluginFile = Annotated[
 
 # Markup is off, so that users' text stays text.
 stderr = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
-_json_stream: list[TextIO] = []  # stdout, while all else that is printed goes to stderr
+json_stream: list[TextIO] = []  # stdout, while all else that is printed goes to stderr
 
 
 def store_named(name: str) -> Store:
@@ -56,7 +55,7 @@ def print_json(value: object) -> None:
         return item.tolist() if isinstance(item, np.generic | np.ndarray) else str(item)
 
     text = msgspec.json.format(msgspec.json.encode(value, enc_hook=plain))
-    (_json_stream or [sys.stdout])[-1].buffer.write(text + b"\n")
+    (json_stream or [sys.stdout])[-1].buffer.write(text + b"\n")
 
 
 def print_table(table: pd.DataFrame, decimals: int = 2) -> None:
@@ -82,20 +81,3 @@ def write_file(path: Path, content: str | bytes) -> None:
     with write_whole(full_path(path)) as file:
         file.write(content.encode() if isinstance(content, str) else content)
     stderr.print(f"Wrote {path}")
-
-
-class Command(TyperCommand):
-    """What every command does before its own work."""
-
-    def invoke(self, context: Any) -> Any:
-        if out := context.params.get("out"):
-            guard_outputs(context, Path(out))
-        if not context.params.get("as_json"):
-            return super().invoke(context)
-        # Whatever a plugin or a library prints stays out of the JSON.
-        _json_stream.append(sys.stdout)
-        try:
-            with redirect_stdout(sys.stderr):
-                return super().invoke(context)
-        finally:
-            _json_stream.pop()

@@ -26,7 +26,8 @@ from spml_core.cli import (
     train,
     upkeep,
 )
-from spml_core.cli.common import Command, stderr
+from spml_core.cli.command import Command
+from spml_core.cli.common import stderr
 from spml_core.errors import UserError, explained
 from spml_core.serving import DASHBOARD
 

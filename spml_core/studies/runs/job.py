@@ -36,7 +36,7 @@ class Train(Task, frozen=True, kw_only=True):
                 method=spec.method,
                 seed=spec.seed,
                 legend={"run": _title(spec), "bias": spec.bias},
-                stored=spec.identity in stored,
+                stored=spec.identity in stored and store.intact(stored[spec.identity]),
                 labels=partial(training_labels, store, spec),
                 val_labels=partial(validation_labels, store, spec),
                 val_assumed=validation_assumed(store, spec),

@@ -73,8 +73,10 @@ class Plan:
         return study_title(self.store, self.runs[0].study, self.features.name)
 
     def todo(self) -> list[RunSpec]:
-        stored = by_identity(self.store.all(Run))
-        return [spec for spec in self.runs if spec.identity not in stored]
+        """Those that are not stored, or whose files are damaged."""
+        stored, asked = by_identity(self.store.all(Run)), {spec.identity for spec in self.runs}
+        whole = {name for name, run in stored.items() if name in asked and self.store.intact(run)}
+        return [spec for spec in self.runs if spec.identity not in whole]
 
     def finished(self, *, baselines: bool = False) -> list[Run]:
         stored, specs = by_identity(self.store.all(Run)), self.runs + self.baselines * baselines
@@ -82,7 +84,8 @@ class Plan:
 
     def describe(self) -> str:
         """What is still to do, and how long it should take."""
-        todo, stored = len(self.todo()), len(self.finished())
+        todo = len(self.todo())
+        stored = len(self.runs) - todo
         if not todo:
             return f"Nothing to train: {counted(stored, 'run')} stored already."
         text = f"{counted(todo, 'run')} to train, in about {duration(self.seconds())}"
