@@ -29,9 +29,7 @@ class Film:
         frame = Image.open(io.BytesIO(shot)).convert("RGB")
         arrow = ARROW + self.pointer - (SHOWN["x"], SHOWN["y"])
         ImageDraw.Draw(frame).polygon(arrow.ravel().tolist(), "black", "white")
-        self.frames.append(
-            frame.quantize(128, Image.Quantize.MAXCOVERAGE, dither=Image.Dither.NONE)
-        )
+        self.frames.append(frame)
         self.times.append(milliseconds)
 
     def point(self, selector: str) -> None:
@@ -55,7 +53,10 @@ class Film:
         self.times[-1] = 1100
 
     def save(self, path: Path) -> None:
-        first, *rest = self.frames
+        # With one palette, a frame need hold only what changed.
+        sample = Image.fromarray(np.concatenate(self.frames)[::3, ::3])
+        palette = sample.quantize(255, Image.Quantize.FASTOCTREE, kmeans=3)
+        first, *rest = (f.quantize(palette=palette, dither=Image.Dither.NONE) for f in self.frames)
         first.save(path, save_all=True, append_images=rest, duration=self.times, loop=0)
 
 
@@ -67,10 +68,10 @@ def play(film: Film, address: str) -> None:
         film.hold(1500)
 
     visit("")
-    film.drag("[data-class=ball] .handle", (150, 130))
+    film.drag("[data-class=ball] .handle", (135, 80))
     film.page.get_by_role("button", name="Reset").click()
     film.click("[data-bias=location]")
-    film.drag(".box[data-class=kite]", (-205, 95))
+    film.drag(".box[data-class=kite]", (-225, 60))
     film.pointer = np.array([1200.0, 590.0])
     visit("images?count=4")
     film.click("[data-bias=location]")

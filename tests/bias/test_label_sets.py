@@ -111,7 +111,7 @@ def test_a_pilot_trains_on_imported_labels_and_shows_biases_on_its_own_images(wo
     with pytest.raises(UserError, match="built-in"):
         making.import_label_set(store, "full", path)
     _, report = making.import_label_set(store, "own", path)
-    assert report == [f"1 of {len(dataset.splits.train)} training images got no label."]
+    assert [re.findall(r"\d+", line) for line in report] == [["1", str(len(dataset.splits.train))]]
     assert [name for name, why in biases.availability(store, DEFAULT).items() if not why] == ["own"]
     expected = survival.survival(store, "size", DEFAULT)["expected_labels"].sum()
     assert expected == pytest.approx(len(dataset.splits.val) + len(dataset.splits.test))

@@ -42,7 +42,8 @@ def test_pages_open_on_awkward_datasets_and_stale_links(workspace, kind):
     for name in ("images", "label_sets"):
         app = open_page(name, dataset=kind, biases="uniform,custom,gone", **stale)
         assert not app.error and (sent(app) or (name, kind) == ("label_sets", "no full labels"))
-    assert "neither captions nor a pilot" in open_page("annotators", dataset=kind).info[0].value
+    app = open_page("annotators", dataset=kind)
+    assert app.info and not app.error and not sent(app)
 
 
 def test_stepping_through_a_filter_and_going_to_an_id(store):

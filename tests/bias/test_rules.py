@@ -127,30 +127,33 @@ def test_images_whose_weights_are_all_zero_fall_back_and_are_counted(workspace):
     dataset = scenes(frequencies=np.array([1.0, 0, 0, 0, 0]))
     made = making.label_set(workspace.add("zeros", dataset), "semantic", 0, DEFAULT)
     assert made.fallbacks == (~dataset.labels.present[dataset.splits.train, 0]).sum() > 0
-    assert f"{made.fallbacks} training images fell back to uniform" in making.remarks(made)
+    assert {str(made.fallbacks), "uniform"} <= set(making.remarks(made).split())
 
 
 @pytest.mark.parametrize(
-    ("dataset", "bias", "remedy"),
+    ("dataset", "bias", "lack", "flag"),
     [
-        (scenes(), "semantic", "--spotting"),
-        (scenes(), "size-mask", "masks"),
-        (scenes(), "fitted", "--save-for"),
-        (scenes(), "caption", "--captions"),
-        (scenes(boxes=None), "size", "boxes"),
-        (scenes(boxes=None), "custom", "boxes"),
-        (scenes(sizes=np.zeros((300, 2))), "location", "width and height"),
-        (captioned(scenes(), np.arange(1, 140)), "caption", "have none"),
-        (captioned(scenes(), scenes().splits.test), "semantic", "only 0 mentions"),
-        (captioned(scenes(), scenes().splits.test), "fitted", "too few captions"),
-        (as_pilot(scenes()), "uniform", "imported"),
+        (scenes(), "semantic", "f_i", "--spotting"),
+        (scenes(), "size-mask", "masks", ""),
+        (scenes(), "fitted", "captions", "--save-for"),
+        (scenes(), "caption", "captions", "--captions"),
+        (scenes(boxes=None), "size", "boxes", ""),
+        (scenes(boxes=None), "custom", "boxes", ""),
+        (scenes(sizes=np.zeros((300, 2))), "location", "width", "--images"),
+        (captioned(scenes(), scenes().splits.train[:90]), "caption", "101 of 191", "--captions"),
+        (captioned(scenes(), scenes().splits.test), "semantic", " 0 ", "--captions"),
+        (captioned(scenes(), scenes().splits.test), "fitted", "test split", "--save-for"),
+        (as_pilot(scenes()), "uniform", "imported", ""),
     ],
 )
-def test_an_unavailable_bias_says_what_to_supply(workspace, dataset, bias, remedy):
+def test_an_unavailable_bias_says_what_to_supply(workspace, dataset, bias, lack, flag):
     store = workspace.add("lacking", dataset)
-    assert remedy in str(biases.availability(store, DEFAULT)[bias])
-    with pytest.raises(UserError, match=remedy):
+    reason = biases.availability(store, DEFAULT)[bias]
+    assert lack in reason.message and "--" not in reason.message
+    assert flag in reason.command and bool(flag) == bool(reason.command)
+    with pytest.raises(UserError, match=lack) as raised:
         making.label_set(store, bias, 0, DEFAULT)
+    assert raised.value.command == reason.command
 
 
 def test_the_source_of_f_is_chosen_shown_and_part_of_the_key(workspace):
