@@ -362,3 +362,8 @@ def test_a_test_file_of_single_labels_is_complete_only_if_that_may_be_chance(
 @pytest.mark.parametrize("slip", ["Fox", "fox.", "\uff46\uff4f\uff58"])
 def test_a_slip_in_a_name_is_no_class(slip, read):
     assert_true(read(SURE["no header"].replace("fox", slip, 1)))
+
+
+def test_one_compound_name_among_its_parts_is_a_class(read):
+    dataset = read("f,labels\na.jpg,baseball_bat;bat\nb.jpg,baseball")
+    assert dataset.classes == ("baseball", "baseball_bat", "bat")

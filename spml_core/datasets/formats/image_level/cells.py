@@ -102,7 +102,9 @@ def propose_separators(cells: Sequence[str], plural: bool) -> tuple[tuple[str, .
         if re.fullmatch(r"[\d \0]+", text) or (plural and len(counts) > 1 and _mingle(names)):
             return (" ",), []
     for joiner in (*_BETWEEN_PHRASES, *_WITHIN_NAMES):
-        if joiner not in found and (joined := _joined(names, joiner)):
+        # One name like `baseball_bat` beside `baseball` and `bat` is no sign of a second habit.
+        least = 2 if found or joiner in _WITHIN_NAMES else 1
+        if joiner not in found and len(joined := _joined(names, joiner)) >= least:
             return found, [_doubt(joined, found, joiner)]
     return found, []
 
