@@ -5,6 +5,7 @@ import sys
 
 NAMES = (
     *("engine", "study", "results_page", "extraction", "datasets", "labels", "missing_page"),
+    "label_tables",
     *("reference", "full_size", "two_stage", "quality", "undoing"),  # the slow ones
 )
 

@@ -198,3 +198,13 @@ def test_the_command_asks_and_the_flags_that_it_prints_are_an_answer(workspace):
     added = spml_json("add", "chest", path, *flags)
     assert added == preview | {"name": "chest"}
     assert Lab().image("chest", "img01.jpg").labels["unknown"] == ["bird"]
+
+
+def test_a_given_encoding_holds_for_the_single_positives_too(workspace, tmp_path):
+    pilot = "file,labels\n" + "".join(f"{row}.jpg,niño;árbol\n" for row in range(4))
+    files = {"pilot.csv": pilot, "own.csv": "file,class\na.jpg,niño\nb.jpg,árbol"}
+    write(tmp_path, {name: text.encode("cp850") for name, text in files.items()})
+    lab = Lab()
+    lab.add("es", tmp_path / "pilot.csv", single_positives=tmp_path / "own.csv", encoding="cp850")
+    assert lab.summary("es").classes == ["niño", "árbol"]
+    assert list(imported_sets(workspace.stores()["es"])) == ["own"]

@@ -76,6 +76,9 @@ SURE = {
     "a vector under its names": rows(
         'f,"fox owl yak"', lambda n, c, _: f"{n},{marks(c, between=' ')}"
     ),
+    "names with values": rows(
+        "f,y", lambda n, c, _: f"{n},{';'.join(f'{e}={e in c}' for e in CLASSES)}"
+    ),
     "no first heading": rows("fox,owl,yak", lambda n, c, _: f"{n},{marks(c)}"),
     "yes and no": rows("f,fox,owl,yak", lambda n, c, _: f"{n},{marks(c, 'Yes', 'no')}"),
     "ticks": rows("f,fox,owl,yak", lambda n, c, _: f"{n},{marks(c, '✔', '')}"),
@@ -367,3 +370,14 @@ def test_a_slip_in_a_name_is_no_class(slip, read):
 def test_one_compound_name_among_its_parts_is_a_class(read):
     dataset = read("f,labels\na.jpg,baseball_bat;bat\nb.jpg,baseball")
     assert dataset.classes == ("baseball", "baseball_bat", "bat")
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        ("f,z\na.jpg,0.25\nb.jpg,0.75", "no column of classes"),
+        ("k,f\nfox,a.jpg b.jpg", "a.jpg b.jpg"),
+    ],
+)
+def test_what_is_no_table_of_labels_is_refused(content, cause, tmp_path):
+    assert cause in refusal(write(tmp_path, {"a.csv": content}) / "a.csv")

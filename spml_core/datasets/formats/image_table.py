@@ -1,5 +1,7 @@
 """What tables of boxes and tables of labels share: a row names an image."""
 
+import re
+
 import numpy as np
 
 from spml_core.arrays import Ints
@@ -8,6 +10,7 @@ from spml_core.datasets.parsing.tables import FILE, IMAGE_ID, Table
 from spml_core.datasets.parsing.values import as_id, ids_from_names, is_photo_name
 from spml_core.errors import UserError
 
+_SEVERAL = re.compile(r"(?i)\.(jpe?g|png)[\s,;|]+\S+\.(jpe?g|png)$")
 EXPECTED = (
     "filename, class, xmin, ymin, xmax, ymax for boxes; "
     "filename and labels, or filename and a 0/1 column for each class, for labels alone"
@@ -25,6 +28,10 @@ def with_images(loader: Loader, table: Table, column: int) -> Table:
     names = table.rows[:, column]
     sample = names[:: len(names) // 1000 + 1]
     mostly_photos = 2 * sum(map(is_photo_name, sample)) > len(sample)
+    if 4 * len(several := list(filter(_SEVERAL.search, sample))) > len(sample):
+        raise UserError(
+            f"{table.name} has several images in a cell ({several[0]}). Give each a row."
+        )
     skip = names == ""
     for row in np.flatnonzero((table.rows != "").sum(axis=1) == 1):
         skip[row] |= not is_photo_name(names[row]) and (mostly_photos or " " in names[row])

@@ -19,9 +19,11 @@ from spml_core.text import listed
 _CLASS = f"{CLASS} positive answer labels"
 
 
-def read_single_positives(path: Path, dataset: Dataset) -> tuple[Ints, tuple[str, ...]]:
+def read_single_positives(
+    path: Path, dataset: Dataset, encoding: str | None = None
+) -> tuple[Ints, tuple[str, ...]]:
     """(N,) the class named for each image, or -1; and a report of what was skipped."""
-    loader = Loader()
+    loader = Loader(encoding=encoding)
     table = _read(loader, path)
     image = _rows(loader, table, dataset)
     if (image < 0).all():

@@ -61,7 +61,8 @@ def add_dataset(
             dataset = replace(dataset, notes=(*dataset.notes, *loader.notes))
         with _stored(workspace, name, replace(dataset, source=source or dataset.source)) as store:
             if single_positives:
-                store = _with_own_labels(workspace, store, Loader().check(single_positives))
+                own = Loader().check(single_positives)
+                store = _with_own_labels(workspace, store, own, options.get("encoding"))
             for label_set, named in label_sets.items():
                 put_imported(store, label_set, named, "Cole et al.'s arrays")
             if features:  # their rows are those of the labels beside them
@@ -72,9 +73,9 @@ def add_dataset(
     return store
 
 
-def _with_own_labels(workspace: Workspace, store: Store, path: Path) -> Store:
+def _with_own_labels(workspace: Workspace, store: Store, path: Path, encoding: str | None) -> Store:
     earlier = imported_sets(store).get("own")
-    if (own := import_label_set(store, "own", path)[0]) == (earlier or own):
+    if (own := import_label_set(store, "own", path, encoding)[0]) == (earlier or own):
         return store
     note = Note(
         f"{path.name} takes the place of the earlier single positives, whose runs are kept."

@@ -75,12 +75,14 @@ def remarks(label_set: LabelSet) -> str:
     return "; ".join(filter(None, [label_set.note, fallbacks]))
 
 
-def import_label_set(store: Store, name: str, path: Path) -> tuple[LabelSet, list[str]]:
+def import_label_set(
+    store: Store, name: str, path: Path, encoding: str | None = None
+) -> tuple[LabelSet, list[str]]:
     """Store a user's CSV of one class for each image. It is then a bias called `name`."""
     check_name(name)
     if name in RESERVED:
         raise UserError(f"{name!r} is a built-in bias. Choose another name for your labels.")
-    named, lines = read_single_positives(path, store.dataset)
+    named, lines = read_single_positives(path, store.dataset, encoding)
     label_set, report = put_imported(store, name, named, Path(path).name)
     note_inputs(store, path)
     return label_set, [*lines, *report]

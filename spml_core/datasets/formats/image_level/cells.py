@@ -21,11 +21,18 @@ _SURE = "|;\n,"
 _BETWEEN_PHRASES = (",", ";", "/", "+", "&", " and ", " ")
 _WITHIN_NAMES = ("_", "-", ":", ".")  # as common inside one name
 _LABEL_KEYS = ("choices", "classifications", "labels", "label", "name", "class", "tags")
+_VALUE = r"[:=]\s*(-?[01]|yes|no|true|false|\?)"
+_VALUED = re.compile(rf"(.*[^\W\d].*?){_VALUE}", re.IGNORECASE)  # cat=1
 _SAMPLE = 5000
 
 
 def is_structured(cell: str) -> bool:
     return cell[:1] + cell[-1:] in ("[]", "{}") or (cell[:2] in ("('", '("') and cell[-1] == ")")
+
+
+def has_values(text: str) -> bool:
+    """Whether the classes in a cell may have a value each."""
+    return "{" in text or bool(re.search(_VALUE, text, re.IGNORECASE))
 
 
 class Entries(NamedTuple):
@@ -38,7 +45,12 @@ class Entries(NamedTuple):
 
 def all_entries(cells: Sequence[str], separators: Sequence[str], vector: Sequence[str]) -> Entries:
     text = "\0".join(cells)
-    if vector or re.search(r"[\[{(\x01]", text) or text.count("\0") >= len(cells):
+    if (
+        vector
+        or re.search(r"[\[(\x01]", text)
+        or has_values(text)
+        or text.count("\0") >= len(cells)
+    ):
         found = Entries([], [], [])
         for cell in cells:
             found.counts.append(len(pairs := entries(cell, separators, vector)))
@@ -62,7 +74,11 @@ def entries(cell: str, separators: Sequence[str], vector: Sequence[str] = ()) ->
     if vector:
         return list(zip(vector, map(mark, _digits(cell)), strict=False))
     if not is_structured(cell):
-        return [(name, "1") for name in _split(cell, tuple(separators))]
+        names = _split(cell, tuple(separators))
+        valued = [found for name in names if (found := _VALUED.fullmatch(name.strip()))]
+        if len(valued) == len(names):
+            return [(found[1], mark(found[2])) for found in valued]
+        return [(name, "1") for name in names]
     if (value := _literal(cell)) is not None:
         return _within(value)
     # As NumPy or a spreadsheet prints a list.

@@ -152,7 +152,9 @@ class Proposer:
             classes = {column.heading.casefold() for column in marked}
             self._ask_where([c for c in lists if not classes & traits.words(c)], marked)
             return []
-        found = lists or likely or texts
+        found = lists or likely or [c for c in texts if not traits.holds_measurements(c)]
+        if not found:
+            return []
         if len(found) > 1 and len(pair := {v for c in found for v in c.values}) == 2:
             readings = {f"{v!r}": Choices(label_column=(NONE,), absent=(v,)) for v in sorted(pair)}
             self.doubts.append(
@@ -195,8 +197,8 @@ class Proposer:
                 self._place_beside_labels(column)
         if mapping.value:
             return {mapping.value.name: set(map(mark, mapping.value.values))}
-        parsed = [cell for cell in values if mapping.vector or cell[:1] == "{"]
-        found = {each for cell in parsed for _, each in cells.entries(cell, (), mapping.vector)}
+        parsed = [cell for cell in values if mapping.vector or cells.has_values(cell)]
+        found = set(cells.all_entries(parsed, mapping.separators, mapping.vector).marks)
         return {first.name: found | {"1"}}
 
     def _take_run_on(self) -> None:

@@ -77,7 +77,8 @@ def part_of(
     voice = _voices(mapping, rows)
     said = _keys(voice[rows.row[rows.state == PRESENT]], part.label, len(rows.classes))
     per_voice = np.bincount(said // max(len(rows.classes), 1), minlength=voice.max() + 1)
-    if mapping.value:
+    is_answers = bool(mapping.value) or (not part.declared and len(part.absent) > 0)
+    if is_answers:
         part.unlisted = "unknown"
     elif per_voice.max() == 1 and not (len(part.absent) or len(part.unknown)):
         # Zeros that a user calls absent, or a row of nothing else, show that all were checked.

@@ -35,11 +35,16 @@ def is_yes_or_no(column: Column) -> bool:
     return only_marks(marks) and len(marks) > 1 and bool(marks - PRESENT) and marks != {EMPTY}
 
 
+def holds_measurements(column: Column) -> bool:
+    """Fractions, dates or addresses."""
+    return _share(column, _NO_LABEL.match) > 0.5
+
+
 def could_be_labels(column: Column) -> bool:
     """Words or whole numbers that recur: no measurements, dates, paths or free text."""
     if _share(column, cells.is_structured):
         return True
-    if _share(column, _NO_LABEL.match) > 0.5 or names_photographs(column):
+    if holds_measurements(column) or names_photographs(column):
         return False
     uses = Counter[str]()
     for value in column.values[:SAMPLE]:
