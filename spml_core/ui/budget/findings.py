@@ -35,10 +35,10 @@ _VALIDATION: dict[str, Any] = {
     "margin": _NUMBER("Margin", format="%.1f", help="By which it must clear the target."),
 }
 _EQUAL: dict[str, Any] = {
+    "advantage": _NUMBER("Gain", format="%+.1f", help="In test mAP. Above 0, single labels pay."),
     "equal_full_images": _NUMBER("Same hours: full images", format="localized"),
     "equal_test_map": _NUMBER("Same hours: test mAP", format="%.1f"),
     "equal_test_deviation": _TEST["test_deviation"],
-    "advantage": _NUMBER("Gain", format="%+.1f", help="In test mAP. Above 0, single labels pay."),
 }
 _HEADLINES = {
     "not enough evidence": "Not enough evidence",

@@ -64,7 +64,7 @@ def _chosen(store: Store) -> None:
         st.metric("Classes", f"{len(summary.classes):,}", width="content")
         st.metric("Boxes", f"{summary.boxes:,}", width="content")
         st.metric(
-            "Classes an image",
+            "Classes in an average image",
             f"{summary.classes_per_image:.2f}",
             help="The mean over images that have a label. A single-positive label keeps one.",
             width="content",
