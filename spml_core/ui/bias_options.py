@@ -5,19 +5,14 @@ from collections.abc import Sequence
 import streamlit as st
 
 from spml_core.studies.base import BiasSettings
-from spml_core.studies.labels.biases import BiasOffer, BiasOptions, Reasons
+from spml_core.studies.labels.biases import BiasOffer, Reasons
 from spml_core.studies.labels.evidence import FREQUENCY_SOURCES
 from spml_core.text import escape_markdown
 from spml_core.ui import context, url
-from spml_core.workspace.store import Store
 
 
 def offers() -> list[BiasOffer]:
     return context.lab().biases(context.store().name)
-
-
-def bias_options(store: Store, biases: Sequence[str]) -> BiasOptions:
-    return BiasOptions(**bias_settings(biases), plugin=context.plugin())
 
 
 def bias_settings(biases: Sequence[str]) -> BiasSettings:

@@ -8,7 +8,7 @@ from spml_core.datasets.dataset import Boxes, Captions, Dataset
 from spml_core.datasets.splits import make_splits
 from spml_core.labels import Labels
 
-CLASSES = ("person", "dog", "hot dog", "kite", "=cup")
+CLASSES = ("person", "dog", "hot dog", "kite", "=mug")
 
 
 def scenes(images=300, seed=0, **changes):

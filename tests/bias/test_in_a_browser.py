@@ -33,7 +33,7 @@ ROWS = "rows => Object.fromEntries(rows.map(r => [r.dataset.class, r.children[2]
 def served(tmp_path_factory):
     workspace = Workspace(tmp_path_factory.mktemp("served"))
     workspace.add("demo", make_demo(images=120))
-    workspace.add("scenes", captioned(scenes(classes=("person", "dog", MARKUP, "kite", "=cup"))))
+    workspace.add("scenes", captioned(scenes(classes=("person", "dog", MARKUP, "kite", "=mug"))))
     boxes = Boxes(np.ones(18, int), np.arange(18), scenes().boxes.xywh[:18])
     labels, sizes = Labels.of(np.ones((2, 18), bool)), np.array([[640, 480], [200, 300.0]])
     workspace.add(

@@ -92,7 +92,7 @@ def test_cole_export_has_each_files_labelled_images_by_id_as_text(workspace):
 def test_the_command_exports_and_imports_the_same_labels(store, tmp_path):
     spml("labels", "scenes", "--bias", "size", "--seed", "2", "--out", tmp_path / "size.csv")
     table = pd.read_csv(tmp_path / "size.csv")
-    assert list(table) == ["image_id", "file_name", "class"] and "'=cup" in set(table["class"])
+    assert list(table) == ["image_id", "file_name", "class"] and "'=mug" in set(table["class"])
     report = spml_json("labels", "scenes", "--from-csv", tmp_path / "size.csv", "--as", "team")
     assert report["label_sets"][0]["imported"]
     own, train = making.label_set(store, "team", 7, DEFAULT), store.dataset.splits.train
