@@ -36,6 +36,8 @@ if tables and not (working and wanted and all(each.study != wanted for each in t
     if note := f"{chosen.scoring_note} {chosen.origin_note}".strip():
         st.caption(f":material/info: {escape_markdown(note)}")
     SECTIONS[section](chosen)
+    if chosen.model_note and section != "Table":  # which has it right under its figures
+        st.caption(f":material/info: {chosen.model_note}")
 elif tables:
     st.info(escape_markdown(f"The table for {wanted} will appear when its first run is done."))
     st.button("Show the earlier results", on_click=url.put, args=("study", tables[0].study))

@@ -63,6 +63,7 @@ def _section(table: Table) -> dict[str, Any]:
         cells = table.cell(row, column), table.cell(row, BASELINE)
         classes = per_class.class_table(table.store, *cells)
         worst = (row, column, figures.class_bars(classes, f"{row} on {BASELINE}"))
+    runs = table.frame[_RUN_COLUMNS].rename(columns={"row": "loss", "column": "bias"})
     names = trust_summary(table.store, table.shown_runs())
     return {
         "table": table,
@@ -72,7 +73,7 @@ def _section(table: Table) -> dict[str, Any]:
         "charts": charts,
         "worst": worst,
         "settings": published.departures(table),
-        "runs": table.frame[_RUN_COLUMNS].rename(columns={"row": "loss", "column": "bias"}),
+        "runs": runs.astype({"batch_size": float, "epoch": float}),
     }
 
 

@@ -35,6 +35,7 @@ def draw(
     """Without `cells`, curves are those of the first row, and classes those of the worst cell."""
     look_up("figure", kind, KINDS)
     notes = ["Synthetic data." * table.store.dataset.synthetic, table.scoring_note]
+    notes.append(table.origin_note)
     if kind in curves.AXES:
         found = overlay.of_cells(table, cells or first_row(table), class_name, seeds)
         if kind not in found.kinds():

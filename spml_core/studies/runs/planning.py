@@ -74,13 +74,17 @@ class Plan:
 
     def todo(self) -> list[RunSpec]:
         """Those that are not stored, or whose files are damaged."""
-        stored, asked = by_identity(self.store.all(Run)), {spec.identity for spec in self.runs}
+        stored, asked = self._stored(), {spec.identity for spec in self.runs}
         whole = {name for name, run in stored.items() if name in asked and self.store.intact(run)}
         return [spec for spec in self.runs if spec.identity not in whole]
 
     def finished(self, *, baselines: bool = False) -> list[Run]:
-        stored, specs = by_identity(self.store.all(Run)), self.runs + self.baselines * baselines
+        stored, specs = self._stored(), self.runs + self.baselines * baselines
         return [run for spec in specs if (run := stored.get(spec.identity))]
+
+    def _stored(self) -> dict[str, Run]:
+        seeds = {spec.seed for spec in self.runs}  # sifted first, since an identity is a hash
+        return by_identity(run for run in self.store.all(Run) if run.spec.seed in seeds)
 
     def describe(self) -> str:
         """What is still to do, and how long it should take."""

@@ -74,8 +74,7 @@ class Table:
 
     @property
     def model_note(self) -> str:
-        models = [MODELS[name] for name in self.frame["model"].unique() if name in MODELS]
-        return REGIONS_NOTE * any(model.reads_regions for model in models)
+        return model_note(self.frame["model"].unique())
 
     def showing(self, measure: str) -> Self:
         return replace(self, measure=look_up("measure", measure, MEASURES))
@@ -132,6 +131,11 @@ class Table:
             f"Of {counted(len(self.frame), 'run')}, some did best at the edge of their search: "
             f"{where}. A wider search might score higher."
         )
+
+
+def model_note(models: Iterable[str]) -> str:
+    """What must be said beside the figures of these models, if anything."""
+    return REGIONS_NOTE * any(name in MODELS and MODELS[name].reads_regions for name in models)
 
 
 def studies(store: Store) -> dict[str, list[Run]]:
@@ -203,7 +207,10 @@ def run_table(runs: Sequence[Run]) -> pd.DataFrame:
 
 
 def describe_runs(runs: Iterable[Run]) -> pd.DataFrame:
-    return pd.DataFrame(map(describe_run, runs))
+    table = pd.DataFrame(map(describe_run, runs))
+    # Whole numbers stay whole beside the gaps of a run that was not trained here.
+    gappy = [name for name in ("batch_size", "epoch") if name in table and table[name].hasnans]
+    return table.astype(dict.fromkeys(gappy, "Int64"))
 
 
 def describe_run(run: Run) -> dict[str, Any]:

@@ -9,6 +9,7 @@ from spml_core.report.glossary import bias_meanings, method_meaning
 from spml_core.studies.runs.grid import Cell, Grid, Place, estimate
 from spml_core.studies.runs.measures import MAP
 from spml_core.studies.runs.naming import row_hue
+from spml_core.studies.runs.results import model_note
 from spml_core.studies.style import GREY, colour
 from spml_core.text import counted, escape_markdown
 from spml_core.ui import context, tiles, widgets
@@ -99,6 +100,8 @@ def _draw(grid: Grid, cells: Cells, of_rows: dict[str, str], of_biases: dict[str
     shown = [_tile(place, cell) for place, cell in cells.items()]
     hint = " ".join(filter(None, hints))
     tiles.draw(KEY, "trainer", rows, columns, shown, corner="loss ↓  bias →", hint=hint)
+    if note := model_note({method.model for method in methods.values()}):
+        st.caption(f":material/info: {note}")
 
 
 def _tile(place: Place, cell: Cell) -> Tile:
