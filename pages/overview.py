@@ -17,7 +17,11 @@ with story:
         "central or interesting. That is **label bias**: some classes are hardly ever named, and "
         "a model learns them badly."
     )
-    experiment.offer(store)
+    if store.dataset.labels.fully_labelled.any():
+        experiment.offer(store)
+    else:
+        st.caption("No image here is fully labelled, so no bias can be simulated.")
+        context.link("train", "Train on the labels that it has", "play_circle")
     jobs.watch(jobs.of_dataset("train", "extract"))
 with finding:
     overview.measured()
@@ -40,7 +44,7 @@ with st.container(horizontal=True, gap="large"):
     for title, figure in {
         "Images": f"{summary.images:,}",
         "Classes": f"{len(summary.classes):,}",
-        "Classes in an average image": f"{summary.classes_per_image:.1f}",
+        "Labels on an average image": f"{summary.classes_per_image:.1f}",
         "Training images": f"{summary.splits['train']:,}",
         "Validation images": f"{summary.splits['val']:,}",
         "Test images": f"{summary.splits['test']:,}",

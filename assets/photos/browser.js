@@ -19,9 +19,13 @@ class Browser {
       button("", "The numbers behind the probabilities", () => this.ask(true), "Numbers"),
     );
     this.onKey = (event) => {
-      const typing = event.composedPath()[0].closest?.("input, textarea, [role=slider], [role=dialog], [role=radio]");
-      if (typing || event.altKey || event.ctrlKey || event.metaKey) return;
+      const focus = event.composedPath()[0];
       const [by, bias] = [{ ArrowLeft: -1, ArrowRight: 1 }[event.key], this.viewer.biases[event.key - 1]];
+      // A filter keeps the focus once it is chosen, and has no use for these arrows then.
+      const idle = by && (focus.value === "" || focus.ariaExpanded === "false") && focus.closest(".st-key-filters");
+      const busy = focus.closest?.("input, textarea, [role=slider], [role=dialog], [role=radio]") && !idle;
+      if (busy || event.altKey || event.ctrlKey || event.metaKey) return;
+      if (by && idle) focus.blur();
       if (by) this.step(by);
       else if (bias) this.viewer.choose(bias);
       else if (event.key === "b") this.toggleBoxes();

@@ -1,6 +1,6 @@
 // The viewer for one or two runs: where each sees a class, beside the class's true boxes.
 
-const STATES = { present: "", absent: "not there", unknown: "unknown" };
+const STATES = { present: "", absent: "absent", unknown: "unknown" };
 
 class HeatViewer extends Viewer {
   constructor(parent, onBias) {
@@ -8,12 +8,15 @@ class HeatViewer extends Viewer {
     const scale = el("div", "scale muted", ...["0", "25%", "100%"].map((text) => el("span", "", text)));
     const key = el("div", "key muted", el("span", "swatch"), "The class's true boxes");
     this.panel.replaceChildren(el("div", "", el("b", "", "Where a run sees each class"), el("p", "muted", "Point at one. Its figure is the score of its hottest region.")), this.rows, scale, key, this.below);
+    this.limits = el("p", "limits muted");
+    this.stage.after(this.limits);
     this.node.classList.add("heated");
   }
 
   offer(data) {
     super.offer(data);
-    Object.assign(this, { runs: data.runs, limits: data.limits });
+    this.runs = data.runs;
+    this.limits.textContent = data.limits;
     this.wanted ??= data.class;
     this.node.style.setProperty("--runs", this.runs.length);
     this.node.classList.toggle("paired", this.runs.length > 1);
@@ -38,7 +41,7 @@ class HeatViewer extends Viewer {
       };
       return row;
     }));
-    this.below.replaceChildren(...[...shot.remarks, this.limits].map((text) => el("p", "muted", text)));
+    this.below.replaceChildren(...shot.remarks.map((text) => el("p", "muted", text)));
     this.paint();
   }
 

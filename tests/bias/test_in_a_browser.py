@@ -154,6 +154,13 @@ def test_the_gallery_and_go_to_move_the_viewer_and_names_stay_text(page, visit, 
     assert MARKUP in page.locator(".rows").inner_text() and not page.locator("img[src=x]").count()
     page.get_by_title("Next image").click()
     in_url(page, "id", dataset.image_ids[gallery.rows[0]])
+    settle(page)
+    page.locator(".st-key-split input").click()
+    page.get_by_role("option", name="Test").click()
+    rows = served[1].images("scenes", Selection("dog", "test", order="file")).rows
+    expect(page.locator(".count")).to_have_text(f"1 of {len(rows)}")
+    page.keyboard.press("ArrowRight")  # while the filter still has the focus
+    in_url(page, "id", dataset.image_ids[rows[1]])
 
 
 def test_two_runs_show_where_they_see_a_class_beside_its_true_boxes(page, visit, served):
@@ -161,7 +168,7 @@ def test_two_runs_show_where_they_see_a_class_beside_its_true_boxes(page, visit,
     first, second = lab.heat_runs("toy")
     visit(f"images?dataset=toy&split=test&run={first}&other_run={second}")
     picture = lab.image("toy", parse_qs(urlsplit(page.url).query)["id"][0])
-    assert HEAT_MAP_LIMITS in page.locator(".below").inner_text()
+    assert HEAT_MAP_LIMITS in page.locator(".limits").inner_text()
     for name in picture.labels["present"]:
         page.locator(f".row[data-class='{name}']").hover()
         for place, run in enumerate((first, second)):

@@ -30,10 +30,10 @@ def scores(table: pd.DataFrame, measure: str) -> go.Figure:
         },
         hovertemplate=f"%{{y}}: %{{x:{style}}}<extra></extra>",
     )
-    texts = [f"&nbsp;{value:{style}}" for value in values]
+    texts = [f"&nbsp;&nbsp;&nbsp;{value:{style}}" for value in values]
     labels = go.Scatter(
         x=high, y=names, text=texts, mode="text", textposition="middle right", hoverinfo="skip"
     )
     figure = finish(go.Figure([bars, labels]), x=title, height=90 + 30 * len(table))
-    figure.update_xaxes(tickformat=style, range=[0, 1.15 * high.max()])
+    figure.update_xaxes(tickformat=style, range=[0, 1.25 * high.max()])
     return figure.update_layout(showlegend=False, margin_t=5, yaxis_type="category")
