@@ -3,12 +3,15 @@
 import io
 import json
 import os
+import subprocess
 import sys
 
 import numpy as np
 import pytest
+from typer.main import get_command
 
-from spml_core.cli.main import main
+from spml_core.cli.index import MODULES
+from spml_core.cli.main import application, main
 from spml_core.studies.datasets.catalogue import add_dataset
 from spml_core.studies.features.feature_sets import import_features
 
@@ -76,3 +79,17 @@ def test_features_of_one_name_are_listed_by_names_that_tell_them_apart(run, work
         import_features(workspace.stores()["pets"], [tmp_path / "mine.npy"] * 2, "file")
     new, old = json.loads(run("features", "pets", "--list", "--json"))
     assert (new["name"], old["name"]) == ("mine", f"mine@{old['key'][:6]}")
+
+
+def test_the_index_names_every_command_and_its_module():
+    commands = get_command(application(*MODULES)).commands
+    found = {name: each.callback.__module__.rpartition(".")[2] for name, each in commands.items()}
+    assert found == MODULES
+
+
+@pytest.mark.parametrize("argument", ["--help", "list"])
+def test_the_quick_commands_load_no_heavy_library(argument):
+    command = [sys.executable, "-X", "importtime", "-m", "spml_core", argument]
+    done = subprocess.run(command, capture_output=True, text=True, check=True)
+    loaded = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
+    assert "typer" in loaded and not loaded & {"pandas", "scipy", "torch", "plotly", "requests"}

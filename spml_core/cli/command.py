@@ -10,7 +10,6 @@ from typing import Any
 from typer.core import TyperCommand
 
 from spml_core.cli.common import guard_outputs, json_stream, stderr
-from spml_core.cli.jobs import CommandLab
 from spml_core.errors import Notice, UserError
 from spml_core.workspace.files import Damaged
 from spml_core.workspace.workspace import Workspace
@@ -29,6 +28,8 @@ class Command(TyperCommand):
 
 
 def _repair(error: Damaged, given: dict[str, Any]) -> None:
+    from spml_core.cli.jobs import CommandLab
+
     stores = Workspace().stores().values()
     store = next((each for each in stores if each.folder == error.path.parent), None)
     if store is None or store.file == error.path:

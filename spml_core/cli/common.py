@@ -3,22 +3,21 @@
 import sys
 from contextlib import suppress
 from pathlib import Path
-from typing import Annotated, Any, TextIO
+from typing import TYPE_CHECKING, Annotated, Any, TextIO
 
 import msgspec
 import numpy as np
-import pandas as pd
 import typer
 from rich.console import Console
 
 from spml_core.errors import UserError
-from spml_core.plugins import Plugin
-from spml_core.studies.stores import open_store
 from spml_core.text import Item, as_list
 from spml_core.workspace.outputs import check_outputs
-from spml_core.workspace.store import Store
 from spml_core.workspace.workspace import Workspace
 from spml_core.writing import full_path, write_whole
+
+if TYPE_CHECKING:  # `spml list` answers sooner without it
+    import pandas as pd
 
 Name = Annotated[str, typer.Argument(help="The dataset. `demo` is always there.")]
 Json = Annotated[bool, typer.Option("--json", help="Print only JSON.")]
@@ -32,14 +31,6 @@ stderr = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_w
 json_stream: list[TextIO] = []  # stdout, while all else that is printed goes to stderr
 
 
-def store_named(name: str) -> Store:
-    return open_store(Workspace(), name)
-
-
-def read_plugin(path: Path | None) -> Plugin | None:
-    return Plugin.read(path) if path else None
-
-
 def comma_list(option: str, text: str, kind: type[Item]) -> list[Item]:
     if not (items := as_list(option, text, kind)):
         raise UserError(f"{option} is empty. Give one value, or several separated by commas.")
@@ -50,7 +41,7 @@ def print_json(value: object) -> None:
     """NaN becomes null, and a DataFrame a list of rows."""
 
     def plain(item: Any) -> Any:
-        if isinstance(item, pd.DataFrame):
+        if hasattr(item, "columns"):
             return item.to_dict("records")
         return item.tolist() if isinstance(item, np.generic | np.ndarray) else str(item)
 
@@ -58,7 +49,7 @@ def print_json(value: object) -> None:
     (json_stream or [sys.stdout])[-1].buffer.write(text + b"\n")
 
 
-def print_table(table: pd.DataFrame, decimals: int = 2) -> None:
+def print_table(table: "pd.DataFrame", decimals: int = 2) -> None:
     print(table.to_string(index=False, na_rep="-", float_format=f"{{:.{decimals}f}}".format))
 
 

@@ -116,12 +116,6 @@ def _as_json(summary: Summary) -> dict[str, Any]:
     return vars(summary) | {"warnings": list(map(str, summary.warnings))}
 
 
-@commands.command("list")
-def list_datasets(as_json: Json = False) -> None:
-    """List the datasets."""
-    (print_json if as_json else print_table)(Lab().dataset_table())
-
-
 @commands.command()
 def show(
     name: Name,

@@ -2,62 +2,42 @@
 
 import io
 import sys
-import tomllib
-from importlib import metadata
+from importlib import import_module
 from typing import Annotated, NoReturn
 
 import typer
 
-from spml_core.cli import (
-    annotators,
-    answers,
-    app,
-    budget,
-    datasets,
-    downloads,
-    elsewhere,
-    features,
-    jobs,
-    labels,
-    predict,
-    results,
-    simulate,
-    sweep,
-    train,
-    upkeep,
-)
-from spml_core.cli.command import Command
-from spml_core.cli.common import stderr
+from spml_core.cli.index import INDEX, MODULES
 from spml_core.errors import UserError, explained
-from spml_core.serving import DASHBOARD
 
-spml = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
-for module in (
-    app,
-    datasets,
-    downloads,
-    labels,
-    features,
-    train,
-    sweep,
-    results,
-    elsewhere,
-    jobs,
-    upkeep,
-    simulate,
-    annotators,
-    budget,
-    answers,
-    predict,
-):
-    for registered in module.commands.registered_commands:
-        registered.cls = Command
-    spml.add_typer(module.commands)
+
+def application(*names: str) -> typer.Typer:
+    """These commands can be called. The others are only listed, which needs no import."""
+    spml = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
+    spml.callback()(_options)
+    loaded = {MODULES[name] for name in names if name in MODULES}
+    for heading, entries in INDEX.items():
+        for name, module, line in entries:
+            if module not in loaded:
+                spml.command(name, help=line, rich_help_panel=heading)(lambda: None)
+    for module in loaded:
+        from spml_core.cli.command import Command
+
+        commands = import_module(f"spml_core.cli.{module}").commands
+        for registered in commands.registered_commands:
+            registered.cls = Command
+        spml.add_typer(commands)
+    return spml
 
 
 def _print_version(wanted: bool) -> None:
     if not wanted:
         return
+    import tomllib
+    from importlib import metadata
+
+    from spml_core.serving import DASHBOARD
+
     try:
         version = metadata.version("spml-bias-lab")
     except metadata.PackageNotFoundError:  # a checkout that is not installed
@@ -66,8 +46,7 @@ def _print_version(wanted: bool) -> None:
     raise typer.Exit
 
 
-@spml.callback()
-def options(
+def _options(
     version: Annotated[
         bool, typer.Option("--version", callback=_print_version, help="Print the version.")
     ] = False,
@@ -78,9 +57,11 @@ def options(
 def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):  # its encoding may lack ± or a class's letters
         sys.stdout.reconfigure(errors="backslashreplace")
+    arguments = sys.argv[1:] or ["app"]
+    spml = application(next((word for word in arguments if not word.startswith("-")), ""))
     try:
         with explained():
-            sys.exit(spml(sys.argv[1:] or ["app"], prog_name="spml", standalone_mode=False))
+            sys.exit(spml(arguments, prog_name="spml", standalone_mode=False))
     except UserError as error:
         _refuse(str(error))
     except typer.TyperException as error:
@@ -93,5 +74,5 @@ def main() -> None:
 
 
 def _refuse(message: str) -> NoReturn:
-    stderr.print("Error: " + " ".join(message.splitlines()))
+    print("Error: " + " ".join(message.splitlines()), file=sys.stderr)
     sys.exit(2)

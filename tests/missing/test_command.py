@@ -7,14 +7,18 @@ import pytest
 from sklearn.metrics import roc_auc_score
 from typer.testing import CliRunner
 
-from spml_core.cli.main import spml
+from spml_core.cli.main import application
 from spml_core.errors import UserError
 from tests.support import spml_json
 
 
 def simulate(line):
     """In this process, which spares each call the import of scikit-learn."""
-    return CliRunner().invoke(spml, ["simulate", *line.split()], catch_exceptions=False).stdout
+    return (
+        CliRunner()
+        .invoke(application("simulate"), ["simulate", *line.split()], catch_exceptions=False)
+        .stdout
+    )
 
 
 def test_by_default_it_gives_the_articles_table():

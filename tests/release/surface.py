@@ -54,7 +54,7 @@ def call(expression):
 
 def commands(group=None, prefix="spml"):
     """Each command's arguments in order, and for each of its flags whether it takes a value."""
-    group = group or typer.main.get_command(main.spml)
+    group = group or typer.main.get_command(main.application(*main.MODULES))
     arguments = [each for each in group.params if each.param_type_name == "argument"]
     options = [each for each in group.params if each.param_type_name == "option"]
     found = {

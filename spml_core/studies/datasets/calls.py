@@ -12,9 +12,8 @@ from spml_core.studies.base import Calls
 from spml_core.studies.datasets import catalogue, downloads, photos, uploads
 from spml_core.studies.datasets.downloads import DownloadPlan, Downloads
 from spml_core.studies.datasets.preview import Preview, preview
-from spml_core.studies.datasets.summary import Summary, summarise
+from spml_core.studies.datasets.summary import LISTED, Summary, list_datasets, summarise
 from spml_core.studies.stores import dataset_names
-from spml_core.workspace.files import Damaged
 
 
 class DatasetCalls(Calls):
@@ -24,16 +23,7 @@ class DatasetCalls(Calls):
 
     def dataset_table(self) -> pd.DataFrame:
         """A row for each dataset, as `spml list` prints it."""
-
-        def row(name: str) -> dict[str, object]:
-            try:
-                summary = self.summary(name)
-            except Damaged as error:  # which must not hide the others
-                return {"name": name, "source": error.message}
-            return vars(summary) | {"classes": len(summary.classes)}
-
-        columns = ["name", "images", "classes", "boxes", "photographs", "synthetic", "source"]
-        return pd.DataFrame(map(row, self.datasets()), columns=columns)
+        return pd.DataFrame(list_datasets(self._workspace), columns=LISTED)
 
     def summary(self, name: str) -> Summary:
         """What a dataset holds, with its import report."""

@@ -6,7 +6,12 @@ import numpy as np
 
 from spml_core.datasets.dataset import Dataset
 from spml_core.datasets.notes import Note
+from spml_core.studies.stores import dataset_names, open_store
+from spml_core.workspace.files import Damaged
 from spml_core.workspace.store import Store
+from spml_core.workspace.workspace import Workspace
+
+LISTED = ["name", "images", "classes", "boxes", "photographs", "synthetic", "source"]
 
 
 @dataclass(frozen=True)
@@ -24,6 +29,17 @@ class Summary:
     clicks: int
     synthetic: bool
     source: str
+
+
+def list_datasets(workspace: Workspace) -> list[dict[str, object]]:
+    def row(name: str) -> dict[str, object]:
+        try:
+            summary = summarise(open_store(workspace, name))
+        except Damaged as error:  # which must not hide the others
+            return dict.fromkeys(LISTED) | {"name": name, "source": error.message}
+        return {key: getattr(summary, key) for key in LISTED} | {"classes": len(summary.classes)}
+
+    return [row(name) for name in dataset_names(workspace)]
 
 
 def summarise(store: Store) -> Summary:
