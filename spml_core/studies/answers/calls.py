@@ -16,7 +16,10 @@ from spml_core.studies.base import Calls
 from spml_core.studies.runs.planning import Plan, Request
 from spml_core.text import as_list
 from spml_core.workspace.answers import Answer, newest_answers
-from spml_core.workspace.runs import Run
+from spml_core.workspace.runs import Run, validation_assumed
+from itertools import compress
+from spml_core.studies.answers.marking import with_region
+from spml_core.studies.images.shots import Shot, shots
 
 # An image's file name, id or row; a class; and whether it is present, or None to take that back.
 Said = tuple[str | int, str, bool | None]
@@ -47,6 +50,26 @@ class AnswerCalls(Calls):
         store = self._store(name)
         found = review.find_run(store, study, key=run, **wanted)
         return review.review(store, found, length, per_class, keep_answered=keep_answered)
+
+    def questions(
+        self, name: str, per_class: int = PER_CLASS, *, run: str | None = None
+    ) -> pd.DataFrame:
+        """A run's round as it goes on: file_name, row, class, and `answer` (True, False or None)."""
+        asked = self.review(name, per_class=per_class, run=run, keep_answered=True)
+        return review.with_answers(self._store(name), asked)
+
+    def marked_shots(self, name: str, rows: Sequence[int], class_name: str, *, run: str) -> list[Shot]:
+        """Photographs for a page, each with the region in which the run sees the class."""
+        store = self._store(name)
+        found, photographs = store.require(Run, run), shots(self._workspace, store, rows, 480)
+        return [with_region(shot, store, found, class_name) for shot in photographs]
+
+    def known_present(self, name: str, row: int, *, run: str | None = None) -> list[str]:
+        """The classes that the team has named or answered for an image."""
+        store = self._store(name)
+        given = team_bias.team_labels(store, store.require(Run, run) if run else None)
+        present = given.updated(newest_answers(store).labels).present[row]
+        return list(compress(store.dataset.classes, present))
 
     def import_answers(
         self,
@@ -105,6 +128,14 @@ class AnswerCalls(Calls):
         """Where the full labels are known: a simulated annotator answers a round of questions."""
         questions = self.review(name, per_class=per_class, run=run)
         return simulated.answer_questions(self._store(name), questions)
+
+    def simulate_round(self, name: str, *, run: str | None = None) -> Receipt:
+        """The loop's next step: a pilot if the run has no full labels to go by, or else questions."""
+        store = self._store(name)
+        found = review.find_run(store, key=run)
+        if validation_assumed(store, found.spec) and not self.pilot(name).done.all():
+            return self.simulate_pilot(name)
+        return self.simulate_answers(name, run=found.key)
 
     def team_bias(self, name: str, *, run: str | None = None) -> pd.DataFrame:
         """How often the team named each class that its pilot holds, against chance."""

@@ -128,6 +128,14 @@ def review(
     return _review(store, run.key, length, per_class, since)
 
 
+def with_answers(store: Store, asked: Review) -> pd.DataFrame:
+    labels = newest_answers(store).labels
+    where = asked.rows, pd.Index(store.dataset.classes).get_indexer(asked.table["class"])
+    known = labels.present[where] | labels.absent[where]
+    answer = pd.Series(labels.present[where].tolist(), dtype=object).where(known, None)
+    return asked.table[["file_name", "class"]].assign(row=asked.rows, answer=answer)
+
+
 @lru_cache(maxsize=4)
 def _review(
     store: Store, key: str, length: int, per_class: int | None, since: Answered | None

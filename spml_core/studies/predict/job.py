@@ -69,14 +69,14 @@ def scratch(store: Store) -> Path:
 
 def score_files(store: Store, run: Run, files: Sequence[str]) -> list[tuple[Path, Sequence[str]]]:
     """Each batch, and where its scores lie. An edited photograph changes that place."""
-
-    def stamp(file: str) -> tuple[int, int] | None:
-        with suppress(OSError, ValueError):
-            return (status := os.stat(file)).st_size, status.st_ctime_ns  # noqa: PTH116
-        return None
-
-    folder, trained = scratch(store), stamp(str(store.path(run)))
+    folder, trained = scratch(store), file_stamp(str(store.path(run)))
     return [
-        (folder / f"{digest(run.key, trained, photos, [*map(stamp, photos)])}.npz", photos)
+        (folder / f"{digest(run.key, trained, photos, [*map(file_stamp, photos)])}.npz", photos)
         for photos in batches(files)
     ]
+
+
+def file_stamp(file: str) -> tuple[int, int] | None:
+    with suppress(OSError, ValueError):
+        return (status := Path(file).stat()).st_size, status.st_ctime_ns
+    return None

@@ -1,6 +1,9 @@
 """Applying a stored run: to new photographs, to its dataset's own, and to the labels it lacks."""
 
 from dataclasses import dataclass
+from functools import lru_cache
+from spml_core.datasets.photos import read_photo
+from spml_core.studies.images.shots import Shot, data_uri
 
 import numpy as np
 import pandas as pd
@@ -86,6 +89,10 @@ def find_run(store: Store, key: str | None) -> Run:
     )
 
 
+def can_travel(store: Store, run: Run) -> bool:
+    return bool(store.require(FeatureSet, run.spec.study.features).backbone)
+
+
 def tagger(store: Store, run: Run) -> Tagger:
     scorer = job.scorer_of(store, run)
     return Tagger(scorer, store.dataset.classes, quality.calibrate(store, run), _about(store, run))
@@ -98,6 +105,16 @@ def keep_upload(store: Store, name: str, content: bytes) -> str:
         with write_whole(file, sync=False) as opened:
             opened.write(content)
     return str(file)
+
+
+def file_shot(file: str, pixels: int) -> Shot:
+    return _file_shot(file, pixels, job.file_stamp(file))
+
+
+@lru_cache(maxsize=128)
+def _file_shot(file: str, pixels: int, stamp: object) -> Shot:
+    image = read_photo(file, (0, 0), file).image
+    return Shot(data_uri(image, pixels), image.size)
 
 
 def held_out_examples(store: Store, run: Run, count: int) -> tuple[Ints, Predictions]:

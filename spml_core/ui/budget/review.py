@@ -87,6 +87,7 @@ def labels_to_check(store: Store, run: Run, per_class: int | None = None) -> Non
                 "labels-to-check.csv",
                 help="With an empty column `present` for their answers.",
             )
+            context.link("check_labels", "Answer them here", run=run.key, section="Questions")
         st.markdown(found.describe())
         _pictures(store, found)
         if (curve := found.precision()) is not None:

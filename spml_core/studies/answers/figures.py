@@ -1,0 +1,31 @@
+"""What a team's pilot says of its bias."""
+
+import pandas as pd
+import plotly.graph_objects as go
+
+from spml_core.studies.style import BLUE, GREY, class_axis, finish
+from spml_core.text import escape_plotly
+
+MOST_CLASSES = 40
+
+
+def team_bias(table: pd.DataFrame) -> go.Figure:
+    """From `team_bias.team_bias`, without the classes that the pilot hardly holds."""
+    shown = table[table["verdict"] != "too few to tell"].head(MOST_CLASSES)
+    names, share = shown["class"].map(escape_plotly), shown["named_share"]
+    figure = go.Figure()
+    figure.add_bar(
+        x=names,
+        y=share,
+        error_y={"array": shown["high"] - share, "arrayminus": share - shown["low"], "thickness": 1},
+        customdata=shown["images"],
+        name="the team",
+        marker_color=BLUE,
+        hovertemplate="%{x}: named in %{y:.0%} of its %{customdata} images<extra></extra>",
+    )
+    marker = {"symbol": "diamond", "size": 9, "color": GREY}
+    figure.add_scatter(
+        x=names, y=shown["unbiased_share"], mode="markers", marker=marker, name="with no bias"
+    )
+    class_axis(finish(figure, y="Named when present"), shown["class"])
+    return figure.update_yaxes(tickformat=".0%", range=[0, 1.02])
