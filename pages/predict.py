@@ -26,13 +26,17 @@ with photographs, widgets.messages():
 with results, widgets.messages():
     if plan is None:
         rows, examples = lab.examples(store.name, 6, run=run.key)
-        showing.show(examples, lambda at, pixels: lab.shots(store.name, [rows[at]], pixels=pixels)[0])
+        showing.show(
+            examples, lambda at, pixels: lab.shots(store.name, [rows[at]], pixels=pixels)[0]
+        )
         st.caption("These are test images, which the model was not trained on. Give it your own:")
     elif found := sources.tagged(plan):
         showing.problems(found)
         showing.show(found, lambda at, pixels: file_shot(found.files[at], pixels))
         with st.container(horizontal=True, vertical_alignment="center"):
-            widgets.download("Labels and probabilities (CSV)", lambda: to_csv(found.table()), "tags.csv")
+            widgets.download(
+                "Labels and probabilities (CSV)", lambda: to_csv(found.table()), "tags.csv"
+            )
             st.caption(found.describe())
 
 st.subheader("Take it away", anchor=False)
@@ -42,7 +46,7 @@ with st.container(horizontal=True):
         lambda: lab.model_file(store.name, run=run.key),
         "model.npz",
         disabled=not can_travel(store, run),
-        help="With its classes and thresholds. A model on imported features cannot read photographs.",
+        help="With its classes and thresholds. One on imported features cannot read photographs.",
     )
     widgets.download(
         "The dataset's completed labels (CSV)",

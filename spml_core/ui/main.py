@@ -22,6 +22,8 @@ GROUPS = {
     "Your own labels": {
         "annotators": ("Annotators", "record_voice_over"),
         "budget": ("Budget", "savings"),
+        "check_labels": ("Check labels", "fact_check"),
+        "predict": ("Predict", "sell"),
     },
 }
 PAGES = [name for pages in GROUPS.values() for name in pages]

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from itertools import compress
 from pathlib import Path
 
 import pandas as pd
@@ -9,17 +10,16 @@ import pandas as pd
 from spml_core.errors import UserError, look_up
 from spml_core.studies.answers import pilot, recording, retraining, review, simulated, team_bias
 from spml_core.studies.answers.answer_files import Empty, read_answers
+from spml_core.studies.answers.marking import with_region
 from spml_core.studies.answers.pilot import Pilot
 from spml_core.studies.answers.recording import Receipt, Totals
 from spml_core.studies.answers.review import PER_CLASS, Review
 from spml_core.studies.base import Calls
+from spml_core.studies.images.shots import Shot, shots
 from spml_core.studies.runs.planning import Plan, Request
 from spml_core.text import as_list
 from spml_core.workspace.answers import Answer, newest_answers
 from spml_core.workspace.runs import Run, validation_assumed
-from itertools import compress
-from spml_core.studies.answers.marking import with_region
-from spml_core.studies.images.shots import Shot, shots
 
 # An image's file name, id or row; a class; and whether it is present, or None to take that back.
 Said = tuple[str | int, str, bool | None]
@@ -54,11 +54,13 @@ class AnswerCalls(Calls):
     def questions(
         self, name: str, per_class: int = PER_CLASS, *, run: str | None = None
     ) -> pd.DataFrame:
-        """A run's round as it goes on: file_name, row, class, and `answer` (True, False or None)."""
+        """A run's round so far: file_name, row, class, and `answer` (True, False or None)."""
         asked = self.review(name, per_class=per_class, run=run, keep_answered=True)
         return review.with_answers(self._store(name), asked)
 
-    def marked_shots(self, name: str, rows: Sequence[int], class_name: str, *, run: str) -> list[Shot]:
+    def marked_shots(
+        self, name: str, rows: Sequence[int], class_name: str, *, run: str
+    ) -> list[Shot]:
         """Photographs for a page, each with the region in which the run sees the class."""
         store = self._store(name)
         found, photographs = store.require(Run, run), shots(self._workspace, store, rows, 480)
@@ -130,7 +132,7 @@ class AnswerCalls(Calls):
         return simulated.answer_questions(self._store(name), questions)
 
     def simulate_round(self, name: str, *, run: str | None = None) -> Receipt:
-        """The loop's next step: a pilot if the run has no full labels to go by, or else questions."""
+        """The loop's next step: a pilot if the run had no full labels, or else questions."""
         store = self._store(name)
         found = review.find_run(store, key=run)
         if validation_assumed(store, found.spec) and not self.pilot(name).done.all():

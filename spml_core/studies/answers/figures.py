@@ -17,7 +17,11 @@ def team_bias(table: pd.DataFrame) -> go.Figure:
     figure.add_bar(
         x=names,
         y=share,
-        error_y={"array": shown["high"] - share, "arrayminus": share - shown["low"], "thickness": 1},
+        error_y={
+            "array": shown["high"] - share,
+            "arrayminus": share - shown["low"],
+            "thickness": 1,
+        },
         customdata=shown["images"],
         name="the team",
         marker_color=BLUE,

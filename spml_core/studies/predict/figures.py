@@ -31,7 +31,9 @@ def against_answers(history: pd.DataFrame) -> go.Figure:
         else "no answers"
         for images, checked in history[["images_labelled", "labels_checked"]].to_numpy().tolist()
     ]
-    title = "Answers that the model was trained on" + " (simulated)" * history["simulated"].any().item()
+    title = (
+        "Answers that the model was trained on" + " (simulated)" * history["simulated"].any().item()
+    )
     finish(figure, x=title, y="F1").update_layout(showlegend=True)
     places = list(range(len(ticks)))
     return figure.update_xaxes(tickvals=places, ticktext=ticks, range=[-0.4, len(ticks) - 0.6])
@@ -52,7 +54,9 @@ def likeliest(found: Predictions, photograph: int) -> go.Figure:
     )
     marker = {"symbol": "line-ns", "size": 18, "line": {"width": 2, "color": VERMILION}}
     places = list(range(len(shown)))
-    figure.add_scatter(x=thresholds[shown], y=places, mode="markers", marker=marker, name="threshold")
+    figure.add_scatter(
+        x=thresholds[shown], y=places, mode="markers", marker=marker, name="threshold"
+    )
     finish(figure, x="Probability", height=320).update_layout(showlegend=True)
     names = [escape_plotly(shortened(found.classes[label])) for label in shown]
     figure.update_yaxes(tickvals=places, ticktext=names, autorange="reversed")

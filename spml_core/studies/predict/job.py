@@ -1,6 +1,5 @@
 """The job that scores new photographs. Batches are kept as they finish, so that it resumes."""
 
-import os
 import time
 from collections.abc import Sequence
 from contextlib import suppress

@@ -2,16 +2,16 @@
 
 from dataclasses import dataclass
 from functools import lru_cache
-from spml_core.datasets.photos import read_photo
-from spml_core.studies.images.shots import Shot, data_uri
 
 import numpy as np
 import pandas as pd
 
 from spml_core.arrays import Ints, digest
+from spml_core.datasets.photos import read_photo
 from spml_core.errors import UserError
 from spml_core.features.backbones import find_backbone
 from spml_core.jobs.queue import Job, Queue
+from spml_core.studies.images.shots import Shot, data_uri
 from spml_core.studies.predict import job, quality
 from spml_core.studies.predict.predictions import Predictions
 from spml_core.studies.predict.tagger import Tagger

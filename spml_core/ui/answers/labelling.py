@@ -28,7 +28,13 @@ def pilot(store: Store, run: Run | None) -> None:
     with st.container(horizontal=True, vertical_alignment="bottom"):
         most, number = len(dataset.splits.rows), st.number_input
         size = url.number(
-            "Images in the pilot", "pilot_size", 1, most, default_size(store), widget=number, width=160
+            "Images in the pilot",
+            "pilot_size",
+            1,
+            most,
+            default_size(store),
+            widget=number,
+            width=160,
         )
         chosen = lab.pilot(store.name, size)
         widgets.download("Label it in a CSV instead", lambda: to_csv(chosen.table), "pilot.csv")
@@ -38,7 +44,9 @@ def pilot(store: Store, run: Run | None) -> None:
     )
     place = url.bounded("place", 0, size - 1, int(np.argmin(chosen.done)))
     url.put("place", place)
-    state = f"Image {place + 1:,}{' (done)' * bool(chosen.done[place])}: click every class that it has."
+    state = (
+        f"Image {place + 1:,}{' (done)' * bool(chosen.done[place])}: click every class that it has."
+    )
     bar.progress(float(chosen.done.mean()), f"**{state}** {escape_markdown(chosen.describe())}")
     row = int(chosen.rows[place])
     (shot,) = lab.shots(store.name, [row], pixels=FULL)
@@ -58,7 +66,9 @@ def questions(store: Store, run: Run) -> None:
     bar, grid = st.container(), st.container()
     with st.container(horizontal=True, vertical_alignment="bottom"):
         choosing = st.container(width=240)
-        count = url.select("Questions a class", "per_class", PER_CLASS_CHOICES, PER_CLASS, width=140)
+        count = url.select(
+            "Questions a class", "per_class", PER_CLASS_CHOICES, PER_CLASS, width=140
+        )
         widgets.download(
             "Check them in a CSV instead",
             lambda: to_csv(lab.review(store.name, per_class=count, run=run.key).for_annotators()),

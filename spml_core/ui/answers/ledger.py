@@ -23,7 +23,9 @@ def show(store: Store) -> None:
         rounds = lab.answer_rounds(store.name)
         widgets.table(rounds, "rounds")
         with st.container(horizontal=True, vertical_alignment="bottom"):
-            widgets.download("All answers (CSV)", lambda: to_csv(lab.answers(store.name)), "answers.csv")
+            widgets.download(
+                "All answers (CSV)", lambda: to_csv(lab.answers(store.name)), "answers.csv"
+            )
             if st.button("Undo the last click or file", icon=":material/undo:"):
                 _done(lab.undo_answers(store.name))
             round = st.selectbox("Round", list(rounds["round"])[::-1], width=100)

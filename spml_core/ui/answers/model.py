@@ -65,7 +65,7 @@ def retrain(store: Store, run: Run) -> None:
         play = can_simulate(store) and st.button(
             "Let a simulated annotator play a round",
             icon=":material/smart_toy:",
-            help="It answers from the true labels: first a pilot, then the questions. Then it trains.",
+            help="It answers from the true labels: first a pilot, then questions. Then it trains.",
         )
         st.caption(escape_markdown(review.run_title(store, run)))
     if play:

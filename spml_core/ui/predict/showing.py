@@ -23,7 +23,10 @@ def show(found: Predictions, shot: Callable[[int, int], Shot]) -> None:
     with right:
         widgets.chart(figures.likeliest(found, place), "probabilities")
     with left:
-        large, picture = replace(shot(place, FULL), boxes=[], title=found.file_names[place]), st.container()
+        large, picture = (
+            replace(shot(place, FULL), boxes=[], title=found.file_names[place]),
+            st.container(),
+        )
         if found.clusters is not None:
             shown = labels[place] or [found.classes[found.probabilities[place].argmax()]]
             name = st.pills(
@@ -41,7 +44,12 @@ def show(found: Predictions, shot: Callable[[int, int], Shot]) -> None:
 
     start = place - place % PAGE
     shots = [
-        replace(shot(each, THUMBNAIL), boxes=[], note=", ".join(labels[each]) or "no label", chosen=each == place)
+        replace(
+            shot(each, THUMBNAIL),
+            boxes=[],
+            note=", ".join(labels[each]) or "no label",
+            chosen=each == place,
+        )
         for each in range(start, min(start + PAGE, len(found)))
     ]
     pictures.gallery(shots, "tagged", on_click=lambda clicked: url.put("photo", start + clicked))

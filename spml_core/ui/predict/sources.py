@@ -47,8 +47,8 @@ def tagged(plan: PredictionPlan) -> Predictions | None:
     if todo and st.session_state.get("tagging") != asked:
         st.session_state["tagging"] = asked
         context.lab().start(plan)
-    if todo and not jobs.watch(jobs.of_dataset("predict")) and plan.todo():
-        if st.button("Tag them", type="primary", help=escape_markdown(plan.describe())):
-            context.lab().start(plan)
-            st.rerun()
+    stopped = todo and not jobs.watch(jobs.of_dataset("predict")) and plan.todo()
+    if stopped and st.button("Tag them", type="primary", help=escape_markdown(plan.describe())):
+        context.lab().start(plan)
+        st.rerun()
     return None if plan.todo() else plan.result()
