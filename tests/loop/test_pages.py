@@ -1,0 +1,89 @@
+"""The loop in a browser."""
+
+import pandas as pd
+import pytest
+from playwright.sync_api import expect
+
+from spml_core import Tagger
+from tests.loop import team
+from tests.support import dashboard, open_page, settle, wait_until
+
+
+def downloaded(page, label):
+    with page.expect_download() as download:
+        page.get_by_role("button", name=label).click()
+    return download.value.path()
+
+
+def test_from_class_folders_to_tagged_photographs(lab, store, page, photos, tmp_path):
+    names, classes = store.dataset.file_names, store.dataset.classes
+    with dashboard() as address:
+        page.goto(f"{address}/check_labels?dataset=team&section=Pilot&pilot_size=90")
+        for done, row in enumerate(lab.pilot("team", 90).rows[:3], start=1):
+            page.locator(f".pilot[data-row='{row}']:not(.leaving)").wait_for()
+            named = lab.known_present("team", row)
+            for name in (c for c in classes if team.truth(names[row], c) and c not in named):
+                if done == 2:
+                    page.keyboard.type(f"{name}\n")
+                else:
+                    page.get_by_role("button", name=name, exact=True).click()
+            page.keyboard.press("Enter")
+            wait_until(lambda n=done: lab.answer_totals("team").fully_labelled_images == n)
+        settle(page)
+
+        # The rest of the pilot, by its file.
+        file = tmp_path / "pilot.csv"
+        file.write_bytes(downloaded(page, "Label it in a CSV").read_bytes())
+        page.get_by_role("radio", name="Answers").click()
+        page.locator("input[type=file]").set_input_files(team.fill_in(file))
+        page.get_by_text("pilot.csv").wait_for()
+        settle(page)
+        page.get_by_role("button", name="Take these answers").click()
+        wait_until(lambda: lab.answer_totals("team").fully_labelled_images == 90)
+
+        page.get_by_role("radio", name="Questions").click()
+        asked = lab.questions("team")
+        first = asked[asked["class"] == asked["class"][0]]
+        expect(page.locator(".question .box")).to_have_count(12, timeout=90_000)
+        settle(page)
+        other = page.context.new_page()
+        other.goto(page.url)
+        other.locator(".question").first.wait_for()
+        for line in first.to_dict("records"):
+            if team.truth(line["file_name"], line["class"]):
+                page.locator(f".question[data-row='{line['row']}']").click()
+        other.keyboard.press("Enter")  # a tab that has seen none of those clicks
+        expected = list(map(team.truth, first["file_name"], first["class"]))
+        wait_until(lambda: lab.questions("team")["answer"][:12].tolist() == expected)
+        other.close()
+        table = lab.answers("team")
+        truths = map(team.truth, table["file_name"], table["class"])
+        assert (table["present"] == "yes").tolist() == list(truths) and any(expected)
+
+        page.get_by_role("button", name="Train on the newest answers").click()
+        wait_until(lambda: len(lab.quality_history("team")) == 2, 300)
+        page.get_by_role("button", name="Cancel").wait_for(state="detached")
+        page.get_by_role("radio", name="Quality").click()
+        page.get_by_text(str(lab.quality("team").f1)).wait_for()
+        expect(page.locator(".js-plotly-plot")).to_have_count(2, timeout=90_000)
+        settle(page)
+
+        page.get_by_role("link", name="Tag new photographs").click()
+        page.locator(".tile").first.wait_for()
+        settle(page)
+        (broken := tmp_path / "broken.jpg").write_text("no image")
+        new = sorted((photos / "new").iterdir())[:3]
+        page.locator("input[type=file]").set_input_files([*new, broken])
+        page.get_by_text("broken.jpg cannot be read").wait_for()
+        settle(page)
+        tags = pd.read_csv(downloaded(page, "Labels and probabilities"))
+        alone = Tagger.load(downloaded(page, "The model")).predict(new).table()
+        assert tags["file_name"].tolist() == [file.name for file in new]
+        assert tags[list(classes)].to_numpy() == pytest.approx(alone[list(classes)].to_numpy())
+        expect(page.locator("canvas.heat:visible")).to_have_count(1)
+
+
+@pytest.mark.parametrize("section", ["Pilot", "Questions", "Quality", "Answers"])
+def test_each_section_draws_before_any_answer_and_from_a_stale_link(lab, section):
+    stale = dict.fromkeys(("run", "class", "place", "per_class", "pilot_size"), "gone")
+    assert not open_page("check_labels", dataset="team", section=section, **stale).error

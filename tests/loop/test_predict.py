@@ -1,0 +1,131 @@
+"""Thresholds, the estimate of quality, tagging, and the model as one file."""
+
+import shlex
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.special import expit
+from sklearn.metrics import f1_score
+
+from spml_core import Tagger, UserError
+from spml_core.studies.predict import calibration, quality
+from spml_core.workspace.runs import Run, run_scores
+from tests import toy
+from tests.loop import team
+from tests.release.surface import command, refusal, run
+from tests.support import code_blocks
+
+
+def test_calibration_finds_known_probabilities_and_shrinks_rare_thresholds():
+    rng = np.random.default_rng(0)
+    logits = 2.5 * rng.normal(size=(6000, 4)) + [0, -2, -3, -9]
+    present = rng.random(logits.shape) < expit(logits)
+    scores, labelled = 0.3 * logits + [1, -4, 0, 7], np.arange(6000) < 3000
+    named = present & (rng.random(logits.shape) < 0.4)
+    guess = calibration.guessed(scores, named, np.full(4, 0.1))
+    found = calibration.fitted(guess, scores, labelled, present[labelled], np.ones(3000))
+    assert np.abs(found.probabilities(scores) - expit(logits)).mean() < 0.01
+    f1 = f1_score(present[~labelled], found.predicted(scores[~labelled]), average="micro")
+    best = max(
+        f1_score(present[~labelled], expit(logits[~labelled]) >= threshold, average="micro")
+        for threshold in (0.3, 0.35, 0.4, 0.45, 0.5)
+    )
+    assert f1 > best - 0.01 and found.thresholds[3] == pytest.approx(best / 2, abs=0.08)
+
+
+def test_with_full_validation_f1_is_scikit_learns_on_the_test_split(lab, workspace):
+    store = toy.add_toy(workspace)
+    (trained,) = toy.train(workspace, store)
+    found, test = lab.quality("toy"), store.dataset.splits.test
+    predicted = quality.calibrate(store, trained).predicted(run_scores(store, trained, "test"))
+    expected = f1_score(store.dataset.labels.present[test], predicted, average="micro")
+    assert found.f1.value == pytest.approx(expected) and found.f1.low < expected < found.f1.high
+    assert (found.fitted_on, found.judged_on) == (len(store.dataset.splits.val), len(test))
+    assert "generated" in refusal("predict toy some.jpg")  # imported features
+
+
+def test_no_image_of_the_pilot_is_judged_by_thresholds_that_it_helped_to_fit(
+    lab, store, monkeypatch
+):
+    team.label_fully(lab, "team", 90)
+    fits, fitted = [], calibration.fitted
+    monkeypatch.setattr(calibration, "fitted", lambda *a: fits.append(a[2]) or fitted(*a))
+    found = lab.quality("team")
+    left_out = np.sum([fits[0] & ~each for each in fits[1:]], axis=0)
+    rows = np.concatenate([store.dataset.splits.val, store.dataset.splits.test])
+    tested = np.isin(rows, lab.pilot("team", 90).rows) & (store.dataset.split_names[rows] == "test")
+    assert found.basis == "pilot" and left_out.tolist() == tested.tolist()
+    assert found.judged_on == tested.sum()
+
+
+def test_new_photographs_score_as_the_dataset_s_own_and_bad_ones_are_reported(lab, store, photos):
+    dataset, folder = store.dataset, Path("some")
+    (folder / "deeper").mkdir(parents=True)
+    for place in range(3):
+        shutil.copy(dataset.photos[dataset.splits.test[place]], folder / f"={place}.JPG")
+    (folder / "deeper" / "broken.jpg").write_text("no image")
+    (folder / "notes.txt").write_text("no image")
+    status, _, err = run("predict team some gone.png --out tags.csv --foreground")
+    assert status == 0 and "deeper/broken.jpg" in err and "gone.png" in err and "notes" not in err
+    records = command("predict team some --json --foreground")["json"]
+    assert [list(record) for record in records] == [["file_name", "labels", "scores"]] * 3
+    fit = quality.calibrate(store, stored := lab.loop_run("team"))
+    expected = fit.probabilities(run_scores(store, stored, "test")[:3])
+    assert [[*r["scores"].values()] for r in records] == pytest.approx(expected, abs=1e-4)
+    for record, chances in zip(records, expected, strict=True):
+        assert set(record["labels"]) == set(np.array(dataset.classes)[chances >= fit.thresholds])
+    assert pd.read_csv("tags.csv")["file_name"].tolist() == [f"'={n}.JPG" for n in range(3)]
+    found = lab.predict("team", folder)
+    assert found.heat_map(0, dataset.classes[2]).max() == pytest.approx(expected[0, 2], abs=0.01)
+    assert "broken.jpg" in refusal("predict team some/deeper --foreground")
+    shutil.copy(folder / "=0.JPG", folder / "=1.JPG")  # an edited photograph is read again
+    assert lab.predict("team", folder).probabilities[1] == pytest.approx(expected[0], abs=1e-4)
+    with pytest.raises(UserError, match="outside"):
+        lab.plan_prediction("team", photos, within=folder.resolve())
+
+
+def test_completed_labels_keep_what_people_said_and_mark_the_rest(lab, store):
+    guessed = lab.completed_labels("team").query("source == 'model'")
+    denied, confirmed = guessed[["file_name", "class"]].to_numpy()[:2]
+    lab.answer("team", [(*denied, False), (*confirmed, True)])
+    table = lab.completed_labels("team").set_index(["file_name", "class"])
+    assert tuple(denied) not in table.index and table.loc[tuple(confirmed), "source"] == "answer"
+    assert (table["source"] == "given").sum() == store.dataset.labels.present.sum()
+
+
+@pytest.mark.parametrize("content", [b"", b"PK\x03\x04 cut short", b"file_name,class"])
+def test_a_file_that_is_no_model_is_refused(tmp_path, content):
+    (file := tmp_path / "model.npz").write_bytes(content)
+    with pytest.raises(UserError, match=r"model\.npz"):
+        Tagger.load(file)
+
+
+def test_the_tutorial(lab, store, photos, home):
+    """`team` is there already, with builtin features in place of a backbone that is downloaded."""
+    Path("photos").symlink_to(photos / "sorted")
+    Path("new").symlink_to(photos / "new")
+    for line in "".join(code_blocks("your-own-labels", "sh")).splitlines():
+        words = shlex.split(line.replace("--size 300", "--size 100"), comments=True)[1:]
+        if words[0] == "answers" and words[2].endswith(".csv"):
+            team.fill_in(words[2])
+        command(shlex.join(words + ["--foreground"] * (words[0] in ("retrain", "predict"))))
+    history, tags = lab.quality_history("team"), pd.read_csv("tags.csv").fillna("")
+    assert history["images_labelled"].gt(0).tolist() == [False, True, True]
+    assert history["run"].iloc[-1] == lab.quality("team").run == store.all(Run)[-1].key
+    classes = store.dataset.classes
+    said = np.array([[name in labels.split("; ") for name in classes] for labels in tags["labels"]])
+    truth = team.truths(tags["file_name"], classes)
+    always = np.broadcast_to(truth.mean(axis=0) > 0.25, truth.shape)
+    assert f1_score(truth, said, average="micro") > f1_score(truth, always, average="micro") + 0.15
+
+    shutil.rmtree(home)
+    exec(code_blocks("your-own-labels", "python")[0], scope := {})
+    assert (
+        scope["found"].table()["labels"].tolist() == tags["labels"].tolist() and not home.exists()
+    )
+    with np.load("model.npz", allow_pickle=False) as file:
+        assert (file["backbone"], tuple(file["classes"])) == ("builtin", classes)
+        assert all(file[name].dtype != object for name in file.files)
