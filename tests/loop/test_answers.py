@@ -2,6 +2,7 @@
 
 import shutil
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -16,6 +17,7 @@ from spml_core.studies.answers.pilot import image_weights
 from spml_core.studies.answers.ranking import likeliest_of_each_class
 from spml_core.workspace.runs import Run, run_scores, training_labels, validation_labels
 from tests import toy
+from tests.bias.scenes import as_pilot, scenes
 from tests.loop import team
 from tests.release.surface import command, refusal
 
@@ -223,3 +225,23 @@ def test_the_simulated_annotator_is_marked_and_stays_out_of_other_training(lab, 
         assert store.dataset.labels.present[where] == (line["present"] == "yes")
     assert lab.plan_training("toy").runs[0].study.answers is None
     assert "'team'" in refusal("answers team --simulate 3")
+
+
+def test_a_small_pilot_with_boxes_keeps_location_and_starves_nothing(workspace):
+    full = scenes(900)
+    unsized = as_pilot(replace(full, sizes=full.sizes * (full.split_names != "train")[:, None]))
+    workspace.add("pilot", unsized)
+    assert len(Lab().starvation("pilot", ["location"]).classes) == len(full.classes)
+
+    store, rows = workspace.add("full", full), full.splits.train[:60]
+    present = full.labels.present[rows]
+    rarely = np.where(present[:, 0].cumsum() <= 3, 0, 4)  # 3 of 60 would be 29 of all 576
+    named = np.abs(np.where(present, np.arange(5), 99) - rarely[:, None]).argmin(axis=1)
+    lines = [
+        f"{full.file_names[row]},{full.classes[n]}" for row, n in zip(rows, named, strict=True)
+    ]
+    (file := store.folder / "part.csv").write_text("\n".join(["file_name,class", *lines]))
+    Lab().import_labels("full", file)
+    found = Lab().starvation("full", ["own"])
+    assert found.classes["positives"].tolist() == present.sum(axis=0).tolist()
+    assert found.classes["expected_labels"][0] < 10 and found.starved().empty

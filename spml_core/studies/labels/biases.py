@@ -192,7 +192,8 @@ def _check(store: Store, name: str, rule: BiasRule, options: BiasOptions) -> Non
         raise UserError("It needs boxes, and this dataset has none. Add an export that has them.")
     if "masks" in needs and dataset.boxes and dataset.boxes.mask_area is None:
         raise UserError("It needs masks. Add a COCO file that has polygons or RLE, or use size.")
-    if "sizes" in needs and 2 * np.count_nonzero(dataset.sizes[:, 0]) < len(dataset):
+    widths = dataset.sizes[dataset.labels.fully_labelled, 0]  # no other image is weighed
+    if "sizes" in needs and 2 * np.count_nonzero(widths) < len(widths):
         raise UserError(
             "It needs each image's width and height, and most are unknown. "
             "Add the dataset again with its photographs.",

@@ -38,12 +38,12 @@ class Starvation:
         """Classes left with under `few` labels by a bias that halves them. The worst first.
 
         So one that is only rare is not among them. The added column `labels` is the fewest that a
-        seed drew, or else the expected number.
+        seed drew, or else the expected number. Counts on a pilot are judged at the full `scale`.
         """
         table = self.classes
         labels = table["fewest_drawn"].fillna(table["expected_labels"])
         halved = 2 * table["expected_labels"] < table["unbiased_labels"]
-        starved = halved & (labels < few) & (few <= table["positives"])
+        starved = halved & (labels * table["scale"] < few) & (few <= table["positives"])
         return table.assign(labels=labels)[starved].sort_values(["labels", "expected_share"])
 
     def hardest_hit(self, few: int = FEW) -> "pd.Series[Any] | None":
@@ -110,15 +110,20 @@ def survival(store: Store, bias: str, options: BiasOptions) -> pd.DataFrame:
     """What a bias is expected to leave of each class, before anything is drawn.
 
     Columns: class, positives, expected_labels, expected_share, and median_area (of the class's
-    boxes together, as a share of the image). It counts the images of `counted_images`.
+    boxes together, as a share of the image). It counts the images of `counted_images`, and of those
+    only the ones that imported labels name. `scale` is the training images for each one counted.
     """
-    pairs, used = pairs_of(store), counted_images(store)
+    pairs, used, own = pairs_of(store), counted_images(store), making.imported(store, bias, options)
+    if own and not beyond_pilot(store, own):
+        used = used & (named_classes(store, own) >= 0)
     positives = pairs.sum_by_class(used[pairs.image]).astype(np.int64)
-    if own := making.imported(store, bias, options):
+    scale = max(len(store.dataset.splits.train) / max(int(used.sum()), 1), 1.0)
+    if own:
         expected = kept_labels(store, own).astype(float)
         if beyond_pilot(store, own):  # positives are estimated, at the pilot's rate
             estimate = positives * len(store.dataset.splits.train) / max(used.sum(), 1)
             positives = np.maximum(estimate, expected).round().astype(np.int64) * used.any()
+            scale = 1.0
     else:
         probabilities = biases.resolve(store, bias, options).probabilities
         expected = pairs.sum_by_class(probabilities * used[pairs.image])
@@ -129,6 +134,7 @@ def survival(store: Store, bias: str, options: BiasOptions) -> pd.DataFrame:
             "expected_labels": expected,
             "expected_share": expected / np.where(positives > 0, positives, np.nan),
             "median_area": _median_areas(store),
+            "scale": scale,
         }
     )
 
