@@ -6,7 +6,7 @@ import sys
 NAMES = (
     *("engine", "study", "results_page", "extraction", "datasets", "labels", "missing_page"),
     "label_tables",
-    *("reference", "full_size", "two_stage", "quality", "undoing"),  # the slow ones
+    *("reference", "full_size", "two_stage", "quality", "undoing", "loop"),  # the slow ones
 )
 
 for name in sys.argv[1:] or NAMES:
