@@ -126,10 +126,11 @@ class Table:
         counts = flagged[flagged != ""].value_counts()
         if counts.empty:
             return None
-        where = ", ".join(f"{count} at the {edge}" for edge, count in counts.items())
+        where = ", ".join(f"{count:,} at the {edge}" for edge, count in counts.items())
+        edged, runs = (self.frame["at_edge"] != "").sum(), counted(len(self.frame), "run")
         return (
-            f"Of {counted(len(self.frame), 'run')}, some did best at the edge of their search: "
-            f"{where}. A wider search might score higher."
+            f"{edged:,} of {runs} did best at the edge of their search ({where}). "
+            "A wider search might score higher."
         )
 
 
