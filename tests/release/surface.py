@@ -83,7 +83,7 @@ def signatures():
 
 
 def _default(parameter):
-    if parameter.default is parameter.empty:
+    if parameter.default is parameter.empty and parameter.kind is not parameter.VAR_KEYWORD:
         return "required"
     return repr(list(given) if isinstance(given := parameter.default, tuple) else given)
 
