@@ -116,8 +116,8 @@ def _answering(name: str, store: Store, selection: str, data: dict[str, Any]) ->
                     store.check_present()  # another dataset of this name has other rows
                     context.lab().answer(store.name, click["said"], click["implied"])
                     stored.append(click["id"])
-                    if "go" in click:
-                        url.put(selection, click["go"])
+                if "go" in click:  # also when it is sent again, which brings the old address back
+                    url.put(selection, click["go"])
         except UserError as error:
             st.session_state["not-stored"] = error.message
 
