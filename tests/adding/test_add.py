@@ -76,7 +76,7 @@ def test_the_same_dataset_again_gains_side_files_and_loses_nothing(workspace, co
     again = add_dataset(workspace, "mine", bare)
     assert all(again.dataset.photos)
     assert again.dataset.captions.text == store.dataset.captions.text
-    assert not [line for line in again.dataset.warnings if "photograph" in line]
+    assert "search" not in {note.kind for note in again.dataset.notes}
     assert list(stored_features(again)) == ["f"]
 
 

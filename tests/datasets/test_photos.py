@@ -52,7 +52,10 @@ def test_the_boxes_lie_on_the_same_pixels_whatever_the_exif_says(case):
 def test_each_failure_names_the_file(tmp_path, monkeypatch):
     write(tmp_path, {"a.json": coco(range(5)), "img1.jpg": "text", "img2.jpg": jpeg()[:100]})
     dataset = read_dataset(write(tmp_path, photos("img{}.jpg", [3, 4])))
-    assert "1 photograph not found: img0.jpg" in report(dataset)
+    assert [note.text.rpartition(": ")[2] for note in dataset.notes] == [
+        "img0.jpg.",
+        "img1.jpg, img2.jpg.",
+    ]
     (tmp_path / "img3.jpg").unlink()
     monkeypatch.setattr(limits, "PIXELS", 19_999)
     causes = [

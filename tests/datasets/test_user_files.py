@@ -13,24 +13,24 @@ from tests.datasets.exports import USER_FILES, boxes_of, refusal
 CASES = {
     path.parent.name: json.loads(path.read_bytes()) for path in USER_FILES.glob("*/expected.json")
 }
-# expected.json gives each cause; these are our words for it.
-WORDING = {
-    "captions": ["captions file", "no boxes"],
-    "csv-headerless": ["no header row", "filename, class, xmin, ymin, xmax, ymax"],
-    "duplicate-image-ids": [r"duplicate image id 1 \(img1.jpg and img2.jpg\)"],
-    "exif-ignored": ["EXIF rotation ignored to match the declared size: img1.jpg"],
-    "foreign-paths": ["3 images found by basename"],
-    "lvis": ["not exhaustively annotated", "biased"],
-    "outside-image": ["2 boxes clipped", "1 box wholly outside"],
-    "panoptic": ["panoptic", "segments_info"],
-    "polygon-only": ["8 boxes derived from polygons"],
-    "rle-only": ["8 boxes derived from RLE masks"],
-    "split-category-ids": ["Category ids differ", "by name"],
-    "truncated-image": ["img2.jpg is truncated"],
-    "unknown-category": [r"7 \(annotation 9\)", r"null \(annotation 10\)", "not in categories"],
-    "voc-stale-header": ["2 images matched by XML name", "2 sizes read"],
-    "yolo-stray-files": ["no image skipped: labels/img9.txt"],
-    "zero-area": ["2 zero-area boxes skipped"],
+# expected.json gives each cause. One line must hold these numbers, names and flags, in this order.
+NAMED = {
+    "captions": ["--captions"],
+    "csv-headerless": ["header.*filename.*class.*xmin"],
+    "duplicate-image-ids": [r"\b1\b.*img1.jpg.*img2.jpg"],
+    "exif-ignored": ["EXIF.*img1.jpg"],
+    "foreign-paths": ["^3 .*basename"],
+    "lvis": ["LVIS"],
+    "outside-image": ["^2 .*clipped", "^1 .*outside"],
+    "panoptic": ["segments_info"],
+    "polygon-only": ["^8 .*polygon"],
+    "rle-only": ["^8 .*RLE"],
+    "split-category-ids": ["ids.*name"],
+    "truncated-image": ["^1 .*truncated.*img2.jpg", "^img2.jpg.*truncated"],
+    "unknown-category": [r"categories.*\b7\b.*\b9\b.*null.*\b10\b"],
+    "voc-stale-header": ["^2 .*<filename>", "^2 sizes"],
+    "yolo-stray-files": ["^1 .*labels/img9.txt"],
+    "zero-area": ["^2 .*area"],
 }
 
 
@@ -54,8 +54,8 @@ def test_case(name):
         shown = [open_photo(dataset, row) for row in range(len(dataset))]
         assert {(photo.image.mode, photo.image.size) for photo in shown} == {("RGB", (200, 100))}
         said = "\n".join([*dataset.warnings, *(line for photo in shown for line in photo.warnings)])
-    for pattern in WORDING[name] if case.keys() & {"warn", "refuse"} else []:
-        assert re.search(pattern, said)
+    for pattern in NAMED[name] if case.keys() & {"warn", "refuse"} else []:
+        assert re.search(pattern, said, re.MULTILINE)
 
 
 @pytest.mark.parametrize(
