@@ -53,7 +53,7 @@ function start(parent) {
 
 function drawCell({ value, text, title, flagged }, column) {
   const bar = el("span", "bar");
-  bar.style.cssText = `width: ${100 * (value ?? 0)}%; --hue: ${column.colour}`;
+  bar.style.cssText = `width: ${100 * Math.max(value, 0)}%; --hue: ${column.colour}`;
   const figure = el("span", "figure", value === null ? "–" : (text ?? percent(value)));
   const cell = el("span", flagged ? "cell flagged" : "cell", el("span", "track", bar), figure);
   Object.assign(cell, { title: title ?? "" }).dataset.column = column.name;

@@ -3,17 +3,15 @@ import shutil
 import pytest
 
 from spml_core import Lab
-from spml_core.datasets.demo import make_demo
 from spml_core.workspace.workspace import Workspace
 from tests import toy
 
 
 @pytest.fixture(scope="session")
 def studied(tmp_path_factory):
-    """Two losses and three models under two biases, and a class with a hostile name."""
+    """Two losses and three models under two biases."""
     workspace = Workspace(tmp_path_factory.mktemp("studied"))
-    classes = (toy.HOSTILE, *make_demo(images=5).classes[1:])
-    store = toy.add_regions(toy.add_toy(workspace, images=600, classes=classes))
+    store = toy.add_regions(toy.add_toy(workspace, images=600))
     both = {"biases": ["uniform", "size"], "seeds": [0, 1, 2]}
     toy.train(workspace, store, losses=["an", "em"], **both)
     toy.train(workspace, store, models=["regions", "regions-names"], **both)

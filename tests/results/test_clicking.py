@@ -136,7 +136,7 @@ def test_cancel_on_results_is_heard_while_runs_keep_arriving(page, visit, served
         threading.Thread(target=arrive).start()
         try:
             for job in jobs:
-                page.locator(f".st-key-cancel-{job.id} button").dispatch_event("click")
+                page.locator(f".st-key-cancel-{job.id} button").first.dispatch_event("click")
                 wait_until(lambda job=job: queue.job(job.id).state == "cancelled")
         finally:
             stop.set()
@@ -165,9 +165,10 @@ def test_the_table_switches_its_measure_and_curves_are_laid_over_each_other(page
     assert (asked(page, "loss"), asked(page, "bias")) == ("em", "uniform")
 
 
-def test_every_click_on_a_class_shows_its_missed_objects(page, visit, lab):
-    visit("results?dataset=toy&section=Classes&loss=em&other_loss=regions an&other_bias=size")
-    classes = lab.classes("toy", "em", "size", against="regions an:size").dropna(subset="change")
+def test_every_click_on_a_class_shows_its_missed_objects(page, visit, served, lab):
+    toy.train(served[1], toy.add_toy(served[1], "two"), losses=["an", "em"], biases=["size"])
+    visit("results?dataset=two&section=Classes&loss=em&other_loss=an&other_bias=size")
+    classes = lab.classes("two", "em", "size", against="an:size").dropna(subset="change")
     points = classes.nlargest(300, "test_positives")["class"].tolist()
 
     def click_point(number):
@@ -182,7 +183,7 @@ def test_every_click_on_a_class_shows_its_missed_objects(page, visit, lab):
     settle(page)
     for number in (0, 1, 0):
         click_point(number)
-    missed = lab.missed("toy", lab.find_run("toy", "em", "size"), points[0])
+    missed = lab.missed("two", lab.find_run("two", "em", "size"), points[0])
     expect(page.locator(".tile").first).to_have_attribute("data-row", str(missed["row"][0]))
 
 
@@ -196,7 +197,7 @@ def test_an_arranged_table_and_its_figure_are_downloaded(page, visit, lab):
     settle(page)
     page.get_by_label("New name for em").fill("Ours <b>")
     page.keyboard.press("Enter")
-    expect(page.locator(".st-key-paper-figure .ytick").first).to_have_text("Ours <b>")
+    expect(page.locator(".st-key-paper-figure .ytick").last).to_have_text("Ours <b>")
     settle(page)
     with page.expect_download() as table:
         page.get_by_role("button", name="LaTeX").first.click()

@@ -8,6 +8,8 @@ from msgspec.structs import replace
 from scipy import stats
 from sklearn.metrics import average_precision_score
 
+from spml_core import Lab
+from spml_core.datasets.demo import make_demo
 from spml_core.labels import Labels
 from spml_core.studies.runs import figures, per_class, results
 from spml_core.studies.runs.comparison import compare
@@ -165,13 +167,18 @@ def test_the_edge_of_a_search_is_flagged(table, chosen, epoch, flag):
     assert results.edges(replace(run, chosen=chosen, epoch=epoch)) == flag
 
 
-def test_the_report_stands_alone(lab, table, page, tmp_path):
+def test_the_report_stands_alone(workspace, page, tmp_path):
+    classes, lab = (HOSTILE, *make_demo(images=5).classes[1:]), Lab()
+    toy.add_regions(toy.add_toy(workspace, classes=classes))
+    both = {"models": "linear,regions", "biases": "uniform,size", "seeds": "0,1"}
+    lab.train("toy", losses="an", epochs=2, **both)
+    (table,) = lab.results("toy")
     path, requests, alerts = tmp_path / "report.html", [], []
     path.write_text(lab.report("toy"), encoding="utf-8")
     page.on("request", lambda request: requests.append(request.url))
     page.on("dialog", alerts.append)
     page.goto(path.as_uri())
-    page.locator(".js-plotly-plot").nth(5).wait_for()
+    page.locator(".js-plotly-plot").nth(4).wait_for()
     text = page.inner_text("body")
     assert f"{table.cells['mean'][0]:.1f} ±" in text
     assert "Synthetic data" in text and HOSTILE in text

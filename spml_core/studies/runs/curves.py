@@ -68,6 +68,7 @@ def draw(overlay: Overlay, kind: str, *, legend: bool = True, height: int = 380)
         figure.update_layout(xaxis_range=[-0.01, 1.01], yaxis_range=[0, 1.02])
     elif points["x"].max() < 8:  # or else ticks fall between epochs
         figure.update_xaxes(dtick=1)
+    figure.update_layout(xaxis_title_standoff=6, yaxis_title_standoff=6)
     # Beside the curves: above them, a long legend would take their height.
     beside = {"orientation": "v", "x": 1.02, "y": 1, "yanchor": "top", "tracegroupgap": 0}
     return figure.update_layout(showlegend=legend, legend=beside, margin_t=24)

@@ -10,14 +10,14 @@ from spml_core.studies.runs.measures import MAP
 from spml_core.studies.runs.per_class import FEW_POSITIVES
 from spml_core.studies.runs.results import Table
 from spml_core.studies.runs.sight import has_heat_maps
-from spml_core.studies.style import colour
+from spml_core.studies.style import colour, percent
 from spml_core.text import counted, escape_markdown
 from spml_core.ui import context, url, widgets
 from spml_core.ui.images import pictures
 from spml_core.ui.images.bars import Cell, Column, Row, bars
 from spml_core.ui.results.choosing import choose_pair, choose_run, which
 
-MOST_THUMBNAILS = 12
+MOST_THUMBNAILS = 9
 
 
 def show(table: Table) -> None:
@@ -105,19 +105,19 @@ def _missed(table: Table, place: tuple[str, str], classes: pd.DataFrame) -> str:
     missed = lab.missed(store.name, run.key, name)
     first = missed.head(MOST_THUMBNAILS)
     shots = [
-        replace(shot, marked=name, note=f"scored {probability:.2f}")
+        replace(shot, marked=name, note=f"scored {percent(probability)}")
         for shot, probability in zip(
             lab.shots(store.name, first["row"].tolist()), first["probability"], strict=True
         )
     ]
     text = (
-        f"{' on '.join(place)} misses {len(missed):,} of {counted(positives[name], 'test image')} "
-        f"with {name}, by scoring under {run.threshold:g}."
+        f"The run of {' on '.join(place)} misses {len(missed):,} of "
+        f"{counted(positives[name], 'test image')} with {name}, by scoring under {run.threshold:.0%}."
     )
     if len(missed) > len(first):
         text += f" These are the {len(first)} lowest."
     st.caption(escape_markdown(text))
-    if (clicked := pictures.gallery(shots, "missed", height=105)) is not None:
+    if (clicked := pictures.gallery(shots, "missed", height=88)) is not None:
         seen = {"run": run.key} if has_heat_maps(run) else {}
         pictures.open_image(shots[clicked].row, **{"class": name, "split": "test"}, **seen)
     return str(name)
