@@ -11,8 +11,6 @@ import streamlit as st
 from spml_core.errors import UserError, explained
 from spml_core.text import escape_markdown, to_csv
 
-advice = escape_markdown
-
 
 @contextmanager
 def messages() -> Iterator[None]:

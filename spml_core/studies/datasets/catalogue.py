@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from spml_core.arrays import Ints
 from spml_core.datasets.dataset import Dataset
 from spml_core.datasets.download.presets import PRESETS
 from spml_core.datasets.formats.cole import feature_files, observed_labels
@@ -53,7 +54,7 @@ def add_dataset(
         single_positives = options.get("single_positives")
         is_whole = not (single_positives or options.get("test"))
         features = _cole_features(dataset, folder, options.get("within")) if is_whole else []
-        label_sets = {}
+        label_sets: dict[str, Ints] = {}
         if is_whole and dataset.boxes is None:
             loader = Loader([within, folder] if (within := options.get("within")) else [])
             for place in (Path(dataset.source), folder):
