@@ -100,8 +100,11 @@ def settle(page):
     assert not page.locator("[data-testid=stException]").all_inner_texts()
 
 
-def open_page(name, **query):
-    """Draw a page without a browser. AppTest on app.py itself would draw nothing and pass."""
+def open_page(name, errors=0, **query):
+    """Draw a page without a browser. AppTest on app.py itself would draw nothing and pass.
+
+    A page shows a UserError as a message and goes on, so the test says how many it expects.
+    """
     from streamlit.testing.v1 import AppTest
 
     def driver(name):
@@ -118,5 +121,6 @@ def open_page(name, **query):
     app.query_params.update(query)
     app.run()
     assert not app.exception, app.exception
+    assert len(app.error) == errors, app.error.values
     assert app.header, "the page drew nothing"
     return app

@@ -27,6 +27,9 @@ VIEWS = [
 ]
 SELECTIONS = "study share loss bias class image seed section features losses biases split order"
 STALE = dict.fromkeys(SELECTIONS.split(), "gone*<b>")
+# The pages that have a reason to show an error: a failed job, or too few images to train on.
+ERRORS = {("moved", name): 1 for name in ("overview", "train", "results", "budget")}
+ERRORS |= {("tiny", "train"): 1}
 
 
 @pytest.fixture(scope="module")
@@ -64,24 +67,24 @@ def troubled(tmp_path_factory):
 def test_every_view_draws(troubled, monkeypatch, dataset):
     monkeypatch.setenv("SPML_HOME", str(troubled.home))
     for name, query in VIEWS:
-        app = open_page(name, dataset=dataset, **query)
-        assert ("no dataset called" in str(app.warning.values)) == (dataset == "removed")
+        app = open_page(name, ERRORS.get((dataset, name), 0), dataset=dataset, **query)
+        assert app.session_state["dataset"] == (dataset if dataset != "removed" else "demo")
+        assert ("removed" in str(app.warning.values)) == (dataset == "removed")
         if name == "results" and dataset in ("moved", "boxless", "pilot"):
             assert app.selectbox(key="study").value.startswith("generated, fast")
-            assert len(app.error) == (dataset == "moved")  # its failed job
 
 
 def test_a_stale_link_falls_back(troubled, monkeypatch):
     monkeypatch.setenv("SPML_HOME", str(troubled.home))
     for name, query in VIEWS:
-        open_page(name, dataset="moved", **STALE | query)
-    assert "whole numbers" in open_page("train", dataset="moved", batch_size="x").error[0].value
+        open_page(name, ERRORS.get(("moved", name), 0), dataset="moved", **STALE | query)
+    assert "9x" in open_page("train", 2, dataset="moved", batch_size="9x").error[0].value
 
 
 def test_a_failed_job_shows_its_cause_and_can_be_retried(troubled, monkeypatch):
     monkeypatch.setenv("SPML_HOME", str(troubled.home))
     monkeypatch.setattr(Queue, "_start_worker", lambda queue, lane: None)
-    app = open_page("train", dataset="moved")
+    app = open_page("train", 1, dataset="moved")
     assert "ZeroDivisionError" in app.error[0].value
     next(button for button in app.button if button.label == "Retry").click().run()
     (retried,) = [job for job in Queue(troubled).jobs() if job.active]

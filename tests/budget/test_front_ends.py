@@ -69,8 +69,10 @@ def test_the_page_explains_what_it_cannot_do(workspace):
     workspace.add("no-photos", scenes())
     app = open_page("budget", dataset="no-photos")
     assert "photographs" in app.error[0].value and app.get("plotly_chart")
-    assert "save nothing" in open_page("budget", **AS_LINK | {"full_seconds": "4"}).error[0].value
-    assert "Choose a bias" in open_page("budget", **AS_LINK, biases="").error[0].value
+    assert (
+        "save nothing" in open_page("budget", 1, **AS_LINK | {"full_seconds": "4"}).error[0].value
+    )
+    assert "Choose a bias" in open_page("budget", 1, **AS_LINK, biases="").error[0].value
 
 
 def test_a_stale_link_falls_back(workspace):
@@ -89,7 +91,7 @@ def test_a_stale_link_falls_back(workspace):
 
 @pytest.mark.parametrize(("shares", "named"), [("5,abc", "abc"), ("400", "400"), ('"7,5"', "7,5")])
 def test_a_share_that_cannot_be_read_is_refused(workspace, shares, named):
-    app = open_page("budget", **AS_LINK | {"shares": shares})
+    app = open_page("budget", 1, **AS_LINK | {"shares": shares})
     assert named in app.error[0].value.replace("\\", "") and not measure_buttons(app)
 
 

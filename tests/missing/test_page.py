@@ -37,7 +37,7 @@ def test_repairs_end_where_c_cannot_be_estimated():
 
 def test_the_worked_examples():
     assert bold(open_page("missing_labels", section="Calculator")) == ["0.4", "0.6", "0.8", "0.500"]
-    assert "c \\= 0" in open_page("missing_labels", section="Calculator", c="0.0").error[0].value
+    assert "c \\= 0" in open_page("missing_labels", 1, section="Calculator", c="0.0").error[0].value
     judged = open_page("missing_labels", section="Evaluation", size="200")
     assert bold(judged) == ["0.5", "1", "0.875"]
 
