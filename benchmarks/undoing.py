@@ -71,7 +71,7 @@ def weakened(lab: Lab, store: Store) -> None:
 
 
 def pointing(store: Store, run: Run) -> None:
-    """For each class of each test image: is the hottest region's centre inside a true box?"""
+    """For each class of each test image: how much of the hottest region is in a true box?"""
     dataset, found = store.dataset, []
     for row in dataset.splits.test:
         heat, own = heat_maps(store, run, row), dataset.boxes.image == row
@@ -79,9 +79,9 @@ def pointing(store: Store, run: Run) -> None:
             boxes = dataset.boxes.xywh[own & (dataset.boxes.label == label)]
             corner, size = np.split(boxes / np.tile(dataset.sizes[row], 2), 2, axis=1)
             patches = (np.argwhere(heat[label] == heat[label].max()) + 0.5) / heat.shape[1:]
-            points = np.array([patches.mean(axis=0)[::-1], (0.5, 0.5)])[:, None]
+            points = np.vstack([patches[:, ::-1], (0.5, 0.5)])[:, None]
             inside = ((points >= corner) & (points <= corner + size)).all(axis=2).any(axis=1)
-            found.append((size.prod(axis=1).sum() < 0.02, *inside))
+            found.append((size.prod(axis=1).sum() < 0.02, inside[:-1].mean(), inside[-1]))
     table = pd.DataFrame(found, columns=["small", "best region", "image centre"])
     shares = {"all": table.mean(), "boxes under 2%": table[table["small"]].mean()}
     print(f"\nInside a true box\n{pd.DataFrame(shares).drop('small').round(2).to_string()}")
