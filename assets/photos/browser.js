@@ -30,7 +30,7 @@ class Browser {
       else if (bias) this.viewer.choose(bias);
       else if (event.key === "b") this.toggleBoxes();
     };
-    addEventListener("keydown", this.onKey);
+    addEventListener("keydown", this.onKey, true);
   }
 
   receive(data, send) {
@@ -40,8 +40,8 @@ class Browser {
     Object.assign(this, { data, send });
     if (fresh) this.shots = new Map();
     for (const [at, shot] of Object.entries(data.shots)) this.shots.set(+at, shot);
-    // Anything else than our own answer is a choice made elsewhere: in the gallery, or by Back.
-    const moved = !answered && (data.at !== last?.at || data.bias !== last.bias);
+    // An echo of our own steps may be old. Anything else was chosen in the gallery, or by Back.
+    const moved = !data.echo && (data.at !== last?.at || data.bias !== last.bias);
     if (fresh || moved) {
       this.at = data.at;
       this.viewer.offer(data);
@@ -97,7 +97,7 @@ class Browser {
 
   close() {
     clearTimeout(this.timer);
-    removeEventListener("keydown", this.onKey);
+    removeEventListener("keydown", this.onKey, true);
     delete document.body.dataset.shownRow;
   }
 }

@@ -79,6 +79,8 @@ def _viewer(view: _View) -> None:
     if (row := choosing.in_url()) is None:
         return
     at, asked = gallery.place(row), st.session_state.pop("viewer-asked", {})
+    if not (echo := st.session_state.get("viewer-at") == (view.key, at, choosing.bias(names))):
+        st.session_state.pop("viewer-at", None)
     wanted = asked.get("want", [at])[:MOST_AT_ONCE]
     rows = {place: row if place == at else int(gallery.rows[place]) for place in wanted}
     shots = context.lab().shots(gallery.store.name, list(rows.values()), pixels=FULL)
@@ -86,6 +88,7 @@ def _viewer(view: _View) -> None:
         "view": view.key,
         "total": len(gallery.rows),
         "at": at,
+        "echo": echo,
         "biases": view.biases,
         "bias": choosing.bias(names),
         "runs": list(view.runs.values()),
@@ -113,6 +116,7 @@ def _note(view: _View) -> None:
         if asked["bias"]:
             url.put("bias", asked["bias"])
         st.session_state["viewer-asked"] = asked
+        st.session_state["viewer-at"] = view.key, asked["at"], asked["bias"]
 
 
 def _described(view: _View, row: int, shot: Shot) -> dict[str, Any]:
