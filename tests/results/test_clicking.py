@@ -178,12 +178,11 @@ def test_every_click_on_a_class_shows_its_missed_objects(page, visit, served, la
         page.wait_for_url(lambda url: asked(page, "class") == points[number])
         settle(page)
 
-    page.locator(".st-key-bars .line", has_text=points[3]).click()
-    page.wait_for_url(lambda url: asked(page, "class") == points[3])
-    settle(page)
     for number in (0, 1, 0):
         click_point(number)
-    missed = lab.missed("two", lab.find_run("two", "em", "size"), points[0])
+    page.locator(".st-key-bars .line", has_text="bird").click()
+    page.wait_for_url(lambda url: asked(page, "class") == "bird")
+    missed = lab.missed("two", lab.find_run("two", "em", "size"), "bird")
     expect(page.locator(".tile").first).to_have_attribute("data-row", str(missed["row"][0]))
 
 

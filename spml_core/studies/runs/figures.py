@@ -61,8 +61,8 @@ def changes(table: Table, by_name: pd.Series) -> go.Figure:
         )
     )
     figure.update_yaxes(autorange="reversed", type="category")
-    finish(figure, x="Change against uniform (mAP)", height=70 + 28 * len(by_name))
-    return figure.update_layout(margin_t=5)
+    finish(figure, x="Change against uniform (mAP)", height=110 + 26 * len(by_name))
+    return figure.update_layout(margin_t=5, xaxis_title_standoff=6)
 
 
 def row_hues(table: Table) -> dict[str, str]:

@@ -54,9 +54,13 @@ def show(table: Table) -> None:
 def _bars(table: Table, classes: pd.DataFrame, places: list[tuple[str, str]], chosen: str) -> None:
     """Each cell's AP, and if there are two, how far the first is behind."""
     hues = [table.cell(*place)[0].spec.bias for place in places]
-    if len(set(hues)) < len(hues):
+    if len(set(hues)) < len(hues):  # so it is the rows that tell them apart
         hues = [figures.row_hues(table)[row] for row, _ in places]
-    columns = [Column(c, f"AP, {r}", colour(h)) for (r, c), h in zip(places, hues, strict=True)]
+        places = [(column, row) for row, column in places]
+    columns = [
+        Column(name, f"AP, {shared}", colour(hue))
+        for (shared, name), hue in zip(places, hues, strict=True)
+    ]
     columns += [Column("drop", "in AP", figures.WORSE)] * (len(places) - 1)
     widest = max(float(classes["change"].abs().max()), 1)
     rows = []
@@ -112,7 +116,8 @@ def _missed(table: Table, place: tuple[str, str], classes: pd.DataFrame) -> str:
     ]
     text = (
         f"The run of {' on '.join(place)} misses {len(missed):,} of "
-        f"{counted(positives[name], 'test image')} with {name}, by scoring under {run.threshold:.0%}."
+        f"{counted(positives[name], 'test image')} with {name}, "
+        f"by scoring under {run.threshold:.0%}."
     )
     if len(missed) > len(first):
         text += f" These are the {len(first)} lowest."

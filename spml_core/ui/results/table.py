@@ -71,7 +71,7 @@ def _ours(table: Table) -> None:
     fewest, most = int(table.cells["seeds"].min()), int(table.cells["seeds"].max())
     seeds = f"{fewest} to " * (fewest < most) + counted(most, "seed")
     changed, spread = (bool(table.cells[name].notna().any()) for name in ("change", "deviation"))
-    hints = [f"The mean over {seeds}{', ± the standard deviation' * spread}."]
+    hints = [f"The mean over {seeds}, ± the standard deviation." if spread else "From one seed."]
     hints += ["Under it is the change against uniform, a label picked at random."] * changed
     hints += ["Click a cell to open its run."]
     tiles.draw(
