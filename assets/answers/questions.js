@@ -35,8 +35,16 @@ export default function (component) {
     paint();
   }
 
-  const stop = outbox.listen(component, (key) => ["Enter", "ArrowRight"].includes(key) && (finish(), true));
-  const next = button("next", "Enter or →", finish, "The others have none: next class (Enter)");
+  // A key first brings the last row into view, so that it answers for nothing unseen.
+  function onKey(key) {
+    if (!["Enter", "ArrowRight"].includes(key)) return false;
+    if (next.getBoundingClientRect().top > innerHeight) next.scrollIntoView({ block: "end" });
+    else finish();
+    return true;
+  }
+
+  const stop = outbox.listen(component, onKey);
+  const next = button("next", "Enter or →", finish, `The others have no ${data.class}: next class (Enter)`);
   root.dataset.class = data.class;
   root.replaceChildren(el("div", "grid", ...tiles), el("div", "actions", next, outbox.status));
   paint();

@@ -52,7 +52,7 @@ def test_from_class_folders_to_tagged_photographs(lab, store, page, photos, tmp_
         for line in first.to_dict("records"):
             if team.truth(line["file_name"], line["class"]):
                 page.locator(f".question[data-row='{line['row']}']").click()
-        other.keyboard.press("Enter")  # a tab that has seen none of those clicks
+        other.get_by_role("button", name="next class").click()  # it has seen none of those clicks
         expected = list(map(team.truth, first["file_name"], first["class"]))
         wait_until(lambda: lab.questions("team")["answer"][:12].tolist() == expected)
         other.close()
