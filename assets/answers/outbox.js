@@ -1,6 +1,6 @@
 // Answers on their way to the server. Each is sent again until the server says that it is stored.
 
-const RESEND_MS = 2500;
+const RESEND_MS = 3000; // doubled each time, since sending interrupts a slow server
 
 class Outbox {
   pending = [];
@@ -12,9 +12,12 @@ class Outbox {
     this.flush();
   }
 
-  flush() {
+  flush(wait = RESEND_MS) {
+    clearTimeout(this.timer);
     this.status.textContent = this.pending.length ? "Saving…" : "Saved";
-    if (this.pending.length) this.send("answered", this.pending);
+    if (!this.pending.length) return;
+    this.send("answered", this.pending);
+    this.timer = setTimeout(() => this.status.isConnected && this.flush(2 * wait), wait);
   }
 
   // Call it with each answer of the server. It returns what undoes it.
@@ -25,7 +28,6 @@ class Outbox {
       if (!this.pending.length) this.flush();
     }
     this.stop?.();
-    const timer = setInterval(() => this.pending.length && this.flush(), RESEND_MS);
     const listening = new AbortController();
     const until = { signal: listening.signal };
     addEventListener("beforeunload", (event) => this.pending.length && event.preventDefault(), until);
@@ -38,7 +40,7 @@ class Outbox {
         event.stopPropagation();
       }
     }, { ...until, capture: true });
-    return (this.stop = () => (clearInterval(timer), listening.abort()));
+    return (this.stop = () => listening.abort());
   }
 
   // Until the next view arrives, a key must not answer for what nobody has seen.

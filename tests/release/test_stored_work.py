@@ -32,7 +32,26 @@ def test_a_call_gives_the_same_columns_and_figures(expression):
     assert_holds(call(expression), RELEASED["calls"][expression])
 
 
-@pytest.mark.parametrize("line", RELEASED["trained"])
+(BUDGET,) = (line for line in RELEASED["trained"] if line.startswith("budget"))
+
+
+def test_a_budget_keeps_its_plans_and_trains_only_further_ones():
+    """The release never tried checked answers, nor full labels alone at the shares asked for."""
+    before = {run["key"]: run for run in command("results zipped --json")["json"]}
+    found, released = command(BUDGET)["json"], RELEASED["trained"][BUDGET]["json"]
+    shares = {(plan["bias"], plan["full_fraction"]) for plan in released["plans"]}
+    kept = [
+        plan
+        for plan in found["plans"]
+        if (plan["bias"], plan["full_fraction"]) in shares and not plan["checked_answers"]
+    ]
+    assert_holds(found | {"plans": kept}, released)
+    after = {run["key"]: run for run in command("results zipped --json")["json"]}
+    assert list(after.items())[: len(before)] == list(before.items())
+    assert len(after) - len(before) == 2 * (len(found["plans"]) - len(kept)) > 0
+
+
+@pytest.mark.parametrize("line", [line for line in RELEASED["trained"] if line != BUDGET])
 def test_training_the_same_again_trains_nothing(line):
     before = jobs().keys()
     assert_holds(command(line), RELEASED["trained"][line])

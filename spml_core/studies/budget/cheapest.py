@@ -42,16 +42,18 @@ class Recommendation:
 
 
 def default_target(plans: pd.DataFrame) -> float:
-    return float(math.floor(DEFAULT_TARGET * plans["val_map"].max()))
+    best = plans.loc[plans["checked_answers"] == 0, "val_map"].max()
+    return float(math.floor(DEFAULT_TARGET * best))
 
 
 def validation_error(store: Store, runs: Sequence[Run]) -> float:
     """The standard error that validation mAP has from being measured on these images only.
 
     Seeds share their validation images, so their spread does not show it. It is bootstrapped once,
-    on the best run. NaN under single-positive validation, whose mAP is another quantity.
+    on the best run without checked answers. NaN under single-positive validation, whose mAP is
+    another quantity.
     """
-    best = max(runs, key=lambda run: run.val_map or 0)
+    best = max(runs, key=lambda run: (not run.spec.study.checked, run.val_map or 0))
     return _bootstrap(store, best.key) if best.spec.study.validation == "full" else math.nan
 
 

@@ -1,5 +1,7 @@
 """The loop's model: the button that trains it, and what it is worth."""
 
+from functools import partial
+
 import streamlit as st
 
 from spml_core.studies.answers import figures, review, team_bias
@@ -51,33 +53,39 @@ def start(store: Store) -> None:
 def retrain(store: Store, run: Run) -> None:
     if watch():
         return
-    lab, scheduler = context.lab(), context.scheduler()
-    plan = lab.plan_retraining(store.name, run=run.key, scheduler=scheduler)
+    plan = context.lab().plan_retraining(store.name, run=run.key)
     behind = plan.runs[0].identity != run.spec.identity
     with st.container(horizontal=True, vertical_alignment="center"):
-        train = st.button(
+        # In callbacks, since a click on a photograph may cut a drawing of the page short.
+        st.button(
             "Train on the newest answers",
             type="primary",
             icon=":material/play_arrow:",
             disabled=not behind,
             help=escape_markdown(plan.describe()) if behind else "It has seen every answer.",
+            on_click=partial(_train, store, run),
         )
-        play = can_simulate(store) and st.button(
-            "Let a simulated annotator play a round",
-            icon=":material/smart_toy:",
-            help="It answers from the true labels: first a pilot, then questions. Then it trains.",
-        )
+        if can_simulate(store):
+            st.button(
+                "Let a simulated annotator play a round",
+                icon=":material/smart_toy:",
+                help="It answers from the true labels: first a pilot, then questions.",
+                on_click=partial(_train, store, run, simulate=True),
+            )
         st.caption(escape_markdown(review.run_title(store, run)))
-    if play:
-        lab.simulate_round(store.name, run=run.key)
-        plan = lab.plan_retraining(store.name, run=run.key, scheduler=scheduler)
-        url.put("section", QUALITY)
-    if train or play:
+
+
+def _train(store: Store, run: Run, *, simulate: bool = False) -> None:
+    lab = context.lab()
+    with widgets.messages():
+        if simulate:
+            lab.simulate_round(store.name, run=run.key)
+            url.put("section", QUALITY)
+        plan = lab.plan_retraining(store.name, run=run.key, scheduler=context.scheduler())
         if not lab.start(plan):
             lab.retrain(store.name, run=run.key)  # it is stored, and only becomes the newest
         for key in ("run", "class"):
             st.query_params.pop(key, None)
-        st.rerun()
 
 
 def quality(store: Store, run: Run) -> None:
