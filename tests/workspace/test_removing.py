@@ -120,7 +120,7 @@ def test_a_click_in_a_stale_tab_falls_on_no_other_dataset(filled, meanwhile):
         toy.add_toy(filled, "twice", images=60)
     jobs = Lab().jobs()
     button(datasets, "Remove it").click().run()
-    button(train, "Train").click().run()
+    button(train, "Train all").click().run()
     assert (len(Lab().trash()), Lab().jobs()) == (1, jobs)
     for app in (datasets, train):
         assert "twice" in str(app.warning.values + app.error.values)
