@@ -121,6 +121,6 @@ def open_page(name, errors=0, **query):
     app.query_params.update(query)
     app.run()
     assert not app.exception, app.exception
-    assert len(app.error) == errors, app.error.values
+    assert errors in (len(app.error), None), app.error.values
     assert app.header, "the page drew nothing"
     return app

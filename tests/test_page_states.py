@@ -27,9 +27,12 @@ VIEWS = [
 ]
 SELECTIONS = "study share loss bias class image seed section features losses biases split order"
 STALE = dict.fromkeys(SELECTIONS.split(), "gone*<b>")
-# The pages that have a reason to show an error: a failed job, or too few images to train on.
-ERRORS = {("moved", name): 1 for name in ("overview", "train", "results", "budget")}
-ERRORS |= {("tiny", "train"): 1}
+# Where a page has a reason to show an error, and the error's mark.
+ERRORS = {
+    "moved": dict.fromkeys(("overview", "train", "results", "budget"), "ZeroDivisionError"),
+    "pilot": {"annotators": "own"},  # too few answers
+    "tiny": dict.fromkeys(("train", "missing_labels"), "tiny"),  # too few images
+}
 
 
 @pytest.fixture(scope="module")
@@ -66,19 +69,25 @@ def troubled(tmp_path_factory):
 @pytest.mark.parametrize("dataset", ["moved", "boxless", "pilot", "tiny", "removed"])
 def test_every_view_draws(troubled, monkeypatch, dataset):
     monkeypatch.setenv("SPML_HOME", str(troubled.home))
+    errors = {}
     for name, query in VIEWS:
-        app = open_page(name, ERRORS.get((dataset, name), 0), dataset=dataset, **query)
+        app = open_page(name, None, dataset=dataset, **query)
+        errors |= {name: app.error.values} if app.error else {}
         assert app.session_state["dataset"] == (dataset if dataset != "removed" else "demo")
         assert ("removed" in str(app.warning.values)) == (dataset == "removed")
         if name == "results" and dataset in ("moved", "boxless", "pilot"):
             assert app.selectbox(key="study").value.startswith("generated, fast")
+    assert errors.keys() == ERRORS.get(dataset, {}).keys(), errors
+    for name, (message,) in errors.items():
+        assert ERRORS[dataset][name] in message
 
 
 def test_a_stale_link_falls_back(troubled, monkeypatch):
     monkeypatch.setenv("SPML_HOME", str(troubled.home))
-    for name, query in VIEWS:
-        open_page(name, ERRORS.get(("moved", name), 0), dataset="moved", **STALE | query)
-    assert "9x" in open_page("train", 2, dataset="moved", batch_size="9x").error[0].value
+    apps = [(n, open_page(n, None, dataset="boxless", **STALE | query)) for n, query in VIEWS]
+    # No loss and no bias is left of such a link, which these two pages say.
+    assert [name for name, app in apps if app.error] == ["train", "budget"]
+    assert "9x" in open_page("train", 1, dataset="boxless", batch_size="9x").error[0].value
 
 
 def test_a_failed_job_shows_its_cause_and_can_be_retried(troubled, monkeypatch):
