@@ -38,6 +38,8 @@ def show(table: Table) -> None:
             widgets.download("Weights", lambda: lab.weights(store.name, run.key), weights)
     _figures(run)
     overlays.draw(lab.search_curves(store.name, run.key), "search", BY_EPOCH, height=280)
+    if was_trained(run) and run.spec.method.traits.reads_regions and run.spec.biased:
+        st.caption("This model trains in two stages. The second starts afresh, on mended labels.")
     names = sorted(store.dataset.classes)
     chosen = url.multiselect("Curves of classes", "curves", names, [], placeholder="Add a class")
     found = lab.class_curves(store.name, run.key, chosen)

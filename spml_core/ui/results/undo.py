@@ -9,6 +9,7 @@ from spml_core.studies.runs.results import Table
 from spml_core.studies.runs.sight import trust_summary
 from spml_core.text import escape_markdown, to_csv
 from spml_core.training.models import MODELS
+from spml_core.training.two_stage.guesses import LEAST_EVIDENCE
 from spml_core.ui import context, widgets
 from spml_core.ui.results.choosing import choose_cell, choose_run, which
 
@@ -54,8 +55,9 @@ def show_names(table: Table) -> None:
     st.markdown(escape_markdown(" ".join(trust_summary(store, [run]))))
     st.caption(
         "A name is trusted if the images labelled with its class also look like it to the "
-        "backbone: their **evidence** must reach 1. To describe a class in other words, edit "
-        "**Read as**."
+        f"backbone: their **evidence** must reach {LEAST_EVIDENCE:g}, or less for a very common "
+        "class. A class with no label follows the majority. To describe a class in other words, "
+        "edit **Read as**."
     )
     trust = lab.name_trust(store.name, run.key).sort_values("evidence", ignore_index=True)
     config, action = st.column_config, st.container()

@@ -55,10 +55,10 @@ def train_all(grid: Grid, cells: Cells) -> None:
             disabled=not any(cell.todo for cell in cells.values()),
             on_click=lambda: st.session_state.update({f"{KEY}-all": True}),
         )
-        st.container().caption(escape_markdown(f"{todo} On {plan.title}, with seeds {seeds}."))
         if done:
             share = next((run.spec.full_fraction for run in done if not run.spec.keeps_all), 0.0)
             context.link("results", "See the results", study=plan.title, share=str(share))
+        st.caption(escape_markdown(f"{todo} On {plan.title}, with seeds {seeds}."))
 
 
 def _obey(grid: Grid) -> None:
