@@ -9,7 +9,6 @@ from pathlib import Path
 
 import pandas as pd
 import plotly.graph_objects as go
-import plotly.io
 import pytest
 
 from spml_core import Lab, UserError
@@ -124,8 +123,8 @@ def test_a_run_that_no_command_can_make_is_named(lab):
 
 def test_a_figure_is_written_by_a_command(lab, tmp_path):
     printed("figure", "toy", "roc", "--cells", "an:size", "--out", tmp_path / "roc.json")
-    written = plotly.io.read_json(tmp_path / "roc.json")
-    assert written.to_json() == lab.figure("toy", "roc", cells="an:size").to_json()
+    written = (tmp_path / "roc.json").read_text()
+    assert written == lab.figure("toy", "roc", cells="an:size").to_json()
     assert ".png" in refusal(f"figure toy roc --out {tmp_path / 'roc.png'}")
 
 
