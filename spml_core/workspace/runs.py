@@ -118,13 +118,19 @@ def validation_assumed(store: Store, spec: RunSpec) -> bool:
 
 
 def _known_validation(store: Store, spec: RunSpec) -> Labels:
-    """A few answers would choose worse than none, so they add only their positives."""
+    """Beside single positives, a pilot chooses alone, since those reward the annotators' bias.
+
+    A few answers would choose worse than none, so they add only their positives.
+    """
     given = given_labels(store, spec, "val")
     labels = seen_answers(store, spec.study.answers).over(given, store.dataset.splits.val)
-    enough = labels.fully_labelled.sum() >= min(ENOUGH_IMAGES, len(labels) / 2)
-    if given.positives_only and not (enough and labels.scorable().present.any()):
-        return Labels.of(labels.present, fully_labelled=False)
-    return labels
+    if not given.positives_only:
+        return labels
+    pilot = labels.only(labels.fully_labelled)
+    enough = pilot.fully_labelled.sum() >= min(ENOUGH_IMAGES, len(labels) / 2)
+    if enough and pilot.scorable().present.any():
+        return pilot
+    return Labels.of(labels.present, fully_labelled=False)
 
 
 def scored_on(store: Store) -> str:

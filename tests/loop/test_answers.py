@@ -196,6 +196,13 @@ def test_a_pilot_too_small_to_help_changes_nothing(lab, store):
     assert (ranks[0] == ranks[1]).mean() > 0.99
 
 
+def test_a_pilot_chooses_settings_without_the_named_labels_of_other_images(lab, store):
+    team.label_fully(lab, "team", 80)
+    labels = validation_labels(store, lab.plan_retraining("team").runs[0])
+    in_pilot = np.isin(store.dataset.splits.val, lab.pilot("team", 80).rows)
+    assert labels.known.any(axis=1).tolist() == in_pilot.tolist() and not in_pilot.all()
+
+
 def test_the_pilot_shows_a_planted_bias_and_no_false_one(workspace):
     full = toy.add_toy(workspace, "full", 1500).dataset
     present, rng = full.labels.present, np.random.default_rng(0)

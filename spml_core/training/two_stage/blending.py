@@ -11,6 +11,7 @@ from spml_core.training.state import RunState
 from spml_core.training.two_stage.platt import fit_platt, offsets_for_shares
 
 NAME_WEIGHTS = (0.0, 0.5, 1.0, 2.0)
+PILOT_MARGIN = 2.0  # in mAP, by which a mere pilot must prefer another weight to the usual 1
 ENOUGH_IMAGES = 30  # with a label known to be absent, for validation to choose anything
 
 
@@ -40,7 +41,10 @@ def name_weight(run: RunState, layer: Standard, names: Standard, trusted: Bools)
     if not (trusted.any() and can_choose(run)):
         return float(trusted.any())
     blends = (layer.val + a * trusted * names.val for a in NAME_WEIGHTS)
-    return NAME_WEIGHTS[np.argmax([mean_average_precision(run.val_labels, b) for b in blends])]
+    maps = np.array([mean_average_precision(run.val_labels, blend) for blend in blends])
+    if not run.val_known.fully_labelled.all():
+        maps[NAME_WEIGHTS.index(1.0)] += PILOT_MARGIN
+    return NAME_WEIGHTS[maps.argmax()]
 
 
 def to_logits(run: RunState, val: Floats, shares: Floats) -> tuple[Floats, Floats]:
