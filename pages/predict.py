@@ -13,7 +13,7 @@ if not (runs := usable_runs(store)):
     model.start(store)
     st.stop()
 
-results, photographs = st.container(), st.container()
+photographs, results = st.container(), st.container()
 run = sources.choose_run(store, runs)
 quality = lab.quality(store.name, run=run.key)
 st.caption(escape_markdown(quality.describe()))
@@ -25,11 +25,11 @@ with photographs, widgets.messages():
     plan = sources.choose_photographs(store, run)
 with results, widgets.messages():
     if plan is None:
-        rows, examples = lab.examples(store.name, 6, run=run.key)
+        rows, examples = lab.examples(store.name, 5, run=run.key)
         showing.show(
             examples, lambda at, pixels: lab.shots(store.name, [rows[at]], pixels=pixels)[0]
         )
-        st.caption("These are test images, which the model was not trained on. Give it your own:")
+        st.caption("Until you give it photographs: test images, which it was not trained on.")
     elif found := sources.tagged(plan):
         showing.problems(found)
         showing.show(found, lambda at, pixels: file_shot(found.files[at], pixels))
