@@ -3,6 +3,7 @@
 import io
 import json
 import os
+import re
 import subprocess
 import sys
 
@@ -70,7 +71,7 @@ def test_a_narrow_encoding_escapes_what_it_lacks(run, monkeypatch):
 
 @pytest.mark.parametrize("option", ["--cancel", "--retry"])
 def test_a_huge_job_id_is_unknown(run, option):
-    assert "There is no job" in run("jobs", option, "9" * 30, status=2)
+    assert re.search("9{30}.*`spml jobs`", run("jobs", option, "9" * 30, status=2))
 
 
 def test_features_of_one_name_are_listed_by_names_that_tell_them_apart(run, workspace, tmp_path):

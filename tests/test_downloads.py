@@ -1,3 +1,6 @@
+import errno
+import os
+import re
 import shutil
 import subprocess
 import sys
@@ -131,7 +134,7 @@ def test_a_server_that_ignores_range_and_drops(mirror, preset, folder):
 
 def test_a_server_that_never_gets_further_is_given_up(mirror, preset, folder):
     mirror.ignores_range, mirror.drops = True, [100_000] * 50
-    with pytest.raises(UserError, match="by hand"):
+    with pytest.raises(UserError, match=re.escape(mirror.address + ZIP)):
         fetch(preset.images, folder, mirror.address)
     assert (folder / "val2017.zip.download").stat().st_size > 50_000
     assert len(mirror.requests) == 2 + len(transfer.PAUSES)
@@ -217,7 +220,7 @@ def test_offline_the_message_says_what_to_fetch_by_hand_and_that_works(mirror, f
     preset, nobody = mirror.presets["coco2017"], f"http://127.0.0.1:{free_port()}/"
     with pytest.raises(UserError) as refusal:
         fetch(preset.images, folder, nobody)
-    assert f"by hand into {folder}" in str(refusal.value)
+    assert str(folder) in str(refusal.value)
     for archive in preset.images:
         assert nobody + archive.path in str(refusal.value)
         (folder / archive.name).write_bytes(mirror.files[archive.path])
@@ -231,7 +234,7 @@ def test_offline_the_message_says_what_to_fetch_by_hand_and_that_works(mirror, f
 def test_a_bad_archive_placed_by_hand_is_refused_and_left(mirror, preset, folder, spoil):
     folder.mkdir()
     (folder / "val2017.zip").write_bytes(spoil(mirror.files[ZIP]))
-    with pytest.raises(UserError, match="not the official archive"):
+    with pytest.raises(UserError, match=preset.images[0].sha256):
         fetch(preset.images, folder, mirror.address)
     assert (folder / "val2017.zip").exists()
 
@@ -239,14 +242,14 @@ def test_a_bad_archive_placed_by_hand_is_refused_and_left(mirror, preset, folder
 def test_free_disk_is_checked_before_anything_is_fetched(mirror, preset, folder, monkeypatch):
     room = SimpleNamespace(free=1.5 * preset.images[0].size)  # for the archive, not its content
     monkeypatch.setattr(shutil, "disk_usage", lambda _: room)
-    with pytest.raises(UserError, match="Free some space"):
+    with pytest.raises(UserError, match=f"GB.*{re.escape(str(folder))}.*GB.*SPML_HOME"):
         fetch(preset.images, folder, mirror.address)
     assert not mirror.requests
 
 
 def test_a_folder_that_cannot_be_written(mirror, preset, folder):
     folder.write_text("a file")
-    with pytest.raises(UserError, match="Cannot write"):
+    with pytest.raises(UserError, match=re.escape(f"{folder}: {os.strerror(errno.EEXIST)}")):
         fetch(preset.images, folder, mirror.address)
 
 
@@ -290,5 +293,5 @@ def test_only_a_presets_plain_file_names_are_fetched(mirror, dataset):
 
 @pytest.mark.parametrize("address", ["", "example.org", "ftp://a", "http://", "http://a:b"])
 def test_a_mirror_must_be_a_web_address(address):
-    with pytest.raises(UserError, match="not a web address"):
+    with pytest.raises(UserError, match=re.escape(repr(address))):
         check_mirror(address)

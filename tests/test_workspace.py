@@ -1,4 +1,5 @@
 import json
+import re
 import sqlite3
 from contextlib import closing
 from dataclasses import asdict, replace
@@ -74,7 +75,7 @@ def test_a_newer_workspace_is_refused_untouched(workspace):
     with closing(sqlite3.connect(workspace.database.path)) as connection:
         connection.execute("PRAGMA user_version = 99")
     before = {path: path.read_bytes() for path in workspace.home.iterdir()}
-    assert "newer SPML Bias Lab" in spml("list", status=2).stderr
+    assert "schema 99" in spml("list", status=2).stderr
     assert {path: path.read_bytes() for path in workspace.home.iterdir()} == before
 
 
@@ -87,8 +88,8 @@ def test_a_dataset_comes_back_as_it_went_in(workspace):
 def test_damage_is_named(workspace):
     store = toy.add_toy(workspace, images=30)
     store.file.write_bytes(store.file.read_bytes()[:500])
-    assert "missing or damaged" in spml("show", "toy", status=2).stderr
+    assert str(store.file) in spml("show", "toy", status=2).stderr
     spml("remove", "toy")
     workspace.database.path.write_bytes(b"not a database" * 100)
-    with pytest.raises(UserError, match="Cannot use the workspace"):
+    with pytest.raises(UserError, match=f"{re.escape(str(workspace.database.path))}.*SPML_HOME"):
         Workspace()

@@ -1,11 +1,13 @@
 import io
 import json
+import re
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 from spml_core import Lab
+from spml_core.datasets.formats.registry import FORMATS
 from spml_core.errors import UserError
 from spml_core.studies.datasets.catalogue import (
     add_dataset,
@@ -47,7 +49,7 @@ def test_add_and_show_agree_with_the_file(coco):
     ("name", "content", "cause"),
     [
         ("cut.json", b'{"images": [{"id": 1', "cut.json"),
-        ("notes.zip", zipped({"notes.md": "hello"}), "No annotations"),
+        ("notes.zip", zipped({"notes.md": "hello"}), ", ".join(f.title for f in FORMATS.values())),
     ],
     ids=["truncated", "zip"],
 )
@@ -60,8 +62,9 @@ def test_a_refusal_is_one_line_and_stores_nothing(workspace, tmp_path, name, con
 
 def test_a_taken_name_is_refused_for_a_different_dataset(workspace, coco, tmp_path):
     first = add_dataset(workspace, "mine", coco)
-    with pytest.raises(UserError, match="different dataset"):
+    with pytest.raises(UserError) as refusal:
         add_dataset(workspace, "mine", write(tmp_path / "cole", cole_files()))
+    assert "spml remove mine" in refusal.value.command
     assert workspace.stores() == {"mine": first}
 
 
@@ -122,13 +125,14 @@ def test_a_moved_folder_is_found_again(workspace, coco, tmp_path):
     store = add_dataset(workspace, "mine", coco)
     assert not have_moved(store.dataset)
     moved = (coco / "images").rename(tmp_path / "elsewhere")
-    next(moved.iterdir()).unlink()
+    lost = next(moved.iterdir())
+    lost.unlink()
     assert have_moved(store.dataset)
-    with pytest.raises(UserError, match="none of this dataset's photographs"):
+    with pytest.raises(UserError, match=f"{re.escape(str(coco))} .*{store.dataset.file_names[0]}"):
         relocate(workspace, store, coco)
     shown = spml_json("add", "mine", "--images", moved)
     assert (shown["photographs"], shown["captions"]) == (29, len(store.dataset.captions.text))
-    assert any(line.startswith("1 photograph not found") for line in shown["warnings"])
+    assert any(line.startswith("1 ") and lost.name in line for line in shown["warnings"])
 
 
 def test_moving_keeps_apart_photographs_of_one_name(workspace, tmp_path):

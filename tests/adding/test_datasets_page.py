@@ -20,7 +20,9 @@ def test_adding_by_path_chooses_the_new_dataset(workspace, tmp_path):
     app = open_page("datasets", section="Add your own")
     labelled(app.text_input, "Annotation").set_value(str(coco / "nothing.json"))
     labelled(app.button, "Add dataset").click().run()
-    assert "does not exist" in app.error[0].value
+    assert "nothing.json" in app.error[0].value.replace("\\", "") and list(workspace.stores()) == [
+        "demo"
+    ]
     labelled(app.text_input, "Annotation").set_value(f'"{coco}"')
     labelled(app.button, "Add dataset").click().run()
     assert "30 images" in app.success[0].value

@@ -62,7 +62,7 @@ def test_a_worker_adds_the_dataset_first_and_resumes_after_a_cancel(workspace, m
 def test_a_retry_uses_the_new_mirror(here, mirror):
     set_mirror(here.workspace, mirror.address + "wrong")
     job = start_download(here, "coco-val2017", annotations_only=True)
-    with pytest.raises(UserError, match="by hand into"):
+    with pytest.raises(UserError, match=f"404.*{mirror.address}wrong/.*zip"):
         wait(here, job)
     assert not here.workspace.stores()
     set_mirror(here.workspace, mirror.address)
@@ -72,8 +72,9 @@ def test_a_retry_uses_the_new_mirror(here, mirror):
 
 def test_a_users_dataset_is_never_replaced(here, tmp_path):
     add_dataset(here.workspace, "coco-val2017", write(tmp_path / "coco", coco_files()))
-    with pytest.raises(UserError, match="your own datasets"):
+    with pytest.raises(UserError) as refusal:
         start_download(here, "coco-val2017", annotations_only=True)
+    assert refusal.value.command == "spml remove coco-val2017"
 
 
 def test_a_photograph_is_fetched_once(workspace, mirror, store):

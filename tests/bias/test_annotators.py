@@ -123,7 +123,7 @@ def test_a_saved_fit_leaves_out_the_targets_test_images_and_no_others(workspace,
     # Other pictures under the same ids agree only by chance.
     unrelated = workspace.add("unrelated", scenes(seed=1, splits=splits, sizes=source.sizes * 2))
     assert saving.save_fit(people, unrelated).left_out <= 4
-    with pytest.raises(UserError, match="other classes: a, b"):
+    with pytest.raises(UserError, match=r"scenes.*letters.*a, b, c, d, e"):
         saving.save_fit(people, workspace.add("letters", scenes(classes=tuple("abcde"))))
 
 

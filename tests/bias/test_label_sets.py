@@ -99,7 +99,7 @@ def test_the_command_exports_and_imports_the_same_labels(store, tmp_path):
     assert own == making.label_set(store, "team", 0, DEFAULT)
     size = making.label_set(store, "size", 2, DEFAULT)
     assert (named_classes(store, own)[train] == named_classes(store, size)[train]).all()
-    assert "Did you mean 'size'" in spml("labels", "scenes", "--bias", "sise", status=2).stderr
+    assert re.search("'sise'.*'size'", spml("labels", "scenes", "--bias", "sise", status=2).stderr)
 
 
 def test_a_pilot_trains_on_imported_labels_and_shows_biases_on_its_own_images(workspace, tmp_path):
@@ -143,7 +143,7 @@ def test_the_documented_plugin_works_and_an_edit_makes_a_new_label_set(store):
     ("body", "cause"),
     [
         ("pairs.colour", "line 2: AttributeError"),
-        ("1", "one weight for each"),
+        ("1", "shape ()"),
         ("-pairs.area", "negative"),
         ("pairs.mask_area", "NaN"),
         ("pairs.name", "ValueError"),
@@ -154,7 +154,7 @@ def test_a_faulty_plugin_is_blamed(store, body, cause):
         plugin=Plugin("p.py", f"def f(pairs):\n return {body}\nBIASES = {{'x': f}}")
     )
     assert cause in str(biases.availability(store, options)["x"])
-    with pytest.raises(UserError, match=cause):
+    with pytest.raises(UserError, match=re.escape(cause)):
         making.label_set(store, "x", 0, options)
 
 

@@ -1,3 +1,5 @@
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -54,7 +56,9 @@ def test_the_cheapest_plan_for_a_bias_is_chosen_on_validation(target, verdict, h
 def test_the_reason_admits_a_miss_on_test_and_cheaper_plans_in_doubt():
     uniform, size = recommend(PLANS, 55)
     assert "falls short" in uniform.reason and "falls short" not in size.reason
-    assert "1 cheaper plan" in size.reason and "cheaper" not in uniform.reason
+    # After the plan's mAP, its margin and the target: the plans in doubt, and their least hours.
+    doubts = [re.findall(r"\d+(?:\.\d+)?", each.reason)[3:] for each in (uniform, size)]
+    assert doubts == [[], ["1", "2.0"]]
 
 
 @pytest.mark.parametrize("val", [[90], [90, 90], [10], [40, 60, 80]])

@@ -1,3 +1,4 @@
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -67,12 +68,12 @@ def test_the_page_explains_what_it_cannot_do(workspace):
     workspace.add("tiny", scenes(2, splits=make_splits(("5", "6"), np.array([1]))))
     assert "too small" in open_page("budget", dataset="tiny").info[0].value
     workspace.add("no-photos", scenes())
-    app = open_page("budget", dataset="no-photos")
+    app = open_page("budget", 1, dataset="no-photos")
     assert "photographs" in app.error[0].value and app.get("plotly_chart")
-    assert (
-        "save nothing" in open_page("budget", 1, **AS_LINK | {"full_seconds": "4"}).error[0].value
-    )
-    assert "Choose a bias" in open_page("budget", 1, **AS_LINK, biases="").error[0].value
+    (error,) = open_page("budget", 1, **AS_LINK | {"full_seconds": "4"}).error
+    assert re.findall(r"\d+", error.value) == ["5", "4"]
+    (error,) = open_page("budget", 1, **AS_LINK, biases="").error
+    assert re.search("'full.*'none", error.value)
 
 
 def test_a_stale_link_falls_back(workspace):

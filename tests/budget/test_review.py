@@ -73,5 +73,5 @@ def test_a_run_with_every_label_has_no_list(store):
     ceiling = next(run for run in store.all(Run) if run.spec.bias == "full")
     with pytest.raises(UserError, match="every label"):
         review.review(store, ceiling)
-    with pytest.raises(UserError, match="no run with unknown labels, bias full"):
+    with pytest.raises(UserError, match=r"bias full.*spml results scenes"):
         review.find_run(store, bias="full")

@@ -2,6 +2,7 @@
 
 import io
 import json
+import re
 import shutil
 import zipfile
 from functools import cache
@@ -10,6 +11,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from spml_core.datasets.formats import registry
 from spml_core.datasets.reading import read_dataset
 from spml_core.errors import UserError
 from tests.support import FIXTURES
@@ -141,6 +143,22 @@ def labels_of(dataset):
 
 def report(dataset):
     return "\n".join(dataset.warnings)
+
+
+def tally(dataset, *names):
+    """The count in the one warning that holds all these names."""
+    (line,) = (line for line in dataset.warnings if all(name in line for name in names))
+    return int(line.split()[0])
+
+
+def offers_every_format(message):
+    """As only the refusal of a place without annotations does."""
+    return all(format.title in message for format in registry.FORMATS.values())
+
+
+def names_folder(message, folder):
+    """The folder itself, and not a path that begins like it."""
+    return re.search(re.escape(str(folder)) + r"(?![\w/\\-])", message)
 
 
 def refusal(path, **options):

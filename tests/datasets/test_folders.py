@@ -12,6 +12,7 @@ from tests.datasets.exports import (
     jpeg,
     marks_csv,
     objects,
+    offers_every_format,
     photos,
     refusal,
     report,
@@ -83,7 +84,7 @@ def test_folders_are_not_taken_for_classes_beside_unread_annotations_or_masks(tm
     folder = write(tmp_path / "a", filed("day/1", "night/2") | {"day/1.json": {"shapes": []}})
     assert "--format folders" in refusal(folder)
     assert read_dataset(folder, format="folders").classes == ("day", "night")
-    assert "No annotations" in refusal(write(tmp_path / "b", filed("images/1", "masks/1")))
+    assert offers_every_format(refusal(write(tmp_path / "b", filed("images/1", "masks/1"))))
 
 
 @pytest.mark.parametrize(

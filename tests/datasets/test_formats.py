@@ -25,7 +25,7 @@ from tests.datasets.exports import (
     objects,
     photos,
     refusal,
-    report,
+    tally,
     voc,
     write,
     yolo,
@@ -225,7 +225,7 @@ def test_two_files_of_the_same_images_are_one_and_an_overlap_is_reported(tmp_pat
     same = read_dataset(tmp_path / "a.json", test=tmp_path / "b.json")
     assert same.key == read_dataset(tmp_path / "a.json").key
     overlapping = read_dataset(tmp_path / "a.json", test=tmp_path / "c.json")
-    assert "2 images in both a.json and c.json" in report(overlapping)
+    assert tally(overlapping, "a.json", "c.json") == 2
 
 
 def test_rival_files_in_a_folder_are_refused(tmp_path):

@@ -375,7 +375,7 @@ def test_one_compound_name_among_its_parts_is_a_class(read):
 @pytest.mark.parametrize(
     ("content", "cause"),
     [
-        ("f,z\na.jpg,0.25\nb.jpg,0.75", "no column of classes"),
+        ("f,z\na.jpg,0.25\nb.jpg,0.75", "f, z"),
         ("k,f\nfox,a.jpg b.jpg", "a.jpg b.jpg"),
     ],
 )

@@ -9,7 +9,7 @@ from spml_core.datasets import limits
 from spml_core.datasets.photos import open_photo, read_photo
 from spml_core.datasets.reading import read_dataset
 from spml_core.errors import UserError
-from tests.datasets.exports import USER_FILES, coco, jpeg, photos, report, write
+from tests.datasets.exports import USER_FILES, coco, jpeg, photos, write
 
 
 def encoded(image, format="PNG"):
@@ -98,7 +98,9 @@ def test_an_image_is_never_given_its_namesakes_photograph(tmp_path):
     write(tmp_path, {"a.json": coco(range(2), "camera{}/1.jpg"), "camera0/1.jpg": jpeg()})
     assert found(read_dataset(tmp_path), tmp_path) == ["camera0/1.jpg", ""]
     write(tmp_path, {"a.json": coco([0], "1.jpg"), "camera1/1.jpg": jpeg()})
-    assert "several fit" in report(read_dataset(tmp_path))
+    torn = read_dataset(tmp_path)
+    assert found(torn, tmp_path) == [""]
+    assert [note.kind for note in torn.notes if "1.jpg" in note.text] == ["search"]
 
 
 def test_subsets_that_reuse_names_get_their_own_photographs(tmp_path):

@@ -66,4 +66,6 @@ def test_exports_open(path, images, boxes, real_data, tmp_path):
 
 @pytest.mark.parametrize("kind", ["panoptic", "captions"])
 def test_other_tasks_are_refused(kind, real_data):
-    assert f"is a {kind} file" in refusal(real_data / f"exports/datumaro/{kind}_val.json")
+    path = real_data / f"exports/datumaro/{kind}_val.json"
+    _, cause = refusal(path).split(path.name)
+    assert [task for task in ("panoptic", "captions") if task in cause] == [kind]

@@ -7,7 +7,19 @@ import pytest
 
 from spml_core.datasets import limits
 from spml_core.datasets.reading import read_dataset
-from tests.datasets.exports import coco, jpeg, photos, refusal, report, voc, write, zip_of, zipped
+from tests.datasets.exports import (
+    coco,
+    jpeg,
+    names_folder,
+    offers_every_format,
+    photos,
+    refusal,
+    tally,
+    voc,
+    write,
+    zip_of,
+    zipped,
+)
 
 XML = voc("a.xml", [0])
 
@@ -16,8 +28,11 @@ XML = voc("a.xml", [0])
     "name", ["../out.txt", "a/../../out.txt", "..\\out.txt", "C:/out.txt", None]
 )
 def test_a_member_that_leaves_its_folder_is_refused(name, tmp_path):
-    archive = zipped(tmp_path / "a.zip", XML | {name or str(tmp_path / "out.txt"): "x"})
-    assert "outside its folder" in refusal(archive, unpack_to=tmp_path / "unpacked")
+    member = name or str(tmp_path / "out.txt")
+    archive = zipped(tmp_path / "a.zip", XML | {member: "x"})
+    assert f"({zipfile.ZipInfo(member).filename})" in refusal(
+        archive, unpack_to=tmp_path / "unpacked"
+    )
     assert list(tmp_path.iterdir()) == [archive]
 
 
@@ -28,7 +43,7 @@ def test_a_link_in_a_zip_is_not_unpacked(tmp_path):
     archive = zipped(tmp_path / "a.zip", XML | {link: str(tmp_path / "private.jpg")})
     dataset = read_dataset(archive, unpack_to=tmp_path / "unpacked")
     assert dataset.photos == ("",)
-    assert "1 link in a.zip not unpacked" in report(dataset)
+    assert tally(dataset, "a.zip", "img0.jpg") == 1
 
 
 def test_a_failure_leaves_nothing_and_keeps_what_an_earlier_import_unpacked(tmp_path):
@@ -40,7 +55,7 @@ def test_a_failure_leaves_nothing_and_keeps_what_an_earlier_import_unpacked(tmp_
     write(tmp_path, {"cut.zip": data[:-40], "flipped.zip": data[:60] + b"\xff" * 9 + data[69:]})
     assert "truncated or damaged" in refusal(tmp_path / "cut.zip", unpack_to=unpacked)
     assert "truncated or damaged" in refusal(tmp_path / "flipped.zip", unpack_to=unpacked)
-    assert "does not exist" in refusal(good, captions=tmp_path / "no.json", unpack_to=unpacked)
+    assert "no.json" in refusal(good, captions=tmp_path / "no.json", unpack_to=unpacked)
     assert not list(unpacked.iterdir())
     read_dataset(good, unpack_to=unpacked)
     refusal(good, captions=tmp_path / "no.json", unpack_to=unpacked)
@@ -51,16 +66,18 @@ def test_archives_that_swell_are_refused(tmp_path, monkeypatch):
     monkeypatch.setattr(limits, "ALWAYS_UNPACKED", 1000)
     blanks = b"{" + b" " * 2_000_000
     write(tmp_path, {"a.json.gz": gzip.compress(blanks)})
-    assert "too large" in refusal(tmp_path / "a.json.gz")
+    most = limits.most_unpacked((tmp_path / "a.json.gz").stat().st_size)
+    assert f"{most / limits.GB:.2g} GB" in refusal(tmp_path / "a.json.gz")
     archive = zipped(tmp_path / "a.zip", {"a.json": blanks})
-    assert "too large" in refusal(archive, unpack_to=tmp_path / "unpacked")
+    most = limits.most_unpacked(archive.stat().st_size)
+    assert f"{most / limits.GB:.3g} GB" in refusal(archive, unpack_to=tmp_path / "unpacked")
     assert not (tmp_path / "unpacked").exists()
 
 
 def test_a_huge_file_is_refused_unread(tmp_path):
     path = write(tmp_path, {"a.json": "{"}) / "a.json"
     os.truncate(path, limits.FILE_BYTES + 1)  # sparse
-    assert "too large" in refusal(path)
+    assert f"{limits.FILE_BYTES // limits.GB} GB" in refusal(path)
 
 
 def test_too_many_classes(tmp_path):
@@ -109,9 +126,9 @@ def test_within_holds_for_every_path_and_through_links(tmp_path):
         served / "link.json",
         served / "../served-not",
     ):
-        assert "outside the folder" in refusal(refused, within=served)
+        assert names_folder(refusal(refused, within=served), served)
     for option in ("test", "images", "captions", "spotting", "frequencies", "single_positives"):
-        assert "outside the folder" in refusal(path, within=served, **{option: outside / "f.csv"})
+        assert names_folder(refusal(path, within=served, **{option: outside / "f.csv"}), served)
     for allowed in (path, path.parent):
         assert all(read_dataset(allowed).photos)
         assert not any(read_dataset(allowed, within=served).photos)
@@ -131,4 +148,4 @@ def test_linked_annotations_are_read_except_from_outside_within(tmp_path):
     write(tmp_path, {"disk/a.json": coco(), "set/notes.md": ""})
     (tmp_path / "set/a.json").symlink_to(tmp_path / "disk/a.json")
     assert len(read_dataset(tmp_path / "set")) == 11
-    assert "No annotations" in refusal(tmp_path / "set", within=tmp_path / "set")
+    assert offers_every_format(refusal(tmp_path / "set", within=tmp_path / "set"))

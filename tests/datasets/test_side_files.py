@@ -7,7 +7,7 @@ from spml_core.datasets.reading import read_dataset
 from spml_core.datasets.side_files.single_positives import read_single_positives
 from spml_core.errors import UserError
 from spml_core.text import to_csv
-from tests.datasets.exports import coco, photos, refusal, report, write
+from tests.datasets.exports import coco, photos, refusal, report, tally, write
 
 
 @pytest.fixture
@@ -85,7 +85,7 @@ def test_clicks_end_in_pixels(name, content, read):
 def test_a_clicks_category_id_is_that_of_its_images_file(read):
     dataset = read(spotting="file,x,y,category_id\nimg9.jpg,5,5,13\nimg0.jpg,5,5,13\nimg0.jpg,,5,1")
     assert (dataset.clicks.image.tolist(), dataset.clicks.label.tolist()) == ([9], [2])
-    assert "1 click in side.csv skipped (unknown class: 13)" in report(dataset)
+    assert tally(dataset, "side.csv", "13") == 1
     assert "1 click in side.csv skipped (no position)" in report(dataset)
 
 
@@ -101,17 +101,17 @@ def test_a_clicks_category_id_is_that_of_its_images_file(read):
 def test_frequencies(content, read):
     dataset = read(frequencies=content)
     assert dataset.frequencies.tolist() == [1200, 2.5, 0]
-    assert "given weight 0: traffic light" in report(dataset)
+    assert tally(dataset, "side.csv", "traffic light") == 1
 
 
 @pytest.mark.parametrize(
     ("option", "content", "cause"),
     [
-        ("frequencies", "class,weight\ncat,-1", "line 2: the weight of 'cat' is '-1'"),
-        ("frequencies", "class,weight\ncat,1\ncat,2", "second weight"),
+        ("frequencies", "class,weight\ncat,-1", "line 2.*'cat'.*'-1'"),
+        ("frequencies", "class,weight\ncat,1\ncat,2", r"line 3\D*'cat'\D*$"),
         ("frequencies", "class,weight\ncat,0", "Every weight"),
-        ("frequencies", "class,weight\nfox,1", "names no class"),
-        ("frequencies", "cat,1\ndog,2", "class and weight"),
+        ("frequencies", "class,weight\nfox,1", "side.csv.*'fox'.*'cat'"),
+        ("frequencies", "cat,1\ndog,2", "'cat,1'.*class.*weight"),
         ("captions", coco(), "wrong kind of file"),
         ("captions", [{"image_id": 99, "caption": "Far away"}], "No caption"),
         ("spotting", coco(), "wrong kind of file"),
@@ -129,8 +129,9 @@ def test_a_folders_own_side_files_are_used_and_a_bad_one_is_only_reported(tmp_pa
     write(tmp_path, {"a.json": coco(), "captions.json": captions, "frequencies.csv": "x"})
     dataset = read_dataset(tmp_path)
     assert dataset.captions.text == ("A cat",)
-    assert "Frequencies were found and not used" in report(dataset)
-    assert "no header row" in refusal(tmp_path, frequencies=tmp_path / "frequencies.csv")
+    cause = refusal(tmp_path, frequencies=tmp_path / "frequencies.csv")
+    assert "frequencies.csv" in cause and "'x'" in cause
+    assert dataset.frequencies is None and cause in report(dataset)
 
 
 @pytest.mark.parametrize("columns", [["image_id", "file_name"], ["file_name"], ["image_id"]])
@@ -157,10 +158,10 @@ def test_single_positives_report_what_they_skip_and_doubt(read, tmp_path):
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
-        ("file,class\nimg0.jpg,fox", "no class 'fox'"),
-        ("file,class\nimg0.jpg,cat\nimg0.jpg,dog", "line 3, gives img0.jpg a second class"),
+        ("file,class\nimg0.jpg,fox", "line 2.*'fox'.*cat, dog"),
+        ("file,class\nimg0.jpg,cat\nimg0.jpg,dog", "line 3.*img0.jpg.*line 2"),
         ("image_id,class\n1,cat", "img0.jpg, img8.jpg"),
-        ("file,class\nfar.jpg,cat", "No row"),
+        ("file,class\nfar.jpg,cat", "own.csv.*'img0.jpg'"),
     ],
 )
 def test_single_positives_refusals(text, cause, read, tmp_path):

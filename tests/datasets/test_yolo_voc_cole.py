@@ -1,3 +1,4 @@
+import re
 from pathlib import Path
 
 import numpy as np
@@ -14,6 +15,7 @@ from tests.datasets.exports import (
     photos,
     refusal,
     report,
+    tally,
     voc,
     write,
     yolo,
@@ -59,17 +61,17 @@ def test_yolo_names_stay_text_and_bad_lines_are_named(tmp_path):
 @pytest.mark.parametrize(
     ("lines", "yaml", "cause"),
     [
-        ("3 .5 .5 .1 .1", YAML, "line 1, has class 3"),
+        ("3 .5 .5 .1 .1", YAML, r"img0.txt, line 1\D+3\D+3\b"),
         ("0 50 50 20 20", YAML, "seem to be pixels"),
-        ("0 .5 .5 .1 .1", YAML + "nc: 4", "nc: 4 and has 3 names"),
-        ("0 .5 .5 .1 .1", "names: [cat", "not valid YAML"),
-        ("0 .5 .5 .1 .1", "train: images", "has no 'names'"),
+        ("0 .5 .5 .1 .1", YAML + "nc: 4", r"nc: 4\D+3\b"),
+        ("0 .5 .5 .1 .1", "names: [cat", "data.yaml.*line 1, column 8"),
+        ("0 .5 .5 .1 .1", "train: images", "data.yaml.*'names'"),
         ("0 .5 .5 .1 .1", "a: &a [x, x]\nb: &b [*a, *a]\nnames: [*b, *b]", "cannot be read"),
         ("0 .5 .5 .1 .1", "names: " + "[" * 500 + "]" * 500, "depth"),
     ],
 )
 def test_yolo_refusals(lines, yaml, cause, tmp_path):
-    assert cause in refusal(one_image(tmp_path, lines, yaml) / "data.yaml")
+    assert re.search(cause, refusal(one_image(tmp_path, lines, yaml) / "data.yaml"))
 
 
 def test_yolo_without_its_images_asks_for_them(tmp_path):
@@ -100,7 +102,7 @@ def test_yolo_subsets_may_reuse_names_and_one_may_be_absent(tmp_path):
     files |= photos("train/images/{}.jpg", [0, 1]) | photos("test/images/{}.jpg", [0, 1])
     dataset = read_dataset(write(tmp_path, files))
     assert dataset.labels.present.sum(axis=1).tolist() == [2, 0, 2, 2]
-    assert "not found: val" in report(dataset)
+    assert tally(dataset, "YAML", ": val.") == 1
 
 
 def test_voc_parts_are_not_objects_and_a_declared_encoding_is_kept(tmp_path):
@@ -172,7 +174,7 @@ def test_cole_object_arrays_are_refused_without_unpickling(tmp_path):
 @pytest.mark.parametrize(
     ("labels", "cause"),
     [
-        (np.ones((3, 80)), "has shape"),
+        (np.ones((3, 80)), "(3, 80)"),
         (-np.ones((2, 80)), "0 and 1"),
         (b"\x93NUMPY\x01", "truncated"),
     ],

@@ -1,4 +1,5 @@
 import os
+import re
 
 import pytest
 
@@ -31,7 +32,7 @@ def test_presets_hub_ids_and_folders_are_found_again_by_name(folder, monkeypatch
 
 @pytest.mark.parametrize("name", ["resnet", "", "/no/such", "./a", "a/b/c", "~nobody9", "a" * 999])
 def test_unknown_names(name):
-    with pytest.raises(UserError, match=r"Unknown backbone.*resnet50.*folder"):
+    with pytest.raises(UserError, match=f"{re.escape(repr(name))}.*resnet50.*org/model.*folder"):
         find_backbone(name)
 
 

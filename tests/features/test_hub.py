@@ -111,5 +111,5 @@ def test_a_silent_hub_is_given_up(use_hub, monkeypatch):
 def test_an_unknown_model_offers_the_builtin_extractor(use_hub):
     with serve() as server:
         use_hub(server.address)
-        with pytest.raises(UserError, match=r"no public model 'org/model'.*'builtin'"):
+        with pytest.raises(UserError, match=r"'org/model'.*HF_TOKEN.*'builtin'"):
             load_extractor(find_backbone("org/model"))

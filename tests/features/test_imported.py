@@ -1,4 +1,6 @@
+import errno
 import io
+import os
 import pickle
 from dataclasses import replace
 
@@ -71,19 +73,19 @@ def test_ordinary_files(read, change, dtype):
 @pytest.mark.parametrize(
     ("train", "message"),
     [
-        (VALUES[:3], "has 3 rows.*needs 4.*fits row order 'cole'"),
+        (VALUES[:3], r"train.npy\D+3\D+'file'\D+4\D+'cole'"),
         (VALUES[:2], "training file first"),
         (VALUES, "features of this dataset"),
-        (VALUES[:4, :2], "different numbers of columns"),
+        (VALUES[:4, :2], "2 in .*train.npy, 3 in .*test.npy"),
         (VALUES[:4, 0], r"shape \(4,\)"),
         (VALUES[:4, :0], r"shape \(4, 0\)"),
         (np.zeros((4, 3, 7, 7)), "pooled"),
-        (spoilt(np.nan), "NaN in row 2 .*scene-0003"),
+        (spoilt(np.nan), r"NaN\D+2 .*scene-0003"),
         (spoilt(-np.inf), "infinite"),
         (spoilt(1e300), "huge"),
         (VALUES[:4].astype(object), "pickled"),
-        (VALUES[:4].astype(str), "not real numbers"),
-        (VALUES[:4].astype(complex), "not real numbers"),
+        (VALUES[:4].astype("U32"), "U32"),
+        (VALUES[:4].astype(complex), "complex128"),
         (pickle.dumps(VALUES), "a pickle"),
         (saved(VALUES, np.savez), "npz"),
         (b"1,2,3\n", "not an .npy"),
@@ -105,9 +107,9 @@ def test_a_file_cut_anywhere_is_called_truncated(read):
 
 
 def test_wrong_arguments(dataset, tmp_path):
-    with pytest.raises(UserError, match="needs 2 feature files"):
+    with pytest.raises(UserError, match=r"\b2\D+4\D+2\D+1\b"):
         read_features(dataset, [tmp_path], "file")
-    with pytest.raises(UserError, match="No such file"):
+    with pytest.raises(UserError, match=f"absent.npy: {os.strerror(errno.ENOENT)}"):
         read_features(dataset, [tmp_path / "absent.npy"] * 2, "file")
-    with pytest.raises(UserError, match="Unknown row order"):
+    with pytest.raises(UserError, match=r"'id'.*file, cole"):
         read_features(dataset, [tmp_path] * 2, "id")

@@ -102,7 +102,7 @@ def test_a_model_loads_once_until_its_files_change(save):
     [
         ("model.safetensors", lambda old: old[:-9], "Cannot load"),
         ("config.json", lambda old: old[:-9], "Cannot load"),
-        ("config.json", lambda old: old.replace(b'layers": 1', b'layers": 2'), "lacks weights"),
+        ("config.json", lambda old: old.replace(b'layers": 1', b'layers": 2'), r"layers?\.1\."),
         ("preprocessor_config.json", lambda old: b"{}", "normalised"),
         ("preprocessor_config.json", lambda old: b"[", "normalised"),
     ],
@@ -126,13 +126,13 @@ def test_a_models_own_code_is_never_run(save):
 
 
 def test_a_text_model_is_refused(save):
-    with pytest.raises(UserError, match="bert model, not an image backbone"):
+    with pytest.raises(UserError, match=r"\bbert\b.*ResNet"):
         load_extractor(save(hf.BertModel(hf.BertConfig(vocab_size=9, **TINY))))
 
 
 def test_a_resolution_that_the_model_cannot_take(save):
     model = hf.ViTModel(hf.ViTConfig(**TINY, image_size=96, patch_size=48))
-    with pytest.raises(UserError, match=r"cannot take images of 32 px.*Try 96 px"):
+    with pytest.raises(UserError, match=r"\b32 px.*\b96 px"):
         load_extractor(save(model), 32)
 
 

@@ -93,4 +93,4 @@ def test_an_unreachable_scheduler_is_one_clear_error(workspace):
     toy.add_toy(workspace)
     address = f"tcp://127.0.0.1:{free_port()}"
     error = spml("train", "toy", "--scheduler", address, status=2).stderr.splitlines()[-1]
-    assert error.startswith(f"Error: No Dask scheduler answers at {address}")
+    assert error.startswith("Error: ") and address in error and "`dask scheduler`" in error

@@ -1,3 +1,4 @@
+import re
 from dataclasses import replace
 from pathlib import Path
 from types import SimpleNamespace
@@ -82,7 +83,8 @@ def test_features_are_made_once_and_again_for_an_edited_photograph(store, queue)
 
 def test_missing_photographs_are_refused_before_any_job(store, queue):
     Path(store.dataset.photos[3]).unlink()
-    assert "1 of 24 photographs cannot be found" in spml("features", "photos", status=2).stderr
+    error = spml("features", "photos", status=2).stderr
+    assert re.search(rf"\b1\D+24\D+{store.dataset.file_names[3]}.*--images", error)
     assert not queue.jobs()
 
 

@@ -142,13 +142,13 @@ def test_the_hundred_row_example(lab):
         ({}, {"threshold": 1.5}, "threshold"),
         ({}, {"repeats": 0}, "repeats"),
         ({}, {"missing": []}, "at least one"),
-        ({"prevalence": 0}, {}, "one class only"),
+        ({"prevalence": 0}, {}, r"prevalence\D+0\D+0\D+1\b"),
         ({"prevalence": 0.01, "size": 20}, {}, "one class only"),
         ({"noise": 2}, {}, "noise"),
-        ({"size": 5}, {}, "sample size"),
+        ({"size": 5}, {}, r"size\D+20\b.*\b5\b"),
         ({"seed": -1}, {}, "seed"),
         ({"separation": np.inf}, {}, "separation"),
-        ({"learner": "boosted"}, {}, "Did you mean 'boosting'"),
+        ({"learner": "boosted"}, {}, "'boosted'.*'boosting'"),
     ],
 )
 def test_an_impossible_setting_gets_a_plain_message(lab, experiment, options, cause):

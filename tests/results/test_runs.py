@@ -147,10 +147,13 @@ def test_an_edited_plugin_is_trained_afresh(workspace, store):
 @pytest.mark.parametrize(
     ("source", "cause"),
     [
-        ("def f(b):\n    return b.nope\nLOSSES = {'mine': f}", "mine.py failed at line 2.*nope"),
-        ("LOSSES = {'mine': lambda b: b.p.mean()}", "each label's cost"),
-        ("LOSSES = {'mine': 3}", "must be a function"),
-        ("LOSSES = {'an': print}", "needs a new name"),
+        (
+            "def f(b):\n    return b.nope\nLOSSES = {'mine': f}",
+            "mine.py.*line 2: AttributeError.*nope",
+        ),
+        ("LOSSES = {'mine': lambda b: b.p.mean()}", r"mine.py.*b\.cost\(named="),
+        ("LOSSES = {'mine': 3}", r"'mine'.*\bLoss\b"),
+        ("LOSSES = {'an': print}", "'an'"),
         ("LOSSES = {", "SyntaxError"),
         ("raise SystemExit", "SystemExit"),
         *(
@@ -167,21 +170,21 @@ def test_a_faulty_plugin_is_blamed(workspace, store, source, cause):
 @pytest.mark.parametrize(
     ("settings", "cause"),
     [
-        ({"losses": ["rol"]}, "Did you mean 'role'"),
-        ({"biases": ["sise"]}, "Did you mean 'size'"),
-        ({"biases": ["size-mask"]}, "needs masks"),
+        ({"losses": ["rol"]}, "'rol'.*'role'"),
+        ({"biases": ["sise"]}, "'sise'.*'size'"),
+        ({"biases": ["size-mask"]}, "masks.*RLE"),
         ({"biases": []}, "at least one"),
-        ({"protocol": "slow"}, "Unknown protocol"),
-        ({"features": "resnet"}, "Unknown features"),
-        ({"features": "x" * 300}, "Unknown features"),
-        ({"seeds": [-1]}, "A seed"),
-        ({"seeds": [10**400]}, "between 0 and 4,294,967,295"),
-        ({"learning_rates": [float("nan")]}, "A learning rate"),
-        ({"batch_sizes": [0]}, "A batch size"),
+        ({"protocol": "slow"}, "protocol 'slow'.*fast"),
+        ({"features": "resnet"}, "features 'resnet'.*generated"),
+        ({"features": "x" * 300}, "features 'x{300}'.*generated"),
+        ({"seeds": [-1]}, r"seed\D+0\D+4,294,967,295\D+-1"),
+        ({"seeds": [10**400]}, r"seed\D+0\D+4,294,967,295\D+10{400}"),
+        ({"learning_rates": [float("nan")]}, r"1e-12\D+3e\+38\D+nan"),
+        ({"batch_sizes": [0]}, r"batch\D+1\D+2,147,483,648\D+0"),
         ({"epochs": 0}, "epochs"),
-        ({"full_fractions": [5]}, "A full fraction"),
-        ({"biases": ["none"]}, "Give a full fraction"),
-        ({"parameters": {"alpha": [1]}}, "Unknown parameter"),
+        ({"full_fractions": [5]}, r"fraction\D+0\D+1\D+5"),
+        ({"biases": ["none"]}, r"'none'.*fraction\D+2\b"),
+        ({"parameters": {"alpha": [1]}}, "parameter.*'alpha'"),
         ({"losses": ["an-ls"], "parameters": {"smoothing": [5]}}, "smoothing.* 0 and 0.5,.* 5"),
         ({"models": ["lineer"]}, "'linear'"),
         ({"k": 99}, "k must"),
@@ -200,8 +203,9 @@ def test_a_bias_that_cannot_be_supplied_is_left_out_with_its_reason(workspace, s
 
 
 def test_a_tiny_dataset_is_refused_with_the_reason(workspace):
-    with pytest.raises(UserError, match="too small to split"):
-        toy.plan(toy.add_toy(workspace, images=5))
+    store = toy.add_toy(workspace, images=5)
+    with pytest.raises(UserError, match=rf"\b{len(store.dataset.splits.val)}\D+val\D+2\b"):
+        toy.plan(store)
 
 
 def test_the_paper_protocol_scores_what_the_authors_code_does(real_data):

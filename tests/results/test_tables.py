@@ -35,8 +35,8 @@ def test_the_published_table_gives_the_papers_own_observations():
     assert found.by_loss.tolist() == pytest.approx([-3.1, -5.1, -2.0, -5.7], abs=0.1)
     ranking = found.sentences["Does the ranking of losses hold?"]
     assert "em > role > an-ls > an. It holds under location." in ranking
-    assert "Under size, an passes an-ls by 0.30" in ranking
-    assert "Under semantic, role passes em by 0.80" in ranking
+    assert re.search(r"size, an \w+ an-ls\D+0\.30", ranking)
+    assert re.search(r"semantic, role \w+ em\D+0\.80", ranking)
 
 
 def test_an_unfinished_table_averages_only_comparable_cells():

@@ -8,7 +8,9 @@ from streamlit.testing.v1 import AppTest
 
 from spml_core.errors import UserError
 from spml_core.serving import Access, allowed_hosts, is_loopback
+from spml_core.text import escape_markdown
 from tests.adding.samples import coco_files, write
+from tests.datasets.exports import names_folder
 from tests.support import open_page
 
 LOCAL = ["localhost", "127.0.0.1"]
@@ -50,8 +52,9 @@ def test_paths_stay_below_the_data_folder(data, monkeypatch):
     assert access.readable("instances.json") == data / "instances.json"
     assert access.readable(str(data)) == data
     for outside in ("..", "../data-private", f"{data}-private", "images", "~", "../absent", "a\0"):
-        with pytest.raises(UserError, match="outside the folder"):
+        with pytest.raises(UserError) as refusal:
             access.readable(outside)
+        assert names_folder(str(refusal.value), data)
 
 
 def test_a_model_folder_is_a_path_too(data, monkeypatch):
@@ -66,7 +69,7 @@ def test_a_model_folder_is_a_path_too(data, monkeypatch):
 
 
 def test_without_a_data_folder_only_uploads_work(public, tmp_path):
-    with pytest.raises(UserError, match="opens no paths"):
+    with pytest.raises(UserError, match="--data-folder"):
         Access.on("0.0.0.0").readable(str(tmp_path))
     app = open_page("datasets", section="Add your own", by="path")
     assert [field.label for field in app.text_input] == ["Name"]
@@ -78,7 +81,7 @@ def test_a_dataset_cannot_lead_out_of_the_data_folder(public, data, workspace):
     app = open_page("datasets", section="Add your own")
     app.text_input[0].set_value(f"{data}-private")
     app.button[0].click().run()
-    assert "outside the folder" in app.error[0].value
+    assert escape_markdown(f"{data}.") in app.error[0].value
     app.text_input[0].set_value("instances.json")
     app.button[0].click().run()
     assert not any(workspace.stores()["instances"].dataset.photos)

@@ -1,3 +1,4 @@
+import re
 import socket
 import subprocess
 import sys
@@ -40,7 +41,7 @@ def test_no_arguments_mean_the_dashboard_whose_plugin_is_checked_first(tmp_path,
     (tmp_path / "mine.py").write_text("BIASES = {'mine': 1 / 0}")
     monkeypatch.setenv("SPML_PLUGIN", str(tmp_path / "mine.py"))
     (line,) = spml(status=2).stderr.splitlines()
-    assert "mine.py failed at line 1" in line
+    assert re.search("mine.py.*line 1: ZeroDivisionError", line)
 
 
 @pytest.mark.parametrize("arguments", [["shwo"], ["show", "demo", "--jsn"]])
