@@ -4,7 +4,8 @@ import pandas as pd
 import pytest
 from playwright.sync_api import expect
 
-from spml_core import Tagger
+from spml_core import Lab, Tagger
+from tests import toy
 from tests.loop import team
 from tests.support import dashboard, open_page, settle, wait_until
 
@@ -87,3 +88,14 @@ def test_from_class_folders_to_tagged_photographs(lab, store, page, photos, tmp_
 def test_each_section_draws_before_any_answer_and_from_a_stale_link(lab, section):
     stale = dict.fromkeys(("run", "class", "place", "per_class", "pilot_size"), "gone")
     assert not open_page("check_labels", dataset="team", section=section, **stale).error
+
+
+def test_the_simulated_annotator_plays_a_round_in_one_click(workspace):
+    toy.add_toy(workspace)
+    (lab := Lab()).retrain("toy")
+    app = open_page("check_labels", dataset="toy")
+    next(button for button in app.button if "simulated" in button.label).click().run()
+    assert not app.exception and not app.error and lab.answer_totals("toy").simulated
+    wait_until(lambda: not any(job.active for job in lab.jobs()), 300)
+    assert lab.quality_history("toy")["simulated"].tolist() == [False, True]
+    assert open_page("check_labels", dataset="toy", section="Quality").get("plotly_chart")
