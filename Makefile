@@ -13,7 +13,7 @@ usable = $1/bin/python $(NEW_ENOUGH) && $1/bin/python -m pip -V \
 	$(if $(filter file,$(origin PYTHON)),,&& test "$$($1/bin/python -V)" = "$$($(PYTHON) -V)")
 environment = ($(usable)) > /dev/null 2>&1 || { $(PYTHON) $(NEW_ENOUGH) && $(PYTHON) -m venv --clear $1; }
 
-.PHONY: run install test test-oldest lint bench
+.PHONY: run install test test-quick test-oldest lint bench
 
 run: $(INSTALLED)
 	$(BIN)/spml app
@@ -22,6 +22,9 @@ install: $(INSTALLED)
 
 test: $(INSTALLED)
 	$(BIN)/pytest -n 2 --dist worksteal
+
+test-quick: $(INSTALLED)
+	$(BIN)/pytest -n 2 --dist worksteal -m "not needs_more"
 
 # The tests at the lower bounds of pyproject.toml, which have wheels for Python 3.11 and 3.12.
 # For some of the tests: make test-oldest ONLY=tests/bias
@@ -37,7 +40,7 @@ lint: $(INSTALLED)
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-# Everything takes an hour and a half. For some of it: make bench ONLY="engine study"
+# Everything takes hours. For some of it: make bench ONLY="engine study"
 bench: $(INSTALLED)
 	$(BIN)/python -m benchmarks $(ONLY)
 

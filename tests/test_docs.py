@@ -41,7 +41,7 @@ def test_the_short_study(small_demo, tmp_path):
     for line in code_blocks("command-line-and-api", "sh")[0].splitlines():
         spml(*shlex.split(line)[1:])
     written = {path.name for path in tmp_path.iterdir() if path.is_file() and path.stat().st_size}
-    assert written == {"size.csv", "scores.csv", "weights.npz", "report.html"}
+    assert written == {"size.csv", "scores.csv", "scores.labels.csv", "weights.npz", "report.html"}
 
 
 @pytest.mark.parametrize(

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 from spml_core.datasets.demo import make_demo
+from spml_core.datasets.splits import make_splits
 from spml_core.errors import UserError
 from spml_core.features.imported import read_features
 from spml_core.labels import Labels
@@ -21,7 +22,11 @@ def dataset():
     demo = make_demo(images=6)
     labels = Labels.of(demo.labels.present & (np.arange(6) != 1)[:, None])
     ids = ("9", "5", "10", "100", "2", "10")
-    return replace(demo, image_ids=ids, labels=labels, part=np.array([0, 0, 0, 0, 1, 1]))
+    part, splits = (
+        np.array([0, 0, 0, 0, 1, 1]),
+        make_splits(ids, np.array([0, 2, 3]), None, np.array([4, 5])),
+    )
+    return replace(demo, image_ids=ids, labels=labels, part=part, splits=splits)
 
 
 @pytest.fixture
