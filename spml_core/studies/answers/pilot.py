@@ -28,7 +28,7 @@ class Pilot:
             f"A pilot of {counted(len(self.rows), 'image')}, of which {self.done.sum():,} are done."
         )
         if trained := len(self.rows) - self.held_out:
-            text += f" {trained:,} of them are training images, which teach but cannot judge."
+            text += f" It has {counted(trained, 'training image')}, which can teach but not judge."
         if self.classes_missing:
             text += f" None is known to hold {listed(self.classes_missing)}."
         return text

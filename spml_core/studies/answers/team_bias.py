@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from spml_core.arrays import Floats
+from spml_core.arrays import Bools, Floats
 from spml_core.labels import Labels
 from spml_core.studies.answers.pilot import image_weights
 from spml_core.text import counted, listed
@@ -28,8 +28,8 @@ def team_labels(store: Store, run: Run | None) -> Labels:
 def team_bias(store: Store, run: Run | None) -> pd.DataFrame:
     """A row for each class, the most passed over first. Empty without a pilot.
 
-    `named_share` of its images in the pilot name it, within `low` and `high` (Wilson, 95%), and
-    `unbiased_share` would if the team named classes at random. `verdict` compares the two.
+    `named_share` of its images name it, within `low` and `high` (95%), and `unbiased_share` would
+    if the team named classes at random. A `verdict` takes a clear gap: half the hits or misses.
     """
     answers, given = newest_answers(store), team_labels(store, run)
     rows = np.flatnonzero(answers.completed & given.present.any(axis=1))
@@ -37,11 +37,17 @@ def team_bias(store: Store, run: Run | None) -> pd.DataFrame:
     named = given.present[rows] & present
     chance = named.sum(axis=1) / np.maximum(present.sum(axis=1), 1)
     total = np.where(present.any(axis=0), weights @ present, np.nan)
-    share, unbiased = weights @ named / total, (weights * chance) @ present / total
-    low, high = _wilson(share, total**2 / np.maximum(weights**2 @ present, 1e-12))
+    unbiased = (weights * chance) @ present / total
+    # How often a class is named is known from all images. Only its misses rest on the pilot.
+    hits = given.present.sum(axis=0) / max(int(given.present.any(axis=1).sum()), 1)
+    misses = _poisson(weights, present & ~named) / max(len(rows), 1)
+    share, high, low = hits / np.where(np.isnan(total), np.nan, hits + misses + 1e-12)
     images = present.sum(axis=0)
-    verdicts = {"too few to tell": images < FEWEST, "passed over": high < unbiased - 1e-9}
-    verdicts |= {"favoured": low > unbiased + 1e-9}
+    verdicts = {
+        "too few to tell": images < FEWEST,
+        "passed over": (high < unbiased) & (2 * share < unbiased),
+        "favoured": (low > unbiased) & (2 * (1 - share) < 1 - unbiased),
+    }
     table = pd.DataFrame(
         {
             "class": store.dataset.classes,
@@ -50,17 +56,19 @@ def team_bias(store: Store, run: Run | None) -> pd.DataFrame:
             "low": low,
             "high": high,
             "unbiased_share": unbiased,
-            "verdict": np.select(list(verdicts.values()), list(verdicts), "as by chance"),
+            "verdict": np.select(list(verdicts.values()), list(verdicts), "no clear bias"),
         }
     )
     order = np.lexsort([share - unbiased, images < FEWEST])
     return table.iloc[order if len(rows) else []].reset_index(drop=True)
 
 
-def _wilson(share: Floats, count: Floats) -> tuple[Floats, Floats]:
-    middle = share + Z**2 / (2 * count)
-    half = Z * np.sqrt((share * (1 - share)).clip(0) / count + (Z / (2 * count)) ** 2)
-    return (middle - half) / (1 + Z**2 / count), (middle + half) / (1 + Z**2 / count)
+def _poisson(weights: Floats, events: Bools) -> Floats:
+    """(3, L) the weighted count, and the low and high ends of its score interval."""
+    count = weights @ events
+    unit = np.where(count > 0, weights**2 @ events / np.maximum(count, 1e-12), 1)
+    root = np.sqrt(count / unit + Z**2 / 4)
+    return np.array([count, unit * (root - Z / 2) ** 2, unit * (root + Z / 2) ** 2])
 
 
 def describe_bias(table: pd.DataFrame) -> str:
@@ -71,7 +79,7 @@ def describe_bias(table: pd.DataFrame) -> str:
     sentences = [
         f"The team passes over {listed(passed, 8)}." * bool(passed),
         f"The team favours {listed(favoured[::-1], 8)}." * bool(favoured),
-        "The pilot shows no class named more or less than by chance." * (not passed + favoured),
+        "The pilot shows no class named far more or less than by chance." * (not passed + favoured),
         f"The pilot holds too few images of {counted(len(unsure), 'class', 'classes')} to tell."
         * bool(unsure),
     ]
