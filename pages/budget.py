@@ -32,7 +32,7 @@ with widgets.messages():  # the cost can be quoted even where nothing can be tra
     controls.measure(plan, begun=pricing.has_curve(runs))
 
 if not pricing.has_curve(runs):
-    findings.quote(store, settings["full_fractions"], prices, validation)
+    findings.quote(store, settings["full_fractions"] or (), prices, validation)
     if runs:
         st.subheader(REVIEW, anchor=False)
         review.from_runs(store, runs)

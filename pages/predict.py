@@ -32,7 +32,8 @@ with results, widgets.messages():
         st.caption("Until you give it photographs: test images, which it was not trained on.")
     elif found := sources.tagged(plan):
         showing.problems(found)
-        showing.show(found, lambda at, pixels: file_shot(found.files[at], pixels))
+        files = found.files
+        showing.show(found, lambda at, pixels: file_shot(files[at], pixels))
         with st.container(horizontal=True, vertical_alignment="center"):
             widgets.download(
                 "Labels and probabilities (CSV)", lambda: to_csv(found.table()), "tags.csv"

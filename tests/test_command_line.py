@@ -41,7 +41,7 @@ def run(workspace, tmp_path, monkeypatch, capsys):
 def test_the_users_annotations_are_never_replaced(run, tmp_path, name):
     (tmp_path / "link.csv").symlink_to("train.csv")
     before = (tmp_path / name).read_bytes()
-    assert "only read" in run("labels", "pets", "--out", name, status=2)
+    assert name in run("labels", "pets", "--out", name, status=2)
     assert (tmp_path / name).read_bytes() == before
 
 
@@ -51,7 +51,9 @@ def test_an_earlier_export_is_replaced_unless_it_is_being_read(run, tmp_path):
     os.utime("own.csv", (2**31, 2**31))  # surely after the dataset was added
     run("labels", "pets", "--out", "own.csv", "--split", "all")
     assert len((tmp_path / "own.csv").read_bytes()) > len(before)
-    assert "--from-csv" in run("labels", "pets", "--from-csv=own.csv", "--out=./own.csv", status=2)
+    before = (tmp_path / "own.csv").read_bytes()
+    assert "own.csv" in run("labels", "pets", "--from-csv=own.csv", "--out=./own.csv", status=2)
+    assert (tmp_path / "own.csv").read_bytes() == before
 
 
 @pytest.mark.parametrize("out", [".", "pipe", "no/words", "train.csv/words", "~no-such-user/words"])

@@ -10,10 +10,10 @@ import numpy as np
 import pytest
 from sklearn.metrics import average_precision_score
 
+from spml_core import Lab
 from spml_core.datasets.notes import Note
 from spml_core.errors import UserError
 from spml_core.jobs.queue import Queue
-from spml_core.report.html import render
 from spml_core.workspace.runs import Run, run_scores
 from spml_core.workspace.store import Record
 from spml_core.workspace.workspace import Workspace
@@ -67,7 +67,7 @@ def test_the_first_releases_workspace_opens_whole(home):
         scores = run_scores(store, run, "test")[:, labels.any(0)]
         expected = 100 * average_precision_score(labels[:, labels.any(0)], scores)
         assert run.test_map == pytest.approx(expected, abs=0.01)
-    assert "focal" in render(store)
+    assert "focal" in Lab().report(store.name)
     assert len(toy.train(workspace, store, biases=["own"])) == 1
 
 

@@ -59,11 +59,11 @@ def _notices() -> Iterator[None]:
     with warnings.catch_warnings():
         as_python_does = warnings.showwarning
 
-        def show(message: Warning | str, *details: Any) -> None:
+        def show(message: Warning | str, *details: Any, **named: Any) -> None:
             if isinstance(message, Notice):
                 stderr.print(f"Note: {message}")
             else:
-                as_python_does(message, *details)
+                as_python_does(message, *details, **named)
 
         warnings.showwarning = show
         warnings.simplefilter("default", Notice)

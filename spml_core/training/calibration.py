@@ -31,8 +31,9 @@ def calibrate(
     for rows in np.array_split(group.rows, 1 + len(group.rows) // size):
         logits, labels = logits_of(rows)[None], run.labels[rows]
         device = logits.device
-        masks = (torch.as_tensor(m[None], device=device) for m in (labels.present, labels.absent))
-        chunks.append((logits, *masks, labels.absent.any()))
+        present = torch.as_tensor(labels.present[None], device=device)
+        absent = torch.as_tensor(labels.absent[None], device=device)
+        chunks.append((logits, present, absent, labels.absent.any()))
     parameters = {
         name: torch.full((1, 1, 1), value, device=device)
         for name, value in winner.settings.parameters.items()

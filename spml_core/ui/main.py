@@ -36,9 +36,9 @@ def main() -> None:
     st.logo(str(DASHBOARD / "assets" / "icon.svg"), size="large")
     st.html(DASHBOARD / "assets" / "style.css")
     page = navigation()
+    access.warn()
     selections.mend_history()
     selections.resume(page.title)
-    access.warn()
     with messages():
         context.choose_dataset()
         page.run()

@@ -93,7 +93,7 @@ def numbers(
 ) -> list[Number]:
     """Numbers to pick or to type, with or without their unit. What is no number is refused."""
     kind: type[Number] = type(offered[0])
-    typed = items(key, [f"{value:g}" for value in default])
+    typed: list[str] = items(key, [f"{value:g}" for value in default])
     options = list(dict.fromkeys([*(f"{value:g}" for value in offered), *typed]))
     st.multiselect(label, options, accept_new_options=True, **_bind(key, typed), **settings)
     for text in typed:

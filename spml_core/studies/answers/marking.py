@@ -13,11 +13,12 @@ from spml_core.workspace.store import Store
 
 def with_region(shot: Shot, store: Store, run: Run, class_name: str) -> Shot:
     """The model's region in place of the true boxes, which would give the answer away."""
-    assert shot.row is not None
-    shot = replace(shot, boxes=[], title=store.dataset.file_names[shot.row])
+    row = shot.row
+    assert row is not None
+    shot = replace(shot, boxes=[], title=store.dataset.file_names[row])
     if not sight.has_heat_maps(run):
         return shot
-    box = hottest_box(sight.heat_map(store, run, shot.row, class_name))
+    box = hottest_box(sight.heat_map(store, run, row, class_name))
     return replace(shot, region=(box * np.tile(shot.size, 2)).tolist())
 
 

@@ -103,7 +103,7 @@ def _strata(store: Store) -> Ints:
     present = store.dataset.labels.present
     rarest_first = np.argsort(present.sum(axis=0), kind="stable")
     rarest = rarest_first[present[:, rarest_first].argmax(axis=1)]
-    return np.where(present.any(axis=1), rarest, present.shape[1])
+    return np.asarray(np.where(present.any(axis=1), rarest, present.shape[1]))
 
 
 def _luck(store: Store) -> Floats:

@@ -130,7 +130,8 @@ def review(
 
 def with_answers(store: Store, asked: Review) -> pd.DataFrame:
     labels = newest_answers(store).labels
-    where = asked.rows, pd.Index(store.dataset.classes).get_indexer(asked.table["class"])
+    columns = pd.Index(store.dataset.classes).get_indexer(pd.Index(asked.table["class"]))
+    where = asked.rows, columns
     known = labels.present[where] | labels.absent[where]
     answer = pd.Series(labels.present[where].tolist(), dtype=object).where(known, None)
     return asked.table[["file_name", "class"]].assign(row=asked.rows, answer=answer)

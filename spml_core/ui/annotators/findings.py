@@ -100,8 +100,7 @@ def classes(study: AnnotatorStudy) -> None:
         )
         for line in table.to_dict("records")
     ]
-    name = st.query_params.get("class")
-    name = name if name in set(table["class"]) else table["class"].iloc[0]
+    name = url.one_of("class", table["class"].tolist())
     left, right = st.columns([7, 6], gap="medium")
     with left:
         bars(Column("Class", "and its answers"), columns, rows, name, sort=0, down=True)

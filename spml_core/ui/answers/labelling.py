@@ -102,7 +102,8 @@ def questions(store: Store, run: Run) -> None:
 def _next(done: Sequence[bool], place: int) -> int:
     """The next that is still to do, or else simply the next."""
     others = [*range(place + 1, len(done)), *range(place + 1)]
-    return next((other for other in others[:-1] if not done[other]), others[0])
+    to_do = [other for other in others[:-1] if not done[other]]
+    return (to_do or others)[0]
 
 
 def _answering(name: str, store: Store, selection: str, data: dict[str, Any]) -> None:

@@ -5,12 +5,17 @@ from tempfile import TemporaryDirectory
 
 import streamlit as st
 
+from spml_core.studies.answers.answer_files import Empty
 from spml_core.studies.answers.recording import Receipt
 from spml_core.text import escape_markdown, to_csv
 from spml_core.ui import context, widgets
 from spml_core.workspace.store import Store
 
-EMPTY = {None: "Decide from the file", "unanswered": "Unanswered", "absent": "Absent"}
+EMPTY: dict[Empty | None, str] = {
+    None: "Decide from the file",
+    "unanswered": "Unanswered",
+    "absent": "Absent",
+}
 
 
 def show(store: Store) -> None:

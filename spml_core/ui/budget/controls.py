@@ -1,5 +1,7 @@
 """The annotators' times, what to measure, and the button that measures it."""
 
+from typing import cast
+
 import streamlit as st
 
 from spml_core.errors import UserError
@@ -61,7 +63,7 @@ def choose_runs(store: Store, prices: Prices) -> BudgetSettings:
             features = url.select("Features", "features", feature_choices(store))
             protocol = url.select("Protocol", "protocol", list(PROTOCOLS))
     explain_unavailable(reasons)
-    return BudgetSettings(
+    settings = BudgetSettings(
         losses=losses,
         biases=names,
         seeds=seeds,
@@ -74,8 +76,8 @@ def choose_runs(store: Store, prices: Prices) -> BudgetSettings:
         single_seconds=prices.single,
         full_seconds=prices.full,
         answer_seconds=prices.answer,
-        **of_biases,
     )
+    return cast(BudgetSettings, {**settings, **of_biases})
 
 
 def measure(plan: Plan, *, begun: bool) -> None:

@@ -12,7 +12,7 @@ from spml_core.studies.images.gallery import Selection
 from spml_core.studies.labels.survival import Starvation, about
 from spml_core.studies.style import colour, percent
 from spml_core.text import counted, escape_markdown
-from spml_core.ui import context, widgets
+from spml_core.ui import context, url, widgets
 from spml_core.ui.images import pictures
 from spml_core.ui.images.bars import Cell, Column, Row, bars
 
@@ -42,9 +42,8 @@ def show(found: Starvation, few: int, settings: BiasSettings) -> None:
         context.link("datasets", "Add a dataset that has full labels", "folder_open")
         return
     st.markdown(escape_markdown(found.describe(few)))
-    name, bias = st.query_params.get("class"), st.query_params.get("column")
-    name = name if name in set(table["class"]) else worst["class"]
-    bias = bias if bias in names else worst["bias"]
+    name = url.one_of("class", table["class"].tolist(), worst["class"])
+    bias = url.one_of("column", names, worst["bias"])
     counts = starved["bias"].value_counts()
     notes = {each: f"starves {counts.get(each, 'none')}" for each in names} | {"uniform": "no bias"}
     columns = [Column(each, notes[each], colour(each)) for each in names]
