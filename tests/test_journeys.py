@@ -152,12 +152,13 @@ def test_selections_outlast_a_change_of_page_but_not_of_dataset(page, workspace)
         visit(page, "Images")
         expect(page.locator(".st-key-class input")).to_have_value("dog")
         choose(page, "dataset", "toy")
-        expect(page.locator(".st-key-class input")).to_have_value("All")
+        expect(page.locator(".st-key-class input")).to_have_value("Any class")
 
 
 def view(page):
-    page.locator(".js-plotly-plot").last.wait_for()
+    page.locator(".js-plotly-plot, .stage .photo").last.wait_for()
     page.wait_for_timeout(500)
     values = page.locator("[data-testid=stMain] input").evaluate_all("all => all.map(i => i.value)")
     words = "[data-testid=stMain] :is([data-testid=stCaptionContainer], [data-testid=stMetric])"
-    return values, page.locator(words).all_inner_texts()
+    boxes = page.locator(".stage .box").evaluate_all("all => all.map(b => b.dataset.class)")
+    return values, page.locator(words).all_inner_texts(), boxes

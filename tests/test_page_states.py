@@ -29,9 +29,11 @@ SELECTIONS = "study share loss bias class image seed section features losses bia
 STALE = dict.fromkeys(SELECTIONS.split(), "gone*<b>")
 # Where a page has a reason to show an error, and the error's mark.
 ERRORS = {
-    "moved": dict.fromkeys(("overview", "train", "results", "budget"), "ZeroDivisionError"),
+    "moved": dict.fromkeys(
+        ("overview", "train", "results", "budget", "check_labels"), "ZeroDivisionError"
+    ),
     "pilot": {"annotators": "own"},  # too few answers
-    "tiny": dict.fromkeys(("train", "missing_labels"), "tiny"),  # too few images
+    "tiny": dict.fromkeys(("train", "check_labels", "predict"), "tiny"),  # too few images
 }
 
 

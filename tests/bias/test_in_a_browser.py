@@ -104,7 +104,7 @@ def test_boxes_carry_the_chosen_bias_and_light_their_rows(page, visit, served):
         assert page.locator(f".box.lit[data-class='{name}']").count() == count
     page.get_by_role("button", name="Numbers").click()
     with page.expect_download() as download:
-        page.get_by_role("dialog").get_by_role("button", name="CSV").first.click()
+        page.get_by_role("dialog").get_by_test_id("stDownloadButton").first.click()
     assert str(picture.cues["area"][name]) in download.value.path().read_text()
 
 

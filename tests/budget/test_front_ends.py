@@ -110,7 +110,7 @@ def test_an_annotation_lead_learns_how_much_to_pay_for(workspace, page):
         page.get_by_text("30 runs to train, in about").wait_for()
         page.get_by_role("button", name="Measure the curve").click()
         page.get_by_text("besides 48 fully labelled validation images").wait_for()
-        page.get_by_role("button", name="Cancel").wait_for(state="detached")
+        page.get_by_role("button", name="Cancel").first.wait_for(state="detached")
         settle(page)
         assert page.locator(".js-plotly-plot").count() == 2
 

@@ -2,6 +2,7 @@
 
 import ast
 import io
+import json
 import shlex
 import subprocess
 import sys
@@ -123,8 +124,8 @@ def test_a_run_that_no_command_can_make_is_named(lab):
 
 def test_a_figure_is_written_by_a_command(lab, tmp_path):
     printed("figure", "toy", "roc", "--cells", "an:size", "--out", tmp_path / "roc.json")
-    written = (tmp_path / "roc.json").read_text()
-    assert written == lab.figure("toy", "roc", cells="an:size").to_json()
+    written = json.loads((tmp_path / "roc.json").read_text())
+    assert written == json.loads(lab.figure("toy", "roc", cells="an:size").to_json())
     assert ".png" in refusal(f"figure toy roc --out {tmp_path / 'roc.png'}")
 
 
