@@ -4,7 +4,7 @@ import json
 import os
 import subprocess
 
-from spml_core.ui.main import PAGES
+from spml_core.ui.main import GROUPS
 from tests.support import answers, free_port, settle, wait_until
 
 
@@ -20,11 +20,12 @@ def test_it_trains_and_serves_every_page(page, tmp_path):
     server = subprocess.Popen([spml, "app", "--port", str(port)], cwd=tmp_path, env=headless)
     try:
         wait_until(lambda: answers(f"http://127.0.0.1:{port}/_stcore/health"))
-        for name in PAGES:
+        titles = {name: title for pages in GROUPS.values() for name, (title, _) in pages.items()}
+        for name, title in (titles | {"overview": "SPML Bias Lab"}).items():
             page.goto(f"http://127.0.0.1:{port}/{name}".removesuffix("overview"))
             settle(page)
-            title = "SPML Bias Lab" if name == "overview" else PAGES[name][0]
             assert title in page.locator("[data-testid=stMain] h2").first.inner_text()
+            assert page.get_by_test_id("stException").count() == 0
     finally:
         server.terminate()
         server.wait()
