@@ -101,9 +101,8 @@ def questions(store: Store, run: Run) -> None:
 
 def _next(done: Sequence[bool], place: int) -> int:
     """The next that is still to do, or else simply the next."""
-    others = [*range(place + 1, len(done)), *range(place + 1)]
-    to_do = [other for other in others[:-1] if not done[other]]
-    return (to_do or others)[0]
+    step = next((step for step in range(1, len(done)) if not done[(place + step) % len(done)]), 1)
+    return int((place + step) % len(done))
 
 
 def _answering(name: str, store: Store, selection: str, data: dict[str, Any]) -> None:
