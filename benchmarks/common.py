@@ -16,9 +16,8 @@ from typing import Any
 
 DATA = Path(os.environ.get("SPML_BENCH_DATA", Path(__file__).resolve().parents[2] / "shared/data"))
 SAMPLE, COCO = DATA / "coco-sample", DATA / "coco-2014-annotations"
-ASSUMED_RATE = 150e9  # the matrix-product rate at which the targets' times are stated
 
-Row = tuple[str, str, str]  # work, measured, target
+Row = tuple[str, str]  # work, measured
 
 
 @dataclass(frozen=True)
@@ -29,7 +28,7 @@ class Outcome:
 
 
 def print_rows(rows: Iterable[Row]) -> None:
-    print("| Work | Measured | Target |\n| --- | --- | --- |")
+    print("| Work | Measured |\n| --- | --- |")
     for row in rows:
         print(f"| {' | '.join(row)} |", flush=True)
 
@@ -66,10 +65,6 @@ def product_rate() -> float:
         torch.mm(a, a)[0, 0].item()
         times.append(time.perf_counter() - start)
     return 2 * 2048**3 / min(times)
-
-
-def scaled(seconds: float) -> str:
-    return f"{seconds * ASSUMED_RATE / product_rate():.0f} s ({seconds:g} s scaled)"
 
 
 def spml(*arguments: object) -> Outcome:

@@ -57,7 +57,7 @@ def rows() -> Iterator[Row]:
             covered = np.mean([each.low <= gap <= each.high for each in found])
             half = np.median([each.high - each.difference for each in found])
             case = f"{seeds} seeds, own luck {own_luck}, {'paired' if paired else 'unpaired'}"
-            yield case, f"{covered:.1%} covered, ±{half:.1f} mAP", "95%"
+            yield case, f"{covered:.1%} covered, ±{half:.1f} mAP"
 
 
 if __name__ == "__main__":

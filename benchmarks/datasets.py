@@ -107,17 +107,12 @@ def main() -> None:
     growth = (
         f"{ours.seconds / small.seconds:.1f}× time, {ours.added_mb / small.added_mb:.1f}× memory"
     )
-    half = "at most 0.5× of each"
     rows = [
-        (
-            f"pycocotools.COCO, train2014 padded to {size:.0f} MB",
-            against_theirs(theirs),
-            "the baseline",
-        ),
-        ("Add the padded copy", against_theirs(ours), half),
-        ("Add train2014, gzipped and without polygons", against_theirs(plain), half),
-        ("Reopen it in a new process", f"{again.seconds:.2f} s", "under 0.5 s"),
-        ("Add ten times the images (all against a tenth)", growth, "about 10× at most"),
+        (f"pycocotools.COCO, train2014 padded to {size:.0f} MB", against_theirs(theirs)),
+        ("Add the padded copy", against_theirs(ours)),
+        ("Add train2014, gzipped and without polygons", against_theirs(plain)),
+        ("Reopen it in a new process", f"{again.seconds:.2f} s"),
+        ("Add ten times the images (all against a tenth)", growth),
     ]
     print_rows(rows)
 

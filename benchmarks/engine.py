@@ -90,21 +90,21 @@ def product(problem: Problem, name: str, sizes: tuple[int, ...], epochs: int, ru
 
 
 def rows() -> Iterator[Row]:
-    yield "`torch.mm`", f"{product_rate() / 1e9:.0f} GFLOP/s", ""
+    yield "`torch.mm`", f"{product_rate() / 1e9:.0f} GFLOP/s"
     sample, epochs = generate(4045, 1011), 3
     plain(sample, "an", 16, 1, steps=20)  # loads what Adam needs
     for name in PAPER_LOSSES:
         theirs = sum(plain(sample, name, size, epochs) for size in (8, 16)) / 2
         ours = product(sample, name, (8, 16), epochs, runs=4)
         each = f"{1e3 * ours / epochs:.0f} ms an epoch against {1e3 * theirs / epochs:.0f}"
-        yield f"`paper`, {name}, each training in a grid", f"{theirs / ours:.1f}× ({each})", "5×"
+        yield f"`paper`, {name}, each training in a grid", f"{theirs / ours:.1f}× ({each})"
 
     coco = generate(65_665, 1011)
     theirs = plain(coco, "role", 16, 1, steps=300) / 300
     for runs, company in ((4, "in a grid"), (1, "one run's four rates")):
         ours = product(coco, "role", (16,), 2, runs) / (2 * (65_665 // 16))
         each = f"{1e3 * ours:.2f} ms a step against {1e3 * theirs:.1f}"
-        yield f"`paper`, ROLE at 65,665 images, {company}", f"{theirs / ours:.0f}× ({each})", "30×"
+        yield f"`paper`, ROLE at 65,665 images, {company}", f"{theirs / ours:.0f}× ({each})"
 
 
 if __name__ == "__main__":

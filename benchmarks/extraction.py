@@ -91,15 +91,15 @@ def measure_preset(name: str, paths: Sequence[Path]) -> None:
         for size in PLAIN_BATCHES
     }
     rates, features = race({"product": partial(product, extractor)} | loops, paths)
-    print(f"| `{name}` on {extractor.device} | {rates['product']:.1f} images/s | |")
-    for loop, target in zip(loops, ("1.3 times", ""), strict=True):
+    print(f"| `{name}` on {extractor.device} | {rates['product']:.1f} images/s |")
+    for loop in loops:
         measured = f"{rates['product'] / rates[loop]:.2f} times its {rates[loop]:.1f} images/s"
-        print(f"| `{name}` against {loop} | {measured} | {target} |")
+        print(f"| `{name}` against {loop} | {measured} |")
     stored = np.load(SAMPLE / "features" / f"{name}_{SIDE}_val.npy")[: len(paths)]
     references = {"the plain loop's": features[next(iter(loops))], "the sample's (float16)": stored}
     for whose, reference in references.items():
         measured = difference(features["product"], reference)
-        print(f"| `{name}`, largest relative difference from {whose} features | {measured} | |")
+        print(f"| `{name}`, largest relative difference from {whose} features | {measured} |")
 
 
 def measure_regions(name: str, paths: Sequence[Path]) -> None:
@@ -110,12 +110,12 @@ def measure_regions(name: str, paths: Sequence[Path]) -> None:
         methods["16 bits"] = partial(product, load_extractor(BACKBONES[name], SIDE), regions=True)
     rates, features = race(methods, paths)
     more = f"{rates['pooled'] / rates['regions'] - 1:+.0%} time"
-    print(f"| `{name}` with regions, in float32 | {rates['regions']:.1f} images/s, {more} | |")
+    print(f"| `{name}` with regions, in float32 | {rates['regions']:.1f} images/s, {more} |")
     measured = "skipped: this hardware has none"
     if "16 bits" in rates:
         apart = difference(features["16 bits"], features["regions"])
         measured = f"{rates['16 bits'] / rates['regions']:.2f} times, {apart} apart"
-    print(f"| `{name}` in 16 bits, against float32 | {measured} | 1.8 times |")
+    print(f"| `{name}` in 16 bits, against float32 | {measured} |")
 
 
 def measure_demo() -> None:
@@ -124,12 +124,12 @@ def measure_demo() -> None:
     made = time.perf_counter()
     scenes = [partial(draw_scene, demo, row) for row in range(len(demo))]
     extract(load_extractor(BACKBONES["builtin"]), scenes)
-    print(f"| Making `demo` | {made - began:.2f} s | |")
-    print(f"| Drawing `demo` and its `builtin` features | {time.perf_counter() - made:.1f} s | |")
+    print(f"| Making `demo` | {made - began:.2f} s |")
+    print(f"| Drawing `demo` and its `builtin` features | {time.perf_counter() - made:.1f} s |")
 
 
 def main() -> None:
-    print("| Work | Measured | Target |\n| --- | --- | --- |")
+    print("| Work | Measured |\n| --- | --- |")
     measure_demo()
     if not SAMPLE.is_dir():
         print(f"\nSkipped the pretrained backbones: there is no COCO sample at {SAMPLE}.")
@@ -142,7 +142,7 @@ def main() -> None:
         try:
             measure(name, paths)
         except UserError as error:
-            print(f"| `{name}` | skipped: {error} | |")
+            print(f"| `{name}` | skipped: {error} |")
 
 
 if __name__ == "__main__":

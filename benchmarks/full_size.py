@@ -10,7 +10,7 @@ from statistics import mean
 
 import numpy as np
 
-from benchmarks.common import COCO, SAMPLE, Row, empty_workspace, print_rows, require, scaled, spml
+from benchmarks.common import COCO, SAMPLE, Row, empty_workspace, print_rows, require, spml
 from benchmarks.study import epochs_trained
 from spml_core.datasets.dataset import Dataset, Splits
 from spml_core.datasets.reading import read_dataset
@@ -67,13 +67,12 @@ def rows() -> Iterator[Row]:
             yield (
                 f"{len(done.result)} runs, {len(splits.train):,} training images (mAP {score:.0f})",
                 f"{done.seconds:.0f} s, {done.peak_gb:.1f} GB; {each:.1f} µs an image and epoch",
-                f"{scaled(1200)}, 4 GB" if step == 1 else "time linear in images",
             )
     with empty_workspace():
         add(many_classes())
         done = spml("train", "big", "--loss=role", "--bias=uniform", "--seeds=0", "--foreground")
         work = "One ROLE run, 100,000 images and 1,200 classes"
-        yield work, f"{done.seconds:.0f} s, {done.peak_gb:.1f} GB", "8 GB"
+        yield work, f"{done.seconds:.0f} s, {done.peak_gb:.1f} GB"
 
 
 if __name__ == "__main__":

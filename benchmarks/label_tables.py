@@ -63,7 +63,7 @@ def main() -> None:
                 with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
                     seconds.append(pool.submit(seconds_to_add, path).result())
         measured = f"{seconds[0]:.1f} s, {seconds[0] / seconds[1]:.1f}× a tenth of it"
-        rows.append((f"Add {ROWS:,} rows of {shape.__name__}", measured, "seconds, about 10×"))
+        rows.append((f"Add {ROWS:,} rows of {shape.__name__}", measured))
     print_rows(rows)
 
 

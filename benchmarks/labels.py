@@ -34,19 +34,19 @@ STEP = """async () => {
 }"""
 STEPS = 60  # over two gallery pages
 
-Row = tuple[str, float, float]
+Timing = tuple[str, float]
 
 
-def label_sets(store: Store) -> Iterator[Row]:
+def label_sets(store: Store) -> Iterator[Timing]:
     images = len(store.dataset.splits.rows)
     for bias in ("uniform", "size", "location", "semantic"):
         evidence.pairs_of.cache_clear()  # as if each were the first in a new process
         start = time.perf_counter()
         making.label_set(store, bias, 0, BiasOptions())
-        yield f"A `{bias}` label set for {images:,} images", time.perf_counter() - start, 0.2
+        yield f"A `{bias}` label set for {images:,} images", time.perf_counter() - start
 
 
-def browsing(store: Store) -> Iterator[Row]:
+def browsing(store: Store) -> Iterator[Timing]:
     with dashboard() as address, sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=chromium())
         page = browser.new_page(viewport={"width": 1440, "height": 900})
@@ -58,17 +58,17 @@ def browsing(store: Store) -> Iterator[Row]:
             seconds.append(page.evaluate(STEP))
             page.wait_for_timeout(200)
         work = f"The next image, {STEPS} key presses 0.2 s apart"
-        yield f"{work}: median", statistics.median(seconds), 0.1
-        yield f"{work}: slowest", max(seconds), 0.1
+        yield f"{work}: median", statistics.median(seconds)
+        yield f"{work}: slowest", max(seconds)
 
 
-def annotators(workspace: Workspace) -> Row:
+def annotators(workspace: Workspace) -> Timing:
     captions = COCO / "captions_val2014.json.gz"
     workspace.add("val2014", read_dataset(COCO / "instances_val2014.json.gz", captions=captions))
     start = time.perf_counter()
     command = [sys.executable, "-m", "spml_core", "annotators", "val2014"]
     subprocess.run(command, check=True, capture_output=True)
-    return "`spml annotators` on val2014, first run", time.perf_counter() - start, 20
+    return "`spml annotators` on val2014, first run", time.perf_counter() - start
 
 
 def main() -> None:
@@ -82,7 +82,7 @@ def main() -> None:
         photos = cycle(map(str, sorted((SAMPLE / "images").glob("*.jpg"))))
         store = workspace.add("coco", replace(dataset, photos=tuple(islice(photos, len(dataset)))))
         rows = [*label_sets(store), *browsing(store), annotators(workspace)]
-    print_rows((work, f"{seconds:.3f} s", f"{target:g} s") for work, seconds, target in rows)
+    print_rows((work, f"{seconds:.3f} s") for work, seconds in rows)
 
 
 if __name__ == "__main__":

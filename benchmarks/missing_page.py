@@ -69,11 +69,11 @@ def rows(page: Page, address: str) -> Iterator[Row]:
             before = cpu_seconds(tab)
             drag(page, f"#{slider}")
             measured = delays(page, cpu_seconds(tab) - before)
-            yield f"{section}: redraw while the {slider} is dragged", measured, "0.1 s"
+            yield f"{section}: redraw while the {slider} is dragged", measured
             page.mouse.up()
             page.wait_for_timeout(500)
         page.locator(".st-key-seed").get_by_role("slider").press("ArrowRight")
-        yield f"{section}: new models after the seed changes", delays(page), "2 s"
+        yield f"{section}: new models after the seed changes", delays(page)
 
 
 def main() -> None:

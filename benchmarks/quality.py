@@ -13,9 +13,9 @@ def rows() -> Iterator[Row]:
     for protocol in ("fast", "paper"):
         done = spml("train", "sample", "--protocol", protocol)
         means[protocol] = pd.DataFrame(done.result).groupby(["loss", "bias"])["test_map"].mean()
-        yield f"{len(done.result)} runs under `{protocol}`", f"{done.seconds:.0f} s", ""
+        yield f"{len(done.result)} runs under `{protocol}`", f"{done.seconds:.0f} s"
     gap = means["fast"] - means["paper"]
-    yield "`fast` minus `paper`, by cell", f"{gap.min():+.1f} to {gap.max():+.1f} mAP", "from -0.5"
+    yield "`fast` minus `paper`, by cell", f"{gap.min():+.1f} to {gap.max():+.1f} mAP"
     for protocol, cells in means.items():
         print(f"\n{protocol}\n{cells.unstack().round(1)}")
 

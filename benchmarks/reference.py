@@ -16,7 +16,7 @@ def rows() -> Iterator[Row]:
     for row in reference("coco-sample-map")["rows"]:
         cell = (row["loss"], row["bias"])
         ours = mean(run["test_map"] for run in runs if (run["loss"], run["bias"]) == cell)
-        yield " on ".join(cell), f"{ours:.1f}", f"{row['test_map']} ± 2.0"
+        yield " on ".join(cell), f"{ours:.1f}, against their {row['test_map']}"
 
 
 if __name__ == "__main__":

@@ -61,19 +61,15 @@ def rows() -> Iterator[Row]:
         page.goto(address)
         settle(page)
         results = ("Results", ".st-key-table")
-        yield f"Results with {RUNS:,} runs", f"{opening(page, *results):.2f} s", "1 s"
+        yield f"Results with {RUNS:,} runs", f"{opening(page, *results):.2f} s"
         queue = Queue(Workspace())
         id = spml("train", "demo", "--protocol=paper", "--detach").result[0]["id"]
         while not queue.curves(id):
             time.sleep(0.1)
-        yield (
-            "Train while a job runs",
-            f"{opening(page, 'Train', '.st-key-board'):.2f} s",
-            "1 s",
-        )
+        yield "Train while a job runs", f"{opening(page, 'Train', '.st-key-board'):.2f} s"
         cell = page.locator(".cell.empty").first
-        yield "A clicked cell answers in", f"{cell.evaluate(CLICK):.0f} ms", "100 ms"
-        yield "That Results page while a job runs", f"{opening(page, *results):.2f} s", "1 s"
+        yield "A clicked cell answers in", f"{cell.evaluate(CLICK):.0f} ms"
+        yield "That Results page while a job runs", f"{opening(page, *results):.2f} s"
         assert queue.cancel(id).state == "running", "the job ended before it was measured"
         while active := [job for job in queue.jobs() if job.active]:
             queue.cancel(active[0].id)

@@ -5,15 +5,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from benchmarks.common import (
-    Row,
-    add_sample,
-    empty_workspace,
-    print_rows,
-    product_rate,
-    scaled,
-    spml,
-)
+from benchmarks.common import Row, add_sample, empty_workspace, print_rows, product_rate, spml
 from spml_core.jobs.queue import Queue
 from spml_core.workspace.runs import Run
 from spml_core.workspace.store import Store
@@ -43,26 +35,22 @@ def stopping(queue: Queue, how: str) -> float:
 
 
 def rows() -> Iterator[Row]:
-    yield "`torch.mm`", f"{product_rate() / 1e9:.0f} GFLOP/s", ""
+    yield "`torch.mm`", f"{product_rate() / 1e9:.0f} GFLOP/s"
     with empty_workspace():
         done = spml("train", "demo")
-        yield (
-            f"{len(done.result)} runs on `demo`, from nothing",
-            f"{done.seconds:.0f} s",
-            scaled(30),
-        )
+        yield f"{len(done.result)} runs on `demo`, from nothing", f"{done.seconds:.0f} s"
     with empty_workspace():
         add_sample()
         done, queue = spml("train", "sample"), Queue(Workspace())
-        yield f"{len(done.result)} runs on the sample", f"{done.seconds:.0f} s", scaled(90)
+        yield f"{len(done.result)} runs on the sample", f"{done.seconds:.0f} s"
         store, job = queue.workspace.stores()["sample"], queue.jobs()[0]
         splits = store.dataset.splits
         work = epochs_trained(store) * 2048 * 80 * (4 * len(splits.train) + 2 * len(splits.val))
         assert job.started and job.finished
         share = work / (job.finished - job.started) / product_rate()
-        yield "Their matrix products over the whole job's time", f"{share:.0%} of the rate", "50%"
-        yield "Cancel", f"{stopping(queue, 'cancel'):.2f} s", "2 s"
-        yield "A killed worker shows as crashed", f"{stopping(queue, 'kill'):.2f} s", "seconds"
+        yield "Their matrix products over the whole job's time", f"{share:.0%} of the rate"
+        yield "Cancel", f"{stopping(queue, 'cancel'):.2f} s"
+        yield "A killed worker shows as crashed", f"{stopping(queue, 'kill'):.2f} s"
 
 
 if __name__ == "__main__":

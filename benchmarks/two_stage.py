@@ -9,7 +9,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from benchmarks.common import COCO, Row, empty_workspace, print_rows, require, scaled, spml
+from benchmarks.common import COCO, Row, empty_workspace, print_rows, require, spml
 from spml_core.datasets.dataset import Dataset, Splits
 from spml_core.datasets.reading import read_dataset
 from spml_core.workspace.features import FeatureSet, put_features
@@ -54,7 +54,7 @@ def rows() -> Iterator[Row]:
     )
     splits = zip(coco.splits.by_name().values(), SAMPLE_SPLITS, strict=True)
     small = replace(coco, splits=Splits(*(rows[:count] for rows, count in splits)))
-    for dataset, seconds, memory in ((small, 15, ""), (coco, 300, ", 4 GB")):
+    for dataset in (small, coco):
         with empty_workspace():
             store = add(dataset)
             one = "--model=regions-names", "--loss=an", "--bias=size", "--seeds=0", "--foreground"
@@ -64,7 +64,6 @@ def rows() -> Iterator[Row]:
             yield (
                 f"{len(dataset.splits.train):,} training images (mAP {run['test_map']:.0f})",
                 f"{done.seconds:.0f} s for {epochs} epochs, {done.peak_gb:.1f} GB",
-                scaled(seconds) + memory,
             )
 
 
