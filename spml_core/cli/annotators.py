@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 import typer
 
-from spml_core.cli.common import Json, Name, PluginFile, print_json, print_table, stderr, write_file
+from spml_core.cli.common import Json, Name, PluginFile, print_json, print_table, tell, write_file
 from spml_core.errors import UserError
 from spml_core.lab import Lab
 from spml_core.studies.annotators.people import AnnotatorStudy
@@ -36,11 +36,11 @@ def score_annotators(
     """Score the biases against what people named first."""
     study = Lab(plugin=plugin).annotators(name, pilot=pilot, save_for=save_for)
     for line in study.people.report:
-        stderr.print(line)
+        tell(line)
     if study.saved:
-        stderr.print(f"On {save_for}, fitted is now {describe_fit(study.saved)}.")
+        tell(f"On {save_for}, fitted is now {describe_fit(study.saved)}.")
     if study.replaced and save_for:
-        stderr.print(
+        tell(
             f"The earlier fit ({describe_fit(study.replaced)}) is in the trash. "
             f"To go back to it: spml restore {shlex.quote(save_for)}"
         )
@@ -62,7 +62,7 @@ def edit_vocabulary(
         raise UserError("Give --use or --reset, not both.")
     if use or reset:
         Lab().set_vocabulary(name, use)
-        stderr.print(f"{name} now uses {use or 'the built-in vocabulary'}.")
+        tell(f"{name} now uses {use or 'the built-in vocabulary'}.")
     elif not out:
         print(Lab().vocabulary(name), end="")
     if out:

@@ -13,7 +13,7 @@ from spml_core.cli.common import (
     comma_list,
     print_json,
     print_table,
-    stderr,
+    tell,
     write_file,
 )
 from spml_core.cli.jobs import CommandLab, Detach, Foreground, Scheduler
@@ -49,12 +49,12 @@ def choose_pilot(
         return
     print(pilot.describe())
     if out:
-        stderr.print(
+        tell(
             f"Fill in yes or no for each class, or tick those present with x. Then: "
             f"spml answers {shlex.join([name, str(out)])}"
         )
     else:
-        stderr.print("For the file to fill in, give --out FILE.")
+        tell("For the file to fill in, give --out FILE.")
 
 
 @commands.command("review")
@@ -85,7 +85,7 @@ def review_labels(
         seed=seed,
         full_fraction=full_fraction,
     )
-    stderr.print(f"From {found.title}.")
+    tell(f"From {found.title}.")
     if out:
         write_file(out, to_csv(found.for_annotators()))
     if as_json:
@@ -96,7 +96,7 @@ def review_labels(
     print(found.describe() + " Synthetic data." * found.synthetic)
     if not out:
         print_table(found.table.head(20), decimals=3)
-        stderr.print("For the whole list, give --out FILE.")
+        tell("For the whole list, give --out FILE.")
 
 
 @commands.command("answers")
@@ -138,7 +138,7 @@ def take_answers(
     if out:
         write_file(out, to_csv(lab.answers(name)))
     for note in receipt.notes if receipt else ():
-        stderr.print(note)
+        tell(note)
     total = lab.answer_totals(name)
     if as_json:
         print_json(receipt or total)

@@ -10,7 +10,7 @@ from typing import Annotated
 
 import typer
 
-from spml_core.cli.common import stderr
+from spml_core.cli.common import tell
 from spml_core.errors import UserError
 from spml_core.plugins import Plugin, all_losses, all_models
 from spml_core.serving import DASHBOARD, EVERY_ADDRESS, is_loopback
@@ -54,7 +54,7 @@ def app(
         os.environ["SPML_DATA"] = str(data_folder)
     _check_free(address, port)
     if not is_loopback(address):
-        stderr.print("Warning: the dashboard has no login. Anyone who can reach it can use it.")
+        tell("Warning: the dashboard has no login. Anyone who can reach it can use it.")
 
     # -P keeps files in the working directory from being imported in place of libraries.
     command = [sys.executable, "-P", "-m", "streamlit", "run", str(DASHBOARD / "app.py")]

@@ -9,7 +9,7 @@ from typing import Any
 
 from typer.core import TyperCommand
 
-from spml_core.cli.common import guard_outputs, json_stream, stderr
+from spml_core.cli.common import guard_outputs, json_stream, tell
 from spml_core.errors import Notice, UserError
 from spml_core.workspace.files import Damaged
 from spml_core.workspace.workspace import Workspace
@@ -61,7 +61,7 @@ def _notices() -> Iterator[None]:
 
         def show(message: Warning | str, *details: Any, **named: Any) -> None:
             if isinstance(message, Notice):
-                stderr.print(f"Note: {message}")
+                tell(f"Note: {message}")
             else:
                 as_python_does(message, *details, **named)
 

@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Annotated, Any, TextIO
 import msgspec
 import numpy as np
 import typer
-from rich.console import Console
 
 from spml_core.errors import UserError
 from spml_core.text import Item, as_list
@@ -26,8 +25,6 @@ PluginFile = Annotated[
     typer.Option("--plugin", help="A Python file with your own LOSSES, MODELS or BIASES."),
 ]
 
-# Markup is off, so that users' text stays text.
-stderr = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
 json_stream: list[TextIO] = []  # stdout, while all else that is printed goes to stderr
 
 
@@ -35,6 +32,11 @@ def comma_list(option: str, text: str, kind: type[Item]) -> list[Item]:
     if not (items := as_list(option, text, kind)):
         raise UserError(f"{option} is empty. Give one value, or several separated by commas.")
     return items
+
+
+def tell(message: str) -> None:
+    """On stderr, so that stdout holds the result alone."""
+    print(message, file=sys.stderr)
 
 
 def print_json(value: object) -> None:
@@ -71,4 +73,4 @@ def write_file(path: Path, content: str | bytes) -> None:
     check_outputs(Workspace(), [path])  # again: hours may have passed
     with write_whole(full_path(path)) as file:
         file.write(content.encode() if isinstance(content, str) else content)
-    stderr.print(f"Wrote {path}")
+    tell(f"Wrote {path}")

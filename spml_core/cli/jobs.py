@@ -7,13 +7,12 @@ from typing import Annotated
 import pandas as pd
 import typer
 
-from spml_core.cli.common import Json, print_json, print_table, stderr
+from spml_core.cli.common import Json, print_json, print_table, tell
 from spml_core.errors import UserError
 from spml_core.jobs.queue import Job, Queue
-from spml_core.jobs.waiting import wait_with_bar
+from spml_core.jobs.waiting import wait
 from spml_core.lab import Lab
 from spml_core.studies.base import Plan
-from spml_core.workspace.workspace import Workspace
 
 commands = typer.Typer()
 
@@ -45,7 +44,7 @@ def jobs(
     if retry is not None:
         lab.retry(retry, plugin=plugin, scheduler=scheduler)
         place = scheduler or "this computer (for a cluster, give --scheduler)"
-        stderr.print(f"Job {retry} is queued again, on {place}.")
+        tell(f"Job {retry} is queued again, on {place}.")
     print_jobs(lab.jobs(), as_json)
 
 
@@ -72,34 +71,29 @@ class CommandLab(Lab):
         foreground: bool = False,
         as_json: bool = False,
     ) -> None:
+        if detach and foreground:
+            raise UserError("Choose one of --detach and --foreground.")
         super().__init__(plugin=plugin)
-        self._queue, self._flags = open_queue(detach, foreground), (detach, as_json)
+        self._queue = Queue(self._workspace, start_workers=not foreground)
+        self._detach, self._as_json = detach, as_json
 
     def _carry_out(self, plan: Plan) -> None:
         if estimate := plan.describe():
-            stderr.print(estimate)
-        follow(self._queue, plan.queue(self._queue), *self._flags)
+            tell(estimate)
+        job = plan.queue(self._queue)
+        if self._detach:
+            print_jobs([job] if job else [], self._as_json)
+            raise typer.Exit
+        if job:
+            self._follow(job)
 
-
-def open_queue(detach: bool, foreground: bool) -> Queue:
-    if detach and foreground:
-        raise UserError("Choose one of --detach and --foreground.")
-    return Queue(Workspace(), start_workers=not foreground)
-
-
-def follow(queue: Queue, job: Job | None, detach: bool, as_json: bool) -> None:
-    """Wait for a job, with its progress on stderr. With `detach`, print the job and exit."""
-    if detach:
-        print_jobs([job] if job else [], as_json)
-        raise typer.Exit
-    if job is None:
-        return
-    if job.needs:
-        follow(queue, queue.job(job.needs), detach, as_json)
-    stderr.print(f"Job {job.id}: {job.title}")
-    try:
-        wait_with_bar(queue, job)
-    except KeyboardInterrupt:
-        if queue.job(job.id).active:
-            stderr.print(f"The job goes on. To stop it: spml jobs --cancel {job.id}")
-        raise
+    def _follow(self, job: Job) -> None:
+        if job.needs:
+            self._follow(self._queue.job(job.needs))
+        tell(f"Job {job.id}: {job.title}")
+        try:
+            wait(self._queue, job)
+        except KeyboardInterrupt:
+            if self._queue.job(job.id).active:
+                tell(f"The job goes on. To stop it: spml jobs --cancel {job.id}")
+            raise

@@ -18,7 +18,7 @@ from spml_core.cli.common import (
     guard_outputs,
     print_json,
     print_table,
-    stderr,
+    tell,
     write_file,
 )
 from spml_core.datasets.parsing.loader import exists
@@ -90,7 +90,7 @@ def make_labels(
     if from_csv:
         names = [own_name]
         for line in lab.import_labels(name, from_csv, own_name):
-            stderr.print(line)
+            tell(line)
     found = lab.starvation(
         name,
         names,
@@ -104,7 +104,7 @@ def make_labels(
         export = partial(lab.export_labels, name, found.label_sets[0].key, split=split or "train")
         _write(context, export, to)
     if found.on_pilot:
-        stderr.print("Positives are estimated from the pilot, as the full labels are unknown.")
+        tell("Positives are estimated from the pilot, as the full labels are unknown.")
     if as_json:
         print_json(found)
         return
@@ -167,7 +167,7 @@ def _write(context: typer.Context, export: Callable[[str], bytes], out: Path) ->
             try:
                 guard_outputs(context, path)
             except UserError as reason:
-                stderr.print(f"Left out: {reason}")
+                tell(f"Left out: {reason}")
                 del contents[path]
         guard_outputs(context, *contents)
     for path, content in contents.items():

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from spml_core.cli.common import Json, Name, print_json, print_table, stderr, write_file
+from spml_core.cli.common import Json, Name, print_json, print_table, tell, write_file
 from spml_core.cli.jobs import CommandLab, Foreground
 from spml_core.lab import Lab
 from spml_core.studies.answers.team_bias import describe_bias
@@ -30,8 +30,8 @@ def predict(
     """Tag new photographs, by default with the run that did best on validation."""
     found = CommandLab(foreground=foreground).predict(name, photos, run=run)
     for line in (f"Model: {found.about}", *found.warnings, *found.problems.values()):
-        stderr.print(line)
-    stderr.print(found.describe())
+        tell(line)
+    tell(found.describe())
     if out:
         write_file(out, to_csv(found.table()))
     if as_json:

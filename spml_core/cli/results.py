@@ -14,7 +14,7 @@ from spml_core.cli.common import (
     guard_outputs,
     print_json,
     print_table,
-    stderr,
+    tell,
     write_file,
 )
 from spml_core.errors import UserError, look_up
@@ -68,7 +68,7 @@ def show_results(
     lab = Lab()
     tables = lab.results(name, study=study)
     if not tables:
-        stderr.print(f"{name} has no runs yet. Try: spml train {name}")
+        tell(f"{name} has no runs yet. Try: spml train {name}")
         if as_json:
             print_json([])
         return
@@ -105,7 +105,7 @@ def compare(
     else:
         print(f"{first} minus {second}: {difference.verdict()}")
         if note := Lab().results(name)[0].scoring_note:
-            stderr.print(note)
+            tell(note)
 
 
 @commands.command()
@@ -137,7 +137,7 @@ def classes(
     else:
         print_table(shown.drop(columns="uniform_ap", errors="ignore"))
         if note := lab.results(name)[0].scoring_note:
-            stderr.print(note)
+            tell(note)
 
 
 @commands.command()
@@ -230,7 +230,7 @@ def heatmap(
         print_json(heat)
     else:
         print_table(pd.DataFrame(heat))
-        stderr.print(HEAT_MAP_LIMITS)
+        tell(HEAT_MAP_LIMITS)
 
 
 def print_tables(tables: Sequence[Table], format: str = "table") -> None:
@@ -241,7 +241,7 @@ def print_tables(tables: Sequence[Table], format: str = "table") -> None:
         else:
             print(text)
     if tables and (warning := per_class.scarcity_warning(tables[0].store)):
-        stderr.print(warning)
+        tell(warning)
 
 
 def _new_names(given: Sequence[str] | None) -> dict[str, str]:

@@ -11,7 +11,7 @@ from spml_core.cli.common import (
     PluginFile,
     comma_list,
     print_json,
-    stderr,
+    tell,
 )
 from spml_core.cli.jobs import CommandLab, Detach, Foreground, Scheduler
 from spml_core.cli.labels import DistanceExponent, FrequencySource, SizeExponent
@@ -103,7 +103,7 @@ def train(
         scheduler=scheduler,
     )
     for left_out, reason in plan.left_out.items():
-        stderr.print(f"Left out {left_out}: {reason}")
+        tell(f"Left out {left_out}: {reason}")
     lab._carry_out(plan)
     if as_json:
         print_json(describe_runs(plan.finished()))

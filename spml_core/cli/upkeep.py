@@ -8,7 +8,7 @@ from typing import Annotated
 import pandas as pd
 import typer
 
-from spml_core.cli.common import Json, Name, PluginFile, print_json, print_table, stderr
+from spml_core.cli.common import Json, Name, PluginFile, print_json, print_table, tell
 from spml_core.cli.jobs import CommandLab, Foreground, Scheduler
 from spml_core.errors import UserError
 from spml_core.lab import Lab
@@ -59,10 +59,10 @@ def remove(
         dry_run=dry_run,
     )
     if dry_run:
-        stderr.print(f"This would move to the trash: {describe(removal)}.")
+        tell(f"This would move to the trash: {describe(removal)}.")
     else:
         undo = f"spml restore {shlex.quote(name)}"
-        stderr.print(f"Moved to the trash: {describe(removal)}.\nTo undo it: {undo}")
+        tell(f"Moved to the trash: {describe(removal)}.\nTo undo it: {undo}")
     if as_json:
         print_json({"removed": None if dry_run else name} | asdict(removal))
 
@@ -80,7 +80,7 @@ def restore(
 ) -> None:
     """Bring back from the trash what was removed of a dataset."""
     removal = Lab().restore(name, id, new_name=new_name)
-    stderr.print(f"Restored {describe(removal)}.")
+    tell(f"Restored {describe(removal)}.")
     if as_json:
         print_json({"restored": removal.dataset} | asdict(removal))
 

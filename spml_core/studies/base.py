@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Protocol, TypedDict, Unpack
 
 from spml_core.jobs.queue import Job, Queue
-from spml_core.jobs.waiting import wait_with_bar
+from spml_core.jobs.waiting import wait
 from spml_core.plugins import Plugin
 from spml_core.studies.labels.biases import BiasOptions
 from spml_core.studies.stores import open_store
@@ -40,7 +40,7 @@ class Calls:
         """In this process. The command line has its own way."""
         queue = Queue(self._workspace, start_workers=False)
         if job := plan.queue(queue):
-            wait_with_bar(queue, job)
+            wait(queue, job)
 
     def _store(self, name: str) -> Store:
         return open_store(self._workspace, name)
