@@ -72,14 +72,19 @@ def settle_unlisted(loader: Loader, parts: Sequence[Part], complete: bool | None
             and part.unlisted == "absent"
             and _share_of_single(part) > 0.9
         ):
-            advice = "Nearly every image has one label. If the others were not checked, say so."
-            loader.note(advice, "mapping", "--incomplete")
+            loader.note(
+                "Nearly every image has one label. If the other classes were not checked, add the "
+                "dataset with unlisted classes as unknown.",
+                "mapping",
+                "--incomplete",
+            )
     if partly := [part for part in parts if part.unlisted == "unknown"]:
         where = f" of {listed([part.name for part in partly])}" * (len(partly) < len(parts))
         is_single = not any(len(part.absent) for part in partly)
         loader.note(
             f"A class that an image{where} is not labelled with is unknown, not absent"
-            f"{': these are single positives' * is_single}. If the labels are complete, say so.",
+            f"{': these are single positives' * is_single}. If every class was checked, add the "
+            "dataset with unlisted classes as absent.",
             "mapping",
             "--complete",
         )

@@ -1,6 +1,8 @@
 import numpy as np
+import pytest
 
 from spml_core.jobs.queue import Queue
+from spml_core.studies.datasets import preview
 from spml_core.studies.datasets.catalogue import add_dataset
 from spml_core.studies.features.feature_sets import plan_extraction, stored_features
 from spml_core.studies.stores import open_store
@@ -18,12 +20,12 @@ def labelled(elements, start):
 def test_adding_by_path_chooses_the_new_dataset(workspace, tmp_path):
     coco = write(tmp_path / "my pets", coco_files())
     app = open_page("datasets", section="Add your own")
-    labelled(app.text_input, "Annotation").set_value(str(coco / "nothing.json"))
+    labelled(app.text_input, "Folder").set_value(str(coco / "nothing.json"))
     labelled(app.button, "Add dataset").click().run()
     assert "nothing.json" in app.error[0].value.replace("\\", "") and list(workspace.stores()) == [
         "demo"
     ]
-    labelled(app.text_input, "Annotation").set_value(f'"{coco}"')
+    labelled(app.text_input, "Folder").set_value(f'"{coco}"')
     labelled(app.button, "Add dataset").click().run()
     assert "30 images" in app.success[0].value
     assert app.session_state["dataset"] == "my-pets"
@@ -65,7 +67,7 @@ def test_download_upload_and_remove_in_a_browser(page, workspace, mirror):
         page.goto(f"{address}/datasets?section=Add your own&by=upload")
         file = {"name": "pets.zip", "mimeType": "application/zip", "buffer": zipped(coco_files())}
         with page.expect_response(lambda response: "upload_file" in response.url):
-            uploader = page.get_by_test_id("stFileUploader").filter(has_text="Annotations: a file")
+            uploader = page.get_by_test_id("stFileUploader").filter(has_text="A file, several")
             uploader.locator("input").set_input_files(file)
         settle(page)
         page.get_by_role("button", name="Add dataset").click()
@@ -81,17 +83,18 @@ def test_download_upload_and_remove_in_a_browser(page, workspace, mirror):
     assert "pets" not in workspace.stores()
 
 
-def test_a_folder_is_previewed_on_request_and_its_choices_reach_the_dataset(workspace):
+@pytest.mark.parametrize("is_large", [False, True])
+def test_a_folder_is_previewed_and_its_choices_reach_the_dataset(workspace, monkeypatch, is_large):
+    monkeypatch.setattr(preview, "QUICK_FILES", 10 if is_large else 20)
     app = open_page("datasets", section="Add your own")
-    labelled(app.text_input, "Annotation").set_value(
-        str(LABEL_FILES / "class-folders/photos")
-    ).run()
-    assert not app.metric
-    labelled(app.button, "Preview").click().run()
+    labelled(app.text_input, "Folder").set_value(str(LABEL_FILES / "class-folders/photos")).run()
+    if is_large:
+        assert not app.metric
+        labelled(app.button, "Preview").click().run()
     assert labelled(app.metric, "Unknown labels").value == "24"
-    labelled(app.selectbox, "Classes not listed").set_value(True).run()
+    labelled(app.selectbox, "Unlisted classes").set_value(True).run()
     labelled(app.multiselect, "Leave out").set_value(["bird"]).run()
-    assert [metric.value for metric in app.metric] == ["12", "2", "6 / 2 / 2", "0"]
+    assert [metric.value for metric in app.metric] == ["12", "2", "1.00", "6 / 2 / 2"]
     assert not workspace.stores().keys() - {"demo"}
     labelled(app.button, "Add dataset").click().run()
     dataset = workspace.stores()["photos"].dataset
@@ -114,7 +117,7 @@ def test_mending_a_mapping_in_a_browser(page, workspace):
     file = {"name": "pets.csv", "mimeType": "text/csv", "buffer": "\n".join(table).encode()}
     with dashboard() as address:
         page.goto(f"{address}/datasets?section=Add your own&by=upload")
-        uploader = page.get_by_test_id("stFileUploader").filter(has_text="Annotations: a file")
+        uploader = page.get_by_test_id("stFileUploader").filter(has_text="A file, several")
         uploader.locator("input").set_input_files(file)
         answer = page.get_by_role("button", name="True marks the test split")
         answer.wait_for()
@@ -126,6 +129,7 @@ def test_mending_a_mapping_in_a_browser(page, workspace):
         wait_for("Train / validation", "6 / 2 / 4")
         wait_for("Classes", "3")
         settle(page)
+        page.get_by_text("Change how it is read").click()
         choose("Leave out", "bird")
         wait_for("Classes", "2")
         page.get_by_role("button", name="Add dataset").click()

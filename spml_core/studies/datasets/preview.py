@@ -1,15 +1,21 @@
 """What a file would give, before it is added."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-from spml_core.datasets.formats.choices import Proposal
+from spml_core.datasets.formats.choices import Doubt, Proposal
+from spml_core.datasets.parsing.values import is_photo_name
 from spml_core.datasets.reading import read_dataset
 from spml_core.errors import UserError
 from spml_core.studies.datasets.summary import Summary, summary_of
+
+QUICK_BYTES = 50_000_000
+QUICK_FILES = 20_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -18,6 +24,17 @@ class Preview:
     summary: Summary | None = None
     counts: pd.DataFrame | None = None  # of each class: the images in each state, commonest first
     problem: UserError | None = None  # why there is no summary
+
+    @property
+    def doubts(self) -> Sequence[Doubt]:
+        return self.proposal.doubts if self.proposal else ()
+
+
+def is_quick(path: Path) -> bool:
+    """Whether it is small enough to be read for a preview without being asked."""
+    below = list(islice(path.rglob("*"), QUICK_FILES))
+    files = [file for file in [path, *below] if not is_photo_name(file.name) and file.is_file()]
+    return len(below) < QUICK_FILES and sum(file.stat().st_size for file in files) < QUICK_BYTES
 
 
 def preview(path: Path, scratch: Path, **options: Any) -> Preview:

@@ -9,7 +9,7 @@ import streamlit as st
 
 from spml_core.datasets import limits
 from spml_core.errors import UserError
-from spml_core.studies.datasets.preview import Preview
+from spml_core.studies.datasets.preview import QUICK_BYTES, Preview, is_quick
 from spml_core.text import counted
 from spml_core.ui import access, context, widgets
 from spml_core.ui.datasets import mapping, ways
@@ -48,7 +48,7 @@ _FORMATS = """
 - **Boxes** as COCO JSON, PASCAL VOC, YOLO or a table
 - **Cole et al.'s arrays**, with their features
 """
-_QUICK = 50_000_000  # bytes that are read for a preview without being asked
+_MORE = "Test set, photographs kept elsewhere, captions and more"
 
 
 class Given(NamedTuple):
@@ -63,28 +63,29 @@ class Given(NamedTuple):
 
 def show() -> None:
     form, formats = st.columns([2, 1], gap="large")
-    formats.markdown(_FORMATS)
-    formats.caption(limits.describe())
     given, problem = None, None
     with form:
         try:
             given = _paths() if ways.by_path() else _uploads()
         except UserError as error:
             problem = error
-    preview_place = st.container()
-    with st.container(horizontal=True, vertical_alignment="bottom"):
+    with form.container(horizontal=True, vertical_alignment="bottom"):
         name = st.text_input(
             "Name",
-            placeholder="Optional",
+            placeholder=context.lab().free_name(given.file_name) if given else "Optional",
+            key="new-name",
             help="The same dataset under the same name updates its photographs and side files, "
             "and keeps its results.",
             width=260,
         ).strip()
         adding = st.button("Add dataset", type="primary")
         looking = given and not given.is_quick and st.button("Preview", icon=":material/table_eye:")
-    with preview_place, widgets.messages():
+    if not given:
+        formats.markdown(_FORMATS)
+        formats.caption(limits.describe())
+    with widgets.messages():
         if problem or (adding and not given):
-            raise problem or UserError("Name or upload the annotations first.")
+            raise problem or UserError("Name or upload your files first.")
         if given:
             _work_on(given, name, adding, bool(looking))
 
@@ -109,24 +110,23 @@ def _work_on(given: Given, name: str, adding: bool, looking: bool) -> None:
         with st.spinner("Reading the dataset"):
             preview = given.preview(**choices.given())
         st.session_state["preview"] = given.about, choices, preview
+    with st.container(), widgets.messages():
+        if refusal and (preview.doubts or not preview.problem):  # else the preview says it
+            raise UserError("Answer the questions first.") if preview.doubts else refusal
     with st.container(border=True):
         mapping.show(preview)
-    if refusal and not preview.problem:  # such as a name that is taken
-        raise refusal
 
 
 def _paths() -> Given | None:
     path = st.text_input(
-        "Annotation file, folder or zip",
-        placeholder="labels.csv",
+        "Folder, file or zip",
+        placeholder="~/photos, or ~/labels.csv",
         help="On the computer that runs this dashboard. Your files are only read.",
     )
-    shown = st.container(horizontal=True)
-    more, typed = st.expander("Captions, clicks, frequencies, single positives"), {}
+    more, typed = st.expander(_MORE), {}
     for option, extra in EXTRAS.items():
-        place = shown if option in ("test", "images") else more
         label = "Image folder" if option == "images" else extra.label
-        typed[option] = place.text_input(label, placeholder="Optional", help=extra.help)
+        typed[option] = more.text_input(label, placeholder="Optional", help=extra.help)
     if not path.strip():
         return None
     rules, lab = access.current(), context.lab()
@@ -135,9 +135,10 @@ def _paths() -> Given | None:
         key: rules.readable(text) for key, text in typed.items() if text.strip()
     }
     options["within"] = rules.data_folder
-    is_quick = found.is_file() and found.suffix.lower() != ".zip" and found.stat().st_size < _QUICK
     return Given(
-        *((found, found.stat().st_mtime, options), found.name, is_quick),
+        about=(found, found.stat().st_mtime, options),
+        file_name=found.name,
+        is_quick=is_quick(found),
         preview=partial(lab.preview, found, **options),
         add=partial(lab.add, path=found, **options),
     )
@@ -145,16 +146,16 @@ def _paths() -> Given | None:
 
 def _uploads() -> Given | None:
     files = st.file_uploader(
-        "Annotations: a file, several files, or a zip",
+        "A file, several files, or a zip",
         accept_multiple_files=True,
-        help="Photographs may come along. A zip keeps the folders, and so the splits.",
+        help="Photographs may come along. A zip keeps the folders, and so the classes and splits.",
     )
     typed, extras = "", {}
-    if not access.current().confined:
-        typed = st.text_input(
-            "Image folder", placeholder="Optional", help="Spares uploading the photographs."
-        )
-    with st.expander("Test file, photographs, captions, clicks, frequencies, single positives"):
+    with st.expander(_MORE):
+        if not access.current().confined:
+            typed = st.text_input(
+                "Image folder", placeholder="Optional", help="Spares uploading the photographs."
+            )
         for option, extra in EXTRAS.items():
             if extra.several:
                 chosen = st.file_uploader(extra.label, accept_multiple_files=True, help=extra.help)
@@ -168,7 +169,7 @@ def _uploads() -> Given | None:
     return Given(
         about=([file.file_id for file in every], folder),
         file_name=files[0].name if len(files) == 1 else "upload",
-        is_quick=sum(file.size for file in every) < _QUICK,
+        is_quick=sum(file.size for file in every) < QUICK_BYTES,
         preview=partial(lab.preview_uploads, files, extras, folder),
         add=partial(lab.add_uploads, annotations=files, extras=extras, image_folder=folder),
     )

@@ -26,14 +26,13 @@ ROW_ORDERS: dict[RowOrder, str] = {
 def show() -> None:
     store = context.store()
     st.caption(
-        f"Models are trained on features: vectors for each image of "
-        f"**{escape_markdown(store.name)}**, from a frozen backbone. They are made once and kept."
+        f"Models learn from features: a vector per image of **{escape_markdown(store.name)}**. "
+        "Training makes them by itself. Here you can choose another network, or bring your own."
     )
     if news := st.session_state.pop("features-news", None):
         st.success(escape_markdown(news), icon=":material/check_circle:")
     busy = bool(jobs.watch(jobs.of_dataset("extract")))
-    if stored(store):
-        context.link("train", "Train on them")
+    _list_stored(store)
     left, right = st.columns(2, border=True)
     with left, widgets.messages():
         _extract(store, busy)
@@ -41,13 +40,12 @@ def show() -> None:
         _import(store)
 
 
-def stored(store: Store) -> bool:
-    """List the stored features, if there are any."""
+def _list_stored(store: Store) -> None:
     if found := context.lab().features(store.name):
         rows = [(f.name, f.dimensions, f.regions, f.source, listed(f.warnings, 3)) for f in found]
         table = pd.DataFrame(rows, columns=["Features", "Dimensions", "Regions", "From", "Notes"])
         widgets.table(table, "features")
-    return bool(found)
+        context.link("train", "Train on them")
 
 
 def _extract(store: Store, busy: bool) -> None:

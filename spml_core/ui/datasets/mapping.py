@@ -1,17 +1,16 @@
-"""Before a dataset is added: its first rows, how they are read, and what that gives."""
+"""Before a dataset is added: its first rows, what they give, and how they are read."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
-import pandas as pd
 import streamlit as st
 
 from spml_core.datasets.formats.choices import NONE, Choices, Doubt, Proposal
 from spml_core.datasets.formats.registry import FORMATS
 from spml_core.studies.datasets.preview import Preview
-from spml_core.studies.datasets.summary import Summary
 from spml_core.text import escape_markdown
+from spml_core.ui.datasets import counts
 
 _CHOICES = "mapping-choices"
 _SEPARATORS = {" ": "Spaces", ",": "Commas", ";": "Semicolons", "|": "Bars"}
@@ -29,34 +28,22 @@ def choices(about: object) -> Choices:
 def show(preview: Preview) -> None:
     said: Choices = st.session_state[_CHOICES]
     proposal = preview.proposal
-    if proposal:
-        st.markdown(f"**The first rows of {escape_markdown(proposal.table)}**")
-        _first_rows(proposal)
-    for number, doubt in enumerate(proposal.doubts if proposal else ()):
-        _ask(number, doubt, said)
-    if preview.problem and not (proposal and proposal.doubts):
-        st.error(escape_markdown(preview.problem.message), icon=":material/error:")
-    controls, outcome = st.columns([4, 5], gap="large")
-    with controls:
-        st.markdown("**How it is read**")
-        with st.container(horizontal=True):
-            if proposal:
-                _columns(proposal, said)
-            _the_rest(preview, said)
-        if said.given():
-            st.button(
-                "Start again",
-                type="tertiary",
-                icon=":material/undo:",
-                on_click=_say,
-                args=[Choices()],
-            )
-    with outcome:
-        st.markdown("**What that gives**")
-        if preview.summary and preview.counts is not None:
-            _outcome(preview.summary, preview.counts)
-        else:
-            st.caption("Nothing yet: see above.")
+    with st.container():  # so that the controls keep their place, and stay open
+        for number, doubt in enumerate(preview.doubts):
+            _ask(number, doubt, said)
+        if preview.problem and not preview.doubts:
+            st.error(escape_markdown(preview.problem.message), icon=":material/error:")
+        if preview.summary:
+            counts.show(preview.summary)
+        if proposal:
+            _first_rows(proposal)
+    with st.expander("Change how it is read"), st.container(horizontal=True):
+        if proposal:
+            _columns(proposal, said)
+        _the_rest(preview, said)
+    if said.given():
+        st.button("Start again", icon=":material/undo:", on_click=_say, args=[Choices()])
+    _classes_and_notes(preview)
 
 
 def _say(said: Choices) -> None:
@@ -64,6 +51,7 @@ def _say(said: Choices) -> None:
 
 
 def _first_rows(proposal: Proposal) -> None:
+    st.caption(f"The first rows of {escape_markdown(proposal.table)}")
     used = proposal.choices
     roles = dict.fromkeys(used.ignore, "not used") | dict.fromkeys(used.label_column, "labels")
     roles |= {used.value_column: "present?", used.split_column: "split", used.image_column: "image"}
@@ -82,64 +70,60 @@ def _ask(number: int, doubt: Doubt, said: Choices) -> None:
 
 
 def _control(
-    widget: Callable[..., Any],
-    label: str,
-    options: Sequence[Any],
-    value: Any,
-    then: Callable[[Any], Choices],
-    **settings: Any,
+    label: str, options: Sequence[Any], value: Any, then: Callable[[Any], Choices], **settings: Any
 ) -> None:
-    """It shows `value`, whoever chose that. `then` gives the choices after a change."""
+    """It shows `value`, whoever chose that: a tuple is several. `then` gives the new choices."""
     key = f"mapping-{label}-{hash((st.session_state[_CHOICES], tuple(options), str(value)))}"
-    if widget is st.selectbox:
-        settings["index"] = options.index(value) if value in options else None
+    settings |= {"key": key, "width": 195, "on_change": lambda: _say(then(st.session_state[key]))}
+    if isinstance(value, tuple):
+        st.multiselect(label, options, [each for each in value if each in options], **settings)
     else:
-        settings["default"] = [each for each in value if each in options]
-    settings.setdefault("width", 185)
-    widget(label, options, key=key, on_change=lambda: _say(then(st.session_state[key])), **settings)
+        st.selectbox(label, options, options.index(value) if value in options else None, **settings)
 
 
 def _columns(proposal: Proposal, said: Choices) -> None:
     used, names = proposal.choices, list(proposal.first_rows.columns)
     others = [name for name in names if name != used.image_column]
-
-    def pick(label: str, field: str, options: list[str], **settings: Any) -> None:
-        def then(name: str) -> Choices:
-            changes: dict[str, Any] = {field: name}
-            tested = () if field == "split_column" else said.test_value
-            return replace(said, test_value=tested, **changes)
-
-        _control(st.selectbox, label, options, getattr(used, field) or NONE, then, **settings)
-
-    pick("Image column", "image_column", names)
     _control(
-        *(st.multiselect, "Label columns", others, used.label_column),
+        "Image column", names, used.image_column, lambda name: replace(said, image_column=name)
+    )
+    _control(
+        "Label columns",
+        others,
+        used.label_column,
         lambda chosen: replace(said, label_column=tuple(chosen) or (NONE,)),
         placeholder="One for each class",
         help="The columns whose cells name classes. Leave it empty if each class has a column.",
     )
     if not proposal.has_boxes and used.label_column != (NONE,):
         _control(
-            *(
-                st.multiselect,
-                "Between labels",
-                list(dict.fromkeys([*_SEPARATORS, *used.separator])),
-                used.separator,
-            ),
+            "Between labels",
+            list(dict.fromkeys([*_SEPARATORS, *used.separator])),
+            used.separator,
             lambda chosen: replace(said, separator=tuple(chosen) or (NONE,)),
             format_func=lambda each: _SEPARATORS.get(each, repr(each)),
             placeholder="One label in a cell",
             accept_new_options=True,
         )
-        pick(
-            *("Present or absent in", "value_column", [NONE, *others]),
+        _control(
+            "Present or absent in",
+            [NONE, *others],
+            used.value_column or NONE,
+            lambda name: replace(said, value_column=name),
             help="A column that says whether its row's class is in the image, such as 1 or 0.",
         )
-    splits = list(dict.fromkeys([NONE, *others, used.split_column or NONE]))
-    pick("Split column", "split_column", splits, help="Without one, a fifth is held out to test.")
+    _control(
+        "Split column",
+        list(dict.fromkeys([NONE, *others, used.split_column or NONE])),
+        used.split_column or NONE,
+        lambda name: replace(said, split_column=name, test_value=()),
+        help="Without one, a fifth is held out to test.",
+    )
     if values := proposal.few_values.get(used.split_column):
         _control(
-            *(st.multiselect, "Test rows have", values, said.test_value),
+            "Test rows have",
+            values,
+            said.test_value,
             lambda chosen: replace(said, split_column=used.split_column, test_value=tuple(chosen)),
             placeholder="As they are named",
         )
@@ -154,44 +138,42 @@ def _state(value: str, state: str, said: Choices) -> None:
         (absent if meant == "absent" else unknown).append(value)
         return replace(said, absent=tuple(absent), unknown=tuple(unknown))
 
-    _control(st.selectbox, escape_markdown(f"“{value}” means"), ["absent", "unknown"], state, then)
+    _control(escape_markdown(f"“{value}” means"), ["absent", "unknown"], state, then)
 
 
 def _the_rest(preview: Preview, said: Choices) -> None:
     columns = list(preview.proposal.first_rows.columns) if preview.proposal else []
     classes = preview.summary.classes if preview.summary else []
     _control(
-        *(
-            st.multiselect,
-            "Leave out",
-            list(dict.fromkeys([*said.ignore, *columns, *classes])),
-            said.ignore,
-        ),
+        "Leave out",
+        list(dict.fromkeys([*said.ignore, *columns, *classes])),
+        said.ignore,
         lambda chosen: replace(said, ignore=tuple(chosen)),
         placeholder="Columns or classes",
         help="Such as a word that stands for no class.",
     )
     _control(
-        *(st.selectbox, "Classes not listed are", [True, False], said.complete),
+        "Unlisted classes are",
+        [True, False],
+        said.complete,
         lambda chosen: replace(said, complete=chosen),
         format_func={True: "absent", False: "unknown"}.get,
-        placeholder="As proposed",
+        placeholder="Detected",
         help="With one label in every image they are taken to be unknown. Choose absent if every "
         "image was checked for every class.",
     )
     _control(
-        *(st.selectbox, "Format", list(FORMATS), said.format),
+        "Format",
+        list(FORMATS),
+        said.format,
         lambda chosen: Choices(format=chosen or "", encoding=said.encoding),
         format_func=lambda name: FORMATS[name].title,
         placeholder="Detected",
     )
     _control(
-        *(
-            st.selectbox,
-            "Encoding",
-            list(dict.fromkeys([*_ENCODINGS, said.encoding or "utf-8"])),
-            said.encoding,
-        ),
+        "Encoding",
+        list(dict.fromkeys([*_ENCODINGS, said.encoding or "utf-8"])),
+        said.encoding,
         lambda chosen: replace(said, encoding=chosen or ""),
         placeholder="Detected",
         accept_new_options=True,
@@ -199,22 +181,18 @@ def _the_rest(preview: Preview, said: Choices) -> None:
     )
 
 
-def _outcome(summary: Summary, counts: pd.DataFrame) -> None:
-    with st.container(horizontal=True, gap="medium"):
-        st.metric("Images", f"{summary.images:,}", width="content")
-        st.metric("Classes", f"{len(summary.classes):,}", width="content")
-        splits = " / ".join(f"{size:,}" for size in summary.splits.values())
-        st.metric("Train / validation / test", splits, width="content")
-        st.metric("Unknown labels", f"{summary.unknown_labels:,}", width="content")
+def _classes_and_notes(preview: Preview) -> None:
+    if preview.summary is None or (table := preview.counts) is None:
+        return
+    for note in preview.summary.warnings:
+        st.caption(escape_markdown(" ".join(note.text.split())))
     bar = st.column_config.ProgressColumn(
-        "Present", format="%d", max_value=int(counts["present"].max())
+        "Present", format="%d", max_value=int(table["present"].max())
     )
     st.dataframe(
-        counts,
+        table,
         hide_index=True,
-        height=min(5, len(counts)) * 28 + 38,
+        height=min(5, len(table)) * 28 + 38,
         row_height=28,
         column_config={"class": "Class", "present": bar, "absent": "Absent", "unknown": "Unknown"},
     )
-    for note in summary.warnings:
-        st.caption(escape_markdown(" ".join(note.text.split())))

@@ -7,7 +7,7 @@ import streamlit as st
 from spml_core.studies.datasets import photos
 from spml_core.text import counted, escape_markdown
 from spml_core.ui import access, context, jobs, selections, url, widgets
-from spml_core.ui.datasets import features, removal
+from spml_core.ui.datasets import counts, removal
 from spml_core.workspace.store import Store
 
 SECTION = "Your datasets"
@@ -32,19 +32,12 @@ def show() -> None:
     with st.container(border=True):
         _chosen(store)
     removal.made_from(store)
-
-    st.subheader("All datasets", anchor=False)
-    table = context.lab().dataset_table()
-    table = table.rename(columns=str.capitalize)
-    numbers = dict.fromkeys(
-        table.select_dtypes("number"), st.column_config.NumberColumn(format="%,d")
-    )
-    widgets.table(table, "datasets", column_config=numbers)
-    with st.container(horizontal=True):
-        for section, icon in (("Add your own", "add"), ("Get COCO", "cloud_download")):
-            st.button(
-                section, icon=f":material/{icon}:", on_click=url.put, args=("section", section)
-            )
+    if len(table := context.lab().dataset_table()) > 1:
+        st.subheader("All datasets", anchor=False)
+        table = table.rename(columns=str.capitalize)
+        grouped = st.column_config.NumberColumn(format="%,d")
+        numbers = dict.fromkeys(table.select_dtypes("number"), grouped)
+        widgets.table(table, "datasets", column_config=numbers)
     removal.trash()
 
 
@@ -59,22 +52,7 @@ def _chosen(store: Store) -> None:
         if st.button("Check files", icon=":material/fact_check:", help=_CHECKING):
             _check_files(store)
         removal.remove_button(store)
-    with st.container(horizontal=True, gap="medium"):
-        st.metric("Images", f"{summary.images:,}", width="content")
-        st.metric("Classes", f"{len(summary.classes):,}", width="content")
-        st.metric("Boxes", f"{summary.boxes:,}", width="content")
-        st.metric(
-            "Classes in an average image",
-            f"{summary.classes_per_image:.2f}",
-            help="The mean over images that have a label. A single-positive label keeps one.",
-            width="content",
-        )
-        st.metric(
-            "Train / validation / test",
-            " / ".join(f"{size:,}" for size in summary.splits.values()),
-            help="Images in each split. Those without any label are in none.",
-            width="content",
-        )
+    counts.show(summary)
     extras = [counted(summary.photographs, "photograph")]
     extras += [counted(summary.captions, "caption")] if summary.captions else []
     extras += [counted(summary.clicks, "click")] if summary.clicks else []
@@ -83,15 +61,12 @@ def _chosen(store: Store) -> None:
         st.warning("Its photographs are no longer where they were. Set the image folder again.")
     for notice in context.lab().outdated_features(store.name):
         st.warning(escape_markdown(notice.message))
-    _report([note.text for note in summary.warnings])
-    if not features.stored(store):
-        st.button(
-            "No features yet: extract or import them",
-            type="tertiary",
-            icon=":material/arrow_forward:",
-            on_click=url.put,
-            args=("section", "Features"),
-        )
+    if not summary.synthetic:
+        _report([note.text for note in summary.warnings])
+    if summary.unknown_labels:
+        context.link("predict", "Train a model, and tag new photographs")
+    else:
+        context.link("train", "Train models, and compare the biases")
 
 
 def _report(lines: list[str]) -> None:

@@ -85,7 +85,7 @@ def propose_states(
             EMPTY in column and {*column} & (negatives | {"-1"} - unknown)
             for column in marks.values()
         ):
-            ask(EMPTY, "an empty cell beside the absent ones")
+            ask(EMPTY, "an empty cell")
     odd = sorted(seen - states.keys())
     is_alone = len(odd) == 1 and not seen & PRESENT
     for value in odd:
