@@ -3,11 +3,11 @@
 from typing import Annotated
 
 import typer
-from rich.filesize import decimal
 
 from spml_core.cli.common import Json, print_json
 from spml_core.cli.datasets import print_summary
 from spml_core.cli.jobs import CommandLab, Detach, Foreground
+from spml_core.text import byte_size
 
 commands = typer.Typer()
 
@@ -41,7 +41,7 @@ def download(
         return
     for state in found.presets:
         print(
-            f"{state.name}: {state.help}\n  To download: {decimal(state.annotation_bytes)} of "
-            f"annotations, {decimal(state.photograph_bytes)} of photographs"
+            f"{state.name}: {state.help}\n  To download: {byte_size(state.annotation_bytes)} of "
+            f"annotations, {byte_size(state.photograph_bytes)} of photographs"
         )
     print(f"From {found.mirror} into {found.folder}")

@@ -7,22 +7,27 @@ from itertools import chain
 from pathlib import Path
 from typing import Unpack
 
-from spml_core.datasets.assembly import assemble, distinct_subsets, settle_unlisted, without_classes
-from spml_core.datasets.box_checks import check_boxes
 from spml_core.datasets.dataset import Dataset
-from spml_core.datasets.formats.choices import Choices, Proposal, ReadOptions
-from spml_core.datasets.formats.part import Part, Source
 from spml_core.datasets.formats.registry import read_parts
 from spml_core.datasets.parsing.loader import Loader
 from spml_core.datasets.parsing.tables import key
 from spml_core.datasets.parsing.zips import is_zip, unpack
-from spml_core.datasets.photo_search import find_photos
+from spml_core.datasets.parts.assembly import (
+    assemble,
+    distinct_subsets,
+    settle_unlisted,
+    without_classes,
+)
+from spml_core.datasets.parts.box_checks import check_boxes
+from spml_core.datasets.parts.choices import Choices, Proposal, ReadOptions
+from spml_core.datasets.parts.part import Part, Source
+from spml_core.datasets.parts.photo_search import find_photos
+from spml_core.datasets.parts.twins import merge_twins
 from spml_core.datasets.photos import is_damaged
 from spml_core.datasets.side_files.captions import read_captions
 from spml_core.datasets.side_files.clicks import read_clicks
 from spml_core.datasets.side_files.frequencies import read_frequencies
 from spml_core.datasets.side_files.single_positives import beyond_pilot
-from spml_core.datasets.twins import merge_twins
 from spml_core.errors import UserError, look_up
 from spml_core.text import listed
 

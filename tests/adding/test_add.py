@@ -14,7 +14,8 @@ from spml_core.studies.datasets.catalogue import (
     part_titles,
     suggest_name,
 )
-from spml_core.studies.datasets.photos import have_moved, photo, relocate
+from spml_core.studies.datasets.downloads import photo
+from spml_core.studies.datasets.relocation import have_moved, relocate
 from spml_core.studies.datasets.uploads import add_uploaded
 from spml_core.studies.features.feature_sets import import_features, stored_features
 from spml_core.workspace import trash

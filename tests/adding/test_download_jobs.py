@@ -5,7 +5,7 @@ import pytest
 from spml_core.errors import UserError
 from spml_core.jobs.queue import Queue
 from spml_core.jobs.waiting import wait
-from spml_core.studies.datasets import photos
+from spml_core.studies.datasets import downloads
 from spml_core.studies.datasets.catalogue import add_dataset
 from spml_core.studies.datasets.downloads import (
     download_note,
@@ -80,7 +80,9 @@ def test_a_users_dataset_is_never_replaced(here, tmp_path):
 def test_a_photograph_is_fetched_once(workspace, mirror, store):
     mirror.requests.clear()
     for _ in range(2):
-        assert photos.photo(workspace, store.dataset, 3).image.size == tuple(store.dataset.sizes[3])
+        assert downloads.photo(workspace, store.dataset, 3).image.size == tuple(
+            store.dataset.sizes[3]
+        )
     assert mirror.requests == [(f"val2017/{store.dataset.file_names[3]}", None)]
 
 
@@ -88,14 +90,14 @@ def test_a_photograph_is_fetched_once(workspace, mirror, store):
 def test_a_failing_mirror_is_left_alone_for_a_while(
     workspace, mirror, store, monkeypatch, status, requests
 ):
-    monkeypatch.setattr(photos, "_failures", {})
+    monkeypatch.setattr(downloads, "_failures", {})
     mirror.requests, mirror.errors = [], [status] * requests
     for row in range(3):
         with pytest.raises(UserError, match=str(status)):
-            photos.photo(workspace, store.dataset, row)
+            downloads.photo(workspace, store.dataset, row)
     assert len(mirror.requests) == requests
-    monkeypatch.setattr(photos, "RETRY_SECONDS", 0)
-    assert photos.photo(workspace, store.dataset, 0).image.width
+    monkeypatch.setattr(downloads, "RETRY_SECONDS", 0)
+    assert downloads.photo(workspace, store.dataset, 0).image.width
 
 
 def test_features_fetch_the_archive_and_say_so_first(workspace, mirror, store):

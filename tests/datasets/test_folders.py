@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from spml_core.datasets.photo_search import _nearness
+from spml_core.datasets.parts.photo_search import _nearness
 from spml_core.datasets.reading import read_dataset
 from tests.datasets.exports import (
     CLASSES,

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from spml_core.datasets.formats.choices import Ambiguous
+from spml_core.datasets.parts.choices import Ambiguous
 from spml_core.datasets.reading import read_dataset
 from tests.datasets.exports import boxes_of, options_of, states_of
 from tests.support import FIXTURES

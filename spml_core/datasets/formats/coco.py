@@ -12,7 +12,6 @@ import msgspec
 import numpy as np
 
 from spml_core.arrays import Floats, Ints
-from spml_core.datasets.box_checks import enclosing
 from spml_core.datasets.formats import masks
 from spml_core.datasets.formats.coco_records import (
     Annotation,
@@ -21,10 +20,11 @@ from spml_core.datasets.formats.coco_records import (
     Records,
     read_records,
 )
-from spml_core.datasets.formats.part import Part, Source
 from spml_core.datasets.parsing.json_files import holds_json_table
 from spml_core.datasets.parsing.loader import Loader
 from spml_core.datasets.parsing.values import as_id, as_number, as_text
+from spml_core.datasets.parts.box_checks import enclosing
+from spml_core.datasets.parts.part import Part, Source
 from spml_core.errors import UserError
 from spml_core.text import listed
 

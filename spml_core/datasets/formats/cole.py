@@ -7,9 +7,9 @@ import numpy as np
 
 from spml_core.arrays import Array, Ints
 from spml_core.datasets.dataset import Dataset
-from spml_core.datasets.formats.part import Part, Source
 from spml_core.datasets.parsing.loader import Loader
 from spml_core.datasets.parsing.values import as_text, stem
+from spml_core.datasets.parts.part import Part, Source
 from spml_core.errors import UserError
 
 _PHASES = ("train", "val")

@@ -5,10 +5,10 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-from spml_core.datasets.formats import box_table, coco, cole, voc, yolo
-from spml_core.datasets.formats.choices import flag
-from spml_core.datasets.formats.image_level import folders, reader
-from spml_core.datasets.formats.part import SUBSETS, Part, Source
+from spml_core.datasets.formats import class_folders, coco, cole, voc, yolo
+from spml_core.datasets.formats.tabular import box_table, label_table
+from spml_core.datasets.parts.choices import flag
+from spml_core.datasets.parts.part import SUBSETS, Part, Source
 from spml_core.errors import UserError, look_up
 
 _FOR_EVERY_FORMAT = {"format", "encoding", "ignore", "complete"}
@@ -29,8 +29,10 @@ FORMATS = {
     "yolo": Format("YOLO", yolo.find, yolo.read),
     "voc": Format("PASCAL VOC XML", voc.find, voc.read),
     "boxes": Format("a table of boxes", box_table.find, box_table.read, frozenset(_FOR_TABLES)),
-    "labels": Format("a table of labels", reader.find, reader.read, frozenset(_FOR_LABELS)),
-    "folders": Format("class folders", folders.find, folders.read),
+    "labels": Format(
+        "a table of labels", label_table.find, label_table.read, frozenset(_FOR_LABELS)
+    ),
+    "folders": Format("class folders", class_folders.find, class_folders.read),
 }
 
 _UNREAD = {
@@ -114,7 +116,7 @@ def _wholeness(parts: list[Part]) -> tuple[bool, bool, int]:
 
 def _only_photographs(source: Source) -> list[Path]:
     """Class folders, unless a file beside them could be annotations that were not understood."""
-    photos = folders.find(source)
+    photos = class_folders.find(source)
     remedy = "These are read: " + ", ".join(format.title for format in FORMATS.values())
     if files := source.files(".json", ".jsonl", ".ndjson", ".xml", ".csv", ".tsv"):
         likeliest = max(files[:100], key=lambda file: file.stat().st_size)

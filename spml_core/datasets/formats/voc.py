@@ -8,11 +8,11 @@ from xml.etree.ElementTree import Element
 
 import numpy as np
 
-from spml_core.datasets.box_checks import enclosing
-from spml_core.datasets.formats.part import Part, Source, numbered, rows_by_subset
 from spml_core.datasets.parsing.values import as_number, as_text, ids_from_names, stem, subset_named
 from spml_core.datasets.parsing.xml_files import read_xml
-from spml_core.datasets.photo_search import PhotoIndex, index_photos
+from spml_core.datasets.parts.box_checks import enclosing
+from spml_core.datasets.parts.part import Part, Source, numbered, rows_by_subset
+from spml_core.datasets.parts.photo_search import PhotoIndex, index_photos
 from spml_core.errors import UserError
 
 _CORNERS = ("xmin", "ymin", "xmax", "ymax")

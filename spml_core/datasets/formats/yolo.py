@@ -10,10 +10,10 @@ from pathlib import Path
 import numpy as np
 
 from spml_core.datasets.formats.masks import measure_polygons
-from spml_core.datasets.formats.part import Part, Source
 from spml_core.datasets.formats.yolo_config import NAME_LIST, YAML, Config, read_config
 from spml_core.datasets.formats.yolo_layout import Item, divide, pair_up
 from spml_core.datasets.parsing.values import as_id, as_number, ids_from_names
+from spml_core.datasets.parts.part import Part, Source
 from spml_core.errors import UserError
 from spml_core.text import listed
 

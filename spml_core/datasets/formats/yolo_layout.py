@@ -10,10 +10,10 @@ from collections import Counter
 from pathlib import Path
 from typing import NamedTuple
 
-from spml_core.datasets.formats.part import Source, rows_by_subset
 from spml_core.datasets.formats.yolo_config import Config
 from spml_core.datasets.parsing.values import as_text, as_uploaded, base_name, subset_named
-from spml_core.datasets.photo_search import index_photos
+from spml_core.datasets.parts.part import Source, rows_by_subset
+from spml_core.datasets.parts.photo_search import index_photos
 from spml_core.errors import UserError
 
 _NEUTRAL = ("", ".", "..", "images", "labels", "jpegimages")

@@ -7,11 +7,11 @@ import numpy as np
 
 from spml_core.arrays import Ints
 from spml_core.datasets.dataset import Dataset
-from spml_core.datasets.formats.image_level.marks import ABSENT, PRESENT, mark
-from spml_core.datasets.formats.image_table import image_column, images_of, with_images
-from spml_core.datasets.formats.part import Part, numbered
+from spml_core.datasets.formats.tabular.image_column import image_column, images_of, with_images
 from spml_core.datasets.parsing.loader import Loader
+from spml_core.datasets.parsing.marks import ABSENT, PRESENT, mark
 from spml_core.datasets.parsing.tables import CLASS, FILE, IMAGE_ID, Table, read_table
+from spml_core.datasets.parts.part import Part, numbered
 from spml_core.datasets.side_files.matching import ImageFinder, class_places
 from spml_core.errors import UserError
 from spml_core.text import listed

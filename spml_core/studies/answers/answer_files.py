@@ -5,9 +5,8 @@ from pathlib import Path
 from typing import Literal
 
 from spml_core.datasets.dataset import Dataset
-from spml_core.datasets.formats.choices import EMPTY
-from spml_core.datasets.formats.image_level.marks import ABSENT, PRESENT, UNSURE, mark
 from spml_core.datasets.parsing.loader import Loader
+from spml_core.datasets.parsing.marks import ABSENT, EMPTY, PRESENT, UNSURE, mark
 from spml_core.datasets.parsing.tables import CLASS, FILE, IMAGE_ID, Table, read_table
 from spml_core.datasets.side_files.matching import ImageFinder, class_places
 from spml_core.errors import UserError

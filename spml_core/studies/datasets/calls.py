@@ -6,10 +6,10 @@ from typing import Any, Unpack
 
 import pandas as pd
 
-from spml_core.datasets.formats.choices import ReadOptions
+from spml_core.datasets.parts.choices import ReadOptions
 from spml_core.datasets.reading import Where
 from spml_core.studies.base import Calls
-from spml_core.studies.datasets import catalogue, downloads, photos, uploads
+from spml_core.studies.datasets import catalogue, downloads, relocation, uploads
 from spml_core.studies.datasets.downloads import DownloadPlan, Downloads
 from spml_core.studies.datasets.preview import Preview, preview
 from spml_core.studies.datasets.summary import LISTED, Summary, list_datasets, summarise
@@ -94,7 +94,7 @@ class DatasetCalls(Calls):
 
     def relocate(self, name: str, images: Where, *, within: Path | None = None) -> Summary:
         """Look for a dataset's photographs in another folder. Its results are kept."""
-        photos.relocate(self._workspace, self._store(name), Path(images), within)
+        relocation.relocate(self._workspace, self._store(name), Path(images), within)
         return self.summary(name)
 
     def downloads(self, *, mirror: str | None = None) -> Downloads:

@@ -20,7 +20,7 @@ from spml_core.datasets.parsing.loader import Loader
 from spml_core.datasets.reading import read_dataset
 from spml_core.errors import UserError
 from spml_core.studies.answers.carrying import inherit
-from spml_core.studies.datasets.photos import with_photographs
+from spml_core.studies.datasets.relocation import with_photographs
 from spml_core.studies.features.feature_sets import import_features
 from spml_core.studies.labels.making import import_label_set, put_imported
 from spml_core.studies.stores import DEMO, dataset_names

@@ -1,18 +1,26 @@
-"""Getting COCO: what each preset still needs, the mirror, and the job that downloads it."""
+"""Getting COCO: what each preset still needs, the mirror, and photographs as they are wanted."""
 
+import time
 from dataclasses import dataclass
+from http import HTTPStatus
 from pathlib import Path
 
-from rich.filesize import decimal
+import requests
 
 from spml_core.datasets.dataset import Dataset
 from spml_core.datasets.download.archives import bytes_needed, pending
+from spml_core.datasets.download.browsing import fetch_photo
 from spml_core.datasets.download.presets import PRESETS
 from spml_core.datasets.download.transfer import check_mirror
+from spml_core.datasets.photos import Photo, open_photo
 from spml_core.errors import UserError, look_up
 from spml_core.jobs.queue import Job, Queue
 from spml_core.studies.datasets.job import Download, download_folder, mirror
+from spml_core.text import byte_size
 from spml_core.workspace.workspace import Workspace
+
+RETRY_SECONDS = 30.0
+_failures: dict[str, tuple[float, str]] = {}  # for a mirror: when it last failed, and why
 
 
 @dataclass(frozen=True)
@@ -76,10 +84,32 @@ def plan_download(workspace: Workspace, name: str, annotations_only: bool) -> Do
     what = "annotations" if annotations_only else "annotations and photographs"
     what = "photographs" if state.added and not annotations_only else what
     task = Download(dataset=name, annotations_only=annotations_only)
-    return DownloadPlan(task, f"Download COCO's {what} ({decimal(size)})")
+    return DownloadPlan(task, f"Download COCO's {what} ({byte_size(size)})")
 
 
 def download_note(workspace: Workspace, dataset: Dataset) -> str:
     """A sentence for the estimate of any work that extracts features; empty if none is due."""
     size = preset_state(workspace, dataset.preset).photograph_bytes if dataset.preset else 0
-    return f"Before that, {decimal(size)} of photographs are downloaded." if size else ""
+    return f"Before that, {byte_size(size)} of photographs are downloaded." if size else ""
+
+
+def photo(workspace: Workspace, dataset: Dataset, row: int) -> Photo:
+    """A COCO download's photograph is fetched the first time that it is wanted."""
+    if dataset.preset and dataset.photos[row] and not Path(dataset.photos[row]).is_file():
+        _fetch(dataset, row, mirror(workspace))
+    return open_photo(dataset, row)
+
+
+def _fetch(dataset: Dataset, row: int, address: str) -> None:
+    """A mirror that failed is left alone for a while, so that a gallery waits for it only once."""
+    if address in _failures and time.monotonic() - _failures[address][0] < RETRY_SECONDS:
+        raise UserError(f"Not fetched, as the last try failed. {_failures[address][1]}")
+    try:
+        fetch_photo(dataset, row, address)
+    except UserError as error:
+        answer = (
+            error.__cause__.response if isinstance(error.__cause__, requests.HTTPError) else None
+        )
+        if answer is None or answer.status_code != HTTPStatus.NOT_FOUND:
+            _failures[address] = time.monotonic(), str(error)
+        raise

@@ -3,14 +3,13 @@
 from functools import partial
 from pathlib import Path
 
-from rich.filesize import decimal
-
 from spml_core.datasets.download.archives import fetch
 from spml_core.datasets.download.browsing import read_preset
 from spml_core.datasets.download.presets import OFFICIAL_MIRROR, PRESETS
 from spml_core.errors import look_up
 from spml_core.jobs.context import Context
 from spml_core.jobs.tasks import Task
+from spml_core.text import byte_size
 from spml_core.workspace.workspace import Workspace
 
 
@@ -48,5 +47,5 @@ def fetch_photographs(preset_name: str, context: Context) -> None:
 
 
 def _report(context: Context, done: int, total: int, message: str) -> None:
-    amount = f": {decimal(done)} of {decimal(total)}" if done else ""
+    amount = f": {byte_size(done)} of {byte_size(total)}" if done else ""
     context.report(done / total, message + amount)

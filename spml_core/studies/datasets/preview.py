@@ -8,8 +8,8 @@ from typing import Any
 
 import pandas as pd
 
-from spml_core.datasets.formats.choices import Doubt, Proposal
 from spml_core.datasets.parsing.values import is_photo_name
+from spml_core.datasets.parts.choices import Doubt, Proposal
 from spml_core.datasets.reading import read_dataset
 from spml_core.errors import UserError
 from spml_core.studies.datasets.summary import Summary, summary_of

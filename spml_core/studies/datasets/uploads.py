@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path, PureWindowsPath
 from typing import Any, Protocol, Unpack
 
-from spml_core.datasets.formats.choices import ReadOptions
+from spml_core.datasets.parts.choices import ReadOptions
 from spml_core.errors import UserError
 from spml_core.studies.datasets.catalogue import add_dataset
 from spml_core.text import listed

@@ -9,7 +9,7 @@ from PIL import Image
 
 from spml_core.arrays import Ints
 from spml_core.labels import Labels
-from spml_core.studies.datasets.photos import photo
+from spml_core.studies.datasets.downloads import photo
 from spml_core.training.features import Features
 from spml_core.training.models.own import Examples
 from spml_core.workspace.features import load_features

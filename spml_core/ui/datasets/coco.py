@@ -1,11 +1,10 @@
 """COCO with one click."""
 
 import streamlit as st
-from rich.filesize import decimal
 
 from spml_core.datasets.download.presets import OFFICIAL_MIRROR
 from spml_core.studies.datasets.downloads import Downloads, PresetState
-from spml_core.text import escape_markdown
+from spml_core.text import byte_size, escape_markdown
 from spml_core.ui import access, context, jobs, url, widgets
 from spml_core.ui.datasets.stored import SECTION, announce
 
@@ -55,7 +54,7 @@ def _card(state: PresetState, busy: bool) -> bool:
     with st.container(horizontal=True):
         if not state.added:
             label = (
-                f"Get it ({decimal(state.annotation_bytes)})"
+                f"Get it ({byte_size(state.annotation_bytes)})"
                 if state.annotation_bytes
                 else "Add it"
             )
@@ -67,7 +66,7 @@ def _card(state: PresetState, busy: bool) -> bool:
 
 
 def _size(still_needed: int) -> str:
-    return f"{decimal(still_needed)} to download" if still_needed else "on disk"
+    return f"{byte_size(still_needed)} to download" if still_needed else "on disk"
 
 
 def _open(name: str) -> None:

@@ -6,8 +6,8 @@ from typing import Any
 
 import streamlit as st
 
-from spml_core.datasets.formats.choices import NONE, Choices, Doubt, Proposal
 from spml_core.datasets.formats.registry import FORMATS
+from spml_core.datasets.parts.choices import NONE, Choices, Doubt, Proposal
 from spml_core.studies.datasets.preview import Preview
 from spml_core.text import escape_markdown
 from spml_core.ui.datasets import counts

@@ -4,7 +4,7 @@ from typing import NoReturn
 
 import streamlit as st
 
-from spml_core.studies.datasets import photos
+from spml_core.studies.datasets.relocation import have_moved
 from spml_core.text import counted, escape_markdown
 from spml_core.ui import access, context, jobs, selections, url, widgets
 from spml_core.ui.datasets import counts, removal
@@ -57,7 +57,7 @@ def _chosen(store: Store) -> None:
     extras += [counted(summary.captions, "caption")] if summary.captions else []
     extras += [counted(summary.clicks, "click")] if summary.clicks else []
     st.caption(escape_markdown(f"{summary.source.rstrip('.')} · {' · '.join(extras)}"))
-    if photos.have_moved(store.dataset):
+    if have_moved(store.dataset):
         st.warning("Its photographs are no longer where they were. Set the image folder again.")
     for notice in context.lab().outdated_features(store.name):
         st.warning(escape_markdown(notice.message))

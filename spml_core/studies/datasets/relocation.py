@@ -1,48 +1,17 @@
-"""A dataset's photographs: opening them, and finding them again when their folder has moved."""
+"""Finding a dataset's photographs again when their folder has moved."""
 
-import time
 from collections.abc import Sequence
-from http import HTTPStatus
 from pathlib import Path
 
 import numpy as np
-import requests
 
 from spml_core.datasets.dataset import Dataset
-from spml_core.datasets.download.browsing import fetch_photo
-from spml_core.datasets.formats.part import Part, Source
 from spml_core.datasets.parsing.loader import Loader, exists
-from spml_core.datasets.photo_search import find_photos
-from spml_core.datasets.photos import Photo, open_photo
+from spml_core.datasets.parts.part import Part, Source
+from spml_core.datasets.parts.photo_search import find_photos
 from spml_core.errors import UserError
-from spml_core.studies.datasets.job import mirror
 from spml_core.workspace.store import Store
 from spml_core.workspace.workspace import Workspace
-
-RETRY_SECONDS = 30.0
-_failures: dict[str, tuple[float, str]] = {}  # for a mirror: when it last failed, and why
-
-
-def photo(workspace: Workspace, dataset: Dataset, row: int) -> Photo:
-    """A COCO download's photograph is fetched the first time that it is wanted."""
-    if dataset.preset and dataset.photos[row] and not Path(dataset.photos[row]).is_file():
-        _fetch(dataset, row, mirror(workspace))
-    return open_photo(dataset, row)
-
-
-def _fetch(dataset: Dataset, row: int, address: str) -> None:
-    """A mirror that failed is left alone for a while, so that a gallery waits for it only once."""
-    if address in _failures and time.monotonic() - _failures[address][0] < RETRY_SECONDS:
-        raise UserError(f"Not fetched, as the last try failed. {_failures[address][1]}")
-    try:
-        fetch_photo(dataset, row, address)
-    except UserError as error:
-        answer = (
-            error.__cause__.response if isinstance(error.__cause__, requests.HTTPError) else None
-        )
-        if answer is None or answer.status_code != HTTPStatus.NOT_FOUND:
-            _failures[address] = time.monotonic(), str(error)
-        raise
 
 
 def have_moved(dataset: Dataset) -> bool:

@@ -9,10 +9,13 @@ from pathlib import Path
 import numpy as np
 
 from spml_core.arrays import Floats, Ints
-from spml_core.datasets.formats.choices import Ambiguous, Choices, Proposal
-from spml_core.datasets.formats.image_table import EXPECTED, image_column, images_of, with_images
-from spml_core.datasets.formats.part import Part, Source, numbered
-from spml_core.datasets.formats.split_column import SUBSET, divide, propose_split
+from spml_core.datasets.formats.tabular.image_column import (
+    EXPECTED,
+    image_column,
+    images_of,
+    with_images,
+)
+from spml_core.datasets.formats.tabular.split_column import SUBSET, divide, propose_split
 from spml_core.datasets.parsing.grids import WORKBOOKS, readings, text_readings
 from spml_core.datasets.parsing.loader import Loader
 from spml_core.datasets.parsing.tables import (
@@ -25,6 +28,8 @@ from spml_core.datasets.parsing.tables import (
     read_table,
 )
 from spml_core.datasets.parsing.values import as_id, as_number
+from spml_core.datasets.parts.choices import Ambiguous, Choices, Proposal
+from spml_core.datasets.parts.part import Part, Source, numbered
 from spml_core.errors import UserError
 
 _LEFT, _TOP = "xmin x1 left xtl minx bboxx bboxleft x0 x", "ymin y1 top ytl miny bboxy bboxtop y0 y"

@@ -4,9 +4,8 @@ import numpy as np
 import pandas as pd
 
 from spml_core.arrays import Bools, Floats, Ints
-from spml_core.datasets.formats.image_level.rows import note_opinions
-from spml_core.datasets.formats.part import Part, numbered
 from spml_core.datasets.parsing.loader import Loader
+from spml_core.datasets.parts.part import Part, numbered
 
 SAME_OBJECT = 0.5  # the intersection over union from which two annotators mean one object
 
@@ -32,6 +31,12 @@ def merge_twins(loader: Loader, part: Part) -> Part:
         loader, part.name, int((copies > 1).sum()), [part.file_names[r] for r in disputed]
     )
     return part
+
+
+def note_opinions(loader: Loader, name: str, repeated: int, disputed: list[str]) -> None:
+    loader.count(repeated, "image", f"labelled more than once in {name}, each read as one")
+    outcome = f"on which the annotators of {name} disagree, given every class that one of them saw"
+    loader.count(disputed, "image", outcome)
 
 
 def _seen_before(said: pd.DataFrame, copies: Ints, xywh: Floats) -> Bools:

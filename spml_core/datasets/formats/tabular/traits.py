@@ -5,9 +5,8 @@ import re
 from collections import Counter
 from collections.abc import Callable
 
-from spml_core.datasets.formats.choices import EMPTY
-from spml_core.datasets.formats.image_level import cells
-from spml_core.datasets.formats.image_level.marks import ABSENT, PRESENT, mark, only_marks
+from spml_core.datasets.formats.tabular import cells
+from spml_core.datasets.parsing.marks import ABSENT, EMPTY, PRESENT, mark, only_marks
 from spml_core.datasets.parsing.tables import Column
 from spml_core.datasets.parsing.values import as_number, is_photo_name
 

@@ -11,8 +11,8 @@ import numpy as np
 from spml_core.arrays import Bools, Floats, Ints
 from spml_core.datasets import limits
 from spml_core.datasets.dataset import Boxes, Dataset, Splits
-from spml_core.datasets.formats.part import Part
 from spml_core.datasets.parsing.loader import Loader
+from spml_core.datasets.parts.part import Part
 from spml_core.datasets.splits import by_id_as_text, hold_out, make_splits
 from spml_core.errors import UserError
 from spml_core.labels import Labels

@@ -10,7 +10,6 @@ from itertools import takewhile
 from pathlib import Path
 from urllib.parse import unquote
 
-from spml_core.datasets.formats.part import Part, Source
 from spml_core.datasets.parsing.loader import (
     entries,
     is_annotation_folder,
@@ -18,6 +17,7 @@ from spml_core.datasets.parsing.loader import (
     is_photo_folder,
 )
 from spml_core.datasets.parsing.values import as_text, as_uploaded, base_name, stem, subset_named
+from spml_core.datasets.parts.part import Part, Source
 from spml_core.datasets.photos import SUFFIXES
 
 Fit = tuple[int, ...]  # how well a photograph fits a name; greater is better

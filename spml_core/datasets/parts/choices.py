@@ -7,11 +7,11 @@ from typing import Any, TypedDict, Unpack
 
 import pandas as pd
 
+from spml_core.datasets.parsing.marks import EMPTY
 from spml_core.datasets.parsing.tables import Table
 from spml_core.errors import UserError
 
 NONE = "none"  # for a column or a separator that there is not
-EMPTY = "empty"  # the value of an empty cell
 FEW = 12  # values, in a column that could be the split
 SEPARATOR_WORDS = {"space": " ", "tab": "\t", "\\t": "\t", "newline": "\n", "\\n": "\n"}
 

@@ -4,8 +4,8 @@ import numpy as np
 import pandas as pd
 
 from spml_core.arrays import Floats
-from spml_core.datasets.formats.part import Part
 from spml_core.datasets.parsing.loader import Loader
+from spml_core.datasets.parts.part import Part
 from spml_core.datasets.photos import ignores_exif, upright_size
 from spml_core.errors import UserError
 

@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass, field
 
-from spml_core.datasets.formats.choices import NONE, Choices
-from spml_core.datasets.formats.split_column import Split
+from spml_core.datasets.formats.tabular.split_column import Split
 from spml_core.datasets.parsing.tables import Column
+from spml_core.datasets.parts.choices import NONE, Choices
 from spml_core.text import counted, listed
 
 

@@ -5,21 +5,20 @@ from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
-from spml_core.datasets.formats import box_table
-from spml_core.datasets.formats.choices import Ambiguous, Proposal
-from spml_core.datasets.formats.image_level import adapters
-from spml_core.datasets.formats.image_level.header import names_images, photo_cells, read_by_values
-from spml_core.datasets.formats.image_level.proposing import Proposer, propose_image
-from spml_core.datasets.formats.image_level.rows import part_of
-from spml_core.datasets.formats.image_table import with_images
 from spml_core.datasets.formats.other_tools import refuse_other_tool
-from spml_core.datasets.formats.part import Part, Source
-from spml_core.datasets.formats.split_column import divide
+from spml_core.datasets.formats.tabular import box_table, tool_records
+from spml_core.datasets.formats.tabular.header import names_images, photo_cells, read_by_values
+from spml_core.datasets.formats.tabular.image_column import with_images
+from spml_core.datasets.formats.tabular.proposing import Proposer, propose_image
+from spml_core.datasets.formats.tabular.rows import part_of
+from spml_core.datasets.formats.tabular.split_column import divide
 from spml_core.datasets.parsing import grids
 from spml_core.datasets.parsing.json_files import holds_json_table
 from spml_core.datasets.parsing.tables import Table, find_header
 from spml_core.datasets.parsing.values import as_text
 from spml_core.datasets.parsing.xml_files import read_xml
+from spml_core.datasets.parts.choices import Ambiguous, Proposal
+from spml_core.datasets.parts.part import Part, Source
 
 _CLASS_LISTS = re.compile(r"_?(classes|class_?names|labels)\.txt|.*\.names", re.IGNORECASE)
 _OTHER_PURPOSE = re.compile(r"caption|click|spotting|submission|readme|^~\$", re.IGNORECASE)
@@ -88,10 +87,10 @@ def _parts(source: Source, file: Path, subset: str | None) -> list[Part]:
 def _table(source: Source, file: Path) -> Table:
     loader = source.loader
     if loader.head(file, 256).startswith("<"):
-        records = adapters.cvat_tags(source, file, read_xml(loader, file))
+        records = tool_records.cvat_tags(source, file, read_xml(loader, file))
         ways: list[grids.Reading] = [partial(grids.of_records, records)]
     else:
-        ways = grids.readings(loader, file, partial(adapters.json_records, source, file))
+        ways = grids.readings(loader, file, partial(tool_records.json_records, source, file))
     table = read_by_values(loader, source.name_of(file), ways)
     if any("original_width" in cell for cell in table.rows[:100].flat):
         refuse_other_tool(file, {"original_width"})

@@ -5,12 +5,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from spml_core.datasets.formats import split_column
-from spml_core.datasets.formats.choices import NONE, Choices, Doubt
-from spml_core.datasets.formats.image_level import cells, traits
-from spml_core.datasets.formats.image_level.mapping import ColumnMapping
-from spml_core.datasets.formats.image_level.marks import holds_marks, mark, propose_states
-from spml_core.datasets.formats.image_table import EXPECTED
+from spml_core.datasets.formats.tabular import cells, split_column, traits
+from spml_core.datasets.formats.tabular.image_column import EXPECTED
+from spml_core.datasets.formats.tabular.mapping import ColumnMapping
+from spml_core.datasets.formats.tabular.states import holds_marks, propose_states
+from spml_core.datasets.parsing.marks import mark
 from spml_core.datasets.parsing.tables import (
     CLASS,
     CLASS_ID,
@@ -20,6 +19,7 @@ from spml_core.datasets.parsing.tables import (
     Column,
     Table,
 )
+from spml_core.datasets.parts.choices import NONE, Choices, Doubt
 from spml_core.errors import UserError
 from spml_core.text import listed
 

@@ -5,10 +5,10 @@ from typing import Any
 from xml.etree.ElementTree import Element
 
 from spml_core.datasets.formats.other_tools import refuse_other_tool
-from spml_core.datasets.formats.part import Source
 from spml_core.datasets.parsing.json_files import flat_records
 from spml_core.datasets.parsing.values import as_id, is_photo_name
-from spml_core.datasets.photo_search import index_photos
+from spml_core.datasets.parts.part import Source
+from spml_core.datasets.parts.photo_search import index_photos
 
 Record = dict[str, Any]
 

@@ -1,30 +1,14 @@
-"""What a value says about a class: present, absent or unknown."""
+"""Which state each mark in a table stands for, and the questions that this leaves."""
 
-import unicodedata
 from collections.abc import Collection, Mapping
-from functools import lru_cache
 
-from spml_core.datasets.formats.choices import EMPTY, Choices, Doubt
+from spml_core.datasets.parsing.marks import ABSENT, EMPTY, KNOWN, PRESENT, UNSURE, mark
 from spml_core.datasets.parsing.tables import Column
 from spml_core.datasets.parsing.values import as_number
+from spml_core.datasets.parts.choices import Choices, Doubt
 from spml_core.errors import UserError
 
-PRESENT = {"1", "true", "yes", "y", "x", "present", "positive", "wahr", "ja", "vrai", "oui"}
-PRESENT |= set("✓✔☑✅●+")
-ABSENT = {"0", "false", "no", "n", "absent", "negative", "falsch", "nein", "faux", "non"}
-UNSURE = {"?", "unknown", "unsure", "uncertain"}
-_BLANK = {"", "-", "na", "n/a", "nan", "null", "none", "#n/a", "<na>"}
-_KNOWN = PRESENT | ABSENT | UNSURE | {EMPTY, "-1"}
 _MOST_VALUES = 100
-
-
-@lru_cache(maxsize=4096)
-def mark(cell: str, as_written: bool = False) -> str:
-    """One spelling for 1, 1.0 and 1,00; for TRUE and true; and for each kind of empty cell."""
-    number = as_number(unicodedata.normalize("NFKC", cell).replace("−", "-"))
-    if number.is_integer():
-        return str(int(number))
-    return EMPTY if cell.casefold() in _BLANK else cell if as_written else cell.casefold()
 
 
 def holds_marks(column: Column, choices: Choices) -> bool:
@@ -33,16 +17,12 @@ def holds_marks(column: Column, choices: Choices) -> bool:
         return False
     said = set(map(mark, choices.absent + choices.unknown))
     filled = {cell: count for cell, count in column.counts.items() if mark(cell) != EMPTY}
-    if len(filled) <= 3 and any(mark(cell) in said - _KNOWN for cell in filled):
+    if len(filled) <= 3 and any(mark(cell) in said - KNOWN for cell in filled):
         return True
     if len(filled) == 2 and any(mark(cell) in ABSENT for cell in filled):  # such as sí and no
         return True
-    known = sum(count for cell, count in filled.items() if mark(cell) in _KNOWN | said)
+    known = sum(count for cell, count in filled.items() if mark(cell) in KNOWN | said)
     return 2 * known >= sum(filled.values())
-
-
-def only_marks(values: Collection[str]) -> bool:
-    return all(mark(value) in _KNOWN for value in values)
 
 
 def propose_states(

@@ -9,9 +9,9 @@ from typing import Literal, TypeVar
 import numpy as np
 
 from spml_core.arrays import Bools, Floats, Ints
-from spml_core.datasets.formats.choices import Choices, Proposal
 from spml_core.datasets.parsing.loader import Loader
 from spml_core.datasets.parsing.values import subset_named
+from spml_core.datasets.parts.choices import Choices, Proposal
 from spml_core.errors import UserError
 from spml_core.text import listed
 

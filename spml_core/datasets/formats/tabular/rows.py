@@ -8,14 +8,15 @@ import numpy as np
 import pandas as pd
 
 from spml_core.arrays import Ints
-from spml_core.datasets.formats.choices import Choices
-from spml_core.datasets.formats.image_level.cells import Entries, all_entries, class_name
-from spml_core.datasets.formats.image_level.mapping import ColumnMapping
-from spml_core.datasets.formats.image_level.marks import mark
-from spml_core.datasets.formats.image_table import images_of
-from spml_core.datasets.formats.part import Part
+from spml_core.datasets.formats.tabular.cells import Entries, all_entries, class_name
+from spml_core.datasets.formats.tabular.image_column import images_of
+from spml_core.datasets.formats.tabular.mapping import ColumnMapping
 from spml_core.datasets.parsing.loader import Loader
+from spml_core.datasets.parsing.marks import mark
 from spml_core.datasets.parsing.tables import Column, Table
+from spml_core.datasets.parts.choices import Choices
+from spml_core.datasets.parts.part import Part
+from spml_core.datasets.parts.twins import note_opinions
 
 STATES = ("present", "absent", "unknown")
 PRESENT, ABSENT, UNKNOWN = range(3)
@@ -152,9 +153,3 @@ def _note_disagreement(
         disputed = keys[votes < voices[keys // size]]
     names = [part.file_names[row] for row in np.unique(disputed // size)]
     note_opinions(loader, part.name, int((voices > 1).sum()), names)
-
-
-def note_opinions(loader: Loader, name: str, repeated: int, disputed: list[str]) -> None:
-    loader.count(repeated, "image", f"labelled more than once in {name}, each read as one")
-    outcome = f"on which the annotators of {name} disagree, given every class that one of them saw"
-    loader.count(disputed, "image", outcome)

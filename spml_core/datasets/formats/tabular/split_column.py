@@ -9,12 +9,12 @@ from functools import lru_cache
 import numpy as np
 
 from spml_core.arrays import Ints
-from spml_core.datasets.formats.choices import FEW, NONE, Choices, Doubt
-from spml_core.datasets.formats.image_level.marks import PRESENT, mark
-from spml_core.datasets.formats.part import Part
 from spml_core.datasets.parsing.loader import Loader
+from spml_core.datasets.parsing.marks import PRESENT, mark
 from spml_core.datasets.parsing.tables import Column, Table
 from spml_core.datasets.parsing.values import subset_named
+from spml_core.datasets.parts.choices import FEW, NONE, Choices, Doubt
+from spml_core.datasets.parts.part import Part
 from spml_core.errors import UserError
 from spml_core.text import listed
 

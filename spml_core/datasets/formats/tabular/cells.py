@@ -8,9 +8,9 @@ from collections.abc import Collection, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 
-from spml_core.datasets.formats.choices import NONE, Choices, Doubt
-from spml_core.datasets.formats.image_level.marks import mark, only_marks
+from spml_core.datasets.parsing.marks import mark, only_marks
 from spml_core.datasets.parsing.values import as_id
+from spml_core.datasets.parts.choices import NONE, Choices, Doubt
 from spml_core.errors import UserError
 from spml_core.text import listed
 

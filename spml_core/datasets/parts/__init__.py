@@ -1,0 +1,1 @@
+"""What every reader returns, and the steps that turn it into a Dataset."""
