@@ -39,8 +39,10 @@ def listed(names: Sequence[str], most: int = 5) -> str:
 
 
 def byte_size(count: float) -> str:
-    """'88 MB', '6.0 GB'."""
-    return f"{count / 1e9:.1f} GB" if count >= 1e9 else f"{max(count / 1e6, 1):.0f} MB"
+    """'362 kB', '88 MB', '6.0 GB'."""
+    if count < 1e6:
+        return f"{count / 1e3:.0f} kB"
+    return f"{count / 1e6:.0f} MB" if count < 1e9 else f"{count / 1e9:.1f} GB"
 
 
 def duration(seconds: float) -> str:

@@ -101,7 +101,7 @@ def test_a_failing_mirror_is_left_alone_for_a_while(
 
 
 def test_features_fetch_the_archive_and_say_so_first(workspace, mirror, store):
-    assert f"{len(mirror.files['zips/val2017.zip']) / 1000:.1f} kB" in download_note(
+    assert f"{len(mirror.files['zips/val2017.zip']) / 1000:.0f} kB" in download_note(
         workspace, store.dataset
     )
     queue = Queue(workspace)

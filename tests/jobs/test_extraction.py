@@ -109,7 +109,7 @@ def test_training_makes_missing_regions_and_resumes_them(store, queue, monkeypat
 
     monkeypatch.setattr(extract, "extract_shard", dying_once)
     plan = toy.plan(store, models=["regions"])
-    assert "1 MB" in plan.describe()
+    assert "786 kB" in plan.describe()
     training = plan.queue(queue)
     with pytest.raises(UserError, match="stopped"):
         wait(queue, training)
