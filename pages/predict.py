@@ -6,41 +6,41 @@ from spml_core.ui import context, widgets
 from spml_core.ui.answers import model
 from spml_core.ui.predict import showing, sources
 
-widgets.heading("Predict", "What does your model see in new photographs?")
+widgets.heading("Predict", "Which tags apply to new photographs?")
 store, lab = context.store(), context.lab()
 if not (runs := usable_runs(store)):
-    st.markdown("Tagging photographs takes a trained model, and this dataset has none yet.")
-    model.start(store)
+    st.markdown(f"Tagging takes a model, and **{escape_markdown(store.name)}** has none yet.")
+    if not model.watch():
+        model.start(store)
     st.stop()
 
-photographs, results = st.container(), st.container()
+photographs, trust, results = st.container(), st.container(), st.container()
+st.subheader("The model", anchor=False)
 run = sources.choose_run(store, runs)
 quality = lab.quality(store.name, run=run.key)
-st.caption(escape_markdown(quality.describe()))
-if quality.basis == "guess":
-    context.link("check_labels", "Label a pilot", section="Pilot")
+st.caption(escape_markdown(quality.grounds()))
+with trust:
+    model.verdict(quality)
 
 plan = None
 with photographs, widgets.messages():
     plan = sources.choose_photographs(store, run)
 with results, widgets.messages():
     if plan is None:
-        rows, examples = lab.examples(store.name, 5, run=run.key)
+        st.caption("Until you give it photographs: test images, which it was not trained on.")
+        rows, examples = lab.examples(store.name, run=run.key)
         showing.show(
             examples, lambda at, pixels: lab.shots(store.name, [rows[at]], pixels=pixels)[0]
         )
-        st.caption("Until you give it photographs: test images, which it was not trained on.")
     elif found := sources.tagged(plan):
-        showing.problems(found)
-        files = found.files
-        showing.show(found, lambda at, pixels: file_shot(files[at], pixels))
         with st.container(horizontal=True, vertical_alignment="center"):
             widgets.download(
-                "Labels and probabilities (CSV)", lambda: to_csv(found.table()), "tags.csv"
+                "Download the tags (CSV)", lambda: to_csv(found.table()), "tags.csv", type="primary"
             )
             st.caption(found.describe())
+        files = found.files
+        showing.show(found, lambda at, pixels: file_shot(files[at], pixels))
 
-st.subheader("Take it away", anchor=False)
 with st.container(horizontal=True):
     widgets.download(
         "The model (.npz)",

@@ -44,7 +44,7 @@ def predict(
 
 @commands.command()
 def quality(name: Name, run: RunKey = None, as_json: Json = False) -> None:
-    """How good a model's labels are, what the answers gained, and what the team passes over."""
+    """How far to trust a model's tags, what the answers gained, and what your labels leave out."""
     lab = Lab()
     found = lab.quality(name, run=run)
     bias = lab.team_bias(name, run=found.run)

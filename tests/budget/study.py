@@ -6,26 +6,17 @@ import numpy as np
 
 from spml_core.jobs.queue import Queue
 from spml_core.jobs.waiting import wait
-from spml_core.studies.budget import pricing
+from spml_core.studies.budget import curve
 from spml_core.studies.budget.costs import Prices
 from spml_core.workspace.features import FeatureSet, put_features
 from tests.bias.scenes import scenes
 
 SCENES = scenes(301)  # 192 training, 48 validation and 60 test images
-CURVE = replace(pricing.CURVE, full_fractions=(0.0, 0.25))
+CURVE = replace(curve.CURVE, full_fractions=(0.0, 0.25))
 PRICES = Prices(single=5, full=20)
 AS_LINK = {"dataset": "scenes", "shares": "0,25", "single_seconds": "5", "full_seconds": "20"}
 AS_LINK |= {"per_class": "0"}
-AS_FLAGS = (
-    "--per-class",
-    0,
-    "--full-fraction",
-    "0,0.25",
-    "--single-seconds",
-    5,
-    "--full-seconds",
-    20,
-)
+AS_FLAGS = "--per-class 0 --full-fraction 0,0.25 --single-seconds 5 --full-seconds 20"
 
 
 def add(workspace, name, dataset=SCENES):

@@ -4,14 +4,19 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
+from playwright.sync_api import expect
 
+from spml_core import Lab
 from spml_core.datasets.splits import make_splits
+from spml_core.studies.budget import cheapest
+from spml_core.studies.budget.cheapest import Recommendation
 from spml_core.studies.labels import making
 from spml_core.studies.runs.planning import Request, plan_training
-from spml_core.workspace.runs import Run
+from spml_core.workspace.runs import Run, training_labels
 from tests.bias.scenes import as_pilot, scenes
 from tests.budget.study import AS_FLAGS, AS_LINK, SCENES, add, carry_out
-from tests.support import dashboard, open_page, settle, spml, spml_json
+from tests.release.surface import command, refusal, run
+from tests.support import code_blocks, dashboard, open_page, settle
 
 
 def words(app):
@@ -22,27 +27,50 @@ def measure_buttons(app):
     return [button.label for button in app.button if button.label.startswith("Measure")]
 
 
-def test_the_command_and_the_page_give_one_answer(store, tmp_path):
-    report = spml_json("budget", "scenes", *AS_FLAGS, "--target", 50, "--out", tmp_path / "p.csv")
+def test_the_command_and_the_page_give_one_answer(store):
+    report = command(f"budget scenes {AS_FLAGS} --target 50 --out p.csv --json")["json"]
     assert len(store.all(Run)) == 21  # all were stored already
     assert [answer["bias"] for answer in report["answers"]] == ["uniform", "size"]
     hours = [plan["hours"] for plan in report["plans"]]
-    assert pd.read_csv(tmp_path / "p.csv")["hours"].tolist() == pytest.approx(hours)
+    assert pd.read_csv("p.csv")["hours"].tolist() == pytest.approx(hours)
     app = open_page("budget", **AS_LINK, target="50", section="Every plan")
     assert app.dataframe[0].value["hours"].tolist() == hours and not measure_buttons(app)
     for answer in report["answers"]:
         assert answer["reason"] in words(app)
         assert f"Test mAP **{answer['plan']['test_map']:.1f}**" in words(app)
-    assert "size: not reached" in spml("budget", "scenes", *AS_FLAGS, "--target", 100).stdout
+    assert "size: not reached" in run(f"budget scenes {AS_FLAGS} --target 100")[1]
 
 
-def test_the_annotators_file_holds_no_answers_and_no_formulas(workspace, tmp_path):
+def test_the_manual_s_example(store):
+    """On the curve that is measured already."""
+    budget, review = code_blocks("budget", "sh")[0].replace("demo", "scenes").splitlines()
+    for line in (f"{budget} {AS_FLAGS}", review):
+        command(line.removeprefix("spml"))
+    assert pd.read_csv("to-check.csv")["class"].value_counts().tolist() == [12] * 5
+
+
+def test_the_lists_follow_the_recommended_plan(store, monkeypatch):
+    settings = {"full_fractions": [0.25], "biases": ["size"], "per_class": [8], "seeds": [0]}
+    found = Lab().budget("scenes", single_seconds=5, full_seconds=20, **settings)
+    (plan,) = found.plans.query("per_class == 8").to_dict("records")
+    advice = [Recommendation("size", "reached", plan, "")]
+    monkeypatch.setattr(cheapest, "recommend", lambda plans, target: advice)
+    link = AS_LINK | {"per_class": "8", "shares": "25", "seeds": "0"}
+    app = open_page("budget", **link, section="Labels to check")
+    assert app.selectbox(key="run").value == plan["run"]
+    assert len(app.dataframe[0].value) == plan["checked_answers"] == 8 * 5
+    told = training_labels(store, store.require(Run, plan["run"]).spec)
+    names = np.array(SCENES.file_names)[SCENES.splits.train][told.fully_labelled]
+    assert Lab().images_to_label("scenes", plan["run"])["file_name"].tolist() == names.tolist()
+
+
+def test_the_annotators_file_holds_no_answers_and_no_formulas(workspace):
     formulas = tuple(f"={name}" for name in SCENES.classes)
     store = add(workspace, "odd", replace(SCENES, classes=formulas))
     request = Request(losses=["an"], biases=["size"], seeds=[0], epochs=1)
     carry_out(workspace, plan_training(store, request))
-    report = spml_json("review", "odd", "--length", 40, "--out", tmp_path / "check.csv")
-    file = pd.read_csv(tmp_path / "check.csv")
+    report = command("review odd --length 40 --out check.csv --json")["json"]
+    file = pd.read_csv("check.csv")
     assert file["class"].tolist() == ["'" + line["class"] for line in report["labels"]]
     assert len(file) == 40 and file["present"].isna().all()
     assert report["precision"][-1]["found"] == sum(line["present"] for line in report["labels"])
@@ -50,16 +78,16 @@ def test_the_annotators_file_holds_no_answers_and_no_formulas(workspace, tmp_pat
 
 def test_a_pilot_has_no_curve_but_gets_its_list(workspace, tmp_path):
     store, file = add(workspace, "pilot", as_pilot(SCENES)), tmp_path / "own.csv"
-    assert "are unknown" in spml("budget", "pilot", status=2).stderr
-    assert "needs a run" in open_page("budget", dataset="pilot").info[1].value
+    assert "'pilot'" in (reason := refusal("budget pilot"))
+    assert not open_page("budget", dataset="pilot").dataframe
     names = np.array(SCENES.classes)[SCENES.labels.present.argmax(axis=1)]
     own = pd.DataFrame({"file_name": SCENES.file_names, "class": names}).iloc[SCENES.splits.train]
     own.to_csv(file, index=False)
     making.import_label_set(store, "own", file)
     carry_out(workspace, plan_training(store, Request(losses=["an"], seeds=[0], epochs=1)))
-    app = open_page("budget", dataset="pilot")
-    assert "are unknown" in app.info[0].value and not measure_buttons(app)
-    assert "truth is unknown" in words(app) and not app.get("plotly_chart")
+    app = open_page("budget", dataset="pilot", to_check="1000")
+    assert app.info[0].value.replace("\\", "") in reason and not measure_buttons(app)
+    assert "%" not in words(app) and not app.get("plotly_chart")  # no precision is claimed
     assert len(app.dataframe[0].value) == 192 * (len(SCENES.classes) - 1)
     assert "present" not in app.dataframe[0].value
 
@@ -85,7 +113,8 @@ def test_a_stale_link_falls_back(workspace):
         "shares": "25,2.5%",
     }
     app = open_page("budget", **AS_LINK | stale, section="Labels to check")
-    assert not app.error and len(app.get("plotly_chart")) == 3
+    assert not app.error and len(app.get("plotly_chart")) == 2
+    assert app.dataframe[0].value["class"].value_counts().tolist() == [12] * 5
     assert app.multiselect(key="shares").value == ["25", "2.5%"]
     assert measure_buttons(app) == ["Measure what is missing"]
 
@@ -105,7 +134,7 @@ def test_the_summary_counts_every_comparison(workspace):
 def test_an_annotation_lead_learns_how_much_to_pay_for(workspace, page):
     add(workspace, "export")
     with dashboard() as address:
-        page.goto(f"{address}/budget?dataset=export&shares=0,25&biases=size&target=50")
+        page.goto(f"{address}/budget?dataset=export&shares=0,25&biases=size&target=50&to_check=100")
         page.get_by_text("What each share would cost").wait_for()
         page.get_by_text("30 runs to train, in about").wait_for()
         page.get_by_role("button", name="Measure the curve").click()
@@ -124,3 +153,4 @@ def test_an_annotation_lead_learns_how_much_to_pay_for(workspace, page):
         with page.expect_download() as download:
             page.get_by_role("button", name="List for annotators").click()
         assert pd.read_csv(download.value.path())["score"].is_monotonic_decreasing
+        expect(page.locator(".js-plotly-plot")).to_have_count(3)

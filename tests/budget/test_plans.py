@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from spml_core import Lab
 from spml_core.errors import UserError
 from spml_core.jobs.queue import Queue
-from spml_core.studies.budget import cheapest, pricing
+from spml_core.studies.budget import cheapest, costs, curve
 from spml_core.studies.budget.costs import Prices, Work, share_of
 from spml_core.studies.labels import making
 from spml_core.studies.runs.planning import plan_training
@@ -17,8 +17,8 @@ from tests.budget.study import CURVE, PRICES, carry_out
 
 
 def table(store, request=CURVE, prices=PRICES, study=None):
-    runs = pricing.plan_budget(store, request, prices, study).finished()
-    return pricing.plan_table(store, runs, prices).set_index(["bias", "full_fraction"])
+    runs = curve.plan_budget(store, request, prices, study).finished()
+    return costs.plan_table(store, runs, prices).set_index(["bias", "full_fraction"])
 
 
 def test_costs_count_the_labels_that_training_really_had(store):
@@ -50,11 +50,11 @@ def test_the_alternative_is_trained_at_the_same_cost(store):
 def test_new_seconds_leave_gaps_and_ask_only_for_those(workspace, store):
     prices = Prices(10, 20)
     assert table(store, prices=prices)["equal_test_map"].isna().all()
-    plan = pricing.plan_budget(store, CURVE, prices)
+    plan = curve.plan_budget(store, CURVE, prices)
     wanted = {(spec.bias, round(192 * spec.full_fraction)) for spec in plan.todo()}
     assert wanted == {("none", 96), ("none", 120)}
     queue = Queue(workspace, start_workers=False)
-    assert not pricing.unqueued(plan, queue, [plan.queue(queue)]).todo()
+    assert not plan.unqueued(queue, [plan.queue(queue)]).todo()
 
 
 def test_studies_and_variants_stay_apart(workspace, store):
@@ -62,10 +62,10 @@ def test_studies_and_variants_stay_apart(workspace, store):
     other = replace(CURVE, biases=["size"], seeds=[0], full_fractions=[0], epochs=1)
     (run,) = carry_out(workspace, plan_training(store, other))
     assert table(store).equals(before)
-    assert list(pricing.studies(store)) == ["made-up, fast", "made-up, fast, 1 epochs"]
+    assert list(curve.studies(store)) == ["made-up, fast", "made-up, fast, 1 epochs"]
     assert table(store, study=run.spec.study)["test_map"].tolist() == [run.test_map]
     with pytest.raises(ValueError, match="one study"):
-        pricing.plan_table(store, store.all(Run), PRICES)
+        costs.plan_table(store, store.all(Run), PRICES)
     for smoothing in (0.1, 0.2):
         variant = replace(other, losses=["an-ls"], parameters={"smoothing": [smoothing]})
         carry_out(workspace, plan_training(store, variant))
@@ -79,7 +79,7 @@ def test_the_plans_owe_nothing_to_what_was_trained_before(workspace, store):
 
 
 def test_full_labels_alone_are_tried_below_the_cost_of_single_labels(store):
-    plan = pricing.plan_budget(store, replace(CURVE, full_fractions=[0, 0.001, 0.05]), PRICES)
+    plan = curve.plan_budget(store, replace(CURVE, full_fractions=[0, 0.001, 0.05]), PRICES)
     alone = {round(192 * spec.full_fraction) for spec in plan.runs if spec.bias == "none"}
     assert alone == {10, 192 // 4, 10 + 182 // 4}
 
@@ -114,14 +114,14 @@ def test_only_the_images_that_a_team_named_are_paid_for(store, tmp_path):
     ]
     file.write_text("\n".join(["file_name,class", *lines]))
     making.import_label_set(store, "own", file)
-    plan = pricing.plan_budget(store, replace(CURVE, biases=["own"], full_fractions=[0]), PRICES)
+    plan = curve.plan_budget(store, replace(CURVE, biases=["own"], full_fractions=[0]), PRICES)
     assert {spec.full_fraction for spec in plan.runs if spec.bias == "none"} == {24 / 192}
 
 
 def test_single_positive_validation_is_cheaper_but_decides_nothing(workspace, store):
     request = replace(CURVE, biases=["size"], full_fractions=[0], validation="single", epochs=1)
     runs = carry_out(workspace, plan_training(store, request))
-    plans = pricing.plan_table(store, runs, PRICES)
+    plans = costs.plan_table(store, runs, PRICES)
     assert 3600 * plans["hours"].item() == pytest.approx(5 * (192 + 48))
     plans = cheapest.with_margins(plans, cheapest.validation_error(store, runs))
     (answer,) = cheapest.recommend(plans, 1)

@@ -137,6 +137,16 @@ def test_answers_are_corrected_undone_and_exported_with_their_rounds(lab, store)
     assert lab.import_answers("team", "all.csv").present == 2
 
 
+def test_no_output_replaces_a_file_that_was_handed_in(lab):
+    for _ in range(2):
+        command("pilot team --size 5 --out pilot.csv")
+    filled = Path(team.fill_in("pilot.csv")).read_bytes()
+    command("answers team pilot.csv")
+    for line in ("pilot team", "review team", "answers team"):
+        assert "pilot.csv" in refusal(f"{line} --out pilot.csv")
+    assert Path("pilot.csv").read_bytes() == filled
+
+
 def test_writers_at_the_same_time_lose_nothing(lab, store):
     name = store.dataset.classes[0]
     with ThreadPoolExecutor(4) as pool:

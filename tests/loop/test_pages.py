@@ -5,6 +5,8 @@ import pytest
 from playwright.sync_api import expect
 
 from spml_core import Lab, Tagger
+from spml_core.jobs.queue import Queue
+from spml_core.jobs.waiting import wait
 from tests import toy
 from tests.loop import team
 from tests.support import dashboard, open_page, settle, wait_until
@@ -77,7 +79,7 @@ def test_from_class_folders_to_tagged_photographs(lab, store, page, photos, tmp_
         page.locator("input[type=file]").set_input_files([*new, broken])
         page.get_by_text("broken.jpg cannot be read").wait_for()
         settle(page)
-        tags = pd.read_csv(downloaded(page, "Labels and probabilities"))
+        tags = pd.read_csv(downloaded(page, "Download the tags"))
         alone = Tagger.load(downloaded(page, "The model")).predict(new).table()
         assert tags["file_name"].tolist() == [file.name for file in new]
         assert tags[list(classes)].to_numpy() == pytest.approx(alone[list(classes)].to_numpy())
@@ -90,12 +92,23 @@ def test_each_section_draws_before_any_answer_and_from_a_stale_link(lab, section
     assert not open_page("check_labels", dataset="team", section=section, **stale).error
 
 
-def test_the_simulated_annotator_plays_a_round_in_one_click(workspace):
+def test_the_page_opens_on_the_pilot_until_that_is_done(lab):
+    def opened():
+        app = open_page("check_labels", dataset="team")
+        return app.session_state["section"], len(app.button)
+
+    assert opened() == ("Pilot", 0)
+    team.label_fully(lab, "team", None)
+    assert opened() == ("Questions", 1)  # and it offers to train
+
+
+def test_the_simulated_annotator_plays_a_round_in_one_click(workspace, monkeypatch):
+    monkeypatch.setattr(Queue, "_start_worker", lambda queue, lane: None)
     toy.add_toy(workspace)
     (lab := Lab()).retrain("toy")
     app = open_page("check_labels", dataset="toy")
     next(button for button in app.button if "simulated" in button.label).click().run()
     assert not app.exception and not app.error and lab.answer_totals("toy").simulated
-    wait_until(lambda: not any(job.active for job in lab.jobs()), 300)
+    wait(Queue(workspace, start_workers=False), lab.jobs()[0])
     assert lab.quality_history("toy")["simulated"].tolist() == [False, True]
     assert open_page("check_labels", dataset="toy", section="Quality").get("plotly_chart")

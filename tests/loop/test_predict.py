@@ -87,6 +87,21 @@ def test_new_photographs_score_as_the_dataset_s_own_and_bad_ones_are_reported(la
         lab.plan_prediction("team", photos, within=folder.resolve())
 
 
+def test_a_pretrained_backbone_reads_new_photographs_as_it_read_the_dataset_s(lab, store, tmp_path):
+    from tests.features.checkpoints import ARCHITECTURES, save_backbone
+
+    save_backbone(ARCHITECTURES["dinov2"][0](), folder := tmp_path / "backbone")
+    features = lab.extract_features("team", str(folder), resolution=32).name
+    (key,) = lab.train("team", features=features, losses="an", seeds=0, epochs=1)["key"]
+    files = [store.dataset.photos[row] for row in store.dataset.splits.test[:3]]
+    expected = run_scores(store, store.require(Run, key), "test")[:3]
+    assert lab.predict("team", files, run=key).scores == pytest.approx(expected, abs=0.01)
+    assert np.ptp(expected, axis=0).max() > 0.05
+    Path("model.npz").write_bytes(lab.model_file("team", run=key))
+    tagger = Tagger.load("model.npz", backbone=folder.rename(tmp_path / "moved"))
+    assert tagger.predict(files).scores == pytest.approx(expected, abs=0.01)
+
+
 def test_completed_labels_keep_what_people_said_and_mark_the_rest(lab, store):
     guessed = lab.completed_labels("team").query("source == 'model'")
     denied, confirmed = guessed[["file_name", "class"]].to_numpy()[:2]

@@ -34,7 +34,8 @@ def read_answers(
     loader = Loader(encoding=encoding)
 
     def is_header(table: Table) -> bool:
-        return table.has(FILE, IMAGE_ID) and (_is_list(table, dataset) or _is_pilot(table, dataset))
+        is_pilot = bool((class_places(dataset.classes, table.header) >= 0).any())
+        return table.has(FILE, IMAGE_ID) and (is_pilot or _is_list(table, dataset))
 
     expected = "file_name, class and present; or file_name and a column for each class"
     table = read_table(loader, loader.check(path), is_header, expected)
@@ -84,10 +85,6 @@ def _is_list(table: Table, dataset: Dataset) -> bool:
     columns = [table.find(CLASS), table.find(ANSWER)]
     titles = [table.header[column] for column in columns if column is not None]
     return len(titles) == 2 and bool((class_places(dataset.classes, titles) < 0).any())
-
-
-def _is_pilot(table: Table, dataset: Dataset) -> bool:
-    return bool((class_places(dataset.classes, table.header) >= 0).any())
 
 
 def _list_cells(table: Table) -> list[Cell]:

@@ -5,10 +5,11 @@ from dataclasses import replace
 from itertools import compress
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 from spml_core.errors import UserError, look_up
-from spml_core.studies.answers import pilot, recording, retraining, review, simulated, team_bias
+from spml_core.studies.answers import pilot, recording, retraining, review, team_bias
 from spml_core.studies.answers.answer_files import Empty, read_answers
 from spml_core.studies.answers.marking import with_region
 from spml_core.studies.answers.pilot import Pilot
@@ -19,6 +20,7 @@ from spml_core.studies.images.shots import Shot, shots
 from spml_core.studies.runs.planning import Plan, Request
 from spml_core.text import as_list
 from spml_core.workspace.answers import Answer, newest_answers
+from spml_core.workspace.outputs import note_inputs
 from spml_core.workspace.runs import Run, validation_assumed
 
 # An image's file name, id or row; a class; and whether it is present, or None to take that back.
@@ -28,8 +30,12 @@ Said = tuple[str | int, str, bool | None]
 class AnswerCalls(Calls):
     def pilot(self, name: str, size: int | None = None) -> Pilot:
         """Images to label fully, chosen so that each class is likely to be in them. Up to 300."""
-        store = self._store(name)
-        return pilot.choose_pilot(store, pilot.default_size(store) if size is None else size)
+        return pilot.choose_pilot(self._store(name), size)
+
+    def needs_pilot(self, name: str, *, run: str | None = None) -> bool:
+        """Whether the loop's next step is the pilot: its run had no full labels to go by."""
+        found = review.find_run(store := self._store(name), key=run)
+        return validation_assumed(store, found.spec) and not self.pilot(name).done.all()
 
     def review(
         self,
@@ -37,7 +43,6 @@ class AnswerCalls(Calls):
         length: int = review.LENGTH,
         *,
         per_class: int | None = None,
-        keep_answered: bool = False,
         study: str | None = None,
         run: str | None = None,
         **wanted: object,
@@ -49,14 +54,14 @@ class AnswerCalls(Calls):
         """
         store = self._store(name)
         found = review.find_run(store, study, key=run, **wanted)
-        return review.review(store, found, length, per_class, keep_answered=keep_answered)
+        return review.review(store, found, length, per_class)
 
     def questions(
         self, name: str, per_class: int = PER_CLASS, *, run: str | None = None
     ) -> pd.DataFrame:
         """A run's round so far: file_name, row, class, and `answer` (True, False or None)."""
-        asked = self.review(name, per_class=per_class, run=run, keep_answered=True)
-        return review.with_answers(self._store(name), asked)
+        store = self._store(name)
+        return review.questions(store, review.find_run(store, key=run), per_class)
 
     def marked_shots(
         self, name: str, rows: Sequence[int], class_name: str, *, run: str
@@ -87,6 +92,7 @@ class AnswerCalls(Calls):
             look_up("meaning of an empty cell", empty, {"absent": 0, "unanswered": 0})
         read = read_answers(path, store.dataset, empty, encoding)
         receipt = recording.record(store, read.answers, file=path.name)
+        note_inputs(store, path)
         return replace(receipt, unanswered=read.unanswered, skipped=read.skipped, notes=read.notes)
 
     def answer(self, name: str, said: Iterable[Said], implied: Iterable[Said] = ()) -> Receipt:
@@ -122,22 +128,21 @@ class AnswerCalls(Calls):
 
     def simulate_pilot(self, name: str, size: int | None = None) -> Receipt:
         """Where the full labels are known: a simulated annotator labels the pilot."""
-        return simulated.label_pilot(self._store(name), len(self.pilot(name, size).rows))
+        store, rows = self._store(name), self.pilot(name, size).rows
+        return recording.simulate(store, rows[:, None], np.arange(len(store.dataset.classes)))
 
     def simulate_answers(
         self, name: str, per_class: int = PER_CLASS, *, run: str | None = None
     ) -> Receipt:
         """Where the full labels are known: a simulated annotator answers a round of questions."""
-        questions = self.review(name, per_class=per_class, run=run)
-        return simulated.answer_questions(self._store(name), questions)
+        asked = self.review(name, per_class=per_class, run=run)
+        return recording.simulate(self._store(name), asked.rows, asked.labels)
 
     def simulate_round(self, name: str, *, run: str | None = None) -> Receipt:
-        """The loop's next step: a pilot if the run had no full labels, or else questions."""
-        store = self._store(name)
-        found = review.find_run(store, key=run)
-        if validation_assumed(store, found.spec) and not self.pilot(name).done.all():
+        """The loop's next step: the pilot, or else questions."""
+        if self.needs_pilot(name, run=run):
             return self.simulate_pilot(name)
-        return self.simulate_answers(name, run=found.key)
+        return self.simulate_answers(name, run=run)
 
     def team_bias(self, name: str, *, run: str | None = None) -> pd.DataFrame:
         """How often the team named each class that its pilot holds, against chance."""

@@ -1,4 +1,4 @@
-"""What a team's pilot says of its bias."""
+"""What a team's pilot says of its bias, and how precise a list of labels to check is."""
 
 import pandas as pd
 import plotly.graph_objects as go
@@ -23,7 +23,7 @@ def team_bias(table: pd.DataFrame) -> go.Figure:
             "thickness": 1,
         },
         customdata=shown["images"],
-        name="the team",
+        name="the given labels",
         marker_color=BLUE,
         hovertemplate="%{x}: named in %{y:.0%} of its %{customdata} images<extra></extra>",
     )
@@ -33,3 +33,22 @@ def team_bias(table: pd.DataFrame) -> go.Figure:
     )
     class_axis(finish(figure, y="Named when present"), shown["class"])
     return figure.update_yaxes(tickformat=".0%", range=[0, 1.02])
+
+
+def precision(curve: pd.DataFrame, chance: float) -> go.Figure:
+    """From `Review.precision`."""
+    figure = go.Figure()
+    figure.add_scatter(
+        x=curve["length"],
+        y=curve["precision"],
+        customdata=curve[["found", "recall"]],
+        mode="lines",
+        line_color=BLUE,
+        hovertemplate="First %{x:,}: %{y:.1%} really missing<br>%{customdata[0]:,} labels, "
+        "%{customdata[1]:.1%} of all that are missing<extra></extra>",
+    )
+    dashed = {"color": GREY, "dash": "dash", "width": 1}
+    figure.add_hline(chance, line=dashed, annotation_text=f"a random list: {chance:.1%}")
+    finish(figure, x="Length of the list (labels)", y="Really missing", height=300)
+    figure.update_xaxes(type="log", dtick=1, tickformat=",d")
+    return figure.update_yaxes(tickformat=".0%", range=[0, 1.03])

@@ -34,9 +34,10 @@ class Pilot:
         return text
 
 
-def choose_pilot(store: Store, size: int) -> Pilot:
+def choose_pilot(store: Store, size: int | None) -> Pilot:
     """A larger pilot contains every smaller one, and images that are done stay in it."""
     dataset, answers, order = store.dataset, newest_answers(store), _order(store)
+    size = default_size(store) if size is None else size
     if not 1 <= size <= len(order):
         raise UserError(
             f"A pilot of {store.name!r} takes from 1 to {len(order):,} images, not {size:,}.",

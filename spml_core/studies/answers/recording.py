@@ -1,4 +1,4 @@
-"""Taking answers in, taking them back, and listing them."""
+"""Taking answers in, from people or a simulated annotator; taking them back; listing them."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from msgspec.structs import replace
 
+from spml_core.arrays import Ints
 from spml_core.errors import UserError, look_up
 from spml_core.text import counted
 from spml_core.workspace.answers import (
@@ -156,3 +157,21 @@ def _receipt(before: Answers, sheet: Sheet) -> Receipt:
         withdrawn=int((old.known & now.unknown).sum()),
         total=totals(after),
     )
+
+
+def can_simulate(store: Store) -> bool:
+    return bool(store.dataset.labels.fully_labelled[store.dataset.splits.rows].all())
+
+
+def simulate(store: Store, images: Ints, labels: Ints) -> Receipt:
+    """An annotator who never errs answers each image and class, in any shapes that broadcast."""
+    images, labels = (each.ravel() for each in np.broadcast_arrays(images, labels))
+    if not can_simulate(store):
+        raise UserError(
+            f"A simulated annotator answers from full labels, and those of {store.name!r} are "
+            "unknown. Try it on the demo."
+        )
+    truth = store.dataset.labels.present[images, labels]
+    lines = zip(images.tolist(), labels.tolist(), truth.tolist(), strict=True)
+    answers = [Answer(*line, implied=True) for line in lines]  # so as to overrule no person
+    return record(store, answers, simulated=True)

@@ -6,10 +6,8 @@ import msgspec
 
 from spml_core.errors import UserError
 from spml_core.features.backbones import reads_names
-from spml_core.jobs.queue import Job, Queue
-from spml_core.studies.answers.simulated import can_simulate
+from spml_core.studies.answers.recording import can_simulate
 from spml_core.studies.features.feature_sets import FeaturePlan, stored_features
-from spml_core.studies.runs.job import Train
 from spml_core.studies.runs.planning import Plan, Request, answers_for, bias_choices, plan_training
 from spml_core.workspace.features import FeatureSet
 from spml_core.workspace.runs import Run
@@ -20,17 +18,8 @@ from spml_core.workspace.store import Store
 class Repetition(Plan):
     """Its features and label set are stored, so it needs none of the settings that made them."""
 
-    def queue(self, queue: Queue) -> Job | None:
-        if not self.todo():
-            return None
-        task = Train(
-            dataset=self.store.name,
-            store=self.store.id,
-            runs=self.runs,
-            plugin=self.request.options.plugin,
-            scheduler=self.request.scheduler,
-        )
-        return queue.submit(task, f"Train {self.runs[0].method.name} on the newest answers")
+    def draw_label_sets(self) -> None:
+        pass
 
 
 def plan_again(store: Store, run: Run, request: Request) -> Plan:
@@ -43,6 +32,7 @@ def plan_again(store: Store, run: Run, request: Request) -> Plan:
     study = msgspec.structs.replace(spec.study, answers=answers_for(store, wanted=True), checked=0)
     features = store.require(FeatureSet, study.features)
     stored = FeaturePlan(features.key, features.name, features.dimensions)
+    request = replace(request, protocol=study.protocol.name)
     return Repetition(store, request, stored, (msgspec.structs.replace(spec, study=study),), {})
 
 

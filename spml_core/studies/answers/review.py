@@ -18,7 +18,7 @@ from spml_core.workspace.runs import Run, run_scores, training_labels
 from spml_core.workspace.store import Store
 
 LENGTH, LONGEST = 1000, 1_000_000
-PER_CLASS = 12
+PER_CLASS, PER_CLASS_CHOICES = 12, (4, 8, 12, 24, 48)
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,6 +30,7 @@ class Review:
     synthetic: bool
     table: pd.DataFrame  # rank, image_id, file_name, class, score, named; `present` with the truth
     rows: Ints  # each line's image
+    labels: Ints  # and class
     unknown: int  # labels that the run was told nothing about
     missing: int | None  # how many of those are really present
     per_class: int | None = None  # where it lists so many of each class, one class after another
@@ -79,20 +80,11 @@ def _learns(run: Run) -> bool:
     return run.spec.method.model not in MODELS or MODELS[run.spec.method.model].learns
 
 
-def run_names(runs: list[Run]) -> dict[str, str]:
-    """A line for each of one study's runs, by key."""
-    return {
-        run["key"]: f"{run['row']} on {run['column']}, {100 * run['full_fraction']:.3g}% fully "
-        f"labelled, seed {run['seed']}"
-        for run in results.run_table(runs).to_dict("records")
-    }
-
-
 def run_title(store: Store, run: Run) -> str:
     spec, study = run.spec, study_title(store, run.spec.study)
-    labels = f"{store.name}{' (synthetic data)' * store.dataset.synthetic}, {spec.bias} labels"
+    labels = f"{spec.bias} labels of {store.name}{' (synthetic data)' * store.dataset.synthetic}"
     share = f", {100 * spec.full_fraction:.3g}% fully labelled" if spec.full_fraction else ""
-    return f"{spec.method.name} on {labels}{share}, seed {spec.seed} ({study})"
+    return f"{spec.method.name}, trained on the {labels}{share}, seed {spec.seed} ({study})"
 
 
 def find_run(store: Store, study: str | None = None, **wanted: object) -> Run:
@@ -112,28 +104,16 @@ def find_run(store: Store, study: str | None = None, **wanted: object) -> Run:
     )
 
 
-def review(
-    store: Store,
-    run: Run,
-    length: int = LENGTH,
-    per_class: int | None = None,
-    *,
-    keep_answered: bool = False,
-) -> Review:
-    """Labels that were answered since the run was trained make room for others, unless kept."""
-    for number in (length, length if per_class is None else per_class):
-        if not 1 <= number <= LONGEST:
-            raise UserError(f"A list's length lies between 1 and {LONGEST:,}, not at {number:,}.")
-    since = None if keep_answered else newest_answers(store).stamp
-    return _review(store, run.key, length, per_class, since)
+def review(store: Store, run: Run, length: int = LENGTH, per_class: int | None = None) -> Review:
+    """Labels that were answered since the run was trained make room for others."""
+    return _review(store, run.key, length, per_class, newest_answers(store).stamp)
 
 
-def with_answers(store: Store, asked: Review) -> pd.DataFrame:
-    labels = newest_answers(store).labels
-    columns = pd.Index(store.dataset.classes).get_indexer(pd.Index(asked.table["class"]))
-    where = asked.rows, columns
-    known = labels.present[where] | labels.absent[where]
-    answer = pd.Series(labels.present[where].tolist(), dtype=object).where(known, None)
+def questions(store: Store, run: Run, per_class: int) -> pd.DataFrame:
+    """They stay the same while they are answered."""
+    asked, labels = _review(store, run.key, LENGTH, per_class, None), newest_answers(store).labels
+    present, absent = (said[asked.rows, asked.labels] for said in (labels.present, labels.absent))
+    answer = pd.Series(present.tolist(), dtype=object).where(present | absent, None)
     return asked.table[["file_name", "class"]].assign(row=asked.rows, answer=answer)
 
 
@@ -143,6 +123,9 @@ def _review(
 ) -> Review:
     from scipy.special import expit
 
+    for number in (length, length if per_class is None else per_class):
+        if not 1 <= number <= LONGEST:
+            raise UserError(f"A list's length lies between 1 and {LONGEST:,}, not at {number:,}.")
     run, dataset = store.require(Run, key), store.dataset
     told, train = training_labels(store, run.spec), dataset.splits.train
     if told.fully_labelled.all():
@@ -167,4 +150,4 @@ def _review(
         missing = int((truth.present & told.unknown).sum())
         table["present"] = truth.present[image, label]
     title, unknown = run_title(store, run), int(told.unknown.sum())
-    return Review(run, title, dataset.synthetic, table, rows, unknown, missing, per_class)
+    return Review(run, title, dataset.synthetic, table, rows, label, unknown, missing, per_class)

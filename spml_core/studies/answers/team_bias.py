@@ -77,8 +77,8 @@ def describe_bias(table: pd.DataFrame) -> str:
 
     passed, favoured, unsure = having("passed over"), having("favoured"), having("too few to tell")
     sentences = [
-        f"The team passes over {listed(passed, 8)}." * bool(passed),
-        f"The team favours {listed(favoured[::-1], 8)}." * bool(favoured),
+        f"The given labels pass over {listed(passed, 8)}." * bool(passed),
+        f"The given labels favour {listed(favoured[::-1], 8)}." * bool(favoured),
         "The pilot shows no class named far more or less than by chance." * (not passed + favoured),
         f"The pilot holds too few images of {counted(len(unsure), 'class', 'classes')} to tell."
         * bool(unsure),

@@ -1,20 +1,18 @@
 """`Lab`'s calls on what full labels cost and buy."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
 from typing import Unpack
 
 import pandas as pd
 
 from spml_core.errors import UserError, look_up
-from spml_core.jobs.queue import Job, Queue
-from spml_core.studies.budget import cheapest, pricing
-from spml_core.studies.budget.cheapest import Recommendation
+from spml_core.studies.answers.pilot import full_label_table
+from spml_core.studies.budget import cheapest, curve
 from spml_core.studies.budget.costs import Prices
+from spml_core.studies.budget.curve import Budget, BudgetPlan
 from spml_core.studies.runs.calls import RunCalls, TrainingSettings
-from spml_core.studies.runs.naming import study_title
-from spml_core.studies.runs.planning import Plan
 from spml_core.text import as_list
+from spml_core.workspace.runs import Run, fully_labelled
 
 
 class BudgetSettings(TrainingSettings, total=False):
@@ -23,37 +21,6 @@ class BudgetSettings(TrainingSettings, total=False):
     answer_seconds: float  # and to say whether an image has a given class
     per_class: Sequence[int]  # questions of each class, for the plans with checked answers
     study: str | None  # a stored one, in place of features and protocol
-
-
-@dataclass(frozen=True, eq=False)
-class Budget:
-    study: str
-    synthetic: bool
-    seconds: Prices
-    target: float
-    validation_error: float
-    answers: list[Recommendation]  # one for each bias
-    plans: pd.DataFrame  # every measured way of labelling, cheapest first
-
-    def at(self, target: float) -> "Budget":
-        return replace(self, target=target, answers=cheapest.recommend(self.plans, target))
-
-
-@dataclass(frozen=True)
-class BudgetPlan(Plan):
-    prices: Prices
-
-    def queue(self, queue: Queue) -> Job | None:
-        return pricing.queue_runs(self, queue)
-
-    def result(self, target: float | None = None) -> Budget:
-        """From its own stored runs, and no others. The target is by default 90% of the best."""
-        store, runs = self.store, self.finished()
-        error = cheapest.validation_error(store, runs)
-        plans = cheapest.with_margins(pricing.plan_table(store, runs, self.prices), error)
-        target = cheapest.default_target(plans) if target is None else target
-        title, answers = study_title(store, runs[0].spec.study), cheapest.recommend(plans, target)
-        return Budget(title, store.dataset.synthetic, self.prices, target, error, answers, plans)
 
 
 class BudgetCalls(RunCalls):
@@ -71,10 +38,16 @@ class BudgetCalls(RunCalls):
         single = settings.pop("single_seconds", Prices.single)
         full = settings.pop("full_seconds", Prices.full)
         prices = Prices(single, full, settings.pop("answer_seconds", Prices.answer))
-        checks = as_list("per_class", settings.pop("per_class", pricing.CHECKS), int)
+        checks = as_list("per_class", settings.pop("per_class", curve.CHECKS), int)
         if title and (settings.get("features") or settings.get("protocol")):
             raise UserError("A study has its features and protocol. Give a study, or those two.")
-        study = look_up("study", title, pricing.studies(store)) if title else None
-        request = self._request(pricing.CURVE, settings)
-        plan = pricing.plan_budget(store, request, prices, study, checks)
-        return BudgetPlan(**vars(plan), prices=prices)
+        study = look_up("study", title, curve.studies(store)) if title else None
+        return curve.plan_budget(store, self._request(curve.CURVE, settings), prices, study, checks)
+
+    def images_to_label(self, name: str, run: str) -> pd.DataFrame:
+        """A run's fully labelled share, as a file for annotators."""
+        store = self._store(name)
+        spec, train = store.require(Run, run).spec, store.dataset.splits.train
+        return full_label_table(
+            store, train[fully_labelled(len(train), spec.kept_share, spec.seed)]
+        )

@@ -11,7 +11,6 @@ import pandas as pd
 
 from spml_core import metrics
 from spml_core.errors import UserError
-from spml_core.studies.budget.pricing import with_single_labels
 from spml_core.text import counted
 from spml_core.workspace.runs import Run, run_scores, scoring_labels
 from spml_core.workspace.store import Store
@@ -72,7 +71,7 @@ def recommend(plans: pd.DataFrame, target: float) -> list[Recommendation]:
     alone = ~plans["biased"]
     return [
         _recommend(bias, plans[alone | (plans["bias"] == bias)], target)
-        for bias in with_single_labels(plans)["bias"].unique()
+        for bias in plans.loc[~alone, "bias"].unique()
     ]
 
 

@@ -8,11 +8,14 @@ from functools import lru_cache
 import pandas as pd
 
 from spml_core.errors import UserError
+from spml_core.studies.runs.results import run_table
 from spml_core.workspace.label_sets import LabelSet, named_classes
+from spml_core.workspace.runs import Run
 from spml_core.workspace.specs import RunSpec
 from spml_core.workspace.store import Store
 
 LEAST_SECONDS, MOST_SECONDS = 0.01, 86_400.0
+FEWEST_IMAGES = 2  # that can be trained on
 
 
 @dataclass(frozen=True)
@@ -91,6 +94,64 @@ def quote(store: Store, shares: Sequence[float], prices: Prices, validation: str
         }
         for share, count in counts.items()
     )
+
+
+def equal_share(store: Store, spec: RunSpec, prices: Prices) -> float | None:
+    """The share that could be fully labelled for the cost of a run with single labels."""
+    work = training_work(store, spec)
+    count = work.as_full_images(prices)
+    images = len(store.dataset.splits.train)
+    if not work.single or not FEWEST_IMAGES <= count < images:
+        return None
+    return share_of(count, images)
+
+
+def plan_table(store: Store, runs: Sequence[Run], prices: Prices) -> pd.DataFrame:
+    """A row for each way of labelling and training among one study's runs, cheapest first.
+
+    `loss` and `bias` tell variants apart, and `bias_name` does not. mAP is a mean over seeds, with
+    its sample deviation. `equal_*` is the same cost spent on full labels alone: never
+    interpolated, so NaN until that very share is measured. `run` asks the plan's questions.
+    """
+    specs = {run.key: run.spec for run in runs}
+    if len({spec.without_answers().study for spec in specs.values()}) != 1:
+        raise ValueError("plans are made from the runs of one study")
+    rows, frame = [], run_table(runs)
+    frame["checked"] = [specs[key].study.checked for key in frame["key"]]
+    keys = {spec.identity: key for key, spec in specs.items()}
+    cells = frame.groupby(["row", "column", "full_fraction", "checked"], observed=True)
+    for (loss, bias, *_), cell in cells:
+        spec = specs[cell["key"].iloc[0]]
+        work, validation = training_work(store, spec), validation_work(store, spec.study.validation)
+        rows.append(
+            {
+                "bias": bias,
+                "bias_name": spec.bias,
+                "biased": spec.biased,
+                "loss": loss,
+                "full_fraction": spec.kept_share,
+                "full_images": work.full,
+                "single_labels": work.single,
+                "per_class": spec.study.checked,
+                "checked_answers": work.answers,
+                "validation_images": validation.full + validation.single,
+                "hours": work.hours(prices) + validation.hours(prices),
+                "seeds": len(cell),
+                "val_map": cell["val_map"].mean(),
+                "val_deviation": cell["val_map"].std(),
+                "test_map": cell["test_map"].mean(),
+                "test_deviation": cell["test_map"].std(),
+                "equal_fraction": equal_share(store, spec, prices) or float("nan"),
+                "run": keys.get(spec.without_answers().identity),
+            }
+        )
+    table = pd.DataFrame(rows)
+    alone = table[~table["biased"]].drop_duplicates("full_fraction")
+    for column in ("full_images", "seeds", "test_map", "test_deviation"):
+        by_share = alone.set_index("full_fraction")[column]
+        table[f"equal_{column}"] = by_share.reindex(table["equal_fraction"]).to_numpy()
+    table["advantage"] = table["test_map"] - table["equal_test_map"]
+    return table.sort_values("hours", kind="stable", ignore_index=True)
 
 
 @lru_cache(maxsize=256)

@@ -1,4 +1,4 @@
-"""mAP against the fully labelled share and against cost, and a review list's precision."""
+"""What each share costs, and mAP against the fully labelled share and against cost."""
 
 import itertools
 from collections.abc import Sequence
@@ -7,7 +7,7 @@ from typing import Any
 import pandas as pd
 import plotly.graph_objects as go
 
-from spml_core.studies.style import BLUE, GREY, INDIGO, ORANGE, colour, finish
+from spml_core.studies.style import GREY, INDIGO, ORANGE, colour, finish
 from spml_core.text import escape_plotly
 
 _DASHES = ("solid", "dash", "dashdot", "longdash", "longdashdot")
@@ -34,11 +34,16 @@ def quote(hours: pd.DataFrame) -> go.Figure:
 
 
 def against_share(plans: pd.DataFrame) -> go.Figure:
-    """From `pricing.plan_table`. The ceiling is a level, which leaves the small shares room."""
+    """From `costs.plan_table`. The ceiling is a level, which leaves the small shares room."""
     complete = plans["full_fraction"] == 1
     figure = _curves(plans[~complete & (plans["per_class"] == 0)], "full_fraction")
     for ceiling in plans.loc[complete & ~plans["biased"], "test_map"]:
-        _level(figure, ceiling, f"every image fully labelled: {ceiling:.1f}")
+        figure.add_hline(
+            ceiling,
+            line={"color": GREY, "dash": "dash", "width": 1},
+            annotation_text=f"every image fully labelled: {ceiling:.1f}",
+            annotation_position="top left",
+        )
     finish(figure, x=_SHARE, y="Test mAP")
     return figure.update_xaxes(tickformat=".0%")
 
@@ -55,25 +60,8 @@ def against_cost(plans: pd.DataFrame, chosen: Sequence[dict[str, Any]]) -> go.Fi
             name="chosen",
             hoverinfo="skip",
         )
-    return finish(figure, x="Labelling time with validation (hours)", y="Test mAP")
-
-
-def precision(curve: pd.DataFrame, chance: float) -> go.Figure:
-    """From `review.Review.precision`."""
-    figure = go.Figure()
-    figure.add_scatter(
-        x=curve["length"],
-        y=curve["precision"],
-        customdata=curve[["found", "recall"]],
-        mode="lines",
-        line_color=BLUE,
-        hovertemplate="First %{x:,}: %{y:.1%} really missing<br>%{customdata[0]:,} labels, "
-        "%{customdata[1]:.1%} of all that are missing<extra></extra>",
-    )
-    _level(figure, chance, f"a random list: {chance:.1%}")
-    finish(figure, x="Length of the list (labels)", y="Precision", height=300)
-    figure.update_xaxes(type="log", dtick=1, tickformat=",d")
-    return figure.update_yaxes(tickformat=".0%", range=[0, 1.03])
+    finish(figure, x="Labelling time with validation (hours)", y="Test mAP")
+    return figure.update_xaxes(type="log", tickformat=",.4~r")  # room for the cheap plans
 
 
 def _curves(plans: pd.DataFrame, x: str) -> go.Figure:
@@ -114,13 +102,4 @@ def _curve(
         "%{customdata[5]:,} checked answers<br>"
         "%{customdata[2]:,.1f} hours<br>Test mAP %{y:.1f}, validation %{customdata[3]:.1f}<br>"
         "Seeds: %{customdata[4]}<extra></extra>",
-    )
-
-
-def _level(figure: go.Figure, y: float, text: str) -> None:
-    figure.add_hline(
-        y,
-        line={"color": GREY, "dash": "dash", "width": 1},
-        annotation_text=text,
-        annotation_position="top left",
     )

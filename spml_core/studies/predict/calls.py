@@ -7,7 +7,7 @@ import pandas as pd
 
 from spml_core.arrays import Ints
 from spml_core.studies.base import Calls
-from spml_core.studies.predict import job, quality, tagging
+from spml_core.studies.predict import quality, tagging
 from spml_core.studies.predict.predictions import Photos, Predictions, find_photos
 from spml_core.studies.predict.quality import Quality
 from spml_core.studies.predict.tagging import PredictionPlan
@@ -25,16 +25,13 @@ class PredictCalls(Calls):
         self, name: str, photos: Photos, *, run: str | None = None, within: Path | None = None
     ) -> PredictionPlan:
         """What `predict` would do, to hand to `start`. Nothing outside `within` is read."""
-        store, found = self._tagging(name, run)
-        job.scorer_of(store, found)  # refuses at once where the features were imported
-        return PredictionPlan(store, found, *find_photos(photos, within))
+        return PredictionPlan(*self._tagging(name, run), *find_photos(photos, within))
 
     def plan_uploads(
         self, name: str, uploads: Iterable[tuple[str, bytes]], *, run: str | None = None
     ) -> PredictionPlan:
         """The same for photographs in memory, each with its file name."""
         store, found = self._tagging(name, run)
-        job.scorer_of(store, found)
         kept = {tagging.keep_upload(store, *upload): upload[0] for upload in uploads}
         return PredictionPlan(store, found, list(kept.values()), list(kept))
 
@@ -61,4 +58,4 @@ class PredictCalls(Calls):
         return tagging.tagger(*self._tagging(name, run)).to_bytes()
 
     def _tagging(self, name: str, run: str | None) -> tuple[Store, Run]:
-        return (store := self._store(name)), tagging.find_run(store, run)
+        return (store := self._store(name)), tagging.tagging_run(store, run)

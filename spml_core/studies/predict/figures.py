@@ -55,9 +55,9 @@ def likeliest(found: Predictions, photograph: int) -> go.Figure:
     marker = {"symbol": "line-ns", "size": 18, "line": {"width": 2, "color": VERMILION}}
     places = list(range(len(shown)))
     figure.add_scatter(
-        x=thresholds[shown], y=places, mode="markers", marker=marker, name="threshold"
+        x=thresholds[shown], y=places, mode="markers", marker=marker, name="tagged from here on"
     )
-    finish(figure, x="Probability", height=320).update_layout(showlegend=True)
+    finish(figure, x="Probability", height=100 + 24 * len(shown)).update_layout(showlegend=True)
     names = [escape_plotly(shortened(found.classes[label])) for label in shown]
     figure.update_yaxes(tickvals=places, ticktext=names, autorange="reversed")
     return figure.update_xaxes(range=[0, 1], tickformat=".0%")

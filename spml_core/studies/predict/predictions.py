@@ -1,11 +1,10 @@
 """Finding the photographs to tag, and what a model says of them."""
 
 import os
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
-from itertools import compress
+from collections.abc import Iterable
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -31,42 +30,11 @@ class Predictions:
     files: list[str]  # their paths
     scores: Floats  # (photographs, L) as the model gave them
     calibration: Calibration
-    problems: dict[str, str]  # why each of the others could not be read, by file name
-    warnings: list[str]
     about: str  # the model, and how good it is
     region_scores: Floats | None = None  # (photographs, K, L)
     clusters: Array | None = None  # (photographs, rows, columns)
-
-    @classmethod
-    def of(
-        cls,
-        classes: tuple[str, ...],
-        calibration: Calibration,
-        names: Sequence[str],
-        files: Sequence[str],
-        scored: list[dict[str, Array]],
-        about: str,
-    ) -> Self:
-        """From what `Scorer.score` gave for each batch."""
-        keys = {key for batch in scored for key in batch}
-        found = {key: np.concatenate([each[key] for each in scored if key in each]) for key in keys}
-        said = zip(names, files, found["problems"].tolist(), strict=True)
-        problems = {name: problem.replace(file, name) for name, file, problem in said if problem}
-        if "scores" not in found:
-            raise UserError(f"No photograph could be read. {next(iter(problems.values()))}")
-        read = found["problems"] == ""
-        return cls(
-            classes=classes,
-            file_names=list(compress(names, read)),
-            files=list(compress(files, read)),
-            scores=found["scores"],
-            calibration=calibration,
-            problems=problems,
-            warnings=list(filter(None, found["warnings"].tolist())),
-            about=about,
-            region_scores=found.get("region_scores"),
-            clusters=found.get("clusters"),
-        )
+    problems: dict[str, str] = field(default_factory=dict)  # of the others, by file name
+    warnings: list[str] = field(default_factory=list)
 
     def __len__(self) -> int:
         return len(self.file_names)
@@ -91,7 +59,7 @@ class Predictions:
         counts = self.predicted.sum(axis=1)
         unread = f" {len(self.problems):,} more could not be read." * bool(self.problems)
         return (
-            f"{counted(len(self), 'photograph')}, with {counts.mean():.1f} labels on average; "
+            f"{counted(len(self), 'photograph')}, with {counts.mean():.1f} tags on average; "
             f"{(counts == 0).sum():,} got none.{unread}"
         )
 

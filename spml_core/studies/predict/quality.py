@@ -27,12 +27,6 @@ FEWEST_FITTED, FEWEST_JUDGED = 20, 10  # fully labelled images; fewer would do h
 MOST_IMAGES = 4000  # of each split
 FOLDS, RESAMPLES = 5, 1000
 
-UNKNOWABLE = (
-    "Too few images are labelled fully to know how many classes an image holds, how common each "
-    "class is, or how often the model is right. Its probabilities and thresholds rest on a guess "
-    "of {k:.2g} classes an image. A pilot tells all three."
-)
-
 
 @dataclass(frozen=True)
 class Estimate:
@@ -44,6 +38,9 @@ class Estimate:
 
     def __str__(self) -> str:
         return f"{self.value:.2f} ({self.low:.2f} to {self.high:.2f})"
+
+    def percent(self) -> str:
+        return f"{self.value:.0%} ({self.low:.0%} to {self.high:.0%})"
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,18 +57,32 @@ class Quality:
     classes_per_image: float
     classes: pd.DataFrame  # class, prevalence, threshold, and its positives in `fitted_on`
 
-    def describe(self) -> str:
+    def verdict(self) -> str:
+        """How far to trust its tags."""
+        if self.precision and self.recall:
+            return (
+                f"Of its tags, {self.precision.percent()} are right. It finds "
+                f"{self.recall.percent()} of those that apply."
+            )
         if self.basis == "guess":
-            return UNKNOWABLE.format(k=self.classes_per_image)
-        images = counted(self.fitted_on, f"{self.basis} image")
-        text = f"Probabilities and thresholds are fitted on {images}."
-        if not self.f1:
-            return f"{text} Too few test images are labelled fully to tell how good they are."
-        return (
-            f"{text} F1 is {self.f1}, precision {self.precision} and recall {self.recall}, with "
-            f"95% intervals, on {counted(self.judged_on, 'image')} that chose neither the model's "
-            "settings nor their own thresholds."
+            return (
+                "Nothing tells yet how often its tags are right, and it guesses that a photograph "
+                f"has {self.classes_per_image:.2g}. A pilot, some photographs labelled fully, "
+                "settles both."
+            )
+        return "Too few test images are labelled fully to tell how often its tags are right."
+
+    def grounds(self) -> str:
+        judged = (
+            f"F1 is {self.f1}. Brackets hold 95% intervals, from {self.judged_on:,} images that "
+            "chose neither the model's settings nor their own thresholds. "
         )
+        images = counted(self.fitted_on, f"{self.basis} image")
+        fitted = "a guess" if self.basis == "guess" else f"fitted on {images}"
+        return f"{judged * bool(self.f1)}Probabilities and thresholds are {fitted}."
+
+    def describe(self) -> str:
+        return f"{self.verdict()} {self.grounds()}"
 
 
 @dataclass(frozen=True, eq=False)
@@ -140,8 +151,9 @@ def _quality(store: Store, key: str, stamp: Answered | None) -> Quality:
         counts = _counts(held.labels.present, predicted)[:, judged] * held.weights(judged)
         f1, precision, recall = _bootstrap(counts)
     prevalence = final.probabilities(held.scores).mean(axis=0)
-    classes = {"class": store.dataset.classes, "prevalence": prevalence}
-    classes |= {
+    classes = {
+        "class": store.dataset.classes,
+        "prevalence": prevalence,
         "threshold": final.thresholds,
         "positives": held.labels.present[fitting].sum(axis=0),
     }
@@ -205,4 +217,5 @@ def _held_out(store: Store, key: str, stamp: Answered | None) -> tuple[HeldOut, 
 
 @lru_cache(maxsize=16)
 def _scores_of(store: Store, key: str, split: str, images: bytes) -> Floats:
+    """Kept apart from the answers, so that a click does not score the images again."""
     return run_scores(store, store.require(Run, key), split, np.frombuffer(images, np.int64))

@@ -1,8 +1,8 @@
 """A trained model by itself: it tags photographs, and travels as one file with no workspace."""
 
 import io
-from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from itertools import compress
 from pathlib import Path
 from typing import Self
 from zipfile import BadZipFile
@@ -55,13 +55,30 @@ class Tagger:
     def predict(self, photos: Photos) -> Predictions:
         """Files or folders. A photograph that cannot be read is listed in `problems`."""
         names, files = find_photos(photos)
-        return self.read(names, files, map(self.scorer.score, batches(files)))
+        return self.read(names, files, [self.scorer.score(batch) for batch in batches(files)])
 
     def read(
-        self, names: Sequence[str], files: Sequence[str], scored: Iterable[dict[str, Array]]
+        self, names: list[str], files: list[str], scored: list[dict[str, Array]]
     ) -> Predictions:
-        return Predictions.of(
-            self.classes, self.calibration, names, files, list(scored), self.about
+        """From what `Scorer.score` gave for each batch."""
+        keys = {key for batch in scored for key in batch}
+        found = {key: np.concatenate([each[key] for each in scored if key in each]) for key in keys}
+        said = zip(names, files, found["problems"].tolist(), strict=True)
+        problems = {name: problem.replace(file, name) for name, file, problem in said if problem}
+        if "scores" not in found:
+            raise UserError(f"No photograph could be read. {next(iter(problems.values()))}")
+        read = found["problems"] == ""
+        return Predictions(
+            classes=self.classes,
+            file_names=list(compress(names, read)),
+            files=list(compress(files, read)),
+            scores=found["scores"],
+            calibration=self.calibration,
+            about=self.about,
+            region_scores=found.get("region_scores"),
+            clusters=found.get("clusters"),
+            problems=problems,
+            warnings=list(filter(None, found["warnings"].tolist())),
         )
 
     def to_bytes(self) -> bytes:

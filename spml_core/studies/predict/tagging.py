@@ -1,6 +1,6 @@
 """Applying a stored run: to new photographs, to its dataset's own, and to the labels it lacks."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 
 import numpy as np
@@ -34,6 +34,9 @@ class PredictionPlan:
     names: list[str]
     files: list[str]
 
+    def __post_init__(self) -> None:
+        job.scorer_of(self.store, self.run)  # refuses at once where the features were imported
+
     def todo(self) -> int:
         """Photographs still to score."""
         wanted = job.score_files(self.store, self.run, self.files)
@@ -54,9 +57,9 @@ class PredictionPlan:
     def result(self) -> Predictions:
         if self.todo():
             raise UserError("Some photographs changed while they were tagged. Try again.")
-        scored = (
+        scored = [
             load_arrays(file) for file, _ in job.score_files(self.store, self.run, self.files)
-        )
+        ]
         return tagger(self.store, self.run).read(self.names, self.files, scored)
 
 
@@ -77,7 +80,7 @@ def usable_runs(store: Store) -> list[Run]:
     return sorted(runs, key=lambda run: ranks[run.key])
 
 
-def find_run(store: Store, key: str | None) -> Run:
+def tagging_run(store: Store, key: str | None) -> Run:
     if key:
         run_weights(store, run := store.require(Run, key))  # or else it says what is wrong
         return run
@@ -121,17 +124,16 @@ def held_out_examples(store: Store, run: Run, count: int) -> tuple[Ints, Predict
     """Some test images, from their stored features: their rows, and what the run says of them."""
     dataset, model = store.dataset, MODELS[run.spec.method.model]
     places = np.random.default_rng(0).permutation(len(dataset.splits.test))[:count]
-    rows, blank = dataset.splits.test[places], np.full(len(places), "")
-    found = {"scores": run_scores(store, run, "test", places), "problems": blank, "warnings": blank}
-    if model.reads_regions:
-        seen = [image_regions(store, run.spec.study.features, row) for row in rows]
-        weights = run_weights(store, run)
-        by_region = [model.region_logits(weights, pooled, regions) for pooled, regions, _ in seen]
-        found["region_scores"] = np.concatenate(by_region)
-        found["clusters"] = np.array([clusters for _, _, clusters in seen])
+    rows, scores = dataset.splits.test[places], run_scores(store, run, "test", places)
     names, files = ([each[row] for row in rows] for each in (dataset.file_names, dataset.photos))
     calibration, about = quality.calibrate(store, run), _about(store, run)
-    return rows, Predictions.of(dataset.classes, calibration, names, files, [found], about)
+    found = Predictions(dataset.classes, names, files, scores, calibration, about)
+    if not model.reads_regions:
+        return rows, found
+    seen = [image_regions(store, run.spec.study.features, row) for row in rows]
+    weights, clusters = run_weights(store, run), np.array([each for _, _, each in seen])
+    by_region = [model.region_logits(weights, pooled, regions) for pooled, regions, _ in seen]
+    return rows, replace(found, region_scores=np.concatenate(by_region), clusters=clusters)
 
 
 def completed_labels(store: Store, run: Run) -> pd.DataFrame:

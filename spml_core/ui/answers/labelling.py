@@ -8,9 +8,10 @@ import msgspec
 import numpy as np
 import streamlit as st
 
+from spml_core.arrays import Bools
 from spml_core.errors import UserError
 from spml_core.studies.answers.pilot import default_size
-from spml_core.studies.answers.review import PER_CLASS
+from spml_core.studies.answers.review import PER_CLASS, PER_CLASS_CHOICES
 from spml_core.studies.images.shots import FULL
 from spml_core.studies.runs.sight import has_heat_maps
 from spml_core.text import escape_markdown, to_csv
@@ -18,7 +19,7 @@ from spml_core.ui import components, context, url, widgets
 from spml_core.workspace.runs import Run
 from spml_core.workspace.store import Store
 
-PER_CLASS_CHOICES = (4, 8, 12, 24, 48)
+HAND_BACK = "Fill it in, and hand it back under Answers."
 CONFIRMED = 200  # of the newest clicks, which is far more than are ever under way
 
 
@@ -26,32 +27,29 @@ def pilot(store: Store, run: Run | None) -> None:
     lab, dataset, key = context.lab(), store.dataset, run.key if run else None
     bar, place_of_image = st.container(), st.container()
     with st.container(horizontal=True, vertical_alignment="bottom"):
-        most, number = len(dataset.splits.rows), st.number_input
+        most, usual = len(dataset.splits.rows), default_size(store)
         size = url.number(
-            "Images in the pilot",
-            "pilot_size",
-            1,
-            most,
-            default_size(store),
-            widget=number,
-            width=160,
+            "Images in the pilot", "pilot_size", 1, most, usual, widget=st.number_input, width=160
         )
         chosen = lab.pilot(store.name, size)
-        widgets.download("Label it in a CSV instead", lambda: to_csv(chosen.table), "pilot.csv")
-    st.caption(
-        "A pilot is a few images labelled fully. It chooses the model's settings and thresholds, "
-        "and tells how good the model is and what your team passes over."
-    )
+        widgets.download(
+            "Label it in a CSV instead", lambda: to_csv(chosen.table), "pilot.csv", help=HAND_BACK
+        )
+    st.caption(f"{escape_markdown(chosen.describe())} You can stop early, and go on later.")
     place = url.bounded("place", 0, size - 1, int(np.argmin(chosen.done)))
     url.put("place", place)
-    state = (
-        f"Image {place + 1:,}{' (done)' * bool(chosen.done[place])}: click every class that it has."
-    )
-    bar.progress(float(chosen.done.mean()), f"**{state}** {escape_markdown(chosen.describe())}")
+    with bar:
+        _progress(
+            chosen.done,
+            "**Click every class in this photograph.** Some labelled fully, a pilot, tell how far "
+            "to trust the model.",
+            "The pilot is done. Train on it.",
+        )
     row = int(chosen.rows[place])
+    title = f"{place + 1:,}. {dataset.file_names[row]}{' (done)' * bool(chosen.done[place])}"
     (shot,) = lab.shots(store.name, [row], pixels=FULL)
     data = {
-        "shot": replace(shot, boxes=[], title=dataset.file_names[row]),
+        "shot": replace(shot, boxes=[], title=title),
         "classes": sorted(dataset.classes, key=str.casefold),
         "present": lab.known_present(store.name, row, run=key),
         "next": _next(chosen.done.tolist(), place),
@@ -62,8 +60,7 @@ def pilot(store: Store, run: Run | None) -> None:
 
 
 def questions(store: Store, run: Run) -> None:
-    lab, dataset = context.lab(), store.dataset
-    bar, grid = st.container(), st.container()
+    lab, bar, grid = context.lab(), st.container(), st.container()
     with st.container(horizontal=True, vertical_alignment="bottom"):
         choosing = st.container(width=240)
         count = url.select(
@@ -73,6 +70,7 @@ def questions(store: Store, run: Run) -> None:
             "Check them in a CSV instead",
             lambda: to_csv(lab.review(store.name, per_class=count, run=run.key).for_annotators()),
             "labels-to-check.csv",
+            help=HAND_BACK,
         )
     asked = lab.questions(store.name, count, run=run.key)
     done = asked["answer"].notna().groupby(asked["class"], sort=False).all()
@@ -80,9 +78,9 @@ def questions(store: Store, run: Run) -> None:
     with choosing:
         name = url.select("Class", "class", names, names[int(done.argmin())])
     task = f"**Click the photographs that have: {escape_markdown(name)}.**"
-    state = f"{done.sum():,} of {len(done):,} classes are done."
-    more = " Train on the answers to get new questions." * bool(done.all())
-    bar.progress(float(done.mean()), f"{task} {state}{more}")
+    hint = " The yellow box is only the model's hint, so look at all of each." * has_heat_maps(run)
+    with bar:
+        _progress(done.to_numpy(), task + hint, "All are answered. Train to get new questions.")
     lines = asked[asked["class"] == name]
     data = {
         "class": name,
@@ -92,11 +90,14 @@ def questions(store: Store, run: Run) -> None:
     }
     with grid:
         _answering("questions", store, "class", data)
-    pointer = " The yellow box is where it sees the class: a rough pointer, so look at all of it."
-    st.caption(
-        f"These are the training images most likely to lack a label of this class, says the model"
-        f"{' (on synthetic data)' * dataset.synthetic}.{pointer * has_heat_maps(run)}"
-    )
+    st.caption("The model asks about the training images most likely to lack this label.")
+
+
+def _progress(done: Bools, task: str, finished: str) -> None:
+    state = f":green-badge[:material/check: {finished}]"
+    if not done.all():
+        state = f":gray-badge[{done.sum():,} of {len(done):,} done]"
+    st.progress(float(done.mean()), f"{state} {task}")
 
 
 def _next(done: Sequence[bool], place: int) -> int:

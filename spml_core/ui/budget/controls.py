@@ -6,13 +6,13 @@ import streamlit as st
 
 from spml_core.errors import UserError
 from spml_core.plugins import all_losses
-from spml_core.studies.budget import pricing
+from spml_core.studies.answers.review import PER_CLASS_CHOICES
+from spml_core.studies.budget import curve
 from spml_core.studies.budget.calls import BudgetSettings
 from spml_core.studies.budget.costs import LEAST_SECONDS, MOST_SECONDS, Prices
-from spml_core.studies.budget.pricing import CURVE
+from spml_core.studies.budget.curve import CURVE, BudgetPlan
 from spml_core.studies.features.feature_sets import feature_choices
 from spml_core.studies.labels import biases
-from spml_core.studies.runs.planning import Plan
 from spml_core.text import escape_markdown
 from spml_core.training.protocols import PROTOCOLS
 from spml_core.ui import context, jobs, url
@@ -27,13 +27,13 @@ def choose_prices() -> Prices:
     return Prices(
         _seconds("Seconds per single label", "single", Prices.single, "name one class in an image"),
         _seconds("Seconds per full image", "full", Prices.full, "mark every class in an image"),
-        _seconds("Seconds per checked answer", "answer", Prices.answer, "say yes or no to a class"),
+        _seconds("Seconds per yes or no", "answer", Prices.answer, "check one suggested label"),
     )
 
 
 def choose_runs(store: Store, prices: Prices) -> BudgetSettings:
     reasons = biases.availability(store, biases.BiasOptions(plugin=context.plugin()))
-    studies = pricing.studies(store)
+    studies = curve.studies(store)
     with st.container(horizontal=True):
         names = choose_biases(reasons, CURVE.biases or ())
         losses = url.multiselect(
@@ -48,8 +48,8 @@ def choose_runs(store: Store, prices: Prices) -> BudgetSettings:
     per_class = url.numbers(
         "Questions of each class",
         "per_class",
-        (5, 12, 24, 48, 100),
-        pricing.CHECKS,
+        PER_CLASS_CHOICES,
+        curve.CHECKS,
         help="Plans in which annotators also check the model's likeliest missing labels.",
     )
     features, protocol = None, None
@@ -80,12 +80,12 @@ def choose_runs(store: Store, prices: Prices) -> BudgetSettings:
     return cast(BudgetSettings, {**settings, **of_biases})
 
 
-def measure(plan: Plan, *, begun: bool) -> None:
+def measure(plan: BudgetPlan, *, begun: bool) -> None:
     """The jobs under way, and a button for whatever is neither stored nor queued."""
     active = jobs.watch(
         jobs.of_dataset("train", "check", "extract"), news=lambda: len(plan.finished())
     )
-    rest = pricing.unqueued(plan, jobs.queue(), active)
+    rest = plan.unqueued(jobs.queue(), active)
     if not rest.todo():
         return
     with st.container(horizontal=True, vertical_alignment="center"):
@@ -107,7 +107,7 @@ def _seconds(label: str, key: str, default: float, task: str) -> float:
         step=1.0,
         format="%g",
         help=f"How long your annotators take to {task}. {default:g} is only an example: time them.",
-        width=190,
+        width=175,
     )
 
 

@@ -1,4 +1,4 @@
-"""The cheapest plan under each bias, the curves, and the tables behind them."""
+"""The cheapest plan under each bias, the curves, the tables behind them, and a plan's lists."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -6,11 +6,14 @@ from typing import Any
 import pandas as pd
 import streamlit as st
 
-from spml_core.studies.budget import cheapest, costs, pricing
-from spml_core.studies.budget import figures as plots
+from spml_core.studies.answers import review
+from spml_core.studies.budget import cheapest, costs, figures
 from spml_core.studies.budget.cheapest import Recommendation
-from spml_core.text import counted, escape_markdown
+from spml_core.studies.budget.curve import Budget
+from spml_core.text import counted, escape_markdown, to_csv
 from spml_core.ui import context, url, widgets
+from spml_core.ui.answers.listing import labels_to_check
+from spml_core.workspace.runs import Run
 from spml_core.workspace.store import Store
 
 _NUMBER = st.column_config.NumberColumn
@@ -19,7 +22,7 @@ _PLAN: dict[str, Any] = {
         "Bias", help="`none` trains on the fully labelled images alone; `full` labels them all."
     ),
     "loss": "Loss",
-    "full_fraction": _NUMBER("Fully labelled", format="percent", help="Of the training images."),
+    "full_fraction": None,  # in the download alone
     "full_images": _NUMBER("Full images", format="localized"),
     "single_labels": _NUMBER("Single labels", format="localized"),
     "checked_answers": _NUMBER("Checked answers", format="localized"),
@@ -35,10 +38,11 @@ _VALIDATION: dict[str, Any] = {
     "margin": _NUMBER("Margin", format="%.1f", help="By which it must clear the target."),
 }
 _EQUAL: dict[str, Any] = {
-    "advantage": _NUMBER("Gain", format="%+.1f", help="In test mAP. Above 0, single labels pay."),
-    "equal_full_images": _NUMBER("Same hours: full images", format="localized"),
-    "equal_test_map": _NUMBER("Same hours: test mAP", format="%.1f"),
+    "seeds": None,
+    "equal_full_images": _NUMBER("Or full images", format="localized", help="In the same hours."),
+    "equal_test_map": _NUMBER("Their mAP", format="%.1f"),
     "equal_test_deviation": _TEST["test_deviation"],
+    "advantage": _NUMBER("Gain", format="%+.1f", help="In test mAP. Above 0, single labels pay."),
 }
 _HEADLINES = {
     "not enough evidence": "Not enough evidence",
@@ -53,7 +57,7 @@ def quote(store: Store, shares: Sequence[float], prices: costs.Prices, validatio
         "Enter your own annotators' seconds. Measuring the curve shows what each share buys in "
         "mAP, the score of a model's ranking, from 0 to 100."
     )
-    widgets.chart(plots.quote(costs.quote(store, shares, prices, validation)), "quote")
+    widgets.chart(figures.quote(costs.quote(store, shares, prices, validation)), "quote")
 
 
 def choose_target(plans: pd.DataFrame) -> float:
@@ -92,15 +96,15 @@ def _card(answer: Recommendation) -> None:
     st.caption(escape_markdown(answer.reason))
 
 
-def curves(plans: pd.DataFrame, answers: list[Recommendation], study: str) -> None:
-    left, right = st.columns(2)
+def curves(budget: Budget) -> None:
+    plans, (left, right) = budget.plans, st.columns(2)
     with left:
-        widgets.chart(plots.against_share(plans), "against-share")
+        widgets.chart(figures.against_share(plans), "against-share")
     with right:
-        chosen = [answer.plan for answer in answers if answer.plan]
-        widgets.chart(plots.against_cost(plans, chosen), "against-cost")
+        chosen = [answer.plan for answer in budget.answers if answer.plan]
+        widgets.chart(figures.against_cost(plans, chosen), "against-cost")
     st.caption(
-        f"{escape_markdown(study)}. {_points(plans['seeds'])} Only the points are measured. "
+        f"{escape_markdown(budget.study)}. {_points(plans['seeds'])} Only the points are measured. "
         "Hours include the validation images, not the test images."
         + " A ring marks the cheapest plan that reaches the target on validation."
         * bool(chosen)
@@ -119,7 +123,7 @@ def _points(seeds: "pd.Series[int]") -> str:
 
 
 def equal_cost(plans: pd.DataFrame) -> None:
-    mixed = pricing.with_single_labels(plans).sort_values(["bias", "loss", "hours"])
+    mixed = plans[plans["biased"]].sort_values(["bias", "loss", "hours"])
     gain, possible = mixed["advantage"].dropna(), mixed["equal_fraction"].notna()
     words = "The same hours could buy full labels for fewer images, and none for the rest."
     if len(gain):
@@ -140,6 +144,30 @@ def equal_cost(plans: pd.DataFrame) -> None:
 def every_plan(plans: pd.DataFrame) -> None:
     st.caption("Cheapest first.")
     _table(plans, "plans", _PLAN | _VALIDATION | _TEST)
+
+
+def lists(store: Store, runs: list[Run], advice: Sequence[Recommendation] = ()) -> None:
+    """What to give annotators, by one of these runs: at first, a recommended plan's."""
+    by_key = {run.key: run for run in review.reviewable(runs) if not run.spec.study.checked}
+    plans = {each.plan["run"]: each.plan for each in advice if each.plan}
+    advised = [key for key in plans if key in by_key]
+    keys = list(dict.fromkeys([*advised, *by_key]))
+
+    def title(key: str) -> str:
+        return "Recommended: " * (key in advised) + review.run_title(store, by_key[key])
+
+    # A choice holds until the recommendation changes.
+    if st.session_state.setdefault("advised", keys[0]) != keys[0]:
+        st.session_state["advised"] = keys[0]
+        url.put("run", keys[0])
+    key, lab = url.select("Model that asks", "run", keys, format_func=title), context.lab()
+    if by_key[key].spec.full_fraction:
+        widgets.download(
+            "Images to label fully (CSV)",
+            lambda: to_csv(lab.images_to_label(store.name, key)),
+            "images-to-label.csv",
+        )
+    labels_to_check(store, by_key[key], plans.get(key, {}).get("per_class") or review.PER_CLASS)
 
 
 def _table(plans: pd.DataFrame, name: str, columns: dict[str, Any]) -> None:

@@ -28,10 +28,10 @@ def choose_run(store: Store, runs: list[Run]) -> Run:
 def choose_photographs(store: Store, run: Run) -> PredictionPlan | None:
     lab, rules = context.lab(), access.current()
     left, right = st.columns(2)
-    uploads = left.file_uploader("Your photographs", accept_multiple_files=True)
+    uploads = left.file_uploader("Photographs to tag", accept_multiple_files=True)
     typed = ""
     if rules.takes_paths:
-        typed = right.text_input("Or a folder or file", placeholder="/path/to/photographs")
+        typed = right.text_input("Or their folder", placeholder="/path/to/photographs")
     if uploads:
         files = ((upload.name, upload.getvalue()) for upload in uploads)
         return lab.plan_uploads(store.name, files, run=run.key)
