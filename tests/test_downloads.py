@@ -242,7 +242,7 @@ def test_a_bad_archive_placed_by_hand_is_refused_and_left(mirror, preset, folder
 def test_free_disk_is_checked_before_anything_is_fetched(mirror, preset, folder, monkeypatch):
     room = SimpleNamespace(free=1.5 * preset.images[0].size)  # for the archive, not its content
     monkeypatch.setattr(shutil, "disk_usage", lambda _: room)
-    with pytest.raises(UserError, match=f"GB.*{re.escape(str(folder))}.*GB.*SPML_HOME"):
+    with pytest.raises(UserError, match=rf"\d .B.*{re.escape(str(folder))}.*\d .B.*SPML_HOME"):
         fetch(preset.images, folder, mirror.address)
     assert not mirror.requests
 

@@ -73,10 +73,8 @@ def read_dataset(
             raise UserError(f"{folder} is not a folder. Name the folder of the photographs.")
         captions = [captions] if isinstance(captions, Where) else captions or []
         side_files = filter(None, [test, spotting, frequencies, single_positives, *captions])
-        taken, proposals = (
-            list(map(loader.check, side_files)),
-            [] if proposals is None else proposals,
-        )
+        taken = list(map(loader.check, side_files))
+        proposals = [] if proposals is None else proposals
         source = Source(opened(path), loader, folder, taken, choices=choices, proposals=proposals)
         held_out = replace(source, path=opened(test), side_files=(), is_test=True) if test else None
         parts = _full_parts(source, held_out)

@@ -1,16 +1,14 @@
 """Features that were extracted elsewhere, from .npy files."""
 
-import math
 from collections.abc import Sequence
 from pathlib import Path
-from tokenize import TokenError
-from typing import BinaryIO, Literal, get_args
+from typing import Literal, get_args
 
 import numpy as np
-from numpy.lib import format as npy
 
 from spml_core.arrays import Array, Floats, Ints
 from spml_core.datasets.dataset import Dataset
+from spml_core.datasets.parsing.npy_files import open_array
 from spml_core.datasets.splits import cole_order
 from spml_core.errors import UserError, look_up
 from spml_core.text import counted
@@ -21,7 +19,6 @@ _MEANINGS = {
     "file": "one row for each image, in the annotation file's order",
     "cole": "one row for each image with objects, ordered by id as text",
 }
-_HOW_TO_SAVE = "Save one 2-D array of numbers with numpy.save."
 _BLOCK = 4096  # rows copied at a time, so that memory holds the features only once
 
 
@@ -70,6 +67,17 @@ def read_features(dataset: Dataset, paths: Sequence[Path], row_order: RowOrder) 
     return features
 
 
+def part_titles(dataset: Dataset) -> list[str]:
+    """For each annotation file or subset, in the order in which feature files are given."""
+    parts, sizes = np.unique(dataset.part, return_counts=True)
+    names = {1: ["All"], 2: ["Training", "Test"], 3: ["Training", "Validation", "Test"]}
+    titles = names.get(len(parts), [])
+    if dataset.part[dataset.splits.train].min(initial=len(parts)) == len(parts) - 1 > 0:
+        pilot = ["Pilot"] if len(parts) == 2 else [f"Pilot's part {n + 1}," for n in parts[:-1]]
+        titles = [*pilot, "Single-positive"]
+    return [f"{title} images ({size:,})" for title, size in zip(titles, sizes, strict=True)]
+
+
 def _rows(dataset: Dataset, part: int, row_order: RowOrder) -> Ints:
     if row_order == "cole":
         return cole_order(dataset, part)
@@ -88,42 +96,13 @@ def _hint(dataset: Dataset, part: int, count: int) -> str:
 
 
 def _open(path: Path) -> Array:
-    try:
-        with path.open("rb") as file:
-            shape, dtype = _read_header(file, path)
-            held = path.stat().st_size - file.tell()
-    except OSError as error:
-        raise UserError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
-    if dtype.hasobject:
-        raise UserError(f"{path} holds pickled objects, which are never loaded. {_HOW_TO_SAVE}")
-    if dtype.kind not in "fiub":
-        raise UserError(f"{path} holds values of type {dtype}, not real numbers. {_HOW_TO_SAVE}")
+    array = open_array(path)
+    if array.dtype.kind not in "fiub":
+        raise UserError(f"{path} holds values of type {array.dtype}. Save real numbers.")
     # Pooled outputs are often saved as (n, D, 1, 1) or (n, 1, D).
-    if len(shape) < 2 or min(shape) < 1 or math.prod(shape[1:]) != max(shape[1:]):
+    if array.ndim < 2 or not array.size or array[0].size != max(array.shape[1:]):
         raise UserError(
-            f"{path} has the shape {shape}, and features need (images, dimensions). "
+            f"{path} has the shape {array.shape}, and features need (images, dimensions). "
             "Save one pooled vector for each image."
         )
-    if held < (expected := math.prod(shape) * dtype.itemsize):
-        raise UserError(
-            f"{path} is truncated: it has {held:,} of {expected:,} bytes. Copy or save it again."
-        )
-    array: Array = np.load(path, mmap_mode="r", allow_pickle=False)
-    return array.reshape(shape[0], -1)
-
-
-def _read_header(file: BinaryIO, path: Path) -> tuple[tuple[int, ...], np.dtype]:
-    start = file.read(len(npy.MAGIC_PREFIX))
-    if start != npy.MAGIC_PREFIX:
-        kinds = {b"PK": "a zip archive (.npz or a torch file)", b"\x80": "a pickle"}
-        kind = next((f"{kind}, " for magic, kind in kinds.items() if start.startswith(magic)), "")
-        raise UserError(f"{path} is {kind if start else 'empty, '}not an .npy file. {_HOW_TO_SAVE}")
-    file.seek(0)
-    try:
-        old = npy.read_magic(file) == (1, 0)
-        shape, _, dtype = (npy.read_array_header_1_0 if old else npy.read_array_header_2_0)(file)
-    except (ValueError, SyntaxError, TokenError) as error:
-        raise UserError(
-            f"{path} is truncated or damaged in its header. Copy or save it again."
-        ) from error
-    return shape, dtype
+    return array.reshape(len(array), -1)

@@ -9,9 +9,9 @@ import pytest
 from spml_core import Lab
 from spml_core.datasets.formats.registry import FORMATS
 from spml_core.errors import UserError
+from spml_core.features.imported import part_titles
 from spml_core.studies.datasets.catalogue import (
     add_dataset,
-    part_titles,
     suggest_name,
 )
 from spml_core.studies.datasets.downloads import photo

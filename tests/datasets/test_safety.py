@@ -7,6 +7,7 @@ import pytest
 
 from spml_core.datasets import limits
 from spml_core.datasets.reading import read_dataset
+from spml_core.text import byte_size
 from tests.datasets.exports import (
     coco,
     jpeg,
@@ -67,17 +68,17 @@ def test_archives_that_swell_are_refused(tmp_path, monkeypatch):
     blanks = b"{" + b" " * 2_000_000
     write(tmp_path, {"a.json.gz": gzip.compress(blanks)})
     most = limits.most_unpacked((tmp_path / "a.json.gz").stat().st_size)
-    assert f"{most / limits.GB:.2g} GB" in refusal(tmp_path / "a.json.gz")
+    assert byte_size(most) in refusal(tmp_path / "a.json.gz")
     archive = zipped(tmp_path / "a.zip", {"a.json": blanks})
     most = limits.most_unpacked(archive.stat().st_size)
-    assert f"{most / limits.GB:.3g} GB" in refusal(archive, unpack_to=tmp_path / "unpacked")
+    assert byte_size(most) in refusal(archive, unpack_to=tmp_path / "unpacked")
     assert not (tmp_path / "unpacked").exists()
 
 
 def test_a_huge_file_is_refused_unread(tmp_path):
     path = write(tmp_path, {"a.json": "{"}) / "a.json"
     os.truncate(path, limits.FILE_BYTES + 1)  # sparse
-    assert f"{limits.FILE_BYTES // limits.GB} GB" in refusal(path)
+    assert byte_size(limits.FILE_BYTES) in refusal(path)
 
 
 def test_too_many_classes(tmp_path):

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 from spml_core.datasets.formats.cole import feature_files
+from spml_core.datasets.parsing.loader import Loader
 from spml_core.datasets.reading import read_dataset
 from spml_core.datasets.splits import cole_order
 from tests.datasets.exports import (
@@ -137,11 +138,11 @@ def test_a_cole_folder_keeps_its_row_order_and_gets_cocos_names(tmp_path):
     assert dataset.image_ids == ("100", "25", "9", "139", "42")
     assert [cole_order(dataset, part).tolist() for part in (0, 1)] == [[0, 1, 2], [3, 4]]
     assert dataset.classes == ("person", "dog")
-    pair = tuple(folder / f"{phase}_features_imagenet_resnet50.npy" for phase in ("train", "val"))
-    assert feature_files(folder) == feature_files(folder.parent) == pair
-    assert feature_files(folder / "formatted_train_labels.npy") == pair
+    pair = [folder / f"{phase}_features_imagenet_resnet50.npy" for phase in ("train", "val")]
+    for place in (folder, folder.parent, folder / "formatted_train_labels.npy"):
+        assert feature_files(place, Loader()) == pair
     pair[1].unlink()
-    assert feature_files(folder) is None
+    assert feature_files(folder, Loader()) == []
 
 
 def test_cole_rows_in_another_order_keep_it(tmp_path):

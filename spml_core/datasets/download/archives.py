@@ -16,6 +16,7 @@ from filelock import FileLock
 from spml_core.datasets.download.presets import Archive
 from spml_core.datasets.download.transfer import TransferError, check_mirror, download
 from spml_core.errors import UserError
+from spml_core.text import byte_size
 from spml_core.writing import disk_errors, write_whole
 
 Progress = Callable[[int, int, str], None]  # bytes done, bytes in all, message; may raise
@@ -103,8 +104,8 @@ def _check_room(archives: Sequence[Archive], folder: Path) -> None:
         used -= _size(_download_path(archive, folder))
     if needed > (free := shutil.disk_usage(folder).free):
         raise UserError(
-            f"COCO needs {needed / 1e9:,.1f} GB to download and unpack, and the disk that "
-            f"holds {folder} has {free / 1e9:,.1f} GB free. Free some space, or set SPML_HOME to "
+            f"COCO needs {byte_size(needed)} to download and unpack, and the disk that "
+            f"holds {folder} has {byte_size(free)} free. Free some space, or set SPML_HOME to "
             "a folder on a larger disk."
         )
 

@@ -1,6 +1,5 @@
 """COCO JSON, and LVIS, which is written the same way."""
 
-import math
 import re
 from collections import Counter
 from collections.abc import Callable
@@ -22,7 +21,7 @@ from spml_core.datasets.formats.coco_records import (
 )
 from spml_core.datasets.parsing.json_files import holds_json_table
 from spml_core.datasets.parsing.loader import Loader
-from spml_core.datasets.parsing.values import as_id, as_number, as_text
+from spml_core.datasets.parsing.values import as_box, as_id, as_number, as_text
 from spml_core.datasets.parts.box_checks import enclosing
 from spml_core.datasets.parts.part import Part, Source
 from spml_core.errors import UserError
@@ -30,7 +29,6 @@ from spml_core.text import listed
 
 T = TypeVar("T", Image, Category)
 
-_NO_BOX = (math.nan,) * 4
 _ROTATION = re.compile(rb'"rotation"\s*:\s*"?([-+\d.eE]+)')
 _COCO_KEYS = re.compile(r'"(images|licenses)"\s*:\s*\[|"(image_id|iscrowd|synset)"')
 _OTHER_TASKS = re.compile(r"caption|keypoints|panoptic|stuff_|image_info|click|spotting")
@@ -199,17 +197,4 @@ def _rotation(attributes: msgspec.Raw) -> float:
 def _boxes(values: list[Any]) -> Floats:
     with suppress(ValueError, TypeError, OverflowError):
         return np.array(values, dtype=float).reshape(len(values), 4)
-    return np.array([_box(value) for value in values], dtype=float).reshape(-1, 4)
-
-
-def _box(value: Any) -> tuple[float, ...]:
-    if isinstance(value, str):
-        value = re.split(r"[\s,;]+", value.strip("[]() "))
-    elif isinstance(value, dict):
-        spellings = (("x", "left"), ("y", "top"), ("w", "width"), ("h", "height"))
-        value = [value.get(short, value.get(long)) for short, long in spellings]
-    elif isinstance(value, tuple) and len(value) == 1:
-        value = value[0]
-    if isinstance(value, tuple | list) and len(value) == 4:
-        return tuple(map(as_number, value))
-    return _NO_BOX
+    return np.array([as_box(value) for value in values], dtype=float).reshape(-1, 4)

@@ -8,6 +8,7 @@ import numpy as np
 from spml_core.arrays import Array, Ints
 from spml_core.datasets.dataset import Dataset
 from spml_core.datasets.parsing.loader import Loader
+from spml_core.datasets.parsing.npy_files import open_array
 from spml_core.datasets.parsing.values import as_text, stem
 from spml_core.datasets.parts.part import Part, Source
 from spml_core.errors import UserError
@@ -35,18 +36,17 @@ COCO_CLASSES = tuple(_COCO.split(", "))
 _KNOWN = {"COCO": (r"(COCO_\w+_)?\d{12}", _COCO), "PASCAL VOC": (r"20\d\d_\d{6}", _VOC)}
 
 
-def feature_files(path: Path) -> tuple[Path, Path] | None:
+def feature_files(path: Path, loader: Loader) -> list[Path]:
     """The train and val features in or below a folder, or beside one of its arrays."""
-    folder = path.parent if _ARRAY.fullmatch(path.name) else path
-    files = Source(folder.absolute(), Loader()).files("_features_imagenet_resnet50.npy")
+    files = _around(path, loader, "_features_imagenet_resnet50.npy")
     is_pair = [file.name.partition("_")[0] for file in files] == list(_PHASES)
-    return (files[0], files[1]) if is_pair and files[0].parent == files[1].parent else None
+    return files if is_pair and files[0].parent == files[1].parent else []
 
 
 def observed_labels(path: Path, dataset: Dataset, loader: Loader) -> dict[str, Ints]:
-    """The published label sets in or below a folder, by name: each image's class, or -1."""
-    folder, found = path.parent if _ARRAY.fullmatch(path.name) else path, {}
-    for file in Source(folder.absolute(), loader).files("_labels_obs.npy"):
+    """The published label sets that lie likewise, by name: each image's class, or -1."""
+    found = {}
+    for file in _around(path, loader, "_labels_obs.npy"):
         if match := _OBSERVED.fullmatch(file.name):
             name = "-".join(filter(None, ["cole", match[1]]))
             try:
@@ -56,6 +56,11 @@ def observed_labels(path: Path, dataset: Dataset, loader: Loader) -> dict[str, I
             else:
                 loader.note(f"{file.name} is the label set {name}.")
     return found
+
+
+def _around(path: Path, loader: Loader, ending: str) -> list[Path]:
+    folder = path.parent if _ARRAY.fullmatch(path.name) else path
+    return Source(folder.absolute(), loader).files(ending)
 
 
 def _named(loader: Loader, train_file: Path, dataset: Dataset) -> Ints:
@@ -122,17 +127,7 @@ def _part(loader: Loader, folder: Path, phase: str) -> Part:
 
 
 def _load(loader: Loader, path: Path) -> Array:
-    """Mapped, so that a header's promise of a huge array costs nothing."""
-    try:
-        array = np.lib.format.open_memmap(loader.check(path), mode="r")
-        if array.dtype.kind == "U":  # NumPy does not check that these bytes are characters
-            array.tobytes().decode("utf-32-be" if array.dtype.byteorder == ">" else "utf-32-le")
-        return array
-    except (OSError, ValueError, SyntaxError, OverflowError) as error:
-        raise UserError(
-            f"{path.name} is missing, truncated or damaged, or holds Python objects, which are "
-            f"never loaded ({error}). Save it again, as plain text or numbers."
-        ) from error
+    return open_array(loader.check(path))
 
 
 def _ids(loader: Loader, name: str, file_names: list[str]) -> list[str]:

@@ -1,6 +1,6 @@
 """Every format that is read, and the choice among those that a folder holds."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Set
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
@@ -20,7 +20,7 @@ class Format(NamedTuple):
     title: str
     find: Callable[[Source], list[Path]]  # the source's files in this format, if any
     read: Callable[[Source, list[Path]], list[Part]]
-    choices: frozenset[str] = frozenset()  # those that it takes, beyond what every format does
+    choices: Set[str] = frozenset()  # those that it takes, beyond what every format does
 
 
 FORMATS = {
@@ -28,10 +28,8 @@ FORMATS = {
     "cole": Format("Cole et al.'s arrays", cole.find, cole.read),
     "yolo": Format("YOLO", yolo.find, yolo.read),
     "voc": Format("PASCAL VOC XML", voc.find, voc.read),
-    "boxes": Format("a table of boxes", box_table.find, box_table.read, frozenset(_FOR_TABLES)),
-    "labels": Format(
-        "a table of labels", label_table.find, label_table.read, frozenset(_FOR_LABELS)
-    ),
+    "boxes": Format("a table of boxes", box_table.find, box_table.read, _FOR_TABLES),
+    "labels": Format("a table of labels", label_table.find, label_table.read, _FOR_LABELS),
     "folders": Format("class folders", class_folders.find, class_folders.read),
 }
 

@@ -43,10 +43,10 @@ class Grid:
     keyed: bool = False  # JSON, whose keys are the first row
 
 
-Reading = Callable[[int | None], Grid]  # one way to read a file: so many of its rows, or all
+Way = Callable[[int | None], Grid]  # one way to read a file: so many of its rows, or all
 
 
-def readings(loader: Loader, path: Path, records_of: RecordsOf = flat_records) -> list[Reading]:
+def ways_to_read(loader: Loader, path: Path, records_of: RecordsOf = flat_records) -> list[Way]:
     """One for each delimiter, or each sheet of a workbook. `records_of` takes JSON apart."""
     if path.suffix.lower() in WORKBOOKS:
         return [partial(_of_sheet, sheet) for sheet in _sheets(loader, path)]
@@ -56,10 +56,10 @@ def readings(loader: Loader, path: Path, records_of: RecordsOf = flat_records) -
         records = [item for item in items if isinstance(item, dict)]
         loader.count(len(items) - len(records), "item", f"of {path.name} skipped (no record)")
         return [partial(of_records, records)]
-    return text_readings(path.name, loader.read_text(path))
+    return ways_to_split(path.name, loader.read_text(path))
 
 
-def text_readings(name: str, text: str) -> list[Reading]:
+def ways_to_split(name: str, text: str) -> list[Way]:
     text = text.replace("\xa0", " ")
     return [partial(_of_text, name, text, delimiter) for delimiter in _DELIMITERS]
 

@@ -15,6 +15,7 @@ from spml_core.datasets import limits
 from spml_core.datasets.notes import Note, tally
 from spml_core.datasets.photos import SUFFIXES
 from spml_core.errors import UserError
+from spml_core.text import byte_size
 
 _UNICODE = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"]
 _WINDOWS = [f"cp{page}" for page in (932, 949, *range(1250, 1258))] + ["gb18030", "big5"]
@@ -74,7 +75,7 @@ class Loader:
         except OSError as error:
             raise UserError(f"Cannot read {path}: {error.strerror}.") from error
         raise UserError(
-            f"{path.name} is too large: it holds over {most / limits.GB:.2g} GB. "
+            f"{path.name} is too large: it holds over {byte_size(most)}. "
             "Leave out the masks, or some of the images."
         )
 
@@ -92,7 +93,7 @@ class Loader:
         return text.replace("\0", "").lstrip("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
 
     def _guess_encoding(self, data: bytes) -> str:
-        # A few names among much plain text would not outweigh it.
+        # Only the accented words: among much plain text, a few names would be outweighed.
         words = [data] if data.isascii() or b"\0" in data[:200] else re.split(rb'[\s",;<>]', data)
         sample = b" ".join(dict.fromkeys(word for word in words if not word.isascii())) or data
         found = chardet.detect(sample, include_encodings=_UNICODE + _WINDOWS)

@@ -11,7 +11,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from spml_core.arrays import Array, Floats, Ints
-from spml_core.datasets.parsing.grids import Grid, Reading, RecordsOf, open_quote, readings
+from spml_core.datasets.parsing.grids import Grid, RecordsOf, Way, open_quote, ways_to_read
 from spml_core.datasets.parsing.json_files import flat_records
 from spml_core.datasets.parsing.loader import Loader
 from spml_core.datasets.parsing.numbers import AmbiguousNumber, parse_numbers
@@ -23,6 +23,7 @@ from spml_core.text import listed
 FILE = "filename file imagefilename imagefile imagename imgname imagepath imgpath filepath path"
 FILE += " image img photo picture fname"
 IMAGE_ID = "imid imageid imgid cocoid imageindex id"
+IMAGE = f"{FILE} {IMAGE_ID}"
 CLASS = "class classname label labelname category categoryname object tag"
 CLASS_LIST = "labels classes tags categories objects classnames findinglabels"
 CLASS_ID = "categoryid catid classid labelid"
@@ -102,10 +103,10 @@ class Table:
         """A column's cells; blanks if there is no such column."""
         if (column := self.find(*spellings)) is None:
             return [""] * len(self.rows)
-        self.refuse_twins(column)
+        self.refuse_repeated(column)
         return list(self.rows[:, column])
 
-    def refuse_twins(self, column: int) -> None:
+    def refuse_repeated(self, column: int) -> None:
         twins = self.rows[:, [name == self.keys[column] for name in self.keys]]
         if self.keys[column] and (twins[:, 1:] != twins[:, :1]).any():
             raise UserError(
@@ -143,6 +144,11 @@ def key(title: str) -> str:
     return re.sub(r"\(.*?\)|\[.*?\]|[\W_]", "", title.casefold())
 
 
+def with_columns(*columns: str) -> IsHeader:
+    """Accepts a header that has each of them, in any of its spellings."""
+    return lambda table: all(map(table.has, columns))
+
+
 def read_table(
     loader: Loader,
     path: Path,
@@ -154,7 +160,7 @@ def read_table(
 
     `expected` names the columns, for the message that a file without them gets.
     """
-    ways = readings(loader, path, records_of)
+    ways = ways_to_read(loader, path, records_of)
     if not (found := find_header(ways, is_header)):
         starts = [way(1) for way in ways[:1]]
         if any(grid.keyed for grid in starts):
@@ -169,9 +175,9 @@ def read_table(
     return table_of(loader, path.name, grid, header_of(grid, row), row + 1)
 
 
-def find_header(ways: list[Reading], is_header: IsHeader) -> tuple[Reading, int] | None:
+def find_header(ways: list[Way], is_header: IsHeader) -> tuple[Way, int] | None:
     """The widest of the first rows that passes for the header. Spaces delimit as a last resort."""
-    known, fits = set(f"{FILE} {IMAGE_ID} {CLASS} {CLASS_LIST}".split()), {}
+    known, fits = set(f"{IMAGE} {CLASS} {CLASS_LIST}".split()), {}
     for way in ways:
         grid = way(HEADER_WITHIN)
         for row in range(len(grid.cells[: 1 if grid.keyed else None])):

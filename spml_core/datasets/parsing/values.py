@@ -41,6 +41,25 @@ def as_number(value: object) -> float:
         return math.nan
 
 
+def as_box(value: object) -> tuple[float, ...]:
+    """Four numbers from a list, a text or a record of x, y, width and height; else NaN."""
+    if isinstance(value, str):
+        value = re.split(r"[\s,;]+", value.strip("[]() "))
+    elif isinstance(value, dict):
+        spellings = (("x", "left"), ("y", "top"), ("w", "width"), ("h", "height"))
+        value = [value.get(short, value.get(long)) for short, long in spellings]
+    elif isinstance(value, tuple) and len(value) == 1:
+        value = value[0]
+    if isinstance(value, tuple | list) and len(value) == 4:
+        return tuple(map(as_number, value))
+    return (math.nan,) * 4
+
+
+def folder_of(file_name: str) -> str:
+    """What comes before `base_name`, with forward slashes."""
+    return file_name.replace("\\", "/").rpartition("/")[0]
+
+
 def base_name(file_name: str) -> str:
     """The last part of a path from any computer."""
     return file_name.replace("\\", "/").rpartition("/")[2]

@@ -13,6 +13,7 @@ from spml_core.arrays import digest
 from spml_core.datasets import limits
 from spml_core.datasets.parsing.loader import Loader, entries, is_clutter
 from spml_core.errors import UserError
+from spml_core.text import byte_size
 
 _DAMAGE = (BadZipFile, zlib.error, lzma.LZMAError, EOFError, UnicodeDecodeError)
 
@@ -56,7 +57,7 @@ def _checked_members(loader: Loader, path: Path, archive: ZipFile) -> list[ZipIn
     listed = archive.infolist()
     size, most = sum(each.file_size for each in listed), limits.most_unpacked(path.stat().st_size)
     if size > most or len(listed) > limits.FILES:
-        raise refuse(f"is too large: over {most / limits.GB:.3g} GB or {limits.FILES:,} files")
+        raise refuse(f"is too large: over {byte_size(most)} or {limits.FILES:,} files")
     members: dict[str, ZipInfo] = {}
     links = []
     for member in listed:

@@ -16,7 +16,14 @@ from spml_core.datasets.parsing.loader import (
     is_below,
     is_photo_folder,
 )
-from spml_core.datasets.parsing.values import as_text, as_uploaded, base_name, stem, subset_named
+from spml_core.datasets.parsing.values import (
+    as_text,
+    as_uploaded,
+    base_name,
+    folder_of,
+    stem,
+    subset_named,
+)
 from spml_core.datasets.parts.part import Part, Source
 from spml_core.datasets.photos import SUFFIXES
 
@@ -55,8 +62,7 @@ def index_photos(source: Source, names: Sequence[str] = ()) -> PhotoIndex:
     loader, folder = source.loader, source.folder
     if source.images:
         return PhotoIndex(loader.files_in(source.images))
-    paths = {name.replace("\\", "/").rpartition("/")[0] for name in names}
-    named = {part for path in paths for part in path.split("/")}
+    named = {part for path in set(map(folder_of, names)) for part in path.split("/")}
     files = list(source.listing) if source.path.is_dir() else loader.files_in(folder, depth=0)
     beside = [] if source.path.is_dir() else _subfolders(folder)
     around = _subfolders(folder.parent) if is_annotation_folder(folder.name) else []

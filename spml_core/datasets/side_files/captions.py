@@ -9,19 +9,20 @@ import numpy as np
 from spml_core.datasets.dataset import Captions, Dataset
 from spml_core.datasets.parsing.json_files import flat_records
 from spml_core.datasets.parsing.loader import Loader
-from spml_core.datasets.parsing.tables import FILE, IMAGE_ID, Table, read_table
+from spml_core.datasets.parsing.tables import IMAGE, read_table, with_columns
 from spml_core.datasets.parsing.values import as_id
 from spml_core.datasets.side_files.matching import ImageFinder
 from spml_core.errors import UserError
 from spml_core.text import listed
 
 _CAPTION = "caption captions sentence text comment description"
+_HEADER = with_columns(IMAGE, _CAPTION)
 
 
 def read_captions(loader: Loader, paths: Sequence[Path], dataset: Dataset) -> Captions:
     finder, rows, texts = ImageFinder(dataset), [], []
     for path in dict.fromkeys(paths):
-        table = read_table(loader, path, _is_header, "image_id and caption", _records)
+        table = read_table(loader, path, _HEADER, "image_id and caption", _records)
         table = table.without(loader, [not text for text in table.texts(_CAPTION)], "no caption")
         rows.append(finder.rows(loader, table, "caption"))
         texts += table.texts(_CAPTION)
@@ -33,10 +34,6 @@ def read_captions(loader: Loader, paths: Sequence[Path], dataset: Dataset) -> Ca
             "dataset. Choose the captions of these images, with their file names or ids."
         )
     return Captions(image[order], tuple(texts[index] for index in order))
-
-
-def _is_header(table: Table) -> bool:
-    return table.has(FILE, IMAGE_ID) and table.has(_CAPTION)
 
 
 def _records(document: Any) -> list[Any]:

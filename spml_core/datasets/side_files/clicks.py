@@ -9,13 +9,20 @@ import numpy as np
 from spml_core.datasets.dataset import Clicks, Dataset
 from spml_core.datasets.parsing.json_files import flat_records
 from spml_core.datasets.parsing.loader import Loader
-from spml_core.datasets.parsing.tables import CLASS, CLASS_ID, FILE, IMAGE_ID, Table, read_table
+from spml_core.datasets.parsing.tables import (
+    CLASS,
+    CLASS_ID,
+    IMAGE,
+    read_table,
+    with_columns,
+)
 from spml_core.datasets.parsing.values import as_id
 from spml_core.datasets.side_files.matching import ImageFinder, class_places
 from spml_core.errors import UserError
 
 _X, _Y = "pixelx clickx x", "pixely clicky y"
 _EXPECTED = "image_id, pixel_x, pixel_y and category_id (or im_id, cat_id, x and y from 0 to 1)"
+_HEADER = with_columns(IMAGE, f"{CLASS} {CLASS_ID}", _X, _Y)
 
 
 def read_clicks(
@@ -28,7 +35,7 @@ def read_clicks(
             "Give a table of frequencies instead.",
             command="--frequencies",
         )
-    table = read_table(loader, path, _is_header, _EXPECTED, _records)
+    table = read_table(loader, path, _HEADER, _EXPECTED, _records)
     image = ImageFinder(dataset).rows(loader, table, "click")
     names = np.array(table.texts(CLASS, CLASS_ID), dtype=object)
     label = np.full(len(image), -1)
@@ -60,10 +67,6 @@ def read_clicks(
             "dataset. Choose the clicks of these images, with their ids or file names."
         )
     return Clicks(image[kept], label[kept], xy[kept])
-
-
-def _is_header(table: Table) -> bool:
-    return all(map(table.has, (f"{FILE} {IMAGE_ID}", f"{CLASS} {CLASS_ID}", _X, _Y)))
 
 
 def _records(document: Any) -> list[Any]:

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from spml_core.datasets.parsing.loader import Loader
-from spml_core.datasets.parsing.tables import CLASS, Table, read_table
+from spml_core.datasets.parsing.tables import CLASS, read_table, with_columns
 from spml_core.datasets.side_files.matching import class_places
 from spml_core.errors import UserError, look_up
 
@@ -14,7 +14,7 @@ _DESCRIPTION = "description descriptions readas prompt phrase text"
 
 def read_descriptions(path: Path) -> list[tuple[str, str]]:
     """The class and description of each row."""
-    table = read_table(Loader(), path, _is_header, "class and description")
+    table = read_table(Loader(), path, with_columns(_CLASS, _DESCRIPTION), "class and description")
     return list(zip(table.texts(_CLASS), table.texts(_DESCRIPTION), strict=True))
 
 
@@ -33,7 +33,3 @@ def match_descriptions(pairs: Iterable[tuple[str, str]], classes: Sequence[str])
     return {
         classes[place]: given[place] for place in sorted(given) if given[place] != classes[place]
     }
-
-
-def _is_header(table: Table) -> bool:
-    return table.has(_CLASS) and table.has(_DESCRIPTION)

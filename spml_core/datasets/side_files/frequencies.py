@@ -9,7 +9,12 @@ import numpy as np
 from spml_core.arrays import Floats
 from spml_core.datasets.parsing.json_files import flat_records
 from spml_core.datasets.parsing.loader import Loader
-from spml_core.datasets.parsing.tables import CLASS, CLASS_ID, Table, read_table
+from spml_core.datasets.parsing.tables import (
+    CLASS,
+    CLASS_ID,
+    read_table,
+    with_columns,
+)
 from spml_core.datasets.side_files.matching import class_places
 from spml_core.errors import UserError
 
@@ -21,7 +26,7 @@ def read_frequencies(
     loader: Loader, path: Path, classes: Sequence[str], class_ids: Mapping[str, str]
 ) -> Floats:
     """(L,) weights, with 0 for a class that the table leaves out."""
-    table = read_table(loader, path, _is_header, "class and weight", _records)
+    table = read_table(loader, path, with_columns(_CLASS, _WEIGHT), "class and weight", _records)
     names, weights = table.texts(_CLASS), table.numbers(_WEIGHT)[:, 0]
     places = class_places(classes, names, class_ids)
     if (places < 0).all():
@@ -45,10 +50,6 @@ def read_frequencies(
     absent = [name for place, name in enumerate(classes) if place not in given]
     loader.count(absent, "class", f"absent from {path.name} given weight 0")
     return np.array([given.get(place, 0.0) for place in range(len(classes))])
-
-
-def _is_header(table: Table) -> bool:
-    return table.has(_CLASS) and table.has(_WEIGHT)
 
 
 def _records(document: Any) -> list[Any]:

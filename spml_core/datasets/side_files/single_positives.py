@@ -10,7 +10,15 @@ from spml_core.datasets.dataset import Dataset
 from spml_core.datasets.formats.tabular.image_column import image_column, images_of, with_images
 from spml_core.datasets.parsing.loader import Loader
 from spml_core.datasets.parsing.marks import ABSENT, PRESENT, mark
-from spml_core.datasets.parsing.tables import CLASS, FILE, IMAGE_ID, Table, read_table
+from spml_core.datasets.parsing.tables import (
+    CLASS,
+    FILE,
+    IMAGE,
+    IMAGE_ID,
+    Table,
+    read_table,
+    with_columns,
+)
 from spml_core.datasets.parts.part import Part, numbered
 from spml_core.datasets.side_files.matching import ImageFinder, class_places
 from spml_core.errors import UserError
@@ -75,10 +83,8 @@ def beyond_pilot(loader: Loader, path: Path, pilot: Dataset) -> Part:
 
 
 def _read(loader: Loader, path: Path) -> Table:
-    def is_header(table: Table) -> bool:
-        return table.has(FILE, IMAGE_ID) and table.has(_CLASS)
-
-    table = read_table(loader, path, is_header, "file_name (or image_id) and class")
+    expected = "file_name (or image_id) and class"
+    table = read_table(loader, path, with_columns(IMAGE, _CLASS), expected)
     if table.has("present"):  # a list of labels to check
         said = [mark(cell) for cell in table.texts("present")]
         if ABSENT.intersection(said):
@@ -124,6 +130,6 @@ def _refuse_second_classes(table: Table, image: Ints, label: Ints) -> None:
     for row, place in enumerate(image.tolist()):
         if label[earlier := first.setdefault(place, row)] != label[row]:
             raise UserError(
-                f"{table.where(row)}, gives {table.texts(FILE, IMAGE_ID)[row]} a second class "
+                f"{table.where(row)}, gives {table.texts(IMAGE)[row]} a second class "
                 f"(see line {table.lines[earlier]}). Keep one row for each image."
             )

@@ -8,7 +8,6 @@ from itertools import chain, count
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from spml_core.arrays import Ints
@@ -48,16 +47,18 @@ def add_dataset(
     The same dataset again keeps its results, and the photographs and side files not given anew.
     `own_folder`, from `Workspace.importing`, holds the files that were uploaded.
     """
-    check_new_name(name)
+    check_name(name)
+    if name == DEMO:
+        raise UserError(f"{DEMO!r} is the built-in dataset. Choose another name.")
     with nullcontext(own_folder) if own_folder else workspace.importing() as folder:
         dataset = read_dataset(path, unpack_to=folder, **options)
         single_positives = options.get("single_positives")
-        is_whole = not (single_positives or options.get("test"))
-        features = _cole_features(dataset, folder, options.get("within")) if is_whole else []
+        features: list[Path] = []
         label_sets: dict[str, Ints] = {}
-        if is_whole and dataset.boxes is None:
+        if dataset.boxes is None and not (single_positives or options.get("test")):
             loader = Loader([within, folder] if (within := options.get("within")) else [])
-            for place in (Path(dataset.source), folder):
+            for place in (Path(dataset.source), folder):  # a zip was unpacked in the second
+                features = features or feature_files(place, loader)
                 label_sets |= observed_labels(place, dataset, loader)
             dataset = replace(dataset, notes=(*dataset.notes, *loader.notes))
         with _stored(workspace, name, replace(dataset, source=source or dataset.source)) as store:
@@ -82,13 +83,6 @@ def _with_own_labels(workspace: Workspace, store: Store, path: Path, encoding: s
         f"{path.name} takes the place of the earlier single positives, whose runs are kept."
     )
     return workspace.add(store.name, replace(store.dataset, notes=(*store.dataset.notes, note)))
-
-
-def _cole_features(dataset: Dataset, unpacked: Path, within: Path | None) -> list[Path]:
-    if dataset.boxes is not None:
-        return []
-    files = feature_files(Path(dataset.source)) or feature_files(unpacked) or ()
-    return [Loader([within, unpacked] if within else []).check(file) for file in files]
 
 
 @contextmanager
@@ -122,12 +116,6 @@ def _updated(old: Dataset, new: Dataset) -> Dataset:
     return with_photographs(new, new.photos, old.photos)
 
 
-def check_new_name(name: str) -> None:
-    check_name(name)
-    if name == DEMO:
-        raise UserError(f"{DEMO!r} is the built-in dataset. Choose another name.")
-
-
 def suggest_name(workspace: Workspace, file_name: str) -> str:
     """A name that is valid and free, after a file or folder."""
     stem = "-".join(re.findall(r"[^\W_]+", file_name.partition(".")[0][:50])) or "dataset"
@@ -140,14 +128,3 @@ def class_counts(dataset: Dataset) -> pd.DataFrame:
     """The number of images that contain each class, commonest first."""
     table = pd.DataFrame({"class": dataset.classes, "images": dataset.labels.present.sum(axis=0)})
     return table.sort_values("images", ascending=False, ignore_index=True)
-
-
-def part_titles(dataset: Dataset) -> list[str]:
-    """For each annotation file or subset, in the order in which feature files are given."""
-    parts, sizes = np.unique(dataset.part, return_counts=True)
-    names = {1: ["All"], 2: ["Training", "Test"], 3: ["Training", "Validation", "Test"]}
-    titles = names.get(len(parts), [])
-    if dataset.part[dataset.splits.train].min(initial=len(parts)) == len(parts) - 1 > 0:
-        pilot = ["Pilot"] if len(parts) == 2 else [f"Pilot's part {n + 1}," for n in parts[:-1]]
-        titles = [*pilot, "Single-positive"]
-    return [f"{title} images ({size:,})" for title, size in zip(titles, sizes, strict=True)]

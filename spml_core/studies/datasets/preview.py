@@ -8,6 +8,7 @@ from typing import Any
 
 import pandas as pd
 
+from spml_core.datasets.parsing.loader import exists
 from spml_core.datasets.parsing.values import is_photo_name
 from spml_core.datasets.parts.choices import Doubt, Proposal
 from spml_core.datasets.reading import read_dataset
@@ -33,7 +34,7 @@ class Preview:
 def is_quick(path: Path) -> bool:
     """Whether it is small enough to be read for a preview without being asked."""
     below = list(islice(path.rglob("*"), QUICK_FILES))
-    files = [file for file in [path, *below] if not is_photo_name(file.name) and file.is_file()]
+    files = [file for file in [path, *below] if not is_photo_name(file.name) and exists(file)]
     return len(below) < QUICK_FILES and sum(file.stat().st_size for file in files) < QUICK_BYTES
 
 

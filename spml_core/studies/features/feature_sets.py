@@ -203,7 +203,7 @@ def _plan(
     images = len(store.dataset.splits.rows) if regions or not record else 0
     # A phrase is three texts of 64 tokens, about as much work as an image.
     seconds = backbone.seconds(images, task.resolution) + backbone.seconds(len(unread), 224)
-    notes = [download_note(Workspace(store.database.path.parent), store.dataset) if images else ""]
+    notes = [download_note(Workspace(store.database.home), store.dataset) if images else ""]
     if regions:
         size = byte_size(backbone.region_bytes(images))
         notes.insert(

@@ -12,7 +12,8 @@ from spml_core.errors import UserError
 from spml_core.studies.datasets.preview import QUICK_BYTES, Preview, is_quick
 from spml_core.text import counted
 from spml_core.ui import access, context, widgets
-from spml_core.ui.datasets import mapping, ways
+from spml_core.ui.datasets import previewing
+from spml_core.ui.datasets.path_or_upload import by_path
 from spml_core.ui.datasets.stored import announce
 
 
@@ -66,7 +67,7 @@ def show() -> None:
     given, problem = None, None
     with form:
         try:
-            given = _paths() if ways.by_path() else _uploads()
+            given = _paths() if by_path() else _uploads()
         except UserError as error:
             problem = error
     with form.container(horizontal=True, vertical_alignment="bottom"):
@@ -92,7 +93,7 @@ def show() -> None:
 
 def _work_on(given: Given, name: str, adding: bool, looking: bool) -> None:
     """Add the dataset if that was asked for. Otherwise, or if that fails, show its preview."""
-    choices, lab = mapping.choices(given.about), context.lab()
+    choices, lab = previewing.choices(given.about), context.lab()
     refusal = None
     if adding:
         name = name or lab.free_name(given.file_name)
@@ -114,7 +115,7 @@ def _work_on(given: Given, name: str, adding: bool, looking: bool) -> None:
         if refusal and (preview.doubts or not preview.problem):  # else the preview says it
             raise UserError("Answer the questions first.") if preview.doubts else refusal
     with st.container(border=True):
-        mapping.show(preview)
+        previewing.show(preview)
 
 
 def _paths() -> Given | None:

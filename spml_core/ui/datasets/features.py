@@ -7,12 +7,11 @@ import streamlit as st
 
 from spml_core.errors import UserError
 from spml_core.features.backbones import BACKBONES, HIGHEST_RESOLUTION, LOWEST_RESOLUTION
-from spml_core.features.imported import RowOrder
-from spml_core.studies.datasets.catalogue import part_titles
+from spml_core.features.imported import RowOrder, part_titles
 from spml_core.studies.features.feature_sets import default_backbone
 from spml_core.text import escape_markdown, listed
 from spml_core.ui import access, context, jobs, url, widgets
-from spml_core.ui.datasets import ways
+from spml_core.ui.datasets import path_or_upload
 from spml_core.ui.label_sets.exchange import on_disk
 from spml_core.workspace.store import Store
 
@@ -102,7 +101,7 @@ def _extract(store: Store, busy: bool) -> None:
 
 def _import(store: Store) -> None:
     st.markdown("**Import .npy files**")
-    by_path, labels = ways.by_path(), part_titles(store.dataset)
+    by_path, labels = path_or_upload.by_path(), part_titles(store.dataset)
     with st.form("import-features", border=False):
         typed = [
             st.text_input(label, placeholder="Path of an .npy file") for label in labels if by_path

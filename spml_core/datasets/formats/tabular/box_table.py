@@ -16,18 +16,17 @@ from spml_core.datasets.formats.tabular.image_column import (
     with_images,
 )
 from spml_core.datasets.formats.tabular.split_column import SUBSET, divide, propose_split
-from spml_core.datasets.parsing.grids import WORKBOOKS, readings, text_readings
+from spml_core.datasets.parsing.grids import WORKBOOKS, ways_to_read, ways_to_split
 from spml_core.datasets.parsing.loader import Loader
 from spml_core.datasets.parsing.tables import (
     CLASS,
     CLASS_ID,
-    FILE,
-    IMAGE_ID,
+    IMAGE,
     Table,
     find_header,
     read_table,
 )
-from spml_core.datasets.parsing.values import as_id, as_number
+from spml_core.datasets.parsing.values import as_box, as_id
 from spml_core.datasets.parts.choices import Ambiguous, Choices, Proposal
 from spml_core.datasets.parts.part import Part, Source, numbered
 from spml_core.errors import UserError
@@ -62,11 +61,10 @@ def find(source: Source) -> list[Path]:
         files = [file for file in files if not re.search(r"click|spotting|^~", file.name.lower())]
 
     def holds_boxes(file: Path) -> bool:
-        ways = text_readings(file.name, loader.head(file))[:-1]  # not by spaces
-        with suppress(UserError):
-            ways = (
-                readings(Loader(loader.within), file) if file.suffix.lower() in WORKBOOKS else ways
-            )
+        ways = ways_to_split(file.name, loader.head(file))[:-1]  # not by spaces
+        if file.suffix.lower() in WORKBOOKS:
+            with suppress(UserError):  # a Loader of its own keeps this look out of the report
+                ways = ways_to_read(Loader(loader.within), file)
         return bool(find_header(ways, partial(_is_header, source.choices)))
 
     return [
@@ -82,7 +80,7 @@ def read(source: Source, files: list[Path]) -> list[Part]:
 
 
 def _is_header(choices: Choices, table: Table) -> bool:
-    return has_boxes(table) and bool(choices.image_column or table.has(FILE, IMAGE_ID))
+    return has_boxes(table) and bool(choices.image_column or table.has(IMAGE))
 
 
 def _parts(source: Source, file: Path, subset: str | None) -> list[Part]:
@@ -153,8 +151,7 @@ def _part(source: Source, table: Table, place: int, folder: Path, subset: str | 
 def _boxes(loader: Loader, table: Table, layout: str | None) -> Floats:
     if layout is None:
         loader.note(f"The bbox column of {table.name} was read as x, y, width, height.")
-        cells = [re.split(r"[\s,;]+", cell.strip("[]() ")) for cell in table.texts(_IN_ONE_CELL)]
-        return np.array([list(map(as_number, c)) if len(c) == 4 else [np.nan] * 4 for c in cells])
+        return np.array([as_box(cell) for cell in table.texts(_IN_ONE_CELL)])
     first, second = np.hsplit(table.numbers(*LAYOUTS[layout]), 2)
     if layout in ("corners", "from zero"):
         return np.hstack([first, second - first])

@@ -5,14 +5,14 @@ import re
 import numpy as np
 
 from spml_core.arrays import Bools
-from spml_core.datasets.parsing.grids import SAMPLE_ROWS, Grid, Reading
+from spml_core.datasets.parsing.grids import SAMPLE_ROWS, Grid, Way
 from spml_core.datasets.parsing.loader import Loader
 from spml_core.datasets.parsing.tables import (
-    FILE,
-    IMAGE_ID,
+    IMAGE,
     Table,
     find_header,
     header_of,
+    key,
     table_of,
 )
 from spml_core.datasets.parsing.values import is_photo_name
@@ -20,7 +20,7 @@ from spml_core.errors import UserError
 
 
 def names_images(table: Table) -> bool:
-    return table.has(FILE, IMAGE_ID)
+    return table.has(IMAGE)
 
 
 def photo_cells(grid: Grid) -> Bools:
@@ -30,7 +30,7 @@ def photo_cells(grid: Grid) -> Bools:
     return np.asarray(named & (filled.sum(axis=1, keepdims=True) > 1))
 
 
-def read_by_values(loader: Loader, name: str, ways: list[Reading]) -> Table:
+def read_by_values(loader: Loader, name: str, ways: list[Way]) -> Table:
     way = max(ways, key=_fit, default=None)
     if way is None or not ((sample := way(SAMPLE_ROWS)).cells != "").sum(axis=1).max(initial=0) > 1:
         raise UserError(f"{name} has no row with an image and its labels. Choose another file.")
@@ -53,7 +53,7 @@ def read_by_values(loader: Loader, name: str, ways: list[Reading]) -> Table:
     return table_of(loader, name, grid, header, start)
 
 
-def _fit(way: Reading) -> tuple[int, ...]:
+def _fit(way: Way) -> tuple[int, ...]:
     """A delimiter fits if it sets file names apart, or known headings, or cuts most rows."""
     grid = way(SAMPLE_ROWS)
     cut = int(((grid.cells != "").sum(axis=1) > 1).sum())
@@ -69,7 +69,7 @@ def _fit(way: Reading) -> tuple[int, ...]:
     )
 
 
-def _header_row(way: Reading, grid: Grid) -> tuple[int | None, int]:
+def _header_row(way: Way, grid: Grid) -> tuple[int | None, int]:
     """The header's row, if there is one, and the first row of data."""
     if grid.keyed:
         return 0, 1
@@ -97,6 +97,5 @@ def _is_data(grid: Grid, row: int) -> bool:
 
 def _lacks_first_heading(grid: Grid, header: list[str], start: int) -> bool:
     """As in CelebA's list and R's tables, where the headings begin above the second column."""
-    starts_with_image = Table("", header[:1], grid.cells[:0], grid.lines[:0]).has(FILE, IMAGE_ID)
     is_longer = (grid.widths[start:] > len(header)).sum() > 0.9 * len(grid.widths[start:])
-    return bool(header and is_longer) and not starts_with_image
+    return bool(header and is_longer) and key(header[0]) not in IMAGE.split()

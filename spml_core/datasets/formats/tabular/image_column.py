@@ -6,7 +6,7 @@ import numpy as np
 
 from spml_core.arrays import Ints
 from spml_core.datasets.parsing.loader import Loader
-from spml_core.datasets.parsing.tables import FILE, IMAGE_ID, Table
+from spml_core.datasets.parsing.tables import IMAGE, IMAGE_ID, Table
 from spml_core.datasets.parsing.values import as_id, ids_from_names, is_photo_name
 from spml_core.errors import UserError
 
@@ -19,7 +19,7 @@ EXPECTED = (
 
 def image_column(table: Table) -> int:
     """By its heading, in a table that was accepted for having one."""
-    table.refuse_twins(column := table.find(FILE, IMAGE_ID) or 0)
+    table.refuse_repeated(column := table.find(IMAGE) or 0)
     return column
 
 

@@ -49,7 +49,7 @@ def _candidates(source: Source) -> Iterator[list[Path]]:
         return names_images(table) and not table.has("caption") and not box_table.has_boxes(table)
 
     def lists_photographs(file: Path) -> bool:
-        ways = grids.text_readings(file.name, head(file, 8192))
+        ways = grids.ways_to_split(file.name, head(file, 8192))
         if find_header(ways, lambda table: names_images(table) and not is_labels(table)):
             return False
         # A space may be part of a path, in a list of photographs alone.
@@ -59,7 +59,7 @@ def _candidates(source: Source) -> Iterator[list[Path]]:
         )
 
     tables = among(".csv", ".tsv")
-    yield [file for file in tables if find_header(grids.text_readings("", head(file)), is_labels)]
+    yield [file for file in tables if find_header(grids.ways_to_split("", head(file)), is_labels)]
     yield [file for file in among(".json", ".jsonl", ".ndjson") if holds_json_table(head(file))]
     yield [file for file in among(".xml") if "<annotations>" in head(file)]
     yield [file for file in tables + among(".txt", ".lst") if lists_photographs(file)]
@@ -88,9 +88,9 @@ def _table(source: Source, file: Path) -> Table:
     loader = source.loader
     if loader.head(file, 256).startswith("<"):
         records = tool_records.cvat_tags(source, file, read_xml(loader, file))
-        ways: list[grids.Reading] = [partial(grids.of_records, records)]
+        ways: list[grids.Way] = [partial(grids.of_records, records)]
     else:
-        ways = grids.readings(loader, file, partial(tool_records.json_records, source, file))
+        ways = grids.ways_to_read(loader, file, partial(tool_records.json_records, source, file))
     table = read_by_values(loader, source.name_of(file), ways)
     if any("original_width" in cell for cell in table.rows[:100].flat):
         refuse_other_tool(file, {"original_width"})

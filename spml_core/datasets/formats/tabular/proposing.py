@@ -39,7 +39,7 @@ def propose_image(table: Table, choices: Choices) -> tuple[Column, list[Doubt]]:
     photos = list(filter(traits.names_photographs, able))
     for column in (column for name in FILE.split() for column in able if column.key == name):
         if not photos or 2 * len(column.values) >= len(photos[0].values):
-            table.refuse_twins(column.place)
+            table.refuse_repeated(column.place)
             return column, []
     if photos:
         return photos[0], []
@@ -106,7 +106,7 @@ class Proposer:
         texts = [column for column in texts if column.values != ["[]"]]
         named = [column for name in _LABELS for column in texts if column.key == name][:1]
         for column in named:
-            self.table.refuse_twins(column.place)
+            self.table.refuse_repeated(column.place)
         return (numbered if any(column in texts for column in numbered) else []) + named
 
     def _take_split(self, held_out: bool) -> None:

@@ -12,7 +12,7 @@ from spml_core.arrays import Ints
 from spml_core.datasets.parsing.loader import Loader
 from spml_core.datasets.parsing.marks import PRESENT, mark
 from spml_core.datasets.parsing.tables import Column, Table
-from spml_core.datasets.parsing.values import subset_named
+from spml_core.datasets.parsing.values import folder_of, subset_named
 from spml_core.datasets.parts.choices import FEW, NONE, Choices, Doubt
 from spml_core.datasets.parts.part import Part
 from spml_core.errors import UserError
@@ -35,7 +35,7 @@ class Split:
     by_folder: bool = False  # the column holds paths
 
     def subset(self, cell: str) -> str | None:
-        text = cell.replace("\\", "/").rpartition("/")[0] if self.by_folder else cell
+        text = folder_of(cell) if self.by_folder else cell
         return _subset(text, self.test_values)
 
     def describe(self) -> str:
@@ -144,10 +144,6 @@ def _subset(text: str, test_values: tuple[str, ...]) -> str | None:
     named = subset_named(text) or _OTHER_WORDS.get(text.casefold())
     if not test_values:
         return named
-    return (
-        "test"
-        if mark(text) in map(mark, test_values)
-        else "val"
-        if named in ("val", "test")
-        else named
-    )
+    if mark(text) in map(mark, test_values):
+        return "test"
+    return "val" if named == "test" else named
