@@ -140,3 +140,12 @@ def test_mending_a_mapping_in_a_browser(page, workspace):
         f"img{n:02}" for n in range(9, 13)
     ]
     assert "found_by" in dataset.warnings[0]
+
+
+def test_adding_before_the_questions_are_answered_is_refused_aloud(workspace):
+    app = open_page("datasets", section="Add your own")
+    labelled(app.text_input, "Folder").set_value(str(LABEL_FILES / "is-valid-column/train.csv"))
+    labelled(app.button, "Add dataset").click().run()
+    assert len(app.error) == 1 and list(workspace.stores()) == ["demo"]
+    labelled(app.button, "True marks").click().run()
+    assert not app.error and labelled(app.metric, "Train").value == "6 / 2 / 4"

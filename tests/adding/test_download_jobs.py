@@ -1,7 +1,9 @@
+import os
 from pathlib import Path
 
 import pytest
 
+from spml_core import Lab
 from spml_core.errors import UserError
 from spml_core.jobs.queue import Queue
 from spml_core.jobs.waiting import wait
@@ -108,3 +110,9 @@ def test_features_fetch_the_archive_and_say_so_first(workspace, mirror, store):
     wait(queue, plan_extraction(store, "builtin", 32).queue(queue))
     assert list(stored_features(store)) == ["builtin-32"]
     assert download_note(workspace, store.dataset) == ""
+
+
+def test_a_read_only_workspace_knows_that_its_photographs_are_there(here, store, monkeypatch):
+    wait(here, start_download(here, store.name, annotations_only=False))
+    monkeypatch.setattr(os, "access", lambda path, mode: mode != os.W_OK and Path(path).exists())
+    assert Lab().plan_extraction(store.name, "builtin").download == ""
