@@ -8,23 +8,22 @@ widgets.heading("Annotators", "Which bias do real people have?")
 store = context.store()
 exchange.import_report()
 
-with widgets.messages():
+study = None
+with st.container(), widgets.messages():
     with st.spinner("Matching the answers and fitting to them"):
-        chosen = sources.choose_people(store)
-    if chosen:
-        pilot, study = chosen
+        pilot, study = sources.choose_people(store)
+    if study:
         findings.examples(study)
-        findings.headline(study)
         findings.scores(study)
         findings.classes(study)
         if study.fitted_here:
             sources.use_fit(store.name, pilot)
 
-st.subheader("Your own annotators", anchor=False)
-st.caption(
-    "Run a pilot: have your annotators name one class in each of a few hundred images that are "
-    "also fully labelled, and import their answers to see which bias they have."
-)
-exchange.import_form(store, "pilot", select="pilot")
+with st.expander("Test your own annotators", expanded=not study, icon=":material/upload:"):
+    st.caption(
+        "Run a pilot: have your annotators name one class in each of a few hundred images that are "
+        "also fully labelled, and import their answers to see which bias they have."
+    )
+    exchange.import_form(store, "pilot", select="pilot")
 if store.dataset.captions is not None:
     sources.vocabulary(store)

@@ -1,5 +1,3 @@
-from functools import partial
-
 import streamlit as st
 
 from spml_core.bias.rules import PAPER_BIASES
@@ -11,45 +9,42 @@ from spml_core.ui.label_sets import exchange, starving
 
 widgets.heading(
     "Label sets",
-    "A label set keeps one class of each training image. Which classes does a bias starve?",
+    "A label set names one class in each training image. Which classes are then hardly ever named?",
 )
-store = context.store()
+lab, store = context.lab(), context.store()
 exchange.import_report()
 view = st.container()
 
-reasons = {offer.bias: offer.unshowable for offer in offers()}
-row = st.container(horizontal=True, vertical_alignment="bottom")
-with row.container(width=420):
+with st.expander("More biases", icon=":material/tune:"):
+    reasons = {offer.bias: offer.unshowable for offer in offers()}
     names = choose_biases(reasons, PAPER_BIASES)
-with row:
-    seeds = url.numbers(
-        "Seeds", "seeds", range(10), [0, 1, 2], help="Each draws one label set.", width=230
-    )
+    settings = bias_settings(names)
     few = url.number(
-        "Starved: fewer labels than", "few", 1, 100_000, FEW, widget=st.number_input, width=180
+        "A class starves with fewer labels than",
+        *("few", 1, 100_000, FEW),
+        widget=st.number_input,
+        width=250,
     )
-settings = bias_settings(names)
-explain_unavailable(reasons)
+    explain_unavailable(reasons)
+
+with st.expander("Download label sets", icon=":material/download:"):
+    drawing = st.container(horizontal=True, vertical_alignment="bottom")
+    with drawing:
+        seeds = url.numbers("Seeds: each draws one", "seeds", range(10), [0, 1, 2], width=300)
+    exchange.downloads(store)
 
 if names:
-    measure = partial(context.lab().starvation, store.name, names, seeds, **settings)
-    found = measure()
-    if found.undrawn and row.button(f"Draw {counted(found.undrawn, 'label set')}", type="primary"):
-        measure(draw=True)
+    found = lab.starvation(store.name, names, seeds, **settings)
+    if found.undrawn and drawing.button(f"Draw {counted(found.undrawn, 'label set')}"):
+        lab.starvation(store.name, names, seeds, draw=True, **settings)
         st.rerun()
     with view:
-        if found.on_pilot and found.classes["positives"].any():
-            st.info(
-                "The training images' full labels are unknown. So biases are counted on the fully "
-                "labelled images, and the totals behind your own labels are estimated from those."
-            )
         starving.show(found, few, settings)
     starving.by_class(found.classes)
 else:
     view.info("No bias is chosen.")
     view.button("Show the paper's biases", on_click=url.put, args=("biases", [*PAPER_BIASES]))
 
-exchange.stored(store)
-st.subheader("Your own labels", anchor=False)
-st.caption("Import the one class that your annotators named in each image, to train on it too.")
-exchange.import_form(store, "own", select="biases")
+with st.expander("Import your own labels", icon=":material/upload:"):
+    st.caption("The one class that your annotators named in each image, to train on it too.")
+    exchange.import_form(store, "own", select="biases")

@@ -1,5 +1,3 @@
-"""Missing labels: what do missing positives do to a model, and what repairs it?"""
-
 from spml_core.ui.missing import story
 from spml_core.ui.widgets import heading
 

@@ -1,53 +1,77 @@
 import streamlit as st
 
+from spml_core.bias.rules import BIASES, PAPER_BIASES
 from spml_core.studies.datasets import catalogue
 from spml_core.studies.datasets.figures import class_counts
+from spml_core.studies.images import finding
+from spml_core.studies.images.scene import EXPONENTS, FREQUENCIES, scene
 from spml_core.text import escape_markdown
-from spml_core.ui import context, experiment, jobs, overview, widgets
+from spml_core.ui import context, experiment, jobs, url, widgets
+from spml_core.ui.images import choosing, pictures
+from spml_core.ui.images.viewer import card
+
+
+@st.fragment
+def playground() -> None:
+    cues = {"f_i (semantic)": FREQUENCIES}
+    data = {
+        "shot": vars(scene()) | {"present": list(FREQUENCIES), "cues": cues, "measured": True},
+        "biases": [card(b, BIASES[b].help) | {"exponents": EXPONENTS[b]} for b in PAPER_BIASES],
+        "bias": choosing.bias(PAPER_BIASES),
+    }
+    pictures.draw(
+        *("frame", "viewer", "playground"),
+        key="playground",
+        data=data,
+        on_bias_change=lambda: url.put("bias", st.session_state["playground"].bias),
+    )
+
 
 widgets.heading("SPML Bias Lab", "An annotator names just one thing in a picture. Which one?")
 store = context.store()
-overview.playground()
+playground()
 
-story, finding = st.columns(2, gap="large")
+story, measured = st.columns(2, gap="large")
 with story:
     st.markdown(
         "Labelling every class is costly, so **single-positive multi-label** (SPML) learning asks "
         "for one label an image. Benchmarks pick it at random, but people name what is big, "
-        "central or interesting. That is **label bias**: some classes are hardly ever named, and "
-        "a model learns them badly."
+        "central or interesting. That is **label bias**, and a paper of 2023 measured what it "
+        "costs a model."
     )
     if store.dataset.labels.fully_labelled.any():
         experiment.offer(store)
     else:
         st.caption("No image here is fully labelled, so no bias can be simulated.")
         context.link("train", "Train on the labels that it has", "play_circle")
+    with st.container(horizontal=True, gap="xxsmall"):
+        context.link("images", "Browse the images")
+        context.link("train", "Compare your own loss", "code")
     jobs.watch(jobs.of_dataset("train", "extract"))
-with finding:
-    overview.measured()
-
-with st.container(horizontal=True):
-    context.link("images", "Browse the images", "image")
-    context.link("label_sets", "Find the classes that starve", "label")
-    context.link("missing_labels", "Slide labels away", "tune")
-    context.link("datasets", "Get COCO, or add your data", "folder_open")
+with measured:
+    st.markdown(
+        "**A model's score out of 100, on real photographs.** One random label an image costs "
+        f"{finding.cost('uniform'):.1f} points. One that is picked the way people's captions pick "
+        f"costs {finding.cost('fitted'):.1f}."
+    )
+    widgets.chart(finding.figure(), "finding")
+    st.caption(
+        f"The score is mAP (mean average precision), measured with {finding.IMAGES:,} photographs "
+        "of COCO and a linear layer on ResNet-50 features. Captions stand in for annotators."
+    )
 st.caption(
-    "The study is that of *Understanding Label Bias in Single Positive Multi-Label Learning* "
+    "The paper is *Understanding Label Bias in Single Positive Multi-Label Learning* "
     "(ICLR 2023 Tiny Papers), which builds on Cole et al., *Multi-Label Learning from Single "
-    "Positive Labels* (CVPR 2021). Missing labels follows the article *Full Annotation*."
+    "Positive Labels* (CVPR 2021)."
 )
 
 summary = context.lab().summary(store.name)
 synthetic = " :orange-badge[synthetic scenes, drawn from a seed]" * summary.synthetic
 st.subheader(f"What is in {escape_markdown(store.name)}{synthetic}", anchor=False)
-with st.container(horizontal=True, gap="large"):
-    for title, figure in {
-        "Images": f"{summary.images:,}",
-        "Classes": f"{len(summary.classes):,}",
-        "Labels on an average image": f"{summary.classes_per_image:.1f}",
-        "Training images": f"{summary.splits['train']:,}",
-        "Validation images": f"{summary.splits['val']:,}",
-        "Test images": f"{summary.splits['test']:,}",
-    }.items():
-        st.metric(title, figure, width="content")
+st.markdown(
+    f"**{summary.images:,}** images: {summary.splits['train']:,} for training, "
+    f"{summary.splits['val']:,} for validation and {summary.splits['test']:,} for testing. An "
+    f"average one has **{summary.classes_per_image:.1f}** of the {len(summary.classes):,} classes."
+)
 widgets.chart(class_counts(catalogue.class_counts(store.dataset)), "classes")
+context.link("datasets", "Get COCO, or add your data", "folder_open")

@@ -4,9 +4,7 @@ function drawSweep(svg, name, { lines, runs }) {
   drawing(svg, (mark, width, height) => {
     const rows = [...lines.flatMap((line) => line.rows), ...runs];
     const rate = name === "mean_risk" ? rows[0].true_rate : null;
-    const values = [rate, ...rows.map((row) => row[`${name}_high`] ?? row[name])];
-    const ranks = name === "auroc" && rows.every((row) => row.auroc_low >= 0.5);
-    const yTicks = ranks ? [0.5, 0.75, 1] : ticksUpTo(values);
+    const yTicks = ticksUpTo([rate, ...rows.map((row) => row[`${name}_high`] ?? row[name])]);
     const [x, y] = axes(mark, width, height, { xTicks: [0, 0.5, 1], yTicks, xText: percent, xTitle: "positives unlabelled" });
     function point(key, tag, attributes, title, row) {
       const tip = document.createElementNS(svg.namespaceURI, "title");
@@ -34,7 +32,7 @@ export default function ({ data: bytes, parentElement: root }) {
   const cards = measureCards(root, data.measures);
   legend(root.querySelector(".legend"), [
     ...data.lines.map((line, i) => [i ? "other" : "solid", line.title]),
-    ...data.runs.map((run) => ["diamond", run.bias, run.colour]),
+    ...data.runs.map((run) => ["diamond", `one label: ${run.bias}`, run.colour]),
     ["guide", "true rate"],
   ]);
   root.stop?.();

@@ -8,14 +8,14 @@ class Browser {
     this.viewer = new Kind(parent, () => this.ask());
     this.count = el("span", "count");
     this.facts = el("span", "muted clipped");
-    const bare = button("", "Hide or show the boxes (B)", () => this.toggleBoxes(), "Boxes");
+    this.toggle = button("", "Or press B", () => this.toggleBoxes(), "Hide boxes");
     this.viewer.bar.append(
       button("", "Previous image (←)", () => this.step(-1), "←"),
       this.count,
       button("", "Next image (→)", () => this.step(1), "→"),
       this.facts,
       button("", "A random image", () => this.go(Math.floor(Math.random() * this.data.total)), "Random"),
-      bare,
+      this.toggle,
       button("", "The numbers behind the probabilities", () => this.ask(true), "Numbers"),
     );
     this.onKey = (event) => {
@@ -92,6 +92,7 @@ class Browser {
 
   toggleBoxes() {
     this.viewer.bare = !this.viewer.bare;
+    this.toggle.textContent = this.viewer.bare ? "Show boxes" : "Hide boxes";
     this.viewer.paint();
   }
 

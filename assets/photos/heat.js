@@ -1,7 +1,5 @@
 // The viewer for one or two runs: where each sees a class, beside the class's true boxes.
 
-const STATES = { present: "", absent: "absent", unknown: "unknown" };
-
 class HeatViewer extends Viewer {
   constructor(parent, onBias) {
     super(parent, onBias);
@@ -33,7 +31,7 @@ class HeatViewer extends Viewer {
     }));
     this.rows.replaceChildren(...shot.seen.map(({ class: name, state, maps }) => {
       const scores = maps.map((map, place) => el("b", "figure", el("span", "muted", letter(place)), percent(Math.max(...map.flat()))));
-      const row = el("div", `row ${state}`, el("span", "clipped", name, el("span", "muted", ` ${STATES[state]}`)), ...scores);
+      const row = el("div", `row ${state}`, el("span", "clipped", name, state !== "present" && el("span", "muted", ` ${state}`)), ...scores);
       Object.assign(row, { tabIndex: 0, title: name }).dataset.class = name;
       row.onpointerenter = row.onfocus = () => {
         this.wanted = name;

@@ -1,21 +1,19 @@
-// The viewer on a scene whose objects can be moved and resized.
+// The viewer on a scene whose objects, one of each class, can be moved and resized.
 
 const SMALLEST = 14; // px of the scene
 
 // The one formula that Python also has (bias/rules.py): a drag cannot wait for the server.
 function weigh(shot, biases) {
   const [width, height] = shot.size;
-  const byClass = (measure) => Object.fromEntries(shot.present.map((name) =>
-    [name, measure(shot.boxes.filter((box) => box.class === name).map((box) => box.xywh), name)]));
-  const sum = (values) => values.reduce((total, value) => total + value, 0);
-  const area = byClass((boxes) => sum(boxes.map(([, , w, h]) => w * h)) / (width * height));
-  const distance = byClass((boxes) =>
-    sum(boxes.map(([x, y, w, h]) => Math.hypot(x + (w - width) / 2, y + (h - height) / 2))) / boxes.length);
+  const byClass = (measure) => Object.fromEntries(shot.boxes.map((box) => [box.class, measure(box.xywh, box.class)]));
+  const area = byClass(([, , w, h]) => (w * h) / (width * height));
+  const distance = byClass(([x, y, w, h]) => Math.hypot(x + (w - width) / 2, y + (h - height) / 2));
   Object.assign(shot.cues, { area_share: area, distance });
   for (const { name, exponents: [a, b] } of biases) {
     const f = shot.cues[`f_i (${name})`];
     const weights = byClass((_, each) => ((f?.[each] ?? 1) * area[each] ** a) / (distance[each] + 1e-6) ** b);
-    shot.probabilities[name] = byClass((_, each) => weights[each] / sum(Object.values(weights)));
+    const total = Object.values(weights).reduce((sum, weight) => sum + weight);
+    shot.probabilities[name] = byClass((_, each) => weights[each] / total);
   }
 }
 
@@ -58,6 +56,7 @@ export default function ({ data, parentElement, setTriggerValue }) {
     viewer.show(shot);
     for (const each of viewer.frame.boxes) makeMovable(viewer, each);
   };
-  viewer.bar.append(el("span", "muted", data.hint), button("", "Put everything back", reset, "Reset"));
+  const hint = el("span", "muted", "A drawn scene. Drag an object, pull its corner, and try each bias.");
+  viewer.bar.append(hint, button("", "Put everything back", reset, "Reset"));
   reset();
 }

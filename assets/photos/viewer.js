@@ -19,7 +19,8 @@ class Viewer {
     this.rows = el("div", "rows");
     this.below = el("div", "below");
     const heading = el("b", "", "The chance that each class is the one named");
-    this.panel = el("div", "panel", this.cards, el("div", "", heading, this.rule), this.rows, this.below);
+    const choice = el("div", "", el("p", "muted", "Each bias, and the class that it favours here"), this.cards);
+    this.panel = el("div", "panel", choice, el("div", "", heading, this.rule), this.rows, this.below);
     this.node = el("div", "viewer", el("div", "left", this.stage, this.bar), this.panel);
     parent.append(el("div", "room", this.node));
     new ResizeObserver(() => this.shot && this.paint()).observe(this.stage);

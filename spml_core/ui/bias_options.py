@@ -24,11 +24,11 @@ def bias_settings(biases: Sequence[str]) -> BiasSettings:
             settings["distance_exponent"] = _exponent("distance", "b", "location")
         if sources := max((offer.frequency_sources for offer in chosen), default=()):
             settings["frequency_source"] = url.select(
-                "Class frequencies (f_i) from",
+                "Semantic bias follows",
                 "frequencies",
                 sources,
                 format_func=FREQUENCY_SOURCES.get,
-                help="How often people notice each class. The semantic bias follows it.",
+                help="Where f_i, how often people notice each class, comes from.",
                 width=250,
             )
     return settings

@@ -3,38 +3,33 @@
 import streamlit as st
 
 from spml_core.errors import UserError
-from spml_core.text import duration, escape_markdown
+from spml_core.text import counted, duration, escape_markdown
 from spml_core.training.protocols import PROTOCOLS
 from spml_core.ui import context, url
 from spml_core.workspace.store import Store
 
 
 def offer(store: Store) -> None:
-    """The button with its protocol switch and its estimate. It queues the paper's table."""
-    lab, row = context.lab(), st.container(horizontal=True, vertical_alignment="bottom")
-    place = row.container(width="content")
-    with row:
-        protocol = choose_protocol()
+    """The button with its estimate. It queues the paper's table, under a link's `protocol`."""
+    lab, protocol = context.lab(), url.one_of("protocol", list(PROTOCOLS), "fast")
     try:
-        plans = {
-            name: lab.plan_training(
-                store.name, protocol=name, answers=False, scheduler=context.scheduler()
-            )
-            for name in PROTOCOLS
-        }
+        plan = lab.plan_training(
+            store.name, protocol=protocol, answers=False, scheduler=context.scheduler()
+        )
     except UserError as reason:
         st.info(escape_markdown(reason.message))
         return
-    plan = plans.pop(protocol)
-    if place.button("Run the paper's experiment", type="primary", icon=":material/science:"):
+    todo = len(plan.todo())
+    label = "Run the paper's experiment" if todo else "See the experiment's results"
+    if st.button(label, type="primary", icon=":material/science:"):
         lab.start(plan)
         context.go_to("results", study=plan.title, protocol=protocol)
-    text = escape_markdown(plan.describe())
-    for name, other in plans.items():
-        if other.todo():
-            text += f" With the *{name}* protocol, about {duration(other.seconds())}."
     lines = [f"Left out: {bias}. {why.message}" for bias, why in plan.left_out.items()]
-    st.caption("  \n".join([text, *map(escape_markdown, lines)]))
+    if todo:
+        wait = duration(plan.features.seconds + plan.seconds())
+        estimate = f"It trains {counted(todo, 'model')} on {store.name}, in about {wait}."
+        lines.insert(0, f"{estimate} {plan.features.download}")
+    st.caption("  \n".join(map(escape_markdown, lines)))
 
 
 def choose_protocol() -> str:

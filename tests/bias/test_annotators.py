@@ -21,7 +21,7 @@ from spml_core.studies.annotators.people import find_people
 from spml_core.studies.labels import biases, evidence, label_exports, making
 from spml_core.studies.labels.biases import BiasOptions
 from tests.bias.scenes import captioned, scenes
-from tests.support import spml, spml_json
+from tests.release.surface import command
 
 DEFAULT = BiasOptions()
 CLASSES = ("person", "dog", "bear", "teddy bear", "knife", "sofa", "Bow_(weapon)", "cherry", "bus")
@@ -131,7 +131,7 @@ def test_a_pilot_shows_its_own_bias(workspace, tmp_path):
     store = workspace.add("team", scenes(3000))
     answers = label_exports.as_csv(store, making.label_set(store, "location", 0, DEFAULT))
     (tmp_path / "pilot.csv").write_text(answers)
-    found = spml_json("annotators", "team", "--pilot", tmp_path / "pilot.csv", "--save-for", "team")
+    found = command(f"annotators team --pilot {tmp_path}/pilot.csv --save-for team --json")["json"]
     assert found["coverage"] == 1 and not found["proxy"]
     assert found["models"]["location"]["log_loss"] < found["models"]["uniform"]["log_loss"]
     exponents = evidence.fit_in_use(store).choice.exponents
@@ -150,7 +150,7 @@ def test_an_edited_vocabulary_takes_effect(store, tmp_path):
     with pytest.raises(UserError, match="No line"):
         evidence.set_vocabulary(store, path)
     path.write_text("Dog: puppy\r\n# ignore kites\r\n: a kite\r\n", encoding="utf-16")
-    spml("vocabulary", "scenes", "--use", path)
+    command(f"vocabulary scenes --use {path}")
     assert evidence.frequencies(store, "captions")[3] == 0
     assert making.label_set(store, "caption", 0, DEFAULT).variant != before.variant
     evidence.set_vocabulary(store, None)
@@ -174,10 +174,9 @@ def test_val2014s_captions_are_covered_and_predicted(workspace, real_data, sampl
     with pytest.raises(UserError, match="too few captions"):
         saving.save_fit(find_people(target, None), target)
     tested = np.isin(dataset.image_ids, [sample.image_ids[row] for row in sample.splits.test])
-    used = evidence.choosing(evidence.pairs_of(people.store), people.answers)
     assert (
         saving.save_fit(people, target).left_out
-        == (tested & used & (dataset.split_names != "test")).sum()
+        == (tested & people.choosing & (dataset.split_names != "test")).sum()
     )
     saved, shipped = evidence.fit_in_use(target), coco_fit()
     assert (shipped.images, shipped.left_out) == (saved.images, saved.left_out)

@@ -244,16 +244,27 @@ def test_label_sets_are_sorted_searched_and_lead_to_the_images(page, visit, serv
     expect(page.locator("[data-bias=uniform]")).to_have_attribute("aria-pressed", "true")
 
 
+def test_an_example_opens_under_the_bias_and_settings_that_it_was_shown_with(page, visit, served):
+    visit("label_sets?dataset=demo&biases=size,custom&column=custom&size_exponent=-1.0")
+    page.locator(".tile").first.click()
+    expect(page.locator("[data-bias=custom]")).to_have_attribute("aria-pressed", "true")
+    image = parse_qs(urlsplit(page.url).query)["id"][0]
+    chances = served[1].image("demo", image, size_exponent=-1).probabilities["custom"]
+    assert shown(page) == {name: percent(chance) for name, chance in chances.items()}
+
+
 def test_labels_go_out_to_a_file_and_come_back_as_a_pilot(page, visit, served, tmp_path):
     lab = served[1]
     (drawn,) = lab.starvation("scenes", ["size"], [0], draw=True).label_sets
     (tmp_path / "answers.csv").write_bytes(lab.export_labels("scenes", drawn.key, split="all"))
-    visit("label_sets?dataset=scenes")
+    visit("label_sets?dataset=scenes&format=npy")
+    page.get_by_text("Download label sets").click()
     with page.expect_download() as download:
-        page.get_by_role("button", name="NPY").click()
+        page.get_by_role("button", name="Download").first.click()
     assert np.load(download.value.path()).sum() == 299
     visit("annotators?dataset=scenes")
     assert page.locator(".tile mark.first").count() >= 4
+    page.get_by_text("Test your own annotators").click()
     with page.expect_response(lambda response: "upload_file" in response.url):
         page.locator("input[type=file]").first.set_input_files(tmp_path / "answers.csv")
     settle(page)
@@ -261,8 +272,9 @@ def test_labels_go_out_to_a_file_and_come_back_as_a_pilot(page, visit, served, t
     in_url(page, "pilot", "pilot")
     expect(page.locator(".tile mark")).to_have_count(0)
     settle(page)
+    page.get_by_text("Use this fit as a bias").click()
     page.get_by_role("button", name="Save the fit").click()
-    page.get_by_text("fitted to the label set pilot").wait_for()
+    page.get_by_role("status").get_by_text("the label set pilot").wait_for()
     assert lab.saved_fit("scenes").choice.size_exponent == pytest.approx(1, abs=0.3)
 
 

@@ -17,7 +17,8 @@ from spml_core.studies.labels import biases, label_exports, making, survival
 from spml_core.studies.labels.biases import BiasOptions
 from spml_core.workspace.label_sets import LabelSet, named_classes
 from tests.bias.scenes import as_pilot, scenes
-from tests.support import ROOT, spml, spml_json
+from tests.release.surface import command, refusal
+from tests.support import code_blocks
 
 DEFAULT = BiasOptions()
 
@@ -90,16 +91,16 @@ def test_cole_export_has_each_files_labelled_images_by_id_as_text(workspace):
 
 
 def test_the_command_exports_and_imports_the_same_labels(store, tmp_path):
-    spml("labels", "scenes", "--bias", "size", "--seed", "2", "--out", tmp_path / "size.csv")
+    command(f"labels scenes --bias size --seed 2 --out {tmp_path}/size.csv")
     table = pd.read_csv(tmp_path / "size.csv")
     assert list(table) == ["image_id", "file_name", "class"] and "'=mug" in set(table["class"])
-    report = spml_json("labels", "scenes", "--from-csv", tmp_path / "size.csv", "--as", "team")
+    report = command(f"labels scenes --from-csv {tmp_path}/size.csv --as team --json")["json"]
     assert report["label_sets"][0]["imported"]
     own, train = making.label_set(store, "team", 7, DEFAULT), store.dataset.splits.train
     assert own == making.label_set(store, "team", 0, DEFAULT)
     size = making.label_set(store, "size", 2, DEFAULT)
     assert (named_classes(store, own)[train] == named_classes(store, size)[train]).all()
-    assert re.search("'sise'.*'size'", spml("labels", "scenes", "--bias", "sise", status=2).stderr)
+    assert re.search("'sise'.*'size'", refusal("labels scenes --bias sise"))
 
 
 def test_a_pilot_trains_on_imported_labels_and_shows_biases_on_its_own_images(workspace, tmp_path):
@@ -125,9 +126,7 @@ def test_a_pilot_trains_on_imported_labels_and_shows_biases_on_its_own_images(wo
 
 
 def test_the_documented_plugin_works_and_an_edit_makes_a_new_label_set(store):
-    source = re.search(r"```python\n(.*?)```", (ROOT / "docs/biases.md").read_text("utf-8"), re.S)[
-        1
-    ]
+    (source,) = code_blocks("biases", "python")
     options = BiasOptions(plugin=Plugin("mine.py", source))
     assert biases.offers(store, options)[-1].description.startswith("Classes with many boxes")
     for row in range(1, 6):
@@ -174,6 +173,8 @@ def test_the_gallery_filters_and_sorts_by_disagreement(store):
         return np.abs(four[:, :, None] - four[:, None, :]).sum()
 
     assert rows.tolist() == sorted(wanted, key=spread, reverse=True)
+    with pytest.raises(UserError, match="'valid'"):
+        select(store, Selection(split="valid"), DEFAULT)
 
 
 def test_a_class_that_is_absent_or_rare_is_not_called_starved(workspace):

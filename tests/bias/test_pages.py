@@ -4,10 +4,12 @@ import re
 import numpy as np
 import pytest
 
+from spml_core import Lab
 from spml_core.datasets.splits import make_splits
 from spml_core.labels import Labels
 from spml_core.studies.images import finding
 from spml_core.workspace.label_sets import LabelSet
+from tests import toy
 from tests.bias.scenes import as_pilot, scenes
 from tests.support import ROOT, open_page
 
@@ -94,6 +96,18 @@ def test_the_overviews_finding_is_the_one_in_the_docs():
     an = dict(zip(*(re.findall(r"\| `?([^ `]+)", lines[n]) for n in (at, at + 2)), strict=True))
     an["full"] = re.search(r"With every label, `an` scores ([\d.]+)", " ".join(lines))[1]
     assert all(score == float(an[bias]) for bias, (_, score) in finding.TEST_MAP.items())
+
+
+def test_links_reach_what_has_no_control(workspace, store, monkeypatch):
+    drawn = sent(open_page("images", dataset="scenes", size_exponent="2", big_gallery="True"))
+    assert drawn["browser"]["biases"][-1]["note"] == "a = 2, b = 1"
+    assert len(drawn["gallery"]["shots"]) == 96
+    started = []
+    monkeypatch.setattr(Lab, "start", lambda lab, plan: started.append(plan))
+    monkeypatch.setattr("spml_core.ui.context.go_to", lambda name, **selections: None)
+    toy.add_toy(workspace, images=60)
+    button(open_page("overview", dataset="toy", protocol="paper"), "Run").click().run()
+    assert {spec.study.protocol.name for spec in started[0].runs} == {"paper"}
 
 
 def test_shares_show_before_anything_is_generated(store):

@@ -5,24 +5,18 @@ import json
 import pandas as pd
 import pytest
 from sklearn.metrics import roc_auc_score
-from typer.testing import CliRunner
 
-from spml_core.cli.main import application
-from spml_core.errors import UserError
-from tests.support import spml_json
+from tests.release.surface import refusal, run
 
 
 def simulate(line):
-    """In this process, which spares each call the import of scikit-learn."""
-    return (
-        CliRunner()
-        .invoke(application("simulate"), ["simulate", *line.split()], catch_exceptions=False)
-        .stdout
-    )
+    status, printed, said = run(f"simulate {line}")
+    assert status == 0, said
+    return printed
 
 
 def test_by_default_it_gives_the_articles_table():
-    rows = spml_json("simulate")
+    rows = json.loads(simulate("--json"))
     columns = ("missing", "auroc", "precision", "recall", "mean_risk", "true_rate")
     assert [[round(row[name], 4) for name in columns] for row in rows] == [
         [0.0, 0.9309, 0.7813, 0.6341, 0.1624, 0.1599],
@@ -80,5 +74,4 @@ def test_repairs_and_calculators():
     ],
 )
 def test_no_flag_is_silently_ignored(line, cause):
-    with pytest.raises(UserError, match=cause):
-        simulate(line)
+    assert cause in refusal(f"simulate {line}")

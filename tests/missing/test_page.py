@@ -53,8 +53,9 @@ def test_buttons_lead_to_every_section():
     while todo:
         reached.add(section := todo.pop())
         labels = [b.label for b in open_page("missing_labels", section=section, size="200").button]
-        leads = {name for name in SECTIONS for label in labels if label.endswith(SECTIONS[name][0])}
-        todo += leads - reached
+        labels = {label.removeprefix("Next: ") for label in labels}
+        leads = {name for name in SECTIONS if SECTIONS[name].button in labels}
+        todo += leads - reached - set(todo)
     assert reached == set(SECTIONS)
 
 
@@ -154,6 +155,7 @@ def test_each_step_draws_the_line_that_is_chosen(page, address, lab):
     page.get_by_role("button", name="Next").click()
     repaired, cards = lab.explore_repairs(size=2000), ("mean_risk", "recall", "brier")
     shows(page, repaired["known-c"].table(0.5).iloc[8], cards)
+    expect(page.get_by_role("heading", name="Missing labels")).to_be_in_viewport()
     page.locator("button[value=prior-odds]").click()
     page.locator("button[value=hard]").click()
     page.wait_for_url(re.compile("shown=hard"))

@@ -168,6 +168,8 @@ def test_the_sliders_numbers_are_the_articles_and_the_commands(lab):
     command = lab.simulate(DRAW_ORDER, threshold=0.37).sort_values("missing")
     for name in ("missing", "auroc", "precision", "recall", "mean_risk"):
         assert list(ours[name]) == pytest.approx(list(command[name]), nan_ok=True)
+    with pytest.raises(UserError, match=r"-0\.1"):
+        explored.table(-0.1)
     rows = explored.trials[7].rows()
     assert ours.recall[7] == pytest.approx(metrics.recall_score(rows.label, rows.score >= 0.37))
 

@@ -19,7 +19,8 @@ from spml_core.studies.runs import slices
 from spml_core.studies.runs.planning import Request, plan_training
 from spml_core.workspace.features import FeatureSet, put_features
 from spml_core.workspace.workspace import Workspace
-from tests.support import open_page, spml_json
+from tests.release.surface import command
+from tests.support import open_page
 
 SWEEP = {"rates": (0, 0.5, 0.9), "seeds": (0,)}
 
@@ -112,6 +113,8 @@ def test_stored_points_are_not_trained_again(swept):
     assert plan.queue(Queue(workspace, start_workers=False)) is None
     wider = plan_sweep(plan.store, rates=(-0.0, 0.5, 0.7), mechanisms=["smallest"], seeds=(0,))
     assert [spec.missing for spec in wider.todo()] == [0.7]
+    fetching = replace(wider, features=replace(wider.features, download="6.0 GB"))
+    assert "6.0 GB" in fetching.describe()
 
 
 def test_a_point_depends_neither_on_its_company_nor_on_pauses(swept, workspace, monkeypatch):
@@ -128,8 +131,8 @@ def test_the_command_and_the_page_show_one_class(swept, monkeypatch):
     name = plan.store.dataset.classes[0]
     expected = plan.curves(one_class=name, threshold=0.2)
     assert list(expected["map"]) != list(plan.curves()["map"])
-    flags = ("--missing", "0,0.5,0.9", "--seeds", 0, "--threshold", 0.2, "--class", name)
-    rows = spml_json("sweep", "scenes", *flags)
+    flags = f"--missing 0,0.5,0.9 --seeds 0 --threshold 0.2 --class '{name}'"
+    rows = command(f"sweep scenes {flags} --json")["json"]
     assert [row["recall"] for row in rows] == list(expected.recall)
     app = open_page("missing_labels", dataset="scenes", section="Your dataset", **{"class": name})
     text = " ".join(markdown.value for markdown in app.markdown)

@@ -7,13 +7,13 @@ from msgspec.structs import replace
 
 from spml_core.bias.choice import Choice
 from spml_core.errors import UserError
+from spml_core.studies.labels.evidence import IN_USE, Fit
+from spml_core.studies.missing.job import Point
 from spml_core.workspace import trash
 from spml_core.workspace.features import FeatureSet
-from spml_core.workspace.fits import IN_USE, Fit
 from spml_core.workspace.label_sets import LabelSet
 from spml_core.workspace.runs import Run
 from spml_core.workspace.store import kinds
-from spml_core.workspace.sweeps import Point
 
 
 @pytest.fixture

@@ -7,7 +7,7 @@ from spml_core.studies.annotators.people import AnnotatorStudy, find_people, stu
 from spml_core.studies.annotators.saving import save_fit
 from spml_core.studies.base import Calls
 from spml_core.studies.labels import evidence
-from spml_core.workspace.fits import IN_USE, Fit
+from spml_core.studies.labels.evidence import IN_USE, Fit
 
 
 class AnnotatorCalls(Calls):

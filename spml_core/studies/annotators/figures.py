@@ -7,15 +7,15 @@ from spml_core.studies.style import GREY, colour, finish
 from spml_core.text import escape_plotly
 
 _MEASURES = {
-    "log_loss": ("Surprise (log loss): lower is better", ".2f"),
-    "top1": ("Right first guesses: higher is better", ".0%"),
+    "log_loss": ("Log loss: lower is better", ".2f"),
+    "top1": ("How often its likeliest class is the one named first", ".0%"),
 }
 
 
 def scores(table: pd.DataFrame, measure: str) -> go.Figure:
-    """One measure for each bias, with its interval; the lowest log loss at the top."""
+    """One measure for each bias, with its interval; the best at the top."""
     title, style = _MEASURES[measure]
-    table = table.sort_values("log_loss", ascending=False)
+    table = table.sort_values(measure, ascending=measure == "top1")
     values, high = table[measure], table[f"{measure}_high"]
     names = [escape_plotly(name) for name in table["bias"]]
     bars = go.Bar(

@@ -10,6 +10,7 @@ import pandas as pd
 from spml_core.arrays import Bools, Floats, Ints
 from spml_core.bias import rules
 from spml_core.bias.mentions import Mentions, match_labels
+from spml_core.bias.pairs import Pairs
 from spml_core.bias.sampling import normalise
 from spml_core.bias.scoring import score
 from spml_core.datasets.side_files.single_positives import read_single_positives
@@ -17,7 +18,7 @@ from spml_core.datasets.splits import hold_out
 from spml_core.errors import UserError
 from spml_core.studies.labels import biases, evidence
 from spml_core.studies.labels.biases import Bias, BiasOptions
-from spml_core.workspace.fits import Fit
+from spml_core.studies.labels.evidence import Fit
 from spml_core.workspace.label_sets import LabelSet, imported_sets, named_classes
 from spml_core.workspace.outputs import note_inputs
 from spml_core.workspace.store import Store
@@ -34,6 +35,14 @@ class People:
     source: str
     proxy: bool = False  # captions, whose word order also follows grammar
     report: tuple[str, ...] = ()  # of reading their file
+
+    @property
+    def pairs(self) -> Pairs:
+        return evidence.pairs_of(self.store)
+
+    @property
+    def choosing(self) -> Bools:
+        return evidence.choosing(self.pairs, self.answers)
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,21 +68,15 @@ class AnnotatorStudy:
         """Answered images (held out, or with this class), shuffled, the wider choices first."""
         dataset, rows = self.people.store.dataset, self.scored
         if class_name is not None:
-            usable = evidence.choosing(evidence.pairs_of(self.people.store), self.people.answers)
-            rows = np.flatnonzero(
-                usable & dataset.labels.present[:, dataset.classes.index(class_name)]
-            )
+            present = dataset.labels.present[:, dataset.classes.index(class_name)]
+            rows = np.flatnonzero(present & self.people.choosing)
         rows = np.random.default_rng(0).permutation(rows)
         return rows[np.argsort(dataset.labels.present[rows].sum(axis=1) < 3, kind="stable")]
 
     def named_first(self, row: int) -> str:
         """The class that most of an image's answers name first."""
-        pairs = evidence.pairs_of(self.people.store)
-        return str(
-            pairs.classes[
-                pairs.label[pairs.of(row)][self.people.answers.first[pairs.of(row)].argmax()]
-            ]
-        )
+        pairs, first = self.people.pairs, self.people.answers.first
+        return pairs.classes[int(pairs.label[pairs.of(row)][first[pairs.of(row)].argmax()])]
 
 
 def find_people(store: Store, pilot: str | Path | None) -> People:
@@ -109,7 +112,7 @@ def study(people: People, options: BiasOptions) -> AnnotatorStudy:
 
 @lru_cache(maxsize=4)
 def _study(people: People, others: tuple[Bias, ...], saved: Fit | None) -> AnnotatorStudy:
-    pairs, answers = evidence.pairs_of(people.store), people.answers
+    pairs, answers = people.pairs, people.answers
     fitting, scored = _split(people)
     if scored.sum() < FEWEST_SCORED:
         raise UserError(
@@ -117,13 +120,12 @@ def _study(people: People, others: tuple[Bias, ...], saved: Fit | None) -> Annot
             "fully labelled images that have two or more classes. Supply more."
         )
     probabilities = {bias.name: bias.probabilities for bias in others}
-    fit, notes = None, []
+    fit, notes = saved, []
     if fitting.any():
         fit = evidence.fit_to(pairs, answers, fitting, people.source)
         counts = pairs.sum_by_class(answers.first * fitting[pairs.image]) + 1
         probabilities["semantic"] = normalise(pairs, counts[pairs.label])[0]
     else:
-        fit = saved
         instead = (
             f"Here fitted is the fit to {saved.source}."
             if saved
@@ -154,21 +156,19 @@ def _study(people: People, others: tuple[Bias, ...], saved: Fit | None) -> Annot
 
 def _split(people: People) -> tuple[Bools, Bools]:
     """The images to fit to (none, if they are too few) and the images to score on."""
-    store = people.store
-    usable = evidence.choosing(evidence.pairs_of(store), people.answers)
-    fitting, scored = usable & evidence.outside_test(store), usable & ~evidence.outside_test(store)
+    usable, outside_test = people.choosing, evidence.outside_test(people.store)
+    fitting, scored = usable & outside_test, usable & ~outside_test
     if 10 * scored.sum() < usable.sum():  # the answers hardly reach the test split
         held_out = hold_out(np.flatnonzero(fitting))[1]
         fitting[held_out], scored[held_out] = False, True
-    if fitting.sum() < evidence.FEWEST_IMAGES or (
-        people.proxy and not evidence.can_fit_captions(store)
-    ):
-        return np.zeros_like(usable), usable & ~evidence.outside_test(store)
+    too_few_captions = people.proxy and not evidence.can_fit_captions(people.store)
+    if fitting.sum() < evidence.FEWEST_IMAGES or too_few_captions:
+        return np.zeros_like(usable), usable & ~outside_test
     return fitting, scored
 
 
 def _by_class(people: People, weights: Floats) -> pd.DataFrame:
-    pairs, answers = evidence.pairs_of(people.store), people.answers
+    pairs, answers = people.pairs, people.answers
     given = pairs.sum_by_class(answers.given[pairs.image])
     chances = np.where(given > 0, given, np.nan)
     table = {

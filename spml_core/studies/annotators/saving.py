@@ -14,9 +14,9 @@ from spml_core.datasets.parsing.values import base_name
 from spml_core.errors import UserError
 from spml_core.studies.annotators.people import People
 from spml_core.studies.labels import evidence
+from spml_core.studies.labels.evidence import IN_USE, Fit
 from spml_core.text import counted, listed
 from spml_core.workspace import trash
-from spml_core.workspace.fits import IN_USE, Fit
 from spml_core.workspace.store import Store
 
 
@@ -25,7 +25,7 @@ def save_fit(people: People, target: Store) -> Fit:
 
     The fit that it replaces goes to the trash.
     """
-    source, pairs = people.store, evidence.pairs_of(people.store)
+    source, pairs = people.store, people.pairs
     if people.proxy and not evidence.can_fit_captions(source):
         raise UserError(
             f"{source.name} has too few captions outside its test split for a fit. "
@@ -37,7 +37,7 @@ def save_fit(people: People, target: Store) -> Fit:
             f"A fit from {source.name} cannot serve {target.name}, which has other classes: "
             f"{listed(missing)}. Fit to a dataset with the same classes."
         )
-    images = evidence.outside_test(source) & evidence.choosing(pairs, people.answers)
+    images = evidence.outside_test(source) & people.choosing
     shared = images & _among_test_images(source.dataset, target.dataset) & (source != target)
     fit = evidence.fit_to(pairs, people.answers, images & ~shared, people.source)
     f = tuple(fit.choice.frequencies[index[usual_name(name)]] for name in target.dataset.classes)

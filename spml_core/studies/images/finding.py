@@ -14,8 +14,8 @@ TEST_MAP = {  # of `an` on resnet50 features, the mean of three seeds
 }
 
 
-def cost(bias: str, against: str) -> float:
-    return TEST_MAP[against][1] - TEST_MAP[bias][1]
+def cost(bias: str) -> float:
+    return TEST_MAP["full"][1] - TEST_MAP[bias][1]
 
 
 def figure() -> go.Figure:

@@ -1,7 +1,7 @@
 """Which images to browse, and in what order."""
 
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from itertools import combinations, compress
 
@@ -12,9 +12,12 @@ from spml_core.bias.rules import PAPER_BIASES
 from spml_core.datasets.dataset import Dataset
 from spml_core.errors import UserError, look_up
 from spml_core.studies.images.picture import Picture, describe
+from spml_core.studies.images.shots import Shot
 from spml_core.studies.labels import biases
 from spml_core.studies.labels.biases import Bias, BiasOptions
 from spml_core.studies.labels.evidence import pairs_of
+from spml_core.studies.style import percent
+from spml_core.text import listed
 from spml_core.workspace.store import Store
 
 ORDERS = {
@@ -23,6 +26,7 @@ ORDERS = {
     "classes": "Most classes",
     "file": "As in the file",
 }
+SPLITS = {"train": "Training", "val": "Validation", "test": "Test", "none": "No split"}
 # What each built-in bias goes by, among a picture's cues.
 CUES = {
     "size": ("area_share",),
@@ -59,18 +63,23 @@ class Gallery:
         found = np.flatnonzero(self.rows == row)
         return int(found[0]) if len(found) else -1
 
-    def chances(self, row: int, bias: str) -> dict[str, float]:
-        pairs = pairs_of(self.store)
-        names = [pairs.classes[label] for label in pairs.label[pairs.of(row)]]
-        shares = next(b for b in self.biases if b.name == bias).probabilities[pairs.of(row)]
-        return dict(zip(names, shares.tolist(), strict=True))
+    def bias(self, name: str | None) -> Bias | None:
+        return next((bias for bias in self.biases if bias.name == name), None)
 
-    def present(self, row: int) -> list[str]:
-        return list(compress(self.store.dataset.classes, self.store.dataset.labels.present[row]))
+    def thumbnail(self, shot: Shot, row: int, bias: str | None) -> Shot:
+        """Its boxes by their chances, over the likeliest class. Without any, over its classes."""
+        dataset, rule = self.store.dataset, self.bias(bias)
+        names = list(compress(dataset.classes, dataset.labels.present[row]))
+        if rule is None or not len(shares := rule.probabilities[pairs_of(self.store).of(row)]):
+            return replace(shot, note=listed(names, 2))
+        first = list(compress(names, shares > shares.max() - 1e-9))
+        title = first[0] if len(first) == 1 else f"any of {len(first)}"
+        chances = dict(zip(names, shares.tolist(), strict=True))
+        return replace(shot, chances=chances, title=title, note=percent(shares.max()))
 
     def spread(self, class_name: str, bias: str, most: int) -> dict[int, float | None]:
         """A few rows with the class's chance in each, evenly from its lowest to its highest."""
-        pairs, rule = pairs_of(self.store), next((b for b in self.biases if b.name == bias), None)
+        pairs, rule = pairs_of(self.store), self.bias(bias)
         label = np.full(len(self.rows), pairs.classes.index(class_name))
         entries = pairs.find(self.rows, label)
         if rule is None or not len(entries := entries[entries >= 0]):  # imported labels have none
@@ -92,6 +101,7 @@ def select(store: Store, selection: Selection, options: BiasOptions) -> Gallery:
         labels = {name: label for label, name in enumerate(dataset.classes)}
         passes &= dataset.labels.present[:, look_up("class", selection.class_name, labels)]
     if selection.split is not None:
+        look_up("split", selection.split, SPLITS)
         passes &= dataset.split_names == selection.split
     if selection.class_count is not None:
         passes &= dataset.labels.fully_labelled & (counts.clip(max=MANY) == selection.class_count)

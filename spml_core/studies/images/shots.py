@@ -4,7 +4,7 @@ import base64
 import io
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
 
@@ -13,7 +13,6 @@ from PIL import Image, ImageOps
 from spml_core.errors import UserError
 from spml_core.studies.datasets.downloads import photo
 from spml_core.studies.images.picture import Rows, boxes
-from spml_core.studies.style import percent
 from spml_core.workspace.store import Store
 from spml_core.workspace.workspace import Workspace
 
@@ -51,14 +50,6 @@ def shots(workspace: Workspace, store: Store, rows: Sequence[int], pixels: int) 
 
     with ThreadPoolExecutor(8) as pool:  # photographs may have to be fetched
         return list(pool.map(shot, map(int, rows)))
-
-
-def with_chances(shot: Shot, chances: dict[str, float]) -> Shot:
-    """Its boxes by these chances, over the name of the likeliest class."""
-    most = max(chances.values())
-    first = [name for name, chance in chances.items() if chance > most - 1e-9]
-    title = first[0] if len(first) == 1 else f"any of {len(first)}"
-    return replace(shot, chances=chances, title=title, note=percent(most))
 
 
 def data_uri(image: Image.Image, pixels: int = FULL) -> str:

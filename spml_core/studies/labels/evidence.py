@@ -7,7 +7,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from spml_core.arrays import Bools, Floats, Ints, digest
-from spml_core.bias.choice import fit_choice
+from spml_core.bias.choice import Choice, fit_choice
 from spml_core.bias.coco_fit import coco_fit
 from spml_core.bias.mentions import Mentions, match_captions
 from spml_core.bias.pairs import Pairs, make_pairs
@@ -17,18 +17,39 @@ from spml_core.datasets.parsing.loader import Loader
 from spml_core.errors import UserError
 from spml_core.text import counted
 from spml_core.workspace import trash
-from spml_core.workspace.fits import IN_USE, Fit, Matches, OwnVocabulary
 from spml_core.workspace.outputs import note_inputs
-from spml_core.workspace.store import Store
+from spml_core.workspace.store import Record, Store
 
 VERSION = 1  # of matching and fitting; part of their keys
 FEWEST_IMAGES = 30  # to fit on
+IN_USE = "in-use"  # the key of the one vocabulary and the one fit that a user chose for a dataset
 # In the order of preference.
 FREQUENCY_SOURCES = {
     "spotting": "spotting clicks",
     "table": "the frequency table",
     "captions": "caption mentions (a proxy)",
 }
+
+
+class OwnVocabulary(Record, frozen=True, kw_only=True):
+    kind = "vocabulary"
+    noun = "word list"
+    text: str
+
+
+class Matches(Record, frozen=True, kw_only=True):
+    """Captions matched against a vocabulary. Its arrays are those of `Mentions`."""
+
+    kind = "matches"
+
+
+class Fit(Record, frozen=True, kw_only=True):
+    kind = "fit"
+    noun = "fit"
+    choice: Choice
+    source: str  # whose choices it was fitted to
+    images: int  # how many images it was fitted on
+    left_out: int = 0  # images of the source that are test images of the dataset that uses it
 
 
 @lru_cache(maxsize=4)
@@ -191,10 +212,8 @@ def check_fit(store: Store) -> None:
 
 
 def fit_in_use(store: Store) -> Fit:
-    if given := given_fit(store):
-        return given
     check_fit(store)
-    return _own_fit(store, caption_answers(store))
+    return given_fit(store) or _own_fit(store, caption_answers(store))
 
 
 @lru_cache(maxsize=4)

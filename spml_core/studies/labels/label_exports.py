@@ -16,31 +16,32 @@ from spml_core.text import to_csv
 from spml_core.workspace.label_sets import LabelSet, named_classes
 from spml_core.workspace.store import Store
 
+FORMATS = {
+    "csv": "CSV: the class of each training image",
+    "json": "COCO JSON, with only the named boxes",
+    "zip": "ZIP of the arrays that the paper's code reads",
+    "npy": "NPY: a matrix of 1 and 0",
+    "rows.csv": "CSV: the image of each row of the NPY",
+    "classes.csv": "CSV: the class of each column of the NPY",
+}
 _COLE_NAMES = {"location": "loc"}
 PLAIN_COLE_NAMES = ("formatted_train_labels_obs.npy", "formatted_val_labels_obs.npy")
 
 
 def export(store: Store, label_set: LabelSet, kind: str, split: str) -> bytes:
-    writers = {
-        "csv": lambda: as_csv(store, label_set, split).encode(),
-        "json": lambda: as_coco(store, label_set, split),
-        "npy": lambda: as_npy(store, label_set),
-        "rows.csv": lambda: rows_csv(store, label_set).encode(),
-        "classes.csv": lambda: classes_csv(store).encode(),
-        "zip": lambda: as_cole_zip(store, label_set),
-    }
-    return look_up("kind of file", kind, writers)()
+    look_up("kind of file", kind, FORMATS)
+    if kind == "csv":
+        return as_csv(store, label_set, split).encode()
+    if kind == "json":
+        return as_coco(store, label_set, split)
+    if kind == "zip":
+        return as_cole_zip(store, label_set)
+    return _arrays(store, label_set, _cole_parts(store.dataset)["train"])[kind]
 
 
 def as_csv(store: Store, label_set: LabelSet, split: str = "train") -> str:
     dataset, named = store.dataset, named_classes(store, label_set)
-    rows = _named_rows(dataset, named, split).tolist()
-    columns = {
-        "image_id": [dataset.image_ids[row] for row in rows],
-        "file_name": [dataset.file_names[row] for row in rows],
-        "class": [dataset.classes[label] for label in named[rows]],
-    }
-    return to_csv(pd.DataFrame(columns))
+    return to_csv(_table(dataset, named, _named_rows(dataset, named, split)).drop(columns="split"))
 
 
 def as_coco(store: Store, label_set: LabelSet, split: str = "train") -> bytes:
@@ -82,42 +83,16 @@ def as_coco(store: Store, label_set: LabelSet, split: str = "train") -> bytes:
     )
 
 
-def as_npy(store: Store, label_set: LabelSet, part: int | None = None) -> bytes:
-    """A matrix of 1 (named) and 0 in Cole et al.'s row order, by default of the training file."""
-    dataset = store.dataset
-    named = named_classes(store, label_set)[_npy_rows(dataset, part)]
-    file = io.BytesIO()
-    np.save(file, (named[:, None] == np.arange(len(dataset.classes))).view(np.int8))
-    return file.getvalue()
-
-
-def rows_csv(store: Store, label_set: LabelSet, part: int | None = None) -> str:
-    """Which image each row of `as_npy` is. Unlike `as_csv`, these include validation images."""
-    dataset, rows = store.dataset, _npy_rows(store.dataset, part)
-    columns = {
-        "image_id": [dataset.image_ids[row] for row in rows],
-        "file_name": [dataset.file_names[row] for row in rows],
-        "split": dataset.split_names[rows],
-        "class": np.array([*dataset.classes, ""])[named_classes(store, label_set)[rows]],
-    }
-    return to_csv(pd.DataFrame(columns).reset_index(names="row"))
-
-
-def classes_csv(store: Store) -> str:
-    """Which class each column of `as_npy` is."""
-    return to_csv(pd.DataFrame({"class": store.dataset.classes}).reset_index(names="column"))
-
-
 def as_cole_zip(store: Store, label_set: LabelSet) -> bytes:
     """The observed labels as the paper's code names them: with the bias for COCO, else without."""
     file, bias = io.BytesIO(), _COLE_NAMES.get(label_set.bias, label_set.bias)
     with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED) as archive:
         for phase, part in _cole_parts(store.dataset).items():
-            matrix = as_npy(store, label_set, part)
-            archive.writestr(f"formatted_{phase}_{bias}_labels_obs.npy", matrix)
-            archive.writestr(f"formatted_{phase}_labels_obs.npy", matrix)
-            archive.writestr(f"formatted_{phase}_rows.csv", rows_csv(store, label_set, part))
-        archive.writestr("formatted_classes.csv", classes_csv(store))
+            files = _arrays(store, label_set, part)
+            archive.writestr(f"formatted_{phase}_{bias}_labels_obs.npy", files["npy"])
+            archive.writestr(f"formatted_{phase}_labels_obs.npy", files["npy"])
+            archive.writestr(f"formatted_{phase}_rows.csv", files["rows.csv"])
+        archive.writestr("formatted_classes.csv", files["classes.csv"])
     return file.getvalue()
 
 
@@ -125,11 +100,28 @@ def title(label_set: LabelSet) -> str:
     return label_set.bias if label_set.imported else f"{label_set.bias}, seed {label_set.seed}"
 
 
-def _npy_rows(dataset: Dataset, part: int | None) -> Ints:
-    part = _cole_parts(dataset)["train"] if part is None else part
-    if dataset.from_arrays:  # its rows must match theirs, images without a label included
-        return np.flatnonzero(dataset.part == part)
-    return cole_order(dataset, part)
+def _arrays(store: Store, label_set: LabelSet, part: int) -> dict[str, bytes]:
+    """One annotation file as a matrix of 1 (named) and 0, and what its rows and columns are."""
+    dataset, named, matrix = store.dataset, named_classes(store, label_set), io.BytesIO()
+    # Rows must match those of the arrays that a dataset came from, unlabelled images included.
+    rows = np.where(dataset.part == part)[0] if dataset.from_arrays else cole_order(dataset, part)
+    np.save(matrix, (named[rows, None] == np.arange(len(dataset.classes))).view(np.int8))
+    classes = pd.DataFrame({"class": dataset.classes})
+    return {
+        "npy": matrix.getvalue(),
+        "rows.csv": to_csv(_table(dataset, named, rows).reset_index(names="row")).encode(),
+        "classes.csv": to_csv(classes.reset_index(names="column")).encode(),
+    }
+
+
+def _table(dataset: Dataset, named: Ints, rows: Ints) -> pd.DataFrame:
+    columns = {
+        "image_id": [dataset.image_ids[row] for row in rows],
+        "file_name": [dataset.file_names[row] for row in rows],
+        "split": dataset.split_names[rows],
+        "class": np.array([*dataset.classes, ""])[named[rows]],
+    }
+    return pd.DataFrame(columns)
 
 
 def _named_rows(dataset: Dataset, named: Ints, split: str) -> Ints:

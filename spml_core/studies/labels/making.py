@@ -23,6 +23,11 @@ from spml_core.workspace.workspace import check_name
 LARGEST_SEED = 2**32 - 1
 
 
+def check_seed(seed: int) -> None:
+    if not 0 <= seed <= LARGEST_SEED:
+        raise UserError(f"A seed is a whole number from 0 to {LARGEST_SEED}, not {seed}.")
+
+
 def label_set(store: Store, bias: str, seed: int, options: BiasOptions) -> LabelSet:
     """The stored label set, drawn now if there is none. An imported one serves every seed."""
     record = planned_set(store, bias, seed, options)
@@ -39,8 +44,7 @@ def label_set(store: Store, bias: str, seed: int, options: BiasOptions) -> Label
 
 def planned_set(store: Store, bias: str, seed: int, options: BiasOptions) -> LabelSet:
     """The record that `label_set` gives, without drawing or storing anything."""
-    if not 0 <= seed <= LARGEST_SEED:
-        raise UserError(f"A seed is a whole number from 0 to {LARGEST_SEED}, not {seed}.")
+    check_seed(seed)
     if own := imported(store, bias, options):
         return own
     if reason := biases.why_not_simulated(store):

@@ -11,6 +11,7 @@ import pandas as pd
 from spml_core.errors import UserError
 from spml_core.studies.missing import article, measures
 from spml_core.studies.missing.repairs import repair_every_way
+from spml_core.studies.missing.shares import check_share
 from spml_core.studies.missing.simulation import Trial, run_trials
 from spml_core.studies.missing.synthetic import Experiment, Rows
 
@@ -32,6 +33,7 @@ class Exploration:
 
     def table(self, threshold: float) -> pd.DataFrame:
         """The frames' measures at one threshold."""
+        check_share("The threshold", threshold)
         table = self.frames.drop(columns=["reliability", "curve", "c_by_fifth"], errors="ignore")
         return table.map(lambda cell: cell[round(100 * threshold)] if np.ndim(cell) else cell)
 

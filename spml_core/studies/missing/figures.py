@@ -4,7 +4,6 @@ import numpy as np
 import plotly.graph_objects as go
 
 from spml_core.studies.missing.article import OneRisk
-from spml_core.studies.missing.repairs import Audit
 from spml_core.studies.style import BLUE, GREEN, GREY, PINK, VERMILION, finish
 
 
@@ -21,18 +20,6 @@ def one_risk(risks: OneRisk, true_risk: float) -> go.Figure:
     figure = go.Figure(bars, {"xaxis": {"range": [0, 1.05]}})
     figure.add_vline(true_risk, line_dash="dot", line_color=GREY, annotation_text="True risk")
     return finish(figure.update_annotations(yanchor="bottom"), x="Predicted risk", height=220)
-
-
-def audit_interval(audit: Audit) -> go.Figure:
-    dot = go.Scatter(
-        x=[audit.c],
-        y=["Audit"],
-        error_x={"array": [audit.c_high - audit.c], "arrayminus": [audit.c - audit.c_low]},
-        marker={"color": BLUE, "size": 12},
-        hoverinfo="skip",
-    )
-    figure = go.Figure(dot, {"xaxis": {"range": [0, 1.02]}})
-    return finish(figure, x="c, with its 95% interval", height=220)
 
 
 def judged_rows(rows: int, positives: int, hidden: int) -> go.Figure:

@@ -3,7 +3,10 @@
 from functools import partial
 
 import numpy as np
+from msgspec import Struct
+from msgspec.structs import asdict
 
+from spml_core.arrays import digest
 from spml_core.jobs.context import Context
 from spml_core.jobs.tasks import Task
 from spml_core.studies.missing.multilabel import measure_classes, recorded_labels
@@ -11,12 +14,41 @@ from spml_core.studies.runs.groups import Assignment, train_all
 from spml_core.training.features import FeatureSplits
 from spml_core.training.models import MODELS
 from spml_core.training.state import RunState
+from spml_core.workspace.features import FeatureSet
 from spml_core.workspace.runs import scoring_labels
-from spml_core.workspace.specs import Method
-from spml_core.workspace.store import Store
-from spml_core.workspace.sweeps import Point, PointSpec
+from spml_core.workspace.specs import Method, Setup, identifying_setup
+from spml_core.workspace.store import Address, Record, Store
 
 METHOD = Method(loss="an")
+VERSION = 1  # of the hiding and the measuring; part of every point's key
+
+
+class PointSpec(Struct, frozen=True, kw_only=True):
+    """All that is needed to train `an` again with a share of the positives hidden."""
+
+    study: Setup
+    mechanism: str
+    missing: float
+    seed: int
+    version: int = VERSION
+
+    @property
+    def key(self) -> str:
+        return digest(asdict(self) | {"study": identifying_setup(self.study)})
+
+
+class Point(Record, frozen=True, kw_only=True):
+    """Its arrays are those of `measure_classes`, on the test split."""
+
+    kind = "sweep"
+    noun = "sweep point"
+    spec: PointSpec
+    lr: float
+    epoch: int
+    val_map: float
+
+    def sources(self) -> list[Address]:
+        return [(FeatureSet.kind, self.spec.study.features)]
 
 
 class Sweep(Task, frozen=True, kw_only=True):

@@ -22,8 +22,9 @@ def recorded_labels(dataset: Dataset, mechanism: str, missing: float, seed: int)
     train, rng = dataset.splits.train, np.random.default_rng([seed, 4])
     present = dataset.labels.present[train]
     if mechanism == "random":
-        return Labels.of(hide_at_random(present, missing, rng), fully_labelled=False)
-    kept = hide_smallest(present, missing, rng, _object_sizes(dataset)[train])
+        kept = hide_at_random(present, missing, rng)
+    else:
+        kept = hide_smallest(present, missing, rng, _object_sizes(dataset)[train])
     return Labels.of(kept, fully_labelled=False)
 
 

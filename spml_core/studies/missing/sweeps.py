@@ -13,8 +13,9 @@ from spml_core.arrays import Array
 from spml_core.errors import UserError, look_up
 from spml_core.jobs.queue import Job, Queue
 from spml_core.studies.features.feature_sets import FeaturePlan, plan_features
-from spml_core.studies.labels.making import LARGEST_SEED
-from spml_core.studies.missing.job import METHOD, Sweep
+from spml_core.studies.labels.biases import why_not_simulated
+from spml_core.studies.labels.making import check_seed
+from spml_core.studies.missing.job import METHOD, VERSION, Point, PointSpec, Sweep
 from spml_core.studies.missing.measures import over_repeats, ratio
 from spml_core.studies.missing.multilabel import SWEEP_MECHANISMS, measure_classes, summarise
 from spml_core.studies.missing.shares import check_missing
@@ -25,7 +26,6 @@ from spml_core.training.protocols import PROTOCOLS
 from spml_core.workspace.runs import Run, by_identity, run_scores, scoring_labels, training_labels
 from spml_core.workspace.specs import Setup
 from spml_core.workspace.store import Store
-from spml_core.workspace.sweeps import VERSION, Point, PointSpec
 
 RATES = (0.0, 0.2, 0.4, 0.6, 0.7, 0.8, 0.9)
 SINGLE = "single-positive"  # in place of a mechanism, for stored runs
@@ -50,9 +50,8 @@ class SweepPlan:
         if not (todo := len(self.todo())):
             return f"Nothing to train: {counted(len(self.points), 'model')} stored already."
         each = run_seconds(self.store, self.study, METHOD, self.features.dimensions)
-        seconds = self.features.seconds + todo * each
-        first = f", with {self.features.name} features first" if self.features.extraction else ""
-        return f"{counted(todo, 'model')} to train{first}, in about {duration(seconds)}."
+        wait, download = duration(self.features.seconds + todo * each), self.features.download
+        return f"{counted(todo, 'model')} to train, in about {wait}. {download}".strip()
 
     def queue(self, queue: Queue) -> Job | None:
         """Queue the features and the points that are missing. None if all are stored."""
@@ -128,14 +127,13 @@ def plan_sweep(
 ) -> SweepPlan:
     """`an` under the `fast` protocol; by default with every mechanism that the dataset allows."""
     check_trainable(store)
-    dataset = store.dataset
-    if not dataset.labels.fully_labelled[dataset.splits.train].all():
+    if why_not_simulated(store):
         raise UserError(
             f"The full labels of {store.name!r}'s training images are unknown, so none can be "
             "hidden at a known rate. Choose a fully labelled dataset."
         )
     if mechanisms is None:
-        mechanisms = ["random"] if dataset.boxes is None else list(SWEEP_MECHANISMS)
+        mechanisms = ["random"] if store.dataset.boxes is None else list(SWEEP_MECHANISMS)
     _check_choices(store, rates, mechanisms, seeds)
     plan = plan_features(store, features, scheduler)
     study = Setup(features=plan.key, protocol=PROTOCOLS["fast"])
@@ -176,8 +174,8 @@ def _check_choices(
         look_up("mechanism", name, SWEEP_MECHANISMS)
     if "smallest" in mechanisms and store.dataset.boxes is None:
         raise UserError(f"{store.name!r} has no boxes, so positives can only go missing at random.")
-    if not all(0 <= seed <= LARGEST_SEED for seed in seeds):
-        raise UserError(f"A seed must be from 0 to {LARGEST_SEED:,}.")
+    for seed in seeds:
+        check_seed(seed)
 
 
 def _measured(store: Store, record: Point | Run) -> Mapping[str, Array]:

@@ -12,6 +12,7 @@ from threadpoolctl import ThreadpoolController
 
 from spml_core.arrays import Bools, Floats
 from spml_core.errors import UserError, look_up
+from spml_core.studies.labels.making import check_seed
 from spml_core.studies.missing.mechanisms import MECHANISMS, hard_weights
 from spml_core.studies.missing.shares import check_rate, check_share
 
@@ -40,8 +41,7 @@ class Experiment:
             raise UserError(f"The class separation must be from 0 to 100, not {self.separation:g}.")
         if not 20 <= self.size <= MOST_ROWS:
             raise UserError(f"The sample size must be from 20 to {MOST_ROWS:,}, not {self.size:,}.")
-        if not 0 <= self.seed < 2**32:
-            raise UserError(f"The seed must be from 0 to {2**32 - 1:,}, not {self.seed:,}.")
+        check_seed(self.seed)
 
     @property
     def train(self) -> "Rows":

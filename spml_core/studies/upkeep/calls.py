@@ -10,13 +10,13 @@ from spml_core.errors import UserError
 from spml_core.jobs.queue import Job, Queue
 from spml_core.studies.base import Calls
 from spml_core.studies.features.outdated import outdated
+from spml_core.studies.labels.evidence import IN_USE, Fit
 from spml_core.studies.upkeep import removing
 from spml_core.studies.upkeep.repairing import Repair, plan_repair
 from spml_core.studies.upkeep.retrying import mended
 from spml_core.text import as_list
 from spml_core.workspace import trash
 from spml_core.workspace.features import FeatureSet
-from spml_core.workspace.fits import IN_USE, Fit
 from spml_core.workspace.label_sets import LabelSet
 from spml_core.workspace.runs import Run
 from spml_core.workspace.trash import Removal

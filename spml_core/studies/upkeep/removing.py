@@ -11,17 +11,17 @@ from spml_core.jobs.queue import Queue
 from spml_core.studies.annotators.saving import describe_fit
 from spml_core.studies.datasets.catalogue import suggest_name
 from spml_core.studies.features.feature_sets import stored_features
+from spml_core.studies.labels.evidence import IN_USE, Fit
+from spml_core.studies.missing.job import Point
 from spml_core.studies.runs.naming import study_title
 from spml_core.studies.stores import DEMO
 from spml_core.text import counted
 from spml_core.workspace import trash
 from spml_core.workspace.answers import Sheet
 from spml_core.workspace.features import FeatureSet
-from spml_core.workspace.fits import IN_USE, Fit
 from spml_core.workspace.label_sets import LabelSet
 from spml_core.workspace.runs import Run
 from spml_core.workspace.store import Record, Store, kinds
-from spml_core.workspace.sweeps import Point
 from spml_core.workspace.trash import Removal
 from spml_core.workspace.workspace import Workspace
 

@@ -14,7 +14,7 @@ from spml_core.studies.budget.job import Check
 from spml_core.studies.features.feature_sets import plan_remaking
 from spml_core.studies.labels.biases import BiasOptions
 from spml_core.studies.labels.making import label_set
-from spml_core.studies.missing.job import Sweep
+from spml_core.studies.missing.job import Point, Sweep
 from spml_core.studies.runs.job import Train
 from spml_core.studies.upkeep.redrawing import options_of
 from spml_core.text import counted
@@ -25,7 +25,6 @@ from spml_core.workspace.label_sets import LabelSet
 from spml_core.workspace.region_sets import PhraseSet, RegionSet
 from spml_core.workspace.runs import Run, by_identity
 from spml_core.workspace.store import Address, Record, Store
-from spml_core.workspace.sweeps import Point
 
 
 @dataclass(frozen=True)

@@ -6,8 +6,9 @@ import numpy as np
 import streamlit as st
 
 from spml_core.bias.rules import PAPER_BIASES
-from spml_core.studies.annotators import figures as plots
+from spml_core.studies.annotators import figures
 from spml_core.studies.annotators.people import AnnotatorStudy
+from spml_core.studies.annotators.saving import describe_fit
 from spml_core.studies.images import picture
 from spml_core.studies.images.shots import Shot
 from spml_core.studies.style import GREY, colour
@@ -39,7 +40,7 @@ def examples(study: AnnotatorStudy) -> None:
     if (place := pictures.gallery(shots, "examples", height=215)) is not None:
         pictures.open_image(rows[place])
     st.button(
-        "Other photographs",
+        "Other images",
         icon=":material/shuffle:",
         type="tertiary",
         on_click=url.put,
@@ -47,42 +48,43 @@ def examples(study: AnnotatorStudy) -> None:
     )
 
 
-def headline(study: AnnotatorStudy) -> None:
-    st.subheader("Which bias predicts them best?", anchor=False)
-    ranked = study.scores.sort_values("log_loss").set_index("bias")["top1"]
-    best = next(name for name in ranked.index if name in PAPER_BIASES)
-    text = f"Of the paper's biases, **{best}** is least surprised by what was named first."
-    if best != "uniform":
-        text += f" It guesses that class {ranked[best]:.0%} of the time,"
-        text += f" against {ranked['uniform']:.0%} for a blind guess."
+def scores(study: AnnotatorStudy) -> None:
+    st.subheader("Which bias guesses the class that is named first?", anchor=False)
+    words, chart = st.columns([2, 3], gap="medium")
+    words.markdown(_headline(study))
+    with chart:
+        widgets.chart(figures.scores(study.scores, "top1"), "top1")
+    sample = (
+        f"Scored on {counted(study.scored_answers, 'answer')} for "
+        f"{counted(study.scored_images, 'held-out image')} with two or more classes, with 95% "
+        f"intervals. Only answers that name a class of their image count: {study.coverage:.0%}."
+    )
+    st.caption(escape_markdown(" ".join([sample, *study.notes])))
+    with st.expander("A stricter score, and the table", icon=":material/table:"):
+        st.caption(
+            "Log loss also punishes a bias that is too sure: it is the mean of −ln P of the class "
+            "that was named. Where the answers are enough to fit to, semantic takes f_i from the "
+            "counts of first mentions."
+        )
+        widgets.chart(figures.scores(study.scores, "log_loss"), "log_loss")
+        widgets.table(study.scores, "annotator-scores", column_config=_SCORE_COLUMNS)
+        if study.fit:
+            st.caption(escape_markdown(f"fitted is {describe_fit(study.fit)}."))
+
+
+def _headline(study: AnnotatorStudy) -> str:
+    right = study.scores.set_index("bias")["top1"]
+    text = f"A random pick, as benchmarks make it, is right {right['uniform']:.0%} of the time."
+    if (best := right[right.index.isin(PAPER_BIASES)].idxmax()) != "uniform":
+        text += f" Of the paper's biases, **{best}** is right most often: {right[best]:.0%}."
     if study.fit:
         a, b = study.fit.choice.exponents.values()
         text += (
-            f" **fitted**, which weighs class, size and place together, guesses it "
-            f"{ranked['fitted']:.0%} of the time. By its fit, twice the area multiplies the odds "
-            f"of being named by {2**a:.2f} (a = {a:.2f}), and twice the distance from the centre "
-            f"by {2**-b:.2f} (b = {b:.2f})."
+            "\n\n**fitted** learns from people how class, size and place count together, and gets "
+            f"{right['fitted']:.0%}. Twice the area multiplies a class's odds by {2**a:.2f}, and "
+            f"twice the distance from the centre by {2**-b:.2f}."
         )
-    st.markdown(text)
-    for note in study.notes:
-        st.info(escape_markdown(note))
-
-
-def scores(study: AnnotatorStudy) -> None:
-    for column, measure in zip(st.columns(2), ("log_loss", "top1"), strict=True):
-        with column:
-            widgets.chart(plots.scores(study.scores, measure), measure)
-    st.caption(
-        f"{counted(study.scored_answers, 'answer')} for "
-        f"{counted(study.scored_images, 'held-out image')} with two or more classes. "
-        f"{study.coverage:.0%} of all {counted(study.answers, 'answer')} name a class of their "
-        "image; the rest are left out. Lines are 95% intervals over images.",
-        help="Log loss is the mean of −ln P of the class that was named. A first guess is the "
-        "bias's likeliest class, with ties shared. Where the answers are enough to fit to, "
-        "semantic takes f_i from the counts of first mentions.",
-    )
-    with st.expander("Scores as a table"):
-        widgets.table(study.scores, "annotator-scores", column_config=_SCORE_COLUMNS)
+    return text
 
 
 def classes(study: AnnotatorStudy) -> None:
@@ -90,7 +92,8 @@ def classes(study: AnnotatorStudy) -> None:
     table = study.classes[study.classes["answers"] > 0]
     shares = {"named_share": "Named at all"} if study.people.proxy else {}
     shares["first_share"] = "Named first"
-    columns = [Column(name, "of its answers", GREY) for name in shares.values()]
+    answers = "captions" if study.people.proxy else "answers"
+    columns = [Column(name, f"of its {answers}", GREY) for name in shares.values()]
     columns += [Column("Appeal", "at equal size", colour("fitted"))] if study.fit else []
     rows = [
         Row(
@@ -103,17 +106,17 @@ def classes(study: AnnotatorStudy) -> None:
     name = url.one_of("class", table["class"].tolist())
     left, right = st.columns([7, 6], gap="medium")
     with left:
-        bars(Column("Class", "and its answers"), columns, rows, name, sort=0, down=True)
+        bars(Column("Class", f"and its {answers}"), columns, rows, name, sort=0, down=True)
         if study.fit:
-            st.caption("Appeal is fitted's weight f_i, on a log scale. 1 is typical.")
+            st.caption("At equal size and place, a class of appeal 2 has twice the usual odds.")
     with right:
-        st.markdown(f"**{escape_markdown(name)}** beside other classes")
+        st.markdown(f"Images with **{escape_markdown(name)}** in a box, and what was named")
         shots = [
             replace(shot, marked=name) for shot in _shots(study, study.examples(name)[:2].tolist())
         ]
         if (place := pictures.gallery(shots, "class-examples", height=190)) is not None:
             pictures.open_image(shots[place].row, **{"class": name})
-    with st.expander("Classes as a table"):
+    with st.expander("Every class, as a table", icon=":material/table:"):
         widgets.table(study.classes, "annotator-classes", column_config=_CLASS_COLUMNS)
 
 

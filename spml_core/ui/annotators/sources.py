@@ -15,8 +15,8 @@ from spml_core.workspace.store import Store
 CAPTIONS = ""  # no label set can have this name
 
 
-def choose_people(store: Store) -> tuple[str | None, AnnotatorStudy] | None:
-    """The pilot, or None for the captions, with its study."""
+def choose_people(store: Store) -> tuple[str | None, AnnotatorStudy | None]:
+    """The pilot, or None for the captions, and the study of its answers if there are any."""
     pilots = [offer.bias for offer in offers() if offer.imported]
     names = [CAPTIONS] * (store.dataset.captions is not None) + pilots
     if not names:
@@ -26,56 +26,56 @@ def choose_people(store: Store) -> tuple[str | None, AnnotatorStudy] | None:
         )
         if st.button("See it on the demo", type="primary"):
             context.go_to("annotators", dataset=DEMO)
-        return None
+        return None, None
     name = names[0]
     if len(names) > 1:
         titles = {name: f"Pilot: {name}" if name else "Captions" for name in names}
         name = url.select("Answers from", "pilot", names, format_func=titles.get, width=260)
-    simulated = " **The demo's captions are simulated.**" if store.dataset.synthetic else ""
     if name == CAPTIONS:
         st.markdown(
-            "Captions are a **proxy**: the class that a caption mentions first stands in for the "
-            "one that its writer would have named, though word order also follows grammar."
-            + simulated
+            "The class that a caption mentions first stands in for the one that its writer would "
+            "have named. That is a **proxy**, since word order also follows grammar."
+            + " **The demo's captions are simulated.**" * store.dataset.synthetic
         )
+        if store.dataset.synthetic:
+            context.link("datasets", "Get COCO, for real people's captions", section="Get COCO")
     return name or None, context.lab().annotators(store.name, pilot=name or None)
 
 
 def use_fit(source: str, pilot: str | None) -> None:
-    st.subheader("Use this fit", anchor=False)
-    st.caption(
-        "Make it the `fitted` bias of this dataset, or of another with the same classes. "
-        "It is fitted again without that dataset's test images."
-    )
     lab = context.lab()
-    with st.container(horizontal=True, vertical_alignment="bottom"):
-        name = url.select("For", "save_for", lab.datasets(), source, width=260)
-        # The key ties a click to the datasets that were on the screen.
-        clicked = st.button("Save the fit", icon=":material/save:", key=f"fit-{source}-{name}")
-    if clicked:
+    with st.expander("Use this fit as a bias", icon=":material/save:"):
+        st.caption(
+            "Make it the `fitted` bias of this dataset, or of another with the same classes. "
+            "It is fitted again without that dataset's test images."
+        )
+        with st.container(horizontal=True, vertical_alignment="bottom"):
+            name = url.select("For", "save_for", lab.datasets(), source, width=260)
+            # The key ties a click to the datasets that were on the screen.
+            clicked = st.button("Save the fit", key=f"fit-{source}-{name}")
         with widgets.messages():
-            if earlier := lab.annotators(source, pilot=pilot, save_for=name).replaced:
+            if clicked and (earlier := lab.annotators(source, pilot=pilot, save_for=name).replaced):
                 said = f"The earlier fit ({describe_fit(earlier)}) is now in the trash."
                 st.warning(escape_markdown(said))
                 context.link("datasets", "Restore it from there", "undo", dataset=name)
-    if saved := lab.saved_fit(name):
-        st.success(escape_markdown(f"On {name}, fitted is {describe_fit(saved)}."))
+        if saved := lab.saved_fit(name):
+            st.success(escape_markdown(f"On {name}, fitted is {describe_fit(saved)}."))
 
 
 def vocabulary(store: Store) -> None:
     lab = context.lab()
     text = lab.vocabulary(store.name)
     edited = text != built_in_vocabulary()
-    st.subheader("Vocabulary", anchor=False)
-    st.caption(
+    fold = st.expander("Change which words name a class", icon=":material/edit:")
+    fold.caption(
         f"This dataset's captions are matched with {'your' if edited else 'the built-in'} list "
         "of words for each class. To change it, download it, edit it and upload it."
     )
-    with st.container(horizontal=True):
+    with fold.container(horizontal=True):
         widgets.download("Download the vocabulary", text, "vocabulary.txt")
         if edited:
             st.button("Use the built-in one", on_click=lab.set_vocabulary, args=(store.name, None))
-    with st.form("vocabulary", border=False):
+    with fold.form("vocabulary", border=False):
         file = st.file_uploader("An edited vocabulary")
         if st.form_submit_button("Use it") and file:
             with widgets.messages(), on_disk(file) as path:

@@ -1,19 +1,16 @@
 """Choosing an image: the filters, the thumbnails, and its place in the URL."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 import streamlit as st
 
 from spml_core.errors import UserError
-from spml_core.studies.images.gallery import MANY, ORDERS, Gallery, Selection, address
-from spml_core.studies.images.shots import with_chances
-from spml_core.text import counted, escape_markdown, listed
+from spml_core.studies.images.gallery import MANY, ORDERS, SPLITS, Gallery, Selection, address
+from spml_core.text import counted, escape_markdown
 from spml_core.ui import context, url
 from spml_core.ui.images import pictures
 
-SPLITS = {"train": "Training", "val": "Validation", "test": "Test", "none": "No split"}
-PAGE, BIG_PAGE = 24, 96  # thumbnails
+PAGE, BIG_PAGE = 24, 96  # thumbnails; the second with a link's `big_gallery`
 
 
 def filters() -> Selection:
@@ -33,7 +30,7 @@ def filters() -> Selection:
     counts[str(MANY)] = f"{MANY}+ classes"
     name = choose("Class", "class", {"": "Any class"} | classes, 135)
     split = choose("Split", "split", {"": "Any split"} | SPLITS, 115)
-    count = choose("Classes in the image", "count", {"": "Any number"} | counts, 130)
+    count = choose("Classes in the image", "count", {"": "Any number of classes"} | counts, 195)
     order = choose("Order", "order", ORDERS, 185)
     st.text_input(
         "Go to",
@@ -49,12 +46,11 @@ def filters() -> Selection:
 def heat_runs() -> dict[str, str]:
     """Up to two runs whose heat maps take the place of the chances."""
     if not (titles := context.lab().heat_runs(context.store().name)):
-        st.markdown("A run of the model *regions* can show where in an image it sees each class.")
-        context.link("train", "Train one", "play_circle", models="regions")
         return {}
     keys, title = ["", *titles], ({"": "None"} | titles).get
-    first = url.select("Show where this run sees each class", "run", keys, format_func=title)
-    second = url.select("And beside it", "other_run", keys, format_func=title)
+    with st.popover("Heat maps"), st.container(width=380):
+        first = url.select("Show where this run sees each class", "run", keys, format_func=title)
+        second = url.select("And beside it", "other_run", keys, format_func=title)
     return {key: titles[key] for key in (first, second) if key}
 
 
@@ -77,20 +73,17 @@ def thumbnails(gallery: Gallery, chosen_bias: str | None) -> None:
     first = page(gallery) * size
     rows = gallery.rows[first : first + size].tolist()
     shots = [
-        with_chances(shot, chances)
-        if (chances := chosen_bias and gallery.chances(row, chosen_bias))
-        else replace(shot, note=listed(gallery.present(row), 2))
+        gallery.thumbnail(shot, row, chosen_bias)
         for row, shot in zip(rows, context.lab().shots(gallery.store.name, rows), strict=True)
     ]
     pictures.gallery(shots, "gallery", height=105, on_click=lambda place: _reveal(rows[place]))
     with st.container(horizontal=True, vertical_alignment="center"):
         for label, to in (("Previous page", first - size), ("Next page", first + size)):
-            target = int(gallery.rows[to if 0 <= to < total else 0])
+            target = int(gallery.rows[to % total])
             st.button(label, on_click=show, args=(target,), disabled=not 0 <= to < total)
         under = f" Each names its likeliest class under {chosen_bias}."
         under *= any(shot.chances for shot in shots)
         st.caption(escape_markdown(f"{first + 1:,} to {first + len(rows):,} of {total:,}.{under}"))
-        url.toggle(f"{BIG_PAGE} to a page", "big_gallery")
 
 
 def in_url() -> int | None:

@@ -11,7 +11,7 @@ import streamlit as st
 from spml_core.arrays import digest
 from spml_core.errors import UserError
 from spml_core.studies.images import heat
-from spml_core.studies.images.gallery import CUES, Gallery
+from spml_core.studies.images.gallery import CUES, SPLITS, Gallery
 from spml_core.studies.images.picture import Picture
 from spml_core.studies.images.shots import FULL, Shot
 from spml_core.studies.runs.sight import HEAT_MAP_LIMITS
@@ -58,7 +58,7 @@ class _View:
 
 def show(gallery: Gallery, names: Sequence[str], runs: dict[str, str]) -> None:
     store = gallery.store
-    shown = [bias for name in names for bias in gallery.biases if bias.name == name]
+    shown = list(filter(None, map(gallery.bias, names)))
     descriptions = {offer.bias: offer.description for offer in offers()}
     biases = [card(bias.name, descriptions[bias.name]) | {"note": bias.note} for bias in shown]
     drawn = len(context.lab().label_sets(store.name))
@@ -135,7 +135,6 @@ def _described(view: _View, row: int, shot: Shot) -> dict[str, Any]:
         )
     elif not present:
         remarks.append("It has no objects, so there is nothing to name.")
-    facts = f"Id {picture.id} · {choosing.SPLITS[picture.split]} · {picture.file_name}"
     return vars(shot) | {
         "present": present,
         "probabilities": picture.probabilities,
@@ -146,18 +145,17 @@ def _described(view: _View, row: int, shot: Shot) -> dict[str, Any]:
         "simulated": store.dataset.synthetic,
         "measured": min(picture.size) > 0,
         "remarks": remarks,
-        "facts": facts,
+        "facts": f"Id {picture.id} · {SPLITS[picture.split]} · {picture.file_name}",
     }
 
 
 @st.dialog("The numbers behind the probabilities", width="large")
 def _numbers(picture: Picture, names: Sequence[str]) -> None:
     chances = {f"P({name})": picture.probabilities[name] for name in names}
-    table = pd.DataFrame(picture.cues | chances).reset_index(names="class")
+    table = pd.DataFrame(chances | picture.cues).reset_index(names="class")
     columns = _COLUMNS | {name: _NUMBER(format="percent") for name in chances}
     widgets.table(table, "probabilities", column_config=columns, placeholder="–")
     if not picture.drawn:
-        context.link("label_sets", "No stored label set names a class here. Draw label sets")
         return
     st.markdown("**What each stored label set drew**")
     if picture.split != "train":

@@ -8,42 +8,28 @@ from itertools import chain, count
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-import pandas as pd
 import streamlit as st
 from streamlit.runtime.uploaded_file_manager import UploadedFile
 
-from spml_core.studies.labels import label_exports, making
+from spml_core.studies.labels.label_exports import FORMATS, title
+from spml_core.studies.labels.making import remarks
 from spml_core.text import escape_markdown
 from spml_core.ui import context, url, widgets
-from spml_core.workspace.label_sets import LabelSet
 from spml_core.workspace.store import Store
 
 
-def stored(store: Store) -> None:
+def downloads(store: Store) -> None:
     if not (found := {each.key: each for each in context.lab().label_sets(store.name)}):
         return
-    st.subheader("Stored label sets", anchor=False)
     # Numbered, since label sets from two versions of a file or a fit can read alike.
-    names = {key: f"{n}. {label_exports.title(found[key])}" for n, key in enumerate(found, 1)}
+    names = {key: f"{n}. {title(found[key])}" for n, key in enumerate(found, 1)}
     with st.container(horizontal=True, vertical_alignment="bottom"):
-        key = url.select("Download", "label_set", list(found), format_func=names.get, width=300)
-        _downloads(store, found[key])
-    rows = [(names[key], making.remarks(each)) for key, each in found.items()]
-    widgets.table(pd.DataFrame(rows, columns=["Label set", "Notes"]), "label-sets")
-
-
-def _downloads(store: Store, label_set: LabelSet) -> None:
-    stem = f"{store.name}-{label_exports.title(label_set)}".replace(", seed ", "-seed")
-    for label, kind, meaning in (
-        ("CSV", "csv", "image_id, file_name and class of training images."),
-        ("NPY", "npy", "1 and 0; the training file's images by id as text."),
-        ("Its rows", "rows.csv", "The image of each row of the NPY, validation images included."),
-        ("Its classes", "classes.csv", "The class of each column of the NPY."),
-        ("COCO JSON", "json", "Only the named class's boxes."),
-        ("For the paper's code", "zip", "Cole et al.'s .npy files."),
-    ):
-        export = partial(context.lab().export_labels, store.name, label_set.key, kind)
-        widgets.download(label, export, f"{stem}.{kind}", help=meaning)
+        key = url.select("Label set", "label_set", list(found), format_func=names.get, width=300)
+        kind = url.select("Format", "format", list(FORMATS), format_func=FORMATS.get, width=360)
+        stem = f"{store.name}-{title(found[key])}".replace(", seed ", "-seed")
+        export = partial(context.lab().export_labels, store.name, key, kind)
+        widgets.download("Download", export, f"{stem}.{kind}")
+    st.caption(escape_markdown(remarks(found[key])))
 
 
 def import_form(store: Store, default_name: str, select: str) -> None:

@@ -18,6 +18,7 @@ from spml_core.ui.images.bars import Cell, Column, Row, bars
 
 Line = Mapping[Hashable, Any]  # one class under one bias
 EXAMPLES = 6
+_BIAS_KEYS = ("biases", "frequencies", "size_exponent", "distance_exponent")  # shared with Images
 _NUMBER = st.column_config.NumberColumn
 _COLUMNS = {
     "bias": "Bias",
@@ -41,34 +42,40 @@ def show(found: Starvation, few: int, settings: BiasSettings) -> None:
         st.info("No image is fully labelled, so there is no telling what a bias leaves out.")
         context.link("datasets", "Add a dataset that has full labels", "folder_open")
         return
+    if found.on_pilot:
+        st.info(
+            "The training images' full labels are unknown. So biases are counted on the fully "
+            "labelled images, and the totals behind your own labels are estimated from those."
+        )
     st.markdown(escape_markdown(found.describe(few)))
     name = url.one_of("class", table["class"].tolist(), worst["class"])
     bias = url.one_of("column", names, worst["bias"])
     counts = starved["bias"].value_counts()
-    notes = {each: f"starves {counts.get(each, 'none')}" for each in names} | {"uniform": "no bias"}
+    notes = {each: f"starves {counts.get(each, 0)}" for each in names} | {"uniform": "no bias"}
     columns = [Column(each, notes[each], colour(each)) for each in names]
     rows: dict[str, list[Cell]] = {}
     for index, line in zip(table.index, table.to_dict("records"), strict=True):
         cell = Cell(line["expected_share"], None, _kept(line), index in starved.index)
         rows.setdefault(line["class"], []).append(cell)
     images = table.groupby("class")["positives"].max()
+    st.caption(
+        "A bar is the share of a class's images in which it gets named; click one to see them. "
+        f"A boxed figure marks a **starved** class: it is left with under {few:,} labels, and "
+        "under half of what it gets without a bias."
+    )
     left, right = st.columns([8, 5], gap="medium")
     with left:
         first = Column("Class", "and its images")
         lines = [Row(each, int(images[each]), cells) for each, cells in rows.items()]
         bars(first, columns, lines, name, sort=names.index(worst["bias"]))
-        st.caption(
-            "A bar is the share of a class's images in which it is expected to be named. A filled "
-            f"figure marks a starved class: left with under {few:,} labels, and under half of "
-            "what uniform gives it. Click a bar to see its images."
-        )
+        context.link("results", "Next: what does that cost a model?")
     with right:
         line = table[(table["class"] == name) & (table["bias"] == bias)].to_dict("records")[0]
         _examples(line, None if found.on_pilot else "train", settings)
 
 
 def by_class(table: pd.DataFrame) -> None:
-    with st.expander("Every class, as a table"):
+    with st.expander("Every class, as a table", icon=":material/table:"):
         table = table.sort_values("expected_share").dropna(axis=1, how="all")
         widgets.table(table, "survival", column_config=_COLUMNS, placeholder="–")
 
@@ -95,6 +102,8 @@ def _examples(line: Line, split: str | None, settings: BiasSettings) -> None:
         )
     ]
     link = {"class": name, "split": split or "", "bias": bias}
+    if gallery.bias(bias):  # imported labels have no chances for Images to show
+        link |= {key: st.query_params[key] for key in _BIAS_KEYS if key in st.query_params}
     if (place := pictures.gallery(shots, "examples", height=100)) is not None:
         pictures.open_image(shots[place].row, **link)
     if shots:

@@ -1,14 +1,11 @@
 """When complete labels are worth their cost. Each point opens the experiment that shows it."""
 
-from collections.abc import Sequence
-
 import streamlit as st
-from streamlit.delta_generator import DeltaGenerator
 
 from spml_core.ui import context
 from spml_core.ui.missing.settings import reset
 
-# Title, reason, button, and the selections that the button makes.
+# Title, reason, button, and the selections that the button makes. With none, it opens Budget.
 Point = tuple[str, str, str, dict[str, str]]
 
 WORTH_IT: tuple[Point, ...] = (
@@ -55,28 +52,25 @@ MAYBE_NOT: tuple[Point, ...] = (
         "Flip labels, and hide none",
         {"section": "Training", "missing": "0.0", "noise": "0.2"},
     ),
+    (
+        "The budget could buy something else",
+        "Rules can label in bulk (weak supervision), a model can pick what to label (active "
+        "learning), and unlabelled rows can be used as they are (semi-supervised learning). "
+        "Price full annotation against them, by what the output must mean.",
+        "Price it on your dataset",
+        {},
+    ),
 )
 
 
 def show() -> None:
-    _points("Pay for complete labels", WORTH_IT)
-    *_, last = _points("Think before you pay", MAYBE_NOT, spare=1)
-    with last:
-        st.markdown("**The budget could buy something else**")
-        st.caption(
-            "Rules can label in bulk (weak supervision), a model can pick what to label (active "
-            "learning), and unlabelled rows can be used as they are (semi-supervised learning). "
-            "Price full annotation against them, by what the output must mean."
-        )
-        context.link("budget", "Price it on your dataset")
-
-
-def _points(title: str, points: tuple[Point, ...], spare: int = 0) -> Sequence[DeltaGenerator]:
-    st.subheader(title, anchor=False)
-    columns = st.columns(len(points) + spare, border=True)
-    for column, (name, reason, button, selections) in zip(columns, points, strict=False):
-        column.markdown(f"**{name}**")
-        column.caption(reason)
-        icon = ":material/arrow_forward:"
-        column.button(button, on_click=reset, kwargs=selections, type="tertiary", icon=icon)
-    return columns
+    for title, points in {"Pay for complete labels": WORTH_IT, "Think first": MAYBE_NOT}.items():
+        st.subheader(title, anchor=False)
+        columns, icon = st.columns(len(points), border=True), ":material/arrow_forward:"
+        for column, (name, reason, button, selections) in zip(columns, points, strict=True):
+            column.markdown(f"**{name}**")
+            column.caption(reason)
+            if selections:
+                column.button(button, on_click=reset, kwargs=selections, type="tertiary", icon=icon)
+            elif column.button(button, type="tertiary", icon=icon):
+                context.go_to("budget")

@@ -34,21 +34,21 @@ def _audit() -> None:
     st.subheader("Turn an audit into c", anchor=False)
     with st.container(horizontal=True):
         rate = url.number(
-            "Labelled rate",
+            "Labelled rate r",
             "recorded-rate",
             *(0.0, 1.0, 0.1),
             widget=st.number_input,
             step=0.01,
             format="%.4f",
-            help="r: the share of all examples that are labelled positive.",
+            help="The share of all examples that are labelled positive.",
         )
         audited = _count("Checked", "checked", 450, "Unlabelled examples, picked at random.")
         found = _count("Found positive", "found", 50, "How many of those were in truth positive.")
     audit = context.lab().audit_c(recorded_rate=rate, audited=audited, found=found)
-    chart(figures.audit_interval(audit), "audit-interval")
     st.markdown(
-        f"h = {found / audited:.1%} of the unlabelled examples are positive, so c = r / (r + "
-        f"(1 − r) h) = **{audit.c:.3f}** (95% interval {audit.c_low:.3f} to {audit.c_high:.3f}). "
+        "An audit checks a random sample of the unlabelled examples. Here "
+        f"h = {found / audited:.1%} of them are positive.\n\nSo c = r / (r + (1 − r) h) = "
+        f"**{audit.c:.3f}** (95% interval {audit.c_low:.3f} to {audit.c_high:.3f}). "
         f"Do not take 1 − h = {1 - found / audited:.3f} for c."
     )
 

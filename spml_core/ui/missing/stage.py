@@ -86,7 +86,7 @@ def _lines(view: str, chosen: dict[str, Any]) -> Lines:
 def _caption(chosen: dict[str, Any], lines: Lines) -> str:
     changed, last = settings.departures(chosen), min(len(line.trials) for line in lines.values())
     return (
-        "Synthetic data, with the article's settings"
+        "Synthetic data, as in the article *Full Annotation*"
         + (f" except for **{', '.join(changed)}**. " if changed else ". ")
         + "Each share has a model of its own. Heights are square roots, so that thin tails show."
         + f" Past {SHARES[last - 1]:.0%}, too few positives are left to estimate c."

@@ -4,6 +4,7 @@ import pandas as pd
 import streamlit as st
 
 from spml_core.studies.features.feature_sets import feature_choices
+from spml_core.studies.missing.job import Point
 from spml_core.studies.missing.multilabel import SWEEP_MECHANISMS, THRESHOLDS
 from spml_core.studies.missing.sweeps import SINGLE, class_slice, random_map_at
 from spml_core.studies.style import colour
@@ -11,7 +12,7 @@ from spml_core.text import counted, escape_markdown
 from spml_core.ui import context, jobs, url
 from spml_core.ui.missing.showing import measures_table, picture
 from spml_core.workspace.runs import Run
-from spml_core.workspace.sweeps import Point
+from spml_core.workspace.store import Store
 
 ALL = " All classes"  # no class's name starts with a space
 
@@ -22,13 +23,14 @@ def show() -> None:
         jobs.of_dataset("sweep", "extract", "train"),
         news=lambda: (len(store.all(Point)), len(store.all(Run))),
     )
-    found, offers = st.container(), st.container(horizontal=True, vertical_alignment="center")
-    with st.container(horizontal=True, gap="medium"):
-        features = url.select("Features", "features", feature_choices(store))
+    offers, found = st.container(horizontal=True, vertical_alignment="center"), st.container()
+    fold = st.expander("One class, another threshold or other features", icon=":material/tune:")
+    with fold.container(horizontal=True, gap="medium"):
         shown = url.select("Class", "class", [ALL, *sorted(store.dataset.classes)])
         threshold = url.select(
             "Threshold", "dataset-threshold", THRESHOLDS, 0.5, widget=st.select_slider
         )
+        features = url.select("Features", "features", feature_choices(store))
     one_class, busy = None if shown == ALL else shown, {job.kind for job in active}
     sweep = lab.stored_sweep(
         store.name, features=features, one_class=one_class, threshold=threshold, scheduler=scheduler
@@ -50,31 +52,32 @@ def show() -> None:
             st.rerun()
         offers.caption("Trains on one label an image, under each bias, and marks that here.")
     with found:
-        _curves(curves, "mAP" if one_class is None else "average precision")
-    dataset = store.dataset
-    positives = dataset.labels.present[dataset.splits.test, class_slice(store, one_class)].sum()
-    st.caption(
-        "Synthetic data. "
-        * store.dataset.synthetic
-        + "The loss is `an` (unknown labels count as absent), under the `fast` protocol. Bands are "
-        "the range over seeds, and diamonds are runs on one label an image. "
-        + (
-            "Precision and recall pool all classes."
-            if one_class is None
-            else f"The share unlabelled is over all classes. This one has "
-            f"{counted(positives, 'positive')} in the test split."
-        )
-    )
+        _curves(curves, one_class)
+        st.caption(_caption(store, one_class))
     with st.expander("The numbers", icon=":material/table:"):
         measures_table(curves, "sweep", "mechanism", "bias")
 
 
-def _curves(curves: pd.DataFrame, score: str) -> None:
+def _caption(store: Store, one_class: str | None) -> str:
+    dataset = store.dataset
+    text = "Synthetic data. " * dataset.synthetic
+    text += "Unknown labels count as absent (the loss `an`). Bands are the range over seeds."
+    if one_class is None:
+        return f"{text} Precision and recall pool all classes."
+    tested = dataset.labels.present[dataset.splits.test, class_slice(store, one_class)].sum()
+    return (
+        f"{text} The share unlabelled is over all classes. The figures are those of "
+        f"{escape_markdown(one_class)}, with {counted(tested, 'positive')} in the test split."
+    )
+
+
+def _curves(curves: pd.DataFrame, one_class: str | None) -> None:
+    score = "mAP" if one_class is None else "average precision"
     lines = {title: curves[curves.mechanism == name] for name, title in SWEEP_MECHANISMS.items()}
     runs = curves[curves.mechanism == SINGLE]
     picture(
         "sweep",
-        measures=["map", "recall", "precision", "auroc", "mean_risk", "c"],
+        measures=["map", "recall", "precision", "mean_risk", *["c"] * (one_class is not None)],
         lines=[{"title": title, "rows": rows} for title, rows in lines.items() if len(rows)],
         runs=runs.assign(colour=runs.bias.map(colour)),
     )
