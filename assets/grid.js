@@ -9,20 +9,22 @@ const holds = (click, tile) => click.cells.some(([row, column]) => row === tile.
 
 function build(root, data) {
   const table = document.createElement("table");
-  const head = (parent, scope, name) => {
+  const head = (parent, scope, { name, brief }) => {
     const node = part(Object.assign(part(parent, "th"), { scope }), "button", "head");
     part(node, "i", "swatch");
-    part(node, "span").textContent = name;
+    const words = part(node, "div");
+    part(words, "span").textContent = name;
+    part(words, "small").textContent = brief;
     return node;
   };
   const top = table.createTHead().insertRow();
   part(top, "td", "corner").textContent = data.corner;
-  root.columns = data.columns.map((column) => head(top, "col", column.name));
+  root.columns = data.columns.map((column) => head(top, "col", column));
   root.cells = new Map();
   const body = table.createTBody();
   root.rows = data.rows.map((row) => {
     const line = body.insertRow();
-    const node = head(line, "row", row.name);
+    const node = head(line, "row", row);
     if (row.refusal) Object.assign(part(line, "td", "refusal"), { colSpan: data.columns.length, textContent: row.refusal });
     for (const column of row.refusal ? [] : data.columns) {
       const cell = part(line.insertCell(), "div", "cell");
@@ -53,7 +55,7 @@ export default function ({ data, parentElement, setStateValue }) {
   const root = parentElement.querySelector(".grid") ?? Object.assign(part(parentElement, "div"), { clicks: [] });
   root.className = `grid ${data.look}`;
   root.clicks = root.clicks.filter((click) => click.id > data.handled);
-  const shape = JSON.stringify([data.corner, data.rows.map((row) => [row.name, row.refusal]), data.columns.map((column) => column.name)]);
+  const shape = JSON.stringify([data.corner, data.rows.map((row) => [row.name, row.brief, row.refusal]), data.columns.map((column) => column.name)]);
   if (root.shape !== shape) build(root, data);
   root.shape = shape;
 
@@ -85,8 +87,9 @@ export default function ({ data, parentElement, setStateValue }) {
     node.firstChild.style.background = head.colour;
     node.classList.toggle("starts", waiting.length > 0);
     node.ariaLabel = waiting.length ? `Train ${head.name}` : head.name;
-    if (data.look === "picker") offer(node, picking, tiles, head.about);
-    else offer(node, waiting.length ? "train" : "", waiting, head.about);
+    const about = head.about.trim() && `${head.name}: ${head.about}`;
+    if (data.look === "picker") offer(node, picking, tiles, about);
+    else offer(node, waiting.length ? "train" : "", waiting, about);
   }
 
   function drawTile(cell, tile) {

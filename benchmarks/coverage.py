@@ -12,7 +12,7 @@ from benchmarks.common import Row, print_rows
 from spml_core.arrays import Floats
 from spml_core.labels import Labels
 from spml_core.metrics import mean_average_precision
-from spml_core.studies.runs.comparison import Difference, difference
+from spml_core.studies.results.comparison import Difference, difference
 
 CLASSES, SHARED_LUCK = 3, 0.15
 

@@ -1,7 +1,7 @@
 import streamlit as st
 
 from spml_core.errors import UserError
-from spml_core.studies.runs.published import is_coco
+from spml_core.studies.results.published import is_coco
 from spml_core.text import escape_markdown
 from spml_core.ui import context, experiment, jobs, url, widgets
 from spml_core.ui.results import choosing, classes, compare, export, overlays, runs, table, undo
@@ -10,8 +10,8 @@ from spml_core.workspace.runs import Run
 
 SECTIONS = {
     "Table": table.show,
-    "Curves": overlays.show,
     "Compare": compare.show,
+    "Curves": overlays.show,
     "Classes": classes.show,
     "Names": undo.show_names,
     "Runs": runs.show,

@@ -1,24 +1,27 @@
 import streamlit as st
 
 from spml_core.errors import UserError
+from spml_core.studies.results.figures.of_curves import BY_EPOCH
 from spml_core.text import escape_markdown
 from spml_core.ui import context, jobs, widgets
-from spml_core.ui.train import board, form, live
+from spml_core.ui.results import overlays
+from spml_core.ui.train import board, form
 
-widgets.heading(
-    "Train",
-    "A bias picks each image's one label, and a loss deals with the unknown rest. "
-    "Work goes on if you close this page.",
-)
-store = context.store()
+with st.container(horizontal=True, vertical_alignment="center"):
+    with st.container():
+        widgets.heading(
+            "Train", "A bias picks each image's one label, and a loss deals with the unknown rest."
+        )
+    form.own_loss()
+lab, store = context.lab(), context.store()
 picture = st.container()
-with picture:
-    for note in context.lab().outdated_features(store.name):
-        st.warning(escape_markdown(note.message))
+for note in lab.outdated_features(store.name):
+    picture.warning(escape_markdown(note.message))
 
 try:
-    grid = context.lab().plan_grid(store.name, **form.ask(store))
+    grid = lab.plan_grid(store.name, **form.ask(store))
 except UserError as error:
+    board.take_clicks()  # or they would fall on whatever is chosen next
     picture.error(escape_markdown(error.message), icon=":material/error:")
 else:
     with picture:
@@ -30,6 +33,6 @@ st.subheader("Jobs", anchor=False)
 jobs.watch(
     lambda job: job.dataset == store.name and job.store in (store.id, None),
     history=4,
-    details=live.curves,
-    empty="Nothing has been queued for this dataset yet.",
+    details=lambda job: overlays.draw(lab.live_curves(job), f"live-{job.id}", BY_EPOCH),
+    empty="None yet. A job goes on if you close this page.",
 )

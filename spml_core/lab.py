@@ -10,8 +10,7 @@ from spml_core.studies.images.calls import ImageCalls
 from spml_core.studies.labels.calls import LabelCalls
 from spml_core.studies.missing.calls import MissingCalls
 from spml_core.studies.predict.calls import PredictCalls
-from spml_core.studies.runs.export_calls import ExportCalls
-from spml_core.studies.runs.grid_calls import GridCalls
+from spml_core.studies.results.export_calls import ExportCalls
 from spml_core.studies.upkeep.calls import UpkeepCalls
 
 
@@ -25,7 +24,6 @@ class Lab(
     ImageCalls,
     LabelCalls,
     MissingCalls,
-    GridCalls,
     ExportCalls,
     PredictCalls,
     UpkeepCalls,

@@ -2,6 +2,7 @@
 
 import ast
 import builtins
+import inspect
 import math
 import os
 import re
@@ -20,6 +21,21 @@ from spml_core.training.losses import LOSSES, Loss
 from spml_core.training.models import MODELS
 from spml_core.training.models.model import Model
 from spml_core.training.models.own import OwnModel
+
+EXAMPLE = """from spml_core import Loss
+
+
+def focal(b, gamma):
+    # Each label's cost. b.p is its probability, as a torch tensor.
+    return b.cost(
+        named=-b.log_p,
+        unknown=-(b.p.detach() ** gamma) * b.log_not_p,
+    )
+
+
+# Each gamma is tried, and the best on validation is kept.
+LOSSES = {"focal": Loss(focal, search={"gamma": [1, 2]})}
+"""
 
 # A plugin may have had one of the later names first, and then keeps it.
 _RELEASED_LOSSES = ("an", "an-ls", "role", "em", "wan", "epr", "hill", "asl", "ll-r", "ll-ct")
@@ -42,19 +58,23 @@ class Plugin:
     @classmethod
     def read(cls, path: str | Path) -> Self:
         path = Path(os.path.expanduser(path)).absolute()  # noqa: PTH111 (pathlib's can raise)
-        source, imported = _text(path), dict[str, str]()
-        _gather(path, source, imported)
-        source += f"{_IMPORTED}{imported!a}" if imported else ""
-        plugin = cls(path.name, source, str(path), str(Path.cwd()))
+        plugin = cls(path.name, _whole_source(path), str(path), str(Path.cwd()))
         if not any(map(plugin.table, ("LOSSES", "MODELS", "BIASES"))):
             raise UserError(f"The plugin {path.name} defines none of LOSSES, MODELS and BIASES.")
         return plugin
+
+    def edited(self) -> bool:
+        """Whether its file holds something else by now, or is gone."""
+        try:
+            return bool(self.path) and _whole_source(Path(self.path)) != self.source
+        except UserError:
+            return True
 
     def table(self, name: str) -> dict[str, Any]:
         """The plugin's `LOSSES`, `MODELS` or `BIASES`: a dict from names to definitions."""
         table = _run(self).get(name, {})
         if not isinstance(table, dict) or not all(isinstance(key, str) for key in table):
-            raise UserError(f"In {self.file_name}, {name} must be a dict with names as its keys.")
+            raise UserError(f"In {self.file_name}, {name} must be a dict, as in {{'mine': ...}}.")
         return table | {own: _OBJECTS[key] for of, own, key in self.objects if of == name}
 
     def with_object(self, table: str, name: str, definition: object) -> Self:
@@ -140,6 +160,19 @@ def check_new_name(name: str, kind: str, taken: Collection[str] = (*LOSSES, *MOD
         raise UserError(f"Your {kind} needs a new name, in one word; {name!r} is not.")
 
 
+def check_arguments(name: str, loss: Loss) -> None:
+    """Before it is queued: `loss(logits, labels)` is what people write first."""
+    try:
+        with suppress(ValueError):  # it has no signature
+            inspect.signature(loss.function, follow_wrapped=False).bind("b", **loss.search)
+    except TypeError as error:
+        raise UserError(
+            f"The loss {name!r} is called with one batch and the parameters in its `search`, as "
+            f"{name}({', '.join(['b', *loss.search])}): {error}. It should return "
+            "`b.cost(named=..., unknown=...)`, from the probabilities `b.p` or the logits `b.z`."
+        ) from error
+
+
 def _check_settings(name: str, loss: Loss) -> None:
     try:
         lists = loss.search.values()
@@ -174,6 +207,12 @@ def _text(path: Path) -> str:
     except (OSError, ValueError) as error:
         cause = getattr(error, "strerror", None) or error
         raise UserError(f"Cannot read the plugin {path}: {cause}.") from error
+
+
+def _whole_source(path: Path) -> str:
+    source, imported = _text(path), dict[str, str]()
+    _gather(path, source, imported)
+    return source + (f"{_IMPORTED}{imported!a}" if imported else "")
 
 
 def _gather(plugin: Path, source: str, found: dict[str, str]) -> None:

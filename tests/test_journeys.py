@@ -7,11 +7,12 @@ from zipfile import ZipFile
 from playwright.sync_api import expect
 
 from spml_core.jobs.queue import Queue
-from spml_core.studies.runs.results import find_table
+from spml_core.plugins import EXAMPLE
+from spml_core.studies.results.table import find_table
 from spml_core.workspace.runs import Run
 from tests import toy
 from tests.mirror import official_layout, zipped
-from tests.support import code_blocks, dashboard, settle, wait_until
+from tests.support import dashboard, settle, wait_until
 
 expect.set_options(timeout=120_000)
 
@@ -66,7 +67,7 @@ def test_a_student_sees_bias_cost_map_with_one_click(page, workspace):
 
 def test_a_researcher_compares_their_own_loss_and_takes_the_latex(page, workspace, tmp_path):
     store, plugin = toy.add_toy(workspace), tmp_path / "my_losses.py"
-    plugin.write_text(code_blocks("your-own-method", "python")[3])
+    plugin.write_text(EXAMPLE)
     with dashboard(SPML_PLUGIN=str(plugin)) as address:
         choices = "biases=uniform,size,location,semantic&seeds=0,1&epochs=4"
         page.goto(f"{address}/train?dataset=toy&{choices}")

@@ -78,7 +78,7 @@ def test_every_view_draws(troubled, monkeypatch, dataset):
         assert app.session_state["dataset"] == (dataset if dataset != "removed" else "demo")
         assert ("removed" in str(app.warning.values)) == (dataset == "removed")
         if name == "results" and dataset in ("moved", "boxless", "pilot"):
-            assert app.selectbox(key="study").value.startswith("generated, fast")
+            assert "generated, fast" in str(app.query_params["study"])
     assert errors.keys() == ERRORS.get(dataset, {}).keys(), errors
     for name, (message,) in errors.items():
         assert ERRORS[dataset][name] in message

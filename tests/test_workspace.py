@@ -56,7 +56,7 @@ def test_the_first_releases_workspace_opens_whole(home):
     """Never write this fixture again. A new format adds a fixture of its own."""
     with ZipFile(FIXTURES / "workspace-v1.zip") as archive:
         archive.extractall(home)
-    assert open_page("results", dataset="old").selectbox(key="study").value
+    assert open_page("results", dataset="old").query_params["study"]
     workspace = Workspace(home)
     assert_holds(contents(workspace), json.loads((home / "expected.json").read_text()))
 

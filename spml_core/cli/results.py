@@ -19,12 +19,12 @@ from spml_core.cli.common import (
 )
 from spml_core.errors import UserError, look_up
 from spml_core.lab import Lab
-from spml_core.studies.runs import per_class
-from spml_core.studies.runs.measures import MEASURES
-from spml_core.studies.runs.paper_figures import KINDS, as_page
-from spml_core.studies.runs.results import Table
+from spml_core.studies.results import per_class
+from spml_core.studies.results.figures.for_paper import KINDS, as_page
+from spml_core.studies.results.measures import MEASURES
+from spml_core.studies.results.table import Table
+from spml_core.studies.results.table_formats import FORMATS
 from spml_core.studies.runs.sight import HEAT_MAP_LIMITS
-from spml_core.studies.runs.table_formats import FORMATS
 from spml_core.text import as_list, to_csv
 
 commands = typer.Typer()

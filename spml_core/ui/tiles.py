@@ -6,9 +6,12 @@ from typing import Literal
 
 import streamlit as st
 
-from spml_core.studies.runs.figures import BETTER, WORSE
-from spml_core.studies.runs.grid import Place
+from spml_core.studies.results.figures.of_table import BETTER, WORSE
+from spml_core.studies.results.glossary import BIASES_IN_BRIEF, method_in_brief
+from spml_core.studies.runs.naming import Place, row_hue
+from spml_core.studies.style import colour
 from spml_core.ui import components
+from spml_core.workspace.specs import Method
 
 Act = Literal["", "train", "cancel", "open", "pick", "drop"]
 
@@ -18,6 +21,7 @@ class Head:
     name: str
     colour: str
     about: str = ""  # shown under the grid while the pointer is on it
+    brief: str = ""  # under its name
     refusal: str = ""  # in place of a row's tiles
 
 
@@ -45,6 +49,14 @@ class Tile:
     trainable: bool = False  # a click on its row or column trains it
     picked: bool = False
     colour: str = ""  # when picked
+
+
+def row_head(name: str, method: Method, about: str) -> Head:
+    return Head(name, colour(row_hue(method)), about, method_in_brief(method))
+
+
+def column_head(name: str, bias: str, about: str) -> Head:
+    return Head(name, colour(bias), about, BIASES_IN_BRIEF.get(bias, ""))
 
 
 def draw(

@@ -13,6 +13,7 @@ from playwright.sync_api import expect
 
 from spml_core import Lab
 from spml_core.jobs.queue import Queue
+from spml_core.plugins import EXAMPLE
 from spml_core.studies.runs.grid import place
 from spml_core.workspace.runs import Run
 from spml_core.workspace.workspace import Workspace
@@ -27,7 +28,8 @@ QUICK = "lr=0.01&epochs=3"
 def served(studied, tmp_path_factory):
     home = shutil.copytree(studied.home, tmp_path_factory.mktemp("served") / "home")
     toy.add_toy(Workspace(home), "demo", images=100)
-    with dashboard(SPML_HOME=str(home)) as address:
+    (home.parent / "mine.py").write_text(EXAMPLE)
+    with dashboard(SPML_HOME=str(home), SPML_PLUGIN=str(home.parent / "mine.py")) as address:
         yield address, Workspace(home)
 
 
@@ -101,6 +103,27 @@ def test_cells_rows_and_columns_start_and_cancel_however_fast(page, visit, serve
         page.get_by_role("button", name="Train all").click()
         wait_until(lambda: len(waiting(queue)) == 9)
         expect(page.locator(".cell.busy")).to_have_count(9)
+
+
+def test_a_click_trains_what_is_there_now_and_not_what_the_tab_was_drawn_for(
+    page, visit, served, lab
+):
+    toy.add_toy(served[1], "stale", images=60)
+    with jobs_held(served[1]) as queue:
+        visit("train?dataset=stale&losses=focal&biases=uniform,size&seeds=0")
+        (served[1].home.parent / "mine.py").write_text(edited := f"{EXAMPLE}# edited\n")
+        cell(page, "focal", "size").locator(".main").click()
+        (job,) = wait_until(lambda: [job for job in queue.jobs() if job.active])
+        assert queue.task(job.id).plugin.source == edited
+        queue.cancel(job.id)
+        expect(page.locator(".cell.empty")).to_have_count(2)
+        settle(page)
+
+        lab.remove("stale")
+        page.get_by_role("button", name="Train all").click()
+        page.wait_for_url(re.compile("dataset=demo"))
+        settle(page)
+        assert not waiting(queue)
 
 
 def test_a_clicked_cell_is_trained_and_opens_its_run_in_its_share(page, visit, lab):

@@ -1,6 +1,7 @@
 """A researcher's own method: as scores made elsewhere, as a plugin's model, or as an object."""
 
 import io
+import shlex
 from functools import partial
 
 import numpy as np
@@ -11,12 +12,15 @@ from sklearn.metrics import average_precision_score, precision_score
 from benchmarks import coverage
 from spml_core import Lab, Loss, UserError
 from spml_core.object_keys import object_key
+from spml_core.plugins import EXAMPLE
 from spml_core.workspace.runs import Run, training_labels
 from tests import toy
 from tests.release.surface import command, refusal
+from tests.results.outside import printed
 from tests.support import code_blocks, open_page
 
-EXAMPLES = code_blocks("your-own-method", "python")
+LOSS, COMPARISON = code_blocks("your-own-method", "python")
+MODEL, FINE_TUNING = code_blocks("plugins", "python")
 QUICK = {"biases": "size", "seeds": 0}
 
 
@@ -45,17 +49,25 @@ def sklearns_map(truth, scores):
 
 
 @pytest.mark.filterwarnings("ignore:Label not")
-def test_the_manuals_comparison(workspace, tmp_path, monkeypatch):
+def test_the_manuals_steps_and_comparison(workspace, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    toy.add_toy(workspace, "demo", images=200)
-    assert len(EXAMPLES[0].splitlines()) < 30
-    exec(EXAMPLES[0], scope := {})
+    toy.add_toy(workspace, "demo", images=100)
+    assert LOSS == EXAMPLE  # which the Train page hands out
+    (tmp_path / "my_losses.py").write_text(LOSS)
+    lines = "".join(code_blocks("your-own-method", "sh")).splitlines()
+    said = [
+        printed(*shlex.split(line)[1:], *["--foreground"] * ("train" in line)) for line in lines
+    ]
+    assert "Ours &" in said[2] and "my_losses.py" in said[-1] and (tmp_path / "gaps.html").exists()
+
+    assert len(COMPARISON.splitlines()) < 30
+    exec(COMPARISON, scope := {})
     runs, table = scope["lab"].runs("demo"), scope["lab"].table("demo")
-    assert list(table.index) == ["an", "an-ls", "role", "em", "logistic"]
-    assert table.notna().sum().to_dict() == dict.fromkeys(scope["biases"], 5) and len(runs) == 75
+    assert list(table.index) == ["an", "an-ls", "role", "em", "focal", "logistic"]
+    assert table.notna().all(axis=None) and len(runs) == 36
     expected = sklearns_map(scope["a"].test.present, scope["scores"])
     assert runs["test_map"].iloc[-1] == pytest.approx(expected)
-    assert f"{table.loc['logistic', 'fitted']:.1f} \\pm" in (tmp_path / "table.tex").read_text()
+    assert f"{table.loc['logistic', 'size']:.1f} \\pm" in (tmp_path / "table.tex").read_text()
 
 
 def test_the_manuals_fine_tuning(workspace, tmp_path):
@@ -64,7 +76,7 @@ def test_the_manuals_fine_tuning(workspace, tmp_path):
     toy.add_toy(workspace, "demo", images=40)
     tiny = ResNetConfig(embedding_size=4, hidden_sizes=[4], depths=[1], layer_type="basic")
     ResNetForImageClassification(tiny).save_pretrained(tmp_path / "net")
-    exec(EXAMPLES[1].replace("microsoft/resnet-50", str(tmp_path / "net")), scope := {})
+    exec(FINE_TUNING.replace("microsoft/resnet-50", str(tmp_path / "net")), scope := {})
     expected = sklearns_map(scope["a"].test.present, np.concatenate(scope["scores"]))
     assert scope["run"]["test_map"] == pytest.approx(expected)
 
@@ -156,10 +168,10 @@ def test_faulty_scores_are_refused_with_the_cause(store, a, scores):
 
 
 def test_a_plugins_model_trains_in_a_worker_as_it_does_by_itself(store, a, tmp_path):
-    (tmp_path / "my_models.py").write_text(EXAMPLES[2])
+    (tmp_path / "my_models.py").write_text(MODEL)
     line = "train demo --plugin my_models.py --model self-trained --bias size --seeds 0 --json"
     (run,) = command(line)["json"]
-    exec(EXAMPLES[2], scope := {})
+    exec(MODEL, scope := {})
     (model := scope["SelfTrained"]()).fit(a)
     expected = sklearns_map(a.test.present, model.score(a.test.features))
     assert (run["model"], run["test_map"]) == ("self-trained", pytest.approx(expected, abs=1e-3))
@@ -218,6 +230,53 @@ def test_a_plugin_keeps_a_name_that_a_built_in_loss_has_taken_since(store, tmp_p
     (tmp_path / "old.py").write_text(source)
     runs = Lab(plugin="old.py").train("demo", losses="an,gr", epochs=2, **QUICK)
     assert runs["test_map"][0] == pytest.approx(runs["test_map"][1])
+
+
+def test_a_loss_with_other_arguments_is_refused_at_once_and_alone(store, tmp_path):
+    (tmp_path / "mine.py").write_text("LOSSES = {'mine': lambda logits, labels: logits}")
+    lab = Lab(plugin="mine.py")
+    with pytest.raises(UserError, match=r"mine\(b\).*'labels'"):
+        lab.train("demo", losses="an,mine", **QUICK)
+    grid = lab.plan_grid("demo", losses="an,mine", **QUICK)
+    assert (lab.jobs(), list(grid.refused), list(lab.cells(grid))) == (
+        [],
+        ["mine"],
+        [("an", "size")],
+    )
+
+
+def test_the_newest_own_loss_is_set_against_the_best_on_validation(lab, tmp_path):
+    assert lab.results("toy")[0].challenge() is None
+    plugin, quick = tmp_path / "mine.py", {"epochs": 3, "learning_rates": 0.01, "seeds": "0,1"}
+    for gammas in ("[3]", "[2]"):
+        plugin.write_text(EXAMPLE.replace("[1, 2]", gammas))
+        Lab(plugin=plugin).train("toy", losses="focal", biases="uniform,size", **quick)
+    (table,) = lab.results("toy")
+    (own, bias), (rival, same) = table.challenge()
+    runs = lab.runs("toy").query("model == 'linear' and bias == @bias and loss != 'focal'")
+    assert "gamma 2" in own and same == bias
+    assert rival == runs.groupby("loss")["val_map"].mean().idxmax()
+    for point in lab.figure("toy", "gaps").data:
+        gap = lab.compare("toy", f"{own}:{point.y[0]}", f"{rival}:{point.y[0]}")
+        assert (point.x[0], point.x[0] + point.error_x.array[0]) == pytest.approx(
+            (gap.difference, gap.high)
+        )
+    assert point.y == ("size",)
+    asked = open_page("results", dataset="toy", section="Compare")
+    assert [asked.selectbox(key=key).value for key in ("loss", "other_loss")] == [own, rival]
+
+    # Only the file as it is now can be trained again.
+    comment, *commands = lab.table_commands(table)
+    assert "gamma 3" in comment and "gamma 2" not in comment
+    assert sum("--loss focal --bias uniform,size --seeds" in line for line in commands) == 1
+
+
+def test_another_process_exports_the_runs_of_an_object(store, monkeypatch):
+    mine = {"mine": lambda b: b.cost(named=-b.log_p, unknown=-b.log_not_p)}
+    Lab().train("demo", losses=mine, epochs=1, **QUICK)
+    monkeypatch.setattr("spml_core.plugins._OBJECTS", {})
+    comment, _ = Lab().table_commands(Lab().results("demo")[0])
+    assert comment.endswith("mine:size")
 
 
 def test_a_terminal_gets_a_progress_bar(store, monkeypatch):

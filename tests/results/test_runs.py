@@ -15,7 +15,8 @@ from spml_core.plugins import Plugin
 from spml_core.studies.labels import label_exports
 from spml_core.studies.labels.biases import BiasOptions
 from spml_core.studies.labels.making import import_label_set, label_set
-from spml_core.studies.runs import results, run_details
+from spml_core.studies.results.table import all_tables
+from spml_core.studies.runs.records import weights_npz
 from spml_core.workspace.features import FeatureSet, load_features
 from spml_core.workspace.label_sets import LabelSet
 from spml_core.workspace.runs import Run, run_scores, training_labels, validation_labels
@@ -34,7 +35,7 @@ def plugin(source):
 
 def test_recorded_metrics_follow_from_the_exported_weights_and_scores(workspace, store):
     (run,) = toy.train(workspace, store, learning_rates=[1e-3, 1e-2])
-    saved = np.load(io.BytesIO(run_details.weights_npz(store, run)), allow_pickle=False)
+    saved = np.load(io.BytesIO(weights_npz(store, run)), allow_pickle=False)
     scores = load_features(store, "generated").test.pooled[:] @ saved["weight"].T + saved["bias"]
     exported = Lab().scores("toy", run.key)
     np.testing.assert_allclose(exported[saved["classes"]], scores, atol=1e-4)
@@ -100,7 +101,7 @@ def test_runs_that_differ_are_never_averaged(workspace, store):
     toy.train(workspace, store, epochs=2)
     for exponent in (1, 2):
         toy.train(workspace, store, biases=["custom"], options=BiasOptions(size_exponent=exponent))
-    tables = results.all_tables(store, store.all(Run))
+    tables = all_tables(store, store.all(Run))
     assert [len(table.cells) for table in tables] == [6, 1, 1]
     assert all((table.cells["seeds"] == 1).all() for table in tables)
     assert {"em (alpha 0.05/0.2)", "em (alpha 0.1)", "role (k 2)"} < set(tables[0].rows())
@@ -129,6 +130,12 @@ def test_the_api_takes_arrays_and_single_values(store):
     assert runs["seed"].tolist() == [0, 1] and runs["parameters"][0] == {"alpha": 0.2}
     with pytest.raises(UserError, match=r"seeds.*\[0.5\]"):
         Lab().train("toy", seeds=[0.5])
+
+
+def test_no_runs_have_the_columns_of_any_runs(workspace, store):
+    empty = Lab().runs("toy")
+    toy.train(workspace, store)
+    assert empty.query("loss == 'an'").empty and list(empty) == list(Lab().runs("toy"))
 
 
 def test_a_blank_name_means_the_newest_features(store):

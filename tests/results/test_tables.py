@@ -11,11 +11,14 @@ from sklearn.metrics import average_precision_score
 from spml_core import Lab
 from spml_core.datasets.demo import make_demo
 from spml_core.labels import Labels
-from spml_core.studies.runs import figures, per_class, results
-from spml_core.studies.runs.comparison import compare
-from spml_core.studies.runs.observations import UNDOING, observe
-from spml_core.studies.runs.published import COCO_CLASSES, is_coco, published_cells
-from spml_core.studies.runs.table_formats import FORMATS
+from spml_core.studies.results import per_class
+from spml_core.studies.results.comparison import compare
+from spml_core.studies.results.figures.of_table import heatmap
+from spml_core.studies.results.observations import UNDOING, observe
+from spml_core.studies.results.published import COCO_CLASSES, is_coco, published_cells
+from spml_core.studies.results.table import summarise, wide
+from spml_core.studies.results.table_formats import FORMATS
+from spml_core.studies.runs.records import edges
 from spml_core.workspace.runs import Run, run_scores
 from tests import toy
 from tests.release.surface import command
@@ -72,7 +75,7 @@ def test_users_text_stays_text_in_exports(table):
 
 
 def test_models_are_never_averaged_and_every_row_is_accounted_for(table):
-    found, means = observe(table.cells), results.wide(table.cells, "mean")
+    found, means = observe(table.cells), wide(table.cells, "mean")
     drops = means["size"] - means["uniform"]
     assert found.by_bias["size"] == pytest.approx(drops[["an", "em"]].mean())
     assert [*found.by_loss.index, *found.left_out["another model"]] == table.rows()
@@ -84,9 +87,9 @@ def test_models_are_never_averaged_and_every_row_is_accounted_for(table):
 
 
 def test_a_cell_without_a_uniform_run_has_no_change(table):
-    cells = results.cells(table.frame.query("row != 'em' or bias != 'uniform'"))
+    cells = summarise(table.frame.query("row != 'em' or bias != 'uniform'"))
     assert cells.set_index(["row", "column"])["change"].isna().loc["em"].all()
-    hover = figures.heatmap(cells).data[0]
+    hover = heatmap(cells).data[0]
     assert "(" not in hover.text[1][1] and "%{z" not in hover.hovertemplate
 
 
@@ -136,7 +139,7 @@ def test_the_interval_covers_seeds_and_test_images(table):
 
 def test_class_changes_add_up_to_the_cells_drop(table):
     classes = pd.DataFrame(command("classes toy --loss an --bias size --json")["json"])
-    means = results.wide(table.cells, "mean").loc["an"]
+    means = wide(table.cells, "mean").loc["an"]
     assert classes["change"].mean() == pytest.approx(means["size"] - means["uniform"])
     dataset = table.store.dataset
     positives = classes["class"].map(
@@ -164,7 +167,7 @@ def test_the_edge_of_a_search_is_flagged(table, chosen, epoch, flag):
     spec = toy.plan(table.store, learning_rates=[0.1, 0.001, 0.01]).runs[0]
     candidates = tuple(spec.study.protocol.candidates(100, {}))
     run = replace(table.store.all(Run)[0], spec=spec, candidates=candidates)
-    assert results.edges(replace(run, chosen=chosen, epoch=epoch)) == flag
+    assert edges(replace(run, chosen=chosen, epoch=epoch)) == flag
 
 
 def test_the_report_stands_alone(workspace, page, tmp_path):

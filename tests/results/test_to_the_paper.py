@@ -13,11 +13,12 @@ import plotly.graph_objects as go
 import pytest
 
 from spml_core import Lab, UserError
-from spml_core.studies.runs.paper_figures import KINDS
+from spml_core.plugins import EXAMPLE
+from spml_core.studies.results.figures.for_paper import KINDS
 from tests import toy
 from tests.release.surface import refusal
 from tests.results.outside import printed, put_scores_alone
-from tests.support import code_blocks, open_page
+from tests.support import open_page
 
 HOW = {"rows": ["em", "an"], "rename": {"em": "Ours, it's $5 & 100%"}}
 
@@ -73,7 +74,7 @@ def test_every_figure_is_a_plotly_figure_that_says_its_data_is_synthetic(lab):
 
 def test_a_shell_repeats_a_ragged_table_and_trains_nothing(workspace, tmp_path, monkeypatch):
     store, plugin = toy.add_regions(toy.add_toy(workspace)), tmp_path / "my loss's.py"
-    plugin.write_text(code_blocks("your-own-method", "python")[3])
+    plugin.write_text(EXAMPLE)
     lab, (first, second, *_) = Lab(plugin=plugin), store.dataset.classes
     shared = {"epochs": 2, "learning_rates": [0.003, 0.02], "full_fractions": [0.1]}
     for settings in (
@@ -132,7 +133,7 @@ def test_a_figure_is_written_by_a_command(lab, tmp_path):
 def test_results_shows_a_run_that_holds_scores_alone(lab):
     put_scores_alone(lab)
     assert "mine" in lab.export_table("toy", "markdown").splitlines()[-1]  # marked in the caption
-    for section in ("Table", "Curves", "Classes", "Names", "Runs", "Export"):
+    for section in ("Curves", "Names"):  # the others are opened with real scores from elsewhere
         app = open_page("results", dataset="toy", section=section, loss="mine", cells="mine:size")
         assert not app.error
         assert app.query_params["section"] in (section, [section])

@@ -13,8 +13,8 @@ from spml_core.plugins import check_new_name
 from spml_core.studies.base import BiasSettings
 from spml_core.studies.elsewhere.handout import Arrays, hand_out
 from spml_core.studies.elsewhere.score_tables import read_scores
-from spml_core.studies.runs import results
 from spml_core.studies.runs.calls import RunCalls
+from spml_core.studies.runs.records import describe_run
 from spml_core.studies.runs.scoring import store_scored
 from spml_core.training.given_scores import as_logits
 from spml_core.workspace import trash
@@ -88,7 +88,7 @@ class ElsewhereCalls(RunCalls):
         if earlier and earlier.key != run.key:
             trash.remove(store, [earlier])
         note_inputs(store, *(Path(each) for each in given.values() if isinstance(each, str | Path)))
-        return results.describe_run(run)
+        return describe_run(run)
 
     def _prepared(self, name: str, bias: str, seed: int, which: WhichLabels) -> RunSpec:
         """The spec that training would have, with its label set and features stored."""

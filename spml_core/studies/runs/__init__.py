@@ -1,1 +1,1 @@
-"""What does each bias cost each loss?"""
+"""How a run comes to be: planned (`planning`, `grid`), trained (`job`), and stored (`records`)."""

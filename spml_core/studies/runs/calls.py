@@ -1,23 +1,24 @@
-"""`Lab`'s calls that train runs and read them."""
+"""`Lab`'s calls that train runs, and read one of them."""
 
 import warnings
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, TypedDict, Unpack
+from typing import Any, Unpack
 
 import pandas as pd
 
 from spml_core.arrays import Floats
 from spml_core.datasets.side_files.descriptions import read_descriptions
 from spml_core.errors import UserError, look_up
+from spml_core.jobs.queue import Job, Queue
 from spml_core.plugins import Plugin
 from spml_core.studies.base import BiasSettings, Calls
 from spml_core.studies.labels.biases import BiasOptions
-from spml_core.studies.runs import comparison, per_class, planning, results, run_details, sight
-from spml_core.studies.runs.comparison import Difference
+from spml_core.studies.runs import grid, planning, records, sight
+from spml_core.studies.runs.grid import Cell, Grid
+from spml_core.studies.runs.naming import Place
 from spml_core.studies.runs.planning import Plan, Request
-from spml_core.studies.runs.results import BASELINE, Table
 from spml_core.text import as_list
 from spml_core.training.losses import PAPER_LOSSES
 from spml_core.workspace.outputs import note_inputs
@@ -50,11 +51,6 @@ class TrainingSettings(FurtherSettings, total=False):
     full_fractions: Sequence[float] | None
     parameters: Mapping[str, Sequence[float]] | None
     scheduler: str | None
-
-
-class WhichTable(TypedDict, total=False):
-    study: str | None  # by its caption; by default, that of the newest run
-    full_fraction: float
 
 
 _LISTS: dict[str, Any] = {"seeds": int, "batch_sizes": int, "learning_rates": float}
@@ -95,7 +91,7 @@ class RunCalls(Calls):
         for bias, reason in plan.left_out.items():
             warnings.warn(f"Left out {bias}: {reason}", stacklevel=2)
         self._carry_out(plan)
-        return results.describe_runs(plan.finished())
+        return records.describe_runs(plan.finished())
 
     def plan_training(self, name: str, **settings: Unpack[TrainingSettings]) -> Plan:
         """What `train` would do and how long it should take, to hand to `start`."""
@@ -104,79 +100,39 @@ class RunCalls(Calls):
             note_inputs(store, file)
         return planning.plan_training(store, request)
 
+    def plan_grid(self, name: str, **settings: Unpack[TrainingSettings]) -> Grid:
+        """What `plan_training` plans, as cells that can be trained and cancelled one by one."""
+        return grid.plan_grid(self._store(name), self._request(Request(), settings))
+
+    def cells(self, planned: Grid) -> dict[Place, Cell]:
+        """Each cell's finished runs and progress, by row and column, such as ("an", "size")."""
+        return planned.cells(Queue(self._workspace))
+
+    def start_cells(self, planned: Grid, cells: Collection[Place] | None = None) -> list[Job]:
+        """Hand these cells, or all, to a background worker."""
+        return planned.train(Queue(self._workspace), cells)
+
+    def cancel_cells(self, planned: Grid, cells: Collection[Place]) -> None:
+        """Stop these cells. The others of their jobs go on."""
+        planned.cancel(Queue(self._workspace), cells)
+
     def runs(self, name: str, *, study: str | None = None) -> pd.DataFrame:
         """A row for each stored run; by default, of any features and protocol."""
-        return results.describe_runs(self._runs(name, study))
-
-    def results(
-        self, name: str, *, study: str | None = None, newest_first: bool = False
-    ) -> list[Table]:
-        """A table for each set of features and protocol, and each fully labelled share."""
-        runs = self._runs(name, study)
-        return results.all_tables(self._store(name), runs[::-1] if newest_first else runs)
-
-    def table(
-        self, name: str, *, study: str | None = None, full_fraction: float = 0.0
-    ) -> pd.DataFrame:
-        """Mean test mAP, losses down and biases across. By default, of the newest run's study."""
-        return results.wide(self._table(name, study, full_fraction).cells, "mean")
-
-    def compare(
-        self, name: str, first: str, second: str, **which: Unpack[WhichTable]
-    ) -> Difference:
-        """The gap between two cells, such as "an:size" and "an:uniform", with its interval."""
-        table = self._table(name, **which)
-        cells = [table.cell(*table.find(cell)) for cell in (first, second)]
-        return comparison.compare(table.store, *cells)
-
-    def classes(
-        self,
-        name: str,
-        loss: str = "an",
-        bias: str = "size",
-        *,
-        against: str | None = None,
-        **which: Unpack[WhichTable],
-    ) -> pd.DataFrame:
-        """Each class's test AP, with the share of its labels kept and its size.
-
-        It is set `against` another cell, such as "em:size"; by default, its row's uniform one.
-        """
-        table = self._table(name, **which)
-        runs, other = (
-            table.require(loss, bias),
-            table.find(against) if against else (loss, BASELINE),
-        )
-        return per_class.class_table(table.store, runs, table.cell(*other))
-
-    def find_run(
-        self, name: str, loss: str, bias: str, seed: int | None = None, **which: Unpack[WhichTable]
-    ) -> str:
-        """The key of one of a cell's runs; by default, of its first seed."""
-        by_seed = {
-            str(run.spec.seed): run for run in self._table(name, **which).require(loss, bias)
-        }
-        return look_up("seed", next(iter(by_seed)) if seed is None else str(seed), by_seed).key
-
-    def missed(self, name: str, run: str, class_name: str) -> pd.DataFrame:
-        """The test images that hold a class but score below a run's threshold, the lowest first."""
-        store = self._store(name)
-        look_up("class", class_name, dict.fromkeys(store.dataset.classes))
-        return per_class.missed_images(store, store.require(Run, run), class_name)
+        return records.describe_runs(records.of_study(self._store(name), study))
 
     def scores(self, name: str, run: str) -> pd.DataFrame:
         """A run's logits: a row for each test image, and a column for each class."""
         store = self._store(name)
-        return run_details.score_table(store, store.require(Run, run))
+        return records.score_table(store, store.require(Run, run))
 
     def test_labels(self, name: str) -> pd.DataFrame:
         """The truth for `scores`, row for row: 1 is present, 0 absent, and empty unknown."""
-        return run_details.truth_table(self._store(name))
+        return records.truth_table(self._store(name))
 
     def weights(self, name: str, run: str) -> bytes:
         """An .npz file of a run's weights, its classes and its record."""
         store = self._store(name)
-        return run_details.weights_npz(store, store.require(Run, run))
+        return records.weights_npz(store, store.require(Run, run))
 
     def name_trust(self, name: str, run: str | None = None) -> pd.DataFrame:
         """For each class: what a `regions-names` run read, and whether it trusted that."""
@@ -188,13 +144,6 @@ class RunCalls(Calls):
         store = self._store(name)
         found = sight.named_or_newest(store, run, sight.has_heat_maps)
         return sight.heat_map(store, found, store.dataset.find(str(image)), class_name)
-
-    def _runs(self, name: str, study: str | None) -> list[Run]:
-        store = self._store(name)
-        return results.find_study(store, study)[1] if study else store.all(Run)
-
-    def _table(self, name: str, study: str | None = None, full_fraction: float = 0.0) -> Table:
-        return results.find_table(self._store(name), study, full_fraction)
 
     def _request(self, defaults: Request, settings: Mapping[str, Any]) -> Request:
         for key in settings:

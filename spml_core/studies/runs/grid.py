@@ -12,21 +12,20 @@ from spml_core.errors import UserError
 from spml_core.jobs.queue import Job, Queue
 from spml_core.studies.features.feature_sets import feature_choices
 from spml_core.studies.runs.job import Train
+from spml_core.studies.runs.naming import BASELINE, Place
 from spml_core.studies.runs.planning import (
     STARTING_SECONDS,
     Plan,
     Request,
+    estimate,
     plan_training,
-    run_seconds,
 )
-from spml_core.studies.runs.results import BASELINE
-from spml_core.text import counted, duration
+from spml_core.studies.runs.records import stored_among
+from spml_core.text import counted
 from spml_core.training.models import MODELS
-from spml_core.workspace.runs import Run, by_identity
+from spml_core.workspace.runs import Run
 from spml_core.workspace.specs import Method, RunSpec
 from spml_core.workspace.store import Store
-
-Place = tuple[str, str]  # a cell's row and column
 
 
 @dataclass(frozen=True)
@@ -50,9 +49,7 @@ class Cell:
 
     @cached_property
     def seconds(self) -> float:
-        spec, plan = self.spec, self.plan
-        each = run_seconds(plan.store, spec.study, spec.method, plan.features.dimensions)
-        return len(self.todo) * each * (1 if spec.biased else spec.kept_share)
+        return len(self.todo) * self.plan.seconds_for(self.spec)
 
 
 @dataclass(frozen=True)
@@ -75,12 +72,7 @@ class Grid:
         return parts
 
     def cells(self, queue: Queue) -> dict[Place, Cell]:
-        wanted = {(s.study, s.method, s.bias, s.seed) for p in self._parts.values() for s in p.runs}
-        stored = by_identity(  # sifted first, since an identity is a hash
-            run
-            for run in self.store.all(Run)
-            if (run.spec.study, run.spec.method, run.spec.bias, run.spec.seed) in wanted
-        )
+        stored = stored_among(self.store, [s for plan in self._parts.values() for s in plan.runs])
         coming: dict[str, Job] = {}
         shares: dict[str, float] = {}
         for job, task in _training(self.store, queue):
@@ -124,7 +116,7 @@ class Grid:
             if len(others) == len(task.runs):
                 continue
             queue.cancel(job.id)
-            stored = by_identity(self.store.all(Run))
+            stored = stored_among(self.store, others)
             if rest := tuple(spec for spec in others if spec.identity not in stored):
                 title = f"The rest of job {job.id} ({counted(len(rest), 'run')})"
                 first = queue.job(job.needs) if job.needs else None
@@ -160,17 +152,14 @@ def place(spec: RunSpec) -> Place:
     return spec.method.name, spec.bias + share
 
 
-def estimate(cells: Collection[Cell]) -> str:
+def describe(cells: Collection[Cell]) -> str:
     """What a click on these cells would start. Empty if nothing."""
     waiting = [cell for cell in cells if cell.todo]
     if not waiting:
         return ""
-    runs = counted(sum(len(cell.todo) for cell in waiting), "run")
     seconds = STARTING_SECONDS + sum(cell.seconds for cell in waiting)
     features = max((cell.plan.features for cell in waiting), key=lambda plan: plan.seconds)
-    first = f", after {duration(features.seconds)} for {features.name} features"
-    text = f"{runs} to train, in about {duration(seconds)}{first if features.extraction else ''}."
-    return f"{text} {features.download}".strip()
+    return estimate(sum(len(cell.todo) for cell in waiting), seconds, features)
 
 
 def _training(store: Store, queue: Queue) -> Iterator[tuple[Job, Train]]:

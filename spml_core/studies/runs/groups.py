@@ -51,10 +51,8 @@ def train_all(
     todo = {each.key: each for each in assignments if not each.stored}
     if not todo:
         return
-    features, diverged = (
-        _features(context.store, setup, [each.method for each in todo.values()]),
-        [],
-    )
+    features = _features(context.store, setup, [each.method for each in todo.values()])
+    diverged = []
     for run in train_groups(
         _groups(list(todo.values()), setup, features.train.pooled.shape[1]),
         features,
@@ -88,9 +86,9 @@ def _features(store: Store, setup: Setup, methods: list[Method]) -> FeatureSplit
 
 
 def _groups(assignments: list[Assignment], setup: Setup, dimensions: int) -> Iterator[RunGroup]:
-    """Seed by seed, so that the whole table fills early."""
+    """Seed by seed, to fill the table early. Own code comes first, to show its mistakes early."""
     alike = defaultdict(list)
-    for each in sorted(assignments, key=lambda each: each.seed):
+    for each in sorted(assignments, key=lambda each: (each.seed, not each.method.source)):
         alike[each.seed, each.method, digest(each.rows())].append(each)
     for (seed, method, _), members in alike.items():
         model, rows = method.traits, members[0].rows()

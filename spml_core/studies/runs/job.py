@@ -6,15 +6,10 @@ from spml_core.jobs.context import Context
 from spml_core.jobs.tasks import Task
 from spml_core.plugins import Plugin, all_losses
 from spml_core.studies.runs.groups import Assignment, train_all
+from spml_core.studies.runs.records import stored_among
 from spml_core.studies.runs.scoring import store_trained
 from spml_core.training.losses import Loss
-from spml_core.workspace.runs import (
-    Run,
-    by_identity,
-    training_labels,
-    validation_assumed,
-    validation_labels,
-)
+from spml_core.workspace.runs import training_labels, validation_assumed, validation_labels
 from spml_core.workspace.specs import Method, RunSpec
 
 
@@ -29,7 +24,7 @@ class Train(Task, frozen=True, kw_only=True):
 
     def run(self, context: Context) -> None:
         store, losses = context.store, all_losses(self.plugin)
-        stored = by_identity(store.all(Run))
+        stored = stored_among(store, self.runs)
         assignments = [
             Assignment(
                 key=spec.key,

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from spml_core.datasets.side_files.descriptions import match_descriptions
 from spml_core.errors import UserError, look_up
-from spml_core.plugins import all_losses, all_models
+from spml_core.plugins import all_losses, all_models, check_arguments
 from spml_core.training.models import MODELS
 from spml_core.workspace.answers import Answered, seen_answers
 from spml_core.workspace.specs import Method
@@ -36,6 +36,7 @@ def plan_methods(store: Store, request: "Request", seen: Answered | None) -> lis
     if k is None and request.validation == "full" and val.fully_labelled.any():
         k = val.present[val.fully_labelled].sum(axis=1).mean()
     for name, loss in losses.items():
+        check_arguments(name, loss)
         if loss.needs_k and k is None:
             raise UserError(
                 f"{name} needs k, the expected number of classes in an image, and only fully "

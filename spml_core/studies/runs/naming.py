@@ -13,13 +13,14 @@ from spml_core.training.protocols import ALGORITHM_VERSION, PROTOCOLS
 from spml_core.workspace.specs import Method, Setup
 from spml_core.workspace.store import Store
 
+BASELINE = "uniform"  # the bias that the others are set against
+Place = tuple[str, str]  # a cell's row and column
+
 
 def study_title(store: Store, study: Setup, unextracted: str = "") -> str:
     features = {record.key: name for name, record in stored_features(store).items()}
-    protocol, parts = (
-        study.protocol,
-        [features.get(study.features, unextracted), study.protocol.name],
-    )
+    protocol = study.protocol
+    parts = [features.get(study.features, unextracted), protocol.name]
     usual = PROTOCOLS.get(protocol.name, protocol)
     if protocol.learning_rates != usual.learning_rates:
         parts.append("lr " + _values(protocol.learning_rates))

@@ -21,12 +21,13 @@ from spml_core.studies.labels.making import LARGEST_SEED, label_set, planned_set
 from spml_core.studies.runs.job import Train
 from spml_core.studies.runs.methods import check_range, for_model, plan_methods
 from spml_core.studies.runs.naming import study_title
+from spml_core.studies.runs.records import stored_among
 from spml_core.text import counted, duration, listed
 from spml_core.training.losses import PAPER_LOSSES
 from spml_core.training.models import PAPER_MODEL
 from spml_core.training.protocols import PROTOCOLS, SearchProtocol
 from spml_core.workspace.answers import Answered, newest_answers
-from spml_core.workspace.runs import Run, by_identity, scoring_labels, validation_labels
+from spml_core.workspace.runs import Run, scoring_labels, validation_labels
 from spml_core.workspace.specs import FULL, GIVEN, NONE, Method, RunSpec, Setup
 from spml_core.workspace.store import Store
 
@@ -74,17 +75,14 @@ class Plan:
 
     def todo(self) -> list[RunSpec]:
         """Those that are not stored, or whose files are damaged."""
-        stored, asked = self._stored(), {spec.identity for spec in self.runs}
-        whole = {name for name, run in stored.items() if name in asked and self.store.intact(run)}
+        stored = stored_among(self.store, self.runs)
+        whole = {identity for identity, run in stored.items() if self.store.intact(run)}
         return [spec for spec in self.runs if spec.identity not in whole]
 
     def finished(self, *, baselines: bool = False) -> list[Run]:
-        stored, specs = self._stored(), self.runs + self.baselines * baselines
+        specs = self.runs + self.baselines * baselines
+        stored = stored_among(self.store, specs)
         return [run for spec in specs if (run := stored.get(spec.identity))]
-
-    def _stored(self) -> dict[str, Run]:
-        seeds = {spec.seed for spec in self.runs}  # sifted first, since an identity is a hash
-        return by_identity(run for run in self.store.all(Run) if run.spec.seed in seeds)
 
     def describe(self) -> str:
         """What is still to do, and how long it should take."""
@@ -92,19 +90,15 @@ class Plan:
         stored = len(self.runs) - todo
         if not todo:
             return f"Nothing to train: {counted(stored, 'run')} stored already."
-        text = f"{counted(todo, 'run')} to train, in about {duration(self.seconds())}"
-        if self.features.extraction:
-            text += f", after {duration(self.features.seconds)} for {self.features.name} features"
-        text += f"; {stored} stored already." if stored else "."
-        return f"{text} {self.features.download}".strip()
+        return estimate(todo, self.seconds(), self.features, stored)
 
     def seconds(self) -> float:
         """Roughly how long training takes on two cores, features aside."""
-        return STARTING_SECONDS + sum(
-            run_seconds(self.store, spec.study, spec.method, self.features.dimensions)
-            * (1 if spec.biased else spec.kept_share)
-            for spec in self.todo()
-        )
+        return STARTING_SECONDS + sum(map(self.seconds_for, self.todo()))
+
+    def seconds_for(self, spec: RunSpec) -> float:
+        whole = run_seconds(self.store, spec.study, spec.method, self.features.dimensions)
+        return whole * (1 if spec.biased else spec.kept_share)
 
     def draw_label_sets(self) -> None:
         for bias, seed in dict.fromkeys((_drawn_by(s), s.seed) for s in self.runs if s.label_set):
@@ -127,12 +121,20 @@ class Plan:
                 "A loss or model that is given as an object trains in this process, by `train`. "
                 "For a background worker or a scheduler, put it in a plugin file."
             )
-        losses = listed(list(dict.fromkeys(spec.method.name for spec in self.runs)), 4)
-        biases = listed(list(dict.fromkeys(spec.bias for spec in self.runs)), 4)
-        size = f"{counted(len(self.runs), 'run')}, {self.request.protocol}"
-        return queue.submit(
-            task, f"Train {losses} on {biases} ({size})", self.features.queue(queue)
-        )
+        rows = listed(list(dict.fromkeys(spec.method.name for spec in self.runs)))
+        biases = listed(list(dict.fromkeys(spec.bias for spec in self.runs)))
+        size, protocol = counted(len(self.runs), "run"), self.request.protocol
+        title = f"Train {size} ({rows}; labels: {biases}; {protocol})"
+        return queue.submit(task, title, self.features.queue(queue))
+
+
+def estimate(runs: int, seconds: float, features: FeaturePlan, stored: int = 0) -> str:
+    text = f"{counted(runs, 'run')} to train, in about {duration(seconds)}"
+    if features.extraction:
+        what = "regions" if features.extraction.regions else "features"
+        text += f", after {duration(features.seconds)} to extract {features.name} {what}"
+    text += f"; {stored} stored already." if stored else "."
+    return f"{text} {features.download}".strip()
 
 
 def bias_choices(store: Store, options: BiasOptions) -> Reasons:

@@ -6,7 +6,8 @@ import numpy as np
 import pandas as pd
 
 from spml_core.arrays import Floats
-from spml_core.errors import UserError, look_up
+from spml_core.errors import UserError
+from spml_core.studies.runs.records import class_place
 from spml_core.text import counted, listed
 from spml_core.training.models import MODELS
 from spml_core.workspace.region_sets import image_regions
@@ -48,8 +49,7 @@ def heat_maps(store: Store, run: Run, row: int) -> Floats:
 
 
 def heat_map(store: Store, run: Run, row: int, class_name: str) -> Floats:
-    columns = {name: column for column, name in enumerate(store.dataset.classes)}
-    return np.asarray(heat_maps(store, run, row)[look_up("class", class_name, columns)])
+    return np.asarray(heat_maps(store, run, row)[class_place(store, class_name)])
 
 
 def name_trust(store: Store, run: Run) -> pd.DataFrame:

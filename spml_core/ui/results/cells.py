@@ -5,28 +5,29 @@ from typing import Any
 
 import pandas as pd
 
-from spml_core.report.glossary import bias_meanings, method_meaning
-from spml_core.studies.runs.measures import Measure
-from spml_core.studies.runs.naming import row_hue
-from spml_core.studies.style import colour
+from spml_core.studies.results.glossary import (
+    bias_meanings,
+    method_meaning,
+)
+from spml_core.studies.results.measures import Measure
+from spml_core.studies.results.table import Table
 from spml_core.text import counted
-from spml_core.ui.tiles import Head, Tile
+from spml_core.ui.tiles import Head, Tile, column_head, row_head
 from spml_core.workspace.specs import Method
 
 
-def heads(cells: pd.DataFrame) -> tuple[list[Head], list[Head]]:
-    """The rows and the columns, each with what it means."""
-
-    def head(name: str, hue: str, meaning: str) -> Head:
-        return Head(name, colour(hue), f"{name}: {meaning}" * bool(meaning))
-
-    rows = cells.drop_duplicates("row").sort_values("row")[["row", "model", "loss"]].to_numpy()
-    methods = {row: Method(loss=loss, model=model) for row, model, loss in rows}
-    columns = cells.drop_duplicates("column").sort_values("column")[["column", "bias"]].to_numpy()
-    return (
-        [head(row, row_hue(method), method_meaning(method)) for row, method in methods.items()],
-        [head(column, bias, bias_meanings().get(bias, "")) for column, bias in columns],
-    )
+def heads(cells: pd.DataFrame, table: Table | None = None) -> tuple[list[Head], list[Head]]:
+    """The rows and the columns, each with what it means. Published cells have no `table`."""
+    methods = table.methods() if table else {loss: Method(loss=loss) for loss in cells["loss"]}
+    rows = {row: row_head(row, method, method_meaning(method)) for row, method in methods.items()}
+    own = table.own_rows() if table else []
+    for row in own:
+        newest, *earlier = [other for other in own if methods[other].name == methods[row].name]
+        if earlier:
+            rows[row] = replace(rows[row], brief="newest" if row == newest else "earlier")
+    biases = dict(cells.sort_values("column")[["column", "bias"]].to_numpy())
+    columns = [column_head(c, bias, bias_meanings().get(bias, "")) for c, bias in biases.items()]
+    return list(rows.values()), columns
 
 
 def figures(cells: pd.DataFrame, measure: Measure, **settings: Any) -> list[Tile]:

@@ -1,25 +1,28 @@
 """Choosing a table, and a cell of it."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 
 import streamlit as st
 
-from spml_core.studies.runs.calls import WhichTable
-from spml_core.studies.runs.measures import MEASURES
-from spml_core.studies.runs.results import BASELINE, Table
+from spml_core.studies.results.calls import WhichTable
+from spml_core.studies.results.measures import MEASURES
+from spml_core.studies.results.table import Table
+from spml_core.studies.runs.naming import BASELINE, Place
+from spml_core.text import escape_markdown
 from spml_core.ui import context, url
 from spml_core.workspace.runs import Run
 
 
 def choose_table(tables: Sequence[Table]) -> Table:
     """By default the first."""
-    study = url.select(
-        "Features and protocol",
-        "study",
-        list(dict.fromkeys(table.study for table in tables)),
-        help="Results of different features or protocols never share a table.",
-        width=230,
-    )
+    studies = list(dict.fromkeys(table.study for table in tables))
+    if len(studies) == 1:
+        url.put("study", study := studies[0])  # so that a link outlasts a newer study
+        st.caption(escape_markdown(f"Features and protocol: {study}"), width="content")
+    else:
+        why = "Results of different features or protocols never share a table."
+        study = url.select("Features and protocol", "study", studies, help=why, width=230)
     by_share = {table.full_fraction: table for table in tables if table.study == study}
     if len(by_share) == 1:
         return next(iter(by_share.values()))
@@ -65,30 +68,39 @@ def choose_cell(
     table: Table,
     prefix: str = "",
     default: tuple[str | None, str] = (None, "size"),
-    on_row: Callable[[], None] = lambda: None,
-) -> tuple[str, str]:
+    changed: Callable[[str], None] = lambda key: None,
+) -> Place:
+    def select(label: str, key: str, names: list[str], usual: str | None) -> str:
+        width, then = min(max(135, 70 + 8 * max(map(len, names))), 270), partial(changed, key)
+        return url.select(label, prefix + key, names, usual, on_change=then, width=width)
+
     label = "Loss" if table.frame["model"].nunique() == 1 else "Model and loss"
-    width = min(max(140, 70 + 8 * max(map(len, table.rows()))), 210)
     with st.container(horizontal=True, width="content", gap="xsmall"):
-        rows = table.rows()
-        row = url.select(label, f"{prefix}loss", rows, default[0], on_change=on_row, width=width)
-        return row, url.select("Bias", f"{prefix}bias", table.columns(row), default[1], width=135)
+        row = select(label, "loss", table.rows(), default[0])
+        return row, select("Bias", "bias", table.columns(row), default[1])
 
 
-def choose_pair(table: Table, word: str) -> tuple[tuple[str, str], tuple[str, str]]:
-    """Two cells. While they share a row, the second follows the first."""
-    before = st.query_params.get("loss"), st.query_params.get("other_loss")
+def choose_pair(table: Table, word: str) -> tuple[Place, Place]:
+    """At first the user's own method and its best rival; or else size and uniform.
 
-    def follow() -> None:
-        if before[0] == before[1] or None in before:
-            url.put("other_loss", st.query_params["loss"])
+    While the two share a row or a column, the second follows the first.
+    """
+    challenge = table.challenge()
+
+    def follow(key: str) -> None:
+        if shared[key]:
+            url.put(f"other_{key}", st.query_params[key])
 
     with st.container(horizontal=True, vertical_alignment="bottom"):
-        first = choose_cell(table, on_row=follow)
-        st.container(height=38, width="content", border=False, vertical_alignment="center").text(
-            word
+        first = choose_cell(table, "", challenge[0] if challenge else (None, "size"), follow)
+        between = st.container(
+            height=38, width="content", border=False, vertical_alignment="center"
         )
-        return first, choose_cell(table, "other_", (first[0], BASELINE))
+        between.text(word)
+        rival = challenge and first[0] == challenge[0][0] and (challenge[1][0], first[1])
+        second = choose_cell(table, "other_", rival or (first[0], BASELINE))
+    shared = {"loss": first[0] == second[0], "bias": first[1] == second[1] and first != second}
+    return first, second
 
 
 def choose_run(runs: list[Run]) -> Run:

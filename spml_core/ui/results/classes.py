@@ -5,10 +5,13 @@ from dataclasses import replace
 import pandas as pd
 import streamlit as st
 
-from spml_core.studies.runs import figures, per_class
-from spml_core.studies.runs.measures import MAP
-from spml_core.studies.runs.per_class import FEW_POSITIVES
-from spml_core.studies.runs.results import Table
+from spml_core.studies.results import per_class
+from spml_core.studies.results.figures import of_classes
+from spml_core.studies.results.figures.of_table import WORSE
+from spml_core.studies.results.measures import MAP
+from spml_core.studies.results.per_class import FEW_POSITIVES
+from spml_core.studies.results.table import Table
+from spml_core.studies.runs.naming import Place, row_hue
 from spml_core.studies.runs.sight import has_heat_maps
 from spml_core.studies.style import colour, percent
 from spml_core.text import counted, escape_markdown
@@ -51,17 +54,17 @@ def show(table: Table) -> None:
         )
 
 
-def _bars(table: Table, classes: pd.DataFrame, places: list[tuple[str, str]], chosen: str) -> None:
+def _bars(table: Table, classes: pd.DataFrame, places: list[Place], chosen: str) -> None:
     """Each cell's AP, and if there are two, how far the first is behind."""
     hues = [table.cell(*place)[0].spec.bias for place in places]
     if len(set(hues)) < len(hues):  # so it is the rows that tell them apart
-        hues = [figures.row_hues(table)[row] for row, _ in places]
+        hues = [row_hue(table.methods()[row]) for row, _ in places]
         places = [(column, row) for row, column in places]
     columns = [
         Column(name, f"AP, {shared}", colour(hue))
         for (shared, name), hue in zip(places, hues, strict=True)
     ]
-    columns += [Column("drop", "in AP", figures.WORSE)] * (len(places) - 1)
+    columns += [Column("drop", "in AP", WORSE)] * (len(places) - 1)
     widest = max(float(classes["change"].abs().max()), 1)
     rows = []
     for name, count, ap, other, change in classes[
@@ -76,7 +79,7 @@ def _bars(table: Table, classes: pd.DataFrame, places: list[tuple[str, str]], ch
 
 
 def _causes(classes: pd.DataFrame, against: str, chosen: str) -> None:
-    causes = [cause for cause in figures.CAUSES if classes[cause].notna().any()]
+    causes = [cause for cause in of_classes.CAUSES if classes[cause].notna().any()]
     for column, cause in zip(st.columns(2), causes, strict=False):
         # A chart of its own for each class: Plotly takes a second click for a deselection.
         key = f"{cause}-{st.session_state.get('class-clicks', 0)}"
@@ -87,17 +90,19 @@ def _causes(classes: pd.DataFrame, against: str, chosen: str) -> None:
                 url.put("class", classes["class"][point["customdata"][0]])
 
         with column.container(key=cause):
-            figure = figures.class_scatter(classes, cause, against, chosen)
+            figure = of_classes.class_scatter(classes, cause, against, chosen)
             widgets.chart(figure, key, on_select=choose, selection_mode="points")
     few = bool((classes["test_positives"] < FEW_POSITIVES).any())
     notes = [f"Grey classes have fewer than {FEW_POSITIVES} test positives."] * few
-    if len(classes) > figures.MOST_POINTS:
-        notes.append(f"The points are the {figures.MOST_POINTS} classes with most test positives.")
+    if len(classes) > of_classes.MOST_POINTS:
+        notes.append(
+            f"The points are the {of_classes.MOST_POINTS} classes with most test positives."
+        )
     if causes and notes:
         st.caption(" ".join(notes))
 
 
-def _missed(table: Table, place: tuple[str, str], classes: pd.DataFrame) -> str:
+def _missed(table: Table, place: Place, classes: pd.DataFrame) -> str:
     """Shows the test images in which the chosen class is missed, and returns that class."""
     lab, store = context.lab(), table.store
     positives = classes.set_index("class")["test_positives"]

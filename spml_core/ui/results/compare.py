@@ -1,10 +1,9 @@
-"""Each seed's point, and the interval for a gap."""
+"""Is the gap between two cells more than noise?"""
 
 import streamlit as st
 
-from spml_core.studies.runs.comparison import Difference
-from spml_core.studies.runs.figures import seed_points
-from spml_core.studies.runs.results import Table
+from spml_core.studies.results.figures.of_table import gaps, seed_points
+from spml_core.studies.results.table import Table
 from spml_core.text import escape_markdown
 from spml_core.ui import context, widgets
 from spml_core.ui.results.choosing import choose_pair, which
@@ -14,21 +13,19 @@ def show(table: Table) -> None:
     first, second = choose_pair(table, "minus")
     answer = st.container()
     widgets.chart(seed_points(table), "seeds")
-    with answer:
-        if first == second:
-            st.info("Choose two different cells.")
-            return
-        keys = tuple(tuple(run.key for run in table.cell(*cell)) for cell in (first, second))
-        difference = _compare(table, ":".join(first), ":".join(second), keys)
-        st.info(escape_markdown(difference.verdict()), icon=":material/straighten:")
+    if first == second:
+        answer.info("Choose two different cells.")
+        return
+    with answer, st.spinner("Resampling the test images"):
+        cells = map(":".join, (first, second))
+        difference = context.lab().compare(table.store.name, *cells, **which(table))
+        answer.info(escape_markdown(difference.verdict()), icon=":material/straighten:")
         if difference.error_from_seeds is not None:
-            st.caption(
+            answer.caption(
                 f"Standard error: {difference.error_from_seeds:.2f} from seeds, and "
                 f"{difference.error_from_images:.2f} from resampling the test images."
             )
-
-
-@st.cache_resource(max_entries=32, show_spinner="Resampling the test images")
-def _compare(_table: Table, first: str, second: str, runs: object) -> Difference:
-    """`runs` tells the cache when a cell has changed."""
-    return context.lab().compare(_table.store.name, first, second, **which(_table))
+        two_rows = first[1] == second[1] and gaps(table, first[0], second[0])
+    if two_rows:
+        with answer:
+            widgets.chart(two_rows, "gaps")

@@ -1,12 +1,13 @@
 """Out to a paper: the table as its author arranges it, its figures, and the whole report."""
 
 from functools import partial
+from typing import Any
 
 import streamlit as st
 
-from spml_core.studies.runs import curves, paper_figures
-from spml_core.studies.runs.results import Table
-from spml_core.studies.runs.table_formats import cell_texts
+from spml_core.studies.results.figures import for_paper, of_curves
+from spml_core.studies.results.table import Table
+from spml_core.studies.results.table_formats import cell_texts
 from spml_core.text import escape_markdown
 from spml_core.ui import components, context, url, widgets
 from spml_core.ui.results import overlays
@@ -25,13 +26,14 @@ def show(table: Table) -> None:
     shown = measured.arranged(rows, names)
     with right:
         _downloads(shown)
-    _texts(shown)
     _figure(table, shown)
+    _texts(shown)
 
 
 def _downloads(table: Table) -> None:
     lab, name = context.lab(), table.store.name
-    st.dataframe(cell_texts(table), hide_index=True, height="content")
+    texts = cell_texts(table).map(escape_markdown).rename(columns=escape_markdown)
+    st.table(texts, hide_index=True)
     st.caption(escape_markdown(f"{table.caption} The number of seeds is in brackets."))
     with st.container(horizontal=True, gap="xsmall"):
         for format, (label, suffix) in _FILES.items():
@@ -60,17 +62,17 @@ def _arrangement(table: Table) -> tuple[list[str], dict[str, str]]:
         url.put("hidden", sorted({*hidden} ^ {row}))
 
     with st.container(gap="xsmall"):
+        st.caption("Rename, hide or move the rows.")
         for place, row in enumerate(order):
             label = escape_markdown(row)
             with st.container(horizontal=True, vertical_alignment="center", gap="xsmall"):
                 st.session_state[f"shown-{row}"] = row not in hidden
-                st.checkbox(label, key=f"shown-{row}", on_change=flip, args=(row,), width=130)
-                names[row] = url.text(
-                    f"New name for {label}",
-                    f"name.{row}",
-                    placeholder="Rename",
-                    label_visibility="collapsed",
+                bare: dict[str, Any] = {"label_visibility": "collapsed"}
+                st.checkbox(
+                    f"Show {label}", key=f"shown-{row}", on_change=flip, args=(row,), **bare
                 )
+                name = url.text(f"New name for {label}", f"name.{row}", row, **bare)
+                names[row] = name * (name != row)
                 st.button(
                     ":material/arrow_upward:",
                     key=f"lift-{row}",
@@ -98,21 +100,21 @@ def _figure(table: Table, shown: Table) -> None:
     st.subheader("Figures", anchor=False)
     class_name, places = None, []
     with st.container(horizontal=True, vertical_alignment="bottom"):
-        kinds = paper_figures.KINDS
+        kinds = for_paper.KINDS
         kind = url.select("Figure", "figure", list(kinds), format_func=kinds.get, width=280)
-        if kind in curves.AXES and kind not in curves.BY_EPOCH:
+        if kind in of_curves.AXES and kind not in of_curves.BY_EPOCH:
             with st.container(width=220):
                 class_name = overlays.choose_class(table)
         data = {"figure": ".st-key-paper-figure", "name": f"{table.store.name}-{kind}"}
         with st.container(width=150):
             components.draw("save_figure", key="save-figure", data=data)
-    if kind in curves.AXES:
-        places = [table.find(cell) for cell in overlays.chosen_cells(table)]
+    if kind in of_curves.AXES:
+        places = overlays.chosen_cells(table)
         st.caption("Of the cells that are chosen under Curves.")
-    elif kind in paper_figures.OF_CLASSES:
+    elif kind in ("gaps", *for_paper.OF_CLASSES):
         places = list(choose_pair(table, "against"))
     renamed = [(shown.renamed.get(row, row), column) for row, column in places]
-    cells = [":".join(place) for place in renamed if place in shown.places()]
+    cells = [place for place in renamed if place in shown.places()]
     with widgets.messages():
-        figure = paper_figures.draw(shown, kind, cells, class_name, ())
+        figure = for_paper.draw(shown, kind, cells, class_name, ())
         widgets.chart(figure, "paper-figure", theme=None, width=820)

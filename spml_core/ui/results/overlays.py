@@ -6,10 +6,12 @@ from html import escape
 
 import streamlit as st
 
-from spml_core.studies.runs import curves, per_class
-from spml_core.studies.runs.overlay import POOLED, Overlay
-from spml_core.studies.runs.paper_figures import first_row
-from spml_core.studies.runs.results import Table
+from spml_core.studies.results import per_class
+from spml_core.studies.results.figures import of_curves
+from spml_core.studies.results.figures.for_paper import first_row
+from spml_core.studies.results.overlay import POOLED, Overlay
+from spml_core.studies.results.table import Table
+from spml_core.studies.runs.naming import Place
 from spml_core.studies.style import colour
 from spml_core.text import escape_markdown
 from spml_core.ui import context, tiles, url, widgets
@@ -20,13 +22,11 @@ KEY = "picker"
 
 
 def show(table: Table) -> None:
-    chosen = chosen_cells(table)
     for act, places in tiles.clicks(KEY):
-        clicked = [":".join(place) for place in places]
-        chosen = [c for c in chosen if c not in clicked] + (clicked if act == "pick" else [])
-        url.put("cells", chosen)
-    chosen = chosen_cells(table)
-    left, right = st.columns([2, 4], gap="medium")
+        kept = [place for place in chosen_cells(table) if place not in places]
+        url.put("cells", list(map(":".join, kept + places * (act == "pick"))))
+    chosen = list(map(":".join, chosen_cells(table)))
+    left, right = st.columns([3, 5], gap="medium")
     picker = left.container()
     with left:
         class_name = choose_class(table)
@@ -34,7 +34,7 @@ def show(table: Table) -> None:
         seeds = url.multiselect("Seeds", "seeds", offered, [], placeholder="All")
     name = table.store.name
     found = context.lab().curves(name, chosen, class_name=class_name, seeds=seeds, **which(table))
-    pens, biases = curves.pens(found), dict(table.cells[["column", "bias"]].to_numpy())
+    pens, biases = of_curves.pens(found), dict(table.cells[["column", "bias"]].to_numpy())
     shown = [
         replace(
             tile,
@@ -48,7 +48,7 @@ def show(table: Table) -> None:
     ]
     with picker:
         hint = "Test mAP. Click a cell, a row or a column to show or hide its curves."
-        tiles.draw(KEY, "picker", *cells.heads(table.cells), shown, hint=hint)
+        tiles.draw(KEY, "picker", *cells.heads(table.cells, table), shown, hint=hint)
     notes = [note for note in found.notes if note != table.scoring_note]
     if (found.points.groupby("curve")["seed"].nunique() > 1).any():
         notes.append(
@@ -59,15 +59,15 @@ def show(table: Table) -> None:
         notes.append("The curves by epoch are for all classes.")
     left.caption(escape_markdown(" ".join(notes)))
     with right:
-        draw(found, "curves", list(curves.AXES))
+        draw(found, "curves", list(of_curves.AXES))
         if not chosen:
             st.info("Click a cell to see its curves.")
 
 
-def chosen_cells(table: Table) -> list[str]:
+def chosen_cells(table: Table) -> list[Place]:
     """In the table's order, so that a curve keeps its dashes. A stale link gives the first row."""
-    wanted = url.items("cells", first_row(table))
-    known = [cell for cell in map(":".join, table.places()) if cell in wanted]
+    wanted = url.items("cells", list(map(":".join, first_row(table))))
+    known = [place for place in table.places() if ":".join(place) in wanted]
     return first_row(table) if wanted and not known else known
 
 
@@ -85,12 +85,12 @@ def draw(overlay: Overlay, key: str, kinds: Sequence[str], height: int = 250) ->
     kinds = [kind for kind in kinds if kind in overlay.kinds()]
     if not kinds:
         return
-    keys = "".join(_key(name, *pen) for name, pen in curves.pens(overlay).items())
+    keys = "".join(_key(name, *pen) for name, pen in of_curves.pens(overlay).items())
     st.html(f'<div class="curve-legend">{keys}</div>')
     for start in range(0, len(kinds), 2):
         for column, kind in zip(st.columns(min(len(kinds), 2)), kinds[start:], strict=False):
             with column:
-                figure = curves.draw(overlay, kind, legend=False, height=height)
+                figure = of_curves.draw(overlay, kind, legend=False, height=height)
                 widgets.chart(figure, f"{key}-{kind}")
 
 

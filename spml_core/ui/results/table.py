@@ -2,11 +2,12 @@
 
 import streamlit as st
 
-from spml_core.report.glossary import glossary
-from spml_core.studies.runs import figures, per_class, published
-from spml_core.studies.runs.measures import MAP
-from spml_core.studies.runs.observations import UNDOING, Observations, observe
-from spml_core.studies.runs.results import Table
+from spml_core.studies.results import per_class, published
+from spml_core.studies.results.figures.of_table import changes
+from spml_core.studies.results.glossary import glossary
+from spml_core.studies.results.measures import MAP
+from spml_core.studies.results.observations import UNDOING, Observations, observe
+from spml_core.studies.results.table import Table
 from spml_core.text import counted, escape_markdown
 from spml_core.ui import context, tiles, url, widgets
 from spml_core.ui.results import cells, undo
@@ -26,16 +27,21 @@ def show(table: Table) -> None:
         synthetic = ":orange-badge[synthetic] " * table.store.dataset.synthetic
         st.container().caption(synthetic + shown.measure.help)
     _ours(shown)
+    if challenge := table.challenge():
+        (own, bias), (rival, _) = challenge
+        pair = {"loss": own, "other_loss": rival, "bias": bias, "other_bias": bias}
+        there = {"study": table.study, "share": str(table.full_fraction), "section": "Compare"}
+        context.link("results", escape_markdown(f"Is {own} better than {rival}?"), **there | pair)
     if found and UNDOING in found.sentences:
         st.markdown(f"**{UNDOING}** {escape_markdown(found.sentences[UNDOING])}")
     if table.model_note:
         st.caption(f":material/info: {table.model_note}")
-    undo.offer(table)
     if found:
         _observations(table, found)
     else:
         st.caption("To see what a bias costs, train one loss under uniform and under another bias.")
         context.link("train", "Train more")
+    undo.offer(table)
     if coco:
         show_published()
     if warning := per_class.scarcity_warning(table.store):
@@ -77,7 +83,7 @@ def _ours(table: Table) -> None:
     tiles.draw(
         KEY,
         "table",
-        *cells.heads(table.cells),
+        *cells.heads(table.cells, table),
         cells.figures(table.cells, table.measure, act="open"),
         corner=f"test {table.measure.title}",
         hint=" ".join(hints),
@@ -99,6 +105,6 @@ def _observations(table: Table, found: Observations) -> None:
             if bars is None:
                 st.caption("Compare tells whether a gap is more than noise.")
             else:
-                widgets.chart(figures.changes(table, bars), f"change-{question}")
+                widgets.chart(changes(table, bars), f"change-{question}")
     if found.omissions:
         st.caption(escape_markdown(found.omissions))

@@ -1,11 +1,13 @@
 """The grid's rows and columns, and the settings that fold away under them."""
 
+import os
 from collections.abc import Iterable
+from pathlib import Path
 
 import streamlit as st
 
 from spml_core.bias.rules import PAPER_BIASES
-from spml_core.plugins import all_losses, all_models
+from spml_core.plugins import EXAMPLE, all_losses, all_models
 from spml_core.studies.features.feature_sets import feature_choices, stored_features
 from spml_core.studies.labels.biases import BiasOptions
 from spml_core.studies.runs import planning
@@ -13,12 +15,29 @@ from spml_core.studies.runs.calls import TrainingSettings
 from spml_core.text import as_list, escape_markdown, number
 from spml_core.training.losses import LOSSES, PAPER_LOSSES, Loss
 from spml_core.training.models import MODELS, PAPER_MODEL
-from spml_core.ui import access, context, url
+from spml_core.training.protocols import PROTOCOLS
+from spml_core.ui import access, context, url, widgets
 from spml_core.ui.bias_options import bias_settings, choose_biases, explain_unavailable
-from spml_core.ui.experiment import choose_protocol
 from spml_core.workspace.runs import Run
 from spml_core.workspace.specs import FULL
 from spml_core.workspace.store import Store
+
+
+def own_loss() -> None:
+    """It only shows code. With no login, the dashboard runs none that a browser sends."""
+    file = Path(os.environ.get("SPML_PLUGIN", "")).name
+    label = f"Your own: {escape_markdown(file)}" if file else "Add your own loss"
+    with st.popover(label, icon=":material/function:"):
+        if file:
+            st.markdown(
+                "After an edit to the file, reload this page. An edited loss is trained afresh, "
+                "and Results keeps its earlier row. For comparison, this one works:"
+            )
+        else:
+            st.markdown("Save this as `my_losses.py`, and make it yours. Then start again with it:")
+            st.code("spml app --plugin my_losses.py  # in a clone: .venv/bin/spml", "bash")
+        st.code(EXAMPLE, "python")
+        widgets.download("my\\_losses.py", EXAMPLE, "my_losses.py")
 
 
 def ask(store: Store) -> TrainingSettings:
@@ -61,7 +80,15 @@ def ask(store: Store) -> TrainingSettings:
             )
             with st.container(width=250):
                 settings["seeds"] = url.numbers("Seeds", "seeds", range(10), [0, 1, 2])
-            settings["protocol"] = choose_protocol()
+            settings["protocol"] = url.select(
+                "Protocol",
+                "protocol",
+                list(PROTOCOLS),
+                widget=st.segmented_control,
+                required=True,
+                help="**paper** repeats the paper's search: small batches, 8 settings, 25 epochs. "
+                "**fast** uses large batches and stops early. They may rank losses differently.",
+            )
         settings.update(bias_settings(biases))  # type: ignore[typeddict-item]
         settings.update(_more({name: losses[name] for name in chosen}))
         context.link("datasets", "Other backbones and imported features", section="Features")

@@ -4,7 +4,7 @@ import pandas as pd
 
 from spml_core.bias.rules import PAPER_BIASES
 from spml_core.datasets.formats.cole import COCO_CLASSES
-from spml_core.studies.runs.results import Table, with_changes
+from spml_core.studies.results.table import Table, with_changes
 from spml_core.training.models import PAPER_MODEL
 from spml_core.training.protocols import PROTOCOLS
 from spml_core.workspace.features import FeatureSet
@@ -34,7 +34,7 @@ def is_coco(store: Store) -> bool:
 
 
 def published_cells() -> pd.DataFrame:
-    """Published figures, in the form of `results.cells`."""
+    """Published figures, in the form of `Table.cells`."""
     table = pd.DataFrame(
         [
             {"loss": loss, "bias": bias, "mean": mean, "deviation": deviation}

@@ -2,12 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 
 from spml_core.arrays import Floats
 from spml_core.labels import Labels
 from spml_core.metrics import mean_average_precision, resampled_map
+from spml_core.studies.results.table import Table
 from spml_core.workspace.runs import Run, run_scores, scoring_labels
 from spml_core.workspace.store import Store
 
@@ -43,12 +45,27 @@ class Difference:
 
 def compare(store: Store, first: Sequence[Run], second: Sequence[Run]) -> Difference:
     """Cells that were trained on the same labels, seed for seed, are paired."""
+    return _compare(store, *(tuple(run.key for run in cell) for cell in (first, second)))
 
-    def told(runs: Sequence[Run]) -> list[object]:
-        return [(r.spec.seed, r.spec.label_set, r.spec.biased, r.spec.kept_share) for r in runs]
 
-    scores = ([run_scores(store, run, "test") for run in runs] for runs in (first, second))
-    return difference(scoring_labels(store, "test"), *scores, paired=told(first) == told(second))
+def under_each_bias(table: Table, row: str, other: str) -> dict[str, Difference]:
+    """One row minus another, in every column that both have."""
+    return {
+        column: compare(table.store, table.cell(row, column), table.cell(other, column))
+        for column in table.columns(row)
+        if column in table.columns(other)
+    }
+
+
+@lru_cache(maxsize=128)
+def _compare(store: Store, *keys: tuple[str, ...]) -> Difference:
+    cells = [[store.require(Run, key) for key in cell] for cell in keys]
+    told = [
+        [(r.spec.seed, r.spec.label_set, r.spec.biased, r.spec.kept_share) for r in cell]
+        for cell in cells
+    ]
+    first, second = ([run_scores(store, run, "test") for run in cell] for cell in cells)
+    return difference(scoring_labels(store, "test"), first, second, paired=told[0] == told[1])
 
 
 def difference(

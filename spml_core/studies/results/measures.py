@@ -7,7 +7,7 @@ from dataclasses import dataclass
 @dataclass(frozen=True)
 class Measure:
     title: str
-    column: str  # of `results.describe_run`
+    column: str  # of `records.describe_run`
     help: str
     decimals: int = 3
     reach: float = 0.3  # the change against uniform that gets the strongest colour

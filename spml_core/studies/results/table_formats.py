@@ -5,8 +5,8 @@ from collections.abc import Callable
 
 import pandas as pd
 
-from spml_core.studies.runs.observations import observe
-from spml_core.studies.runs.results import Table, wide
+from spml_core.studies.results.observations import observe
+from spml_core.studies.results.table import Table, wide
 from spml_core.text import escape_latex, to_csv
 from spml_core.training.losses import LOSSES
 

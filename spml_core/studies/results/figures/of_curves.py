@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import plotly.graph_objects as go
 
-from spml_core.studies.runs.overlay import Overlay
+from spml_core.studies.results.overlay import Overlay
 from spml_core.studies.style import GREY, colour, finish, translucent
 from spml_core.text import escape_plotly
 

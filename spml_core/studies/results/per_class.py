@@ -8,7 +8,8 @@ import pandas as pd
 from spml_core.arrays import Floats, Ints
 from spml_core.studies.labels.biases import BiasOptions, why_not_simulated
 from spml_core.studies.labels.survival import survival
-from spml_core.studies.runs.results import BASELINE
+from spml_core.studies.runs.naming import BASELINE
+from spml_core.studies.runs.records import class_place
 from spml_core.text import counted, listed
 from spml_core.workspace.runs import Run, run_scores, scoring_labels, training_labels
 from spml_core.workspace.store import Store
@@ -69,7 +70,7 @@ def missed_images(store: Store, run: Run, name: str) -> pd.DataFrame:
     """Test images that hold the class but score below the run's threshold, the lowest first."""
     from scipy.special import expit
 
-    dataset, label = store.dataset, store.dataset.classes.index(name)
+    dataset, label = store.dataset, class_place(store, name)
     rows, p = dataset.splits.test, expit(run_scores(store, run, "test")[:, label])
     missed = dataset.labels.present[rows, label] & (p < run.threshold)
     table = pd.DataFrame(

@@ -8,10 +8,11 @@ import numpy as np
 import pandas as pd
 
 from spml_core.arrays import Floats
-from spml_core.errors import UserError, look_up
+from spml_core.errors import UserError
 from spml_core.jobs.queue import Job, Queue
-from spml_core.studies.runs.naming import row_hue
-from spml_core.studies.runs.results import Table, was_trained
+from spml_core.studies.results.table import Table
+from spml_core.studies.runs.naming import Place, row_hue
+from spml_core.studies.runs.records import class_place, was_trained
 from spml_core.text import listed
 from spml_core.training.protocols import Candidate
 from spml_core.workspace.runs import Run, run_scores, scoring_labels
@@ -29,7 +30,7 @@ Points = dict[str, tuple[Floats, Floats]]  # x and y, by the kind of curve
 
 @dataclass(frozen=True)
 class Overlay:
-    points: pd.DataFrame  # kind (a key of `curves.AXES`), curve, seed, x and y
+    points: pd.DataFrame  # kind (a key of `of_curves.AXES`), curve, seed, x and y
     hues: dict[str, str]  # for each curve, the bias, loss or model whose colour it has
     notes: tuple[str, ...] = ()
 
@@ -38,14 +39,13 @@ class Overlay:
 
 
 def of_cells(
-    table: Table, cells: Sequence[str], class_name: str | None, seeds: Sequence[int]
+    table: Table, places: Sequence[Place], class_name: str | None, seeds: Sequence[int]
 ) -> Overlay:
-    """A curve for each cell, such as "an:size". Without `seeds`, from all of its runs."""
+    """A curve for each cell. Without `seeds`, from all of its runs."""
     store, found, hues, untrained, lacking = table.store, {}, {}, [], []
-    label = None if class_name is None else _label(store, class_name)
+    label = None if class_name is None else class_place(store, class_name)
     if label is not None and not scoring_labels(store, "test").present[:, label].any():
         raise UserError(f"No test image is known to hold {class_name}, so it has no curves.")
-    places = [table.find(cell) for cell in cells]
     one_bias = len({column for _, column in places}) == 1 < len(places)
     for row, column in places:
         name = f"{row} on {column}"
@@ -78,7 +78,7 @@ def of_search(store: Store, run: Run) -> Overlay:
 def of_classes(store: Store, run: Run, classes: Sequence[str]) -> Overlay:
     """One run's curves for all classes pooled, and for each of these that has a test positive."""
     present = scoring_labels(store, "test").present.sum(axis=0)
-    labels = {name: _label(store, name) for name in classes}
+    labels = {name: class_place(store, name) for name in classes}
     shown = {POOLED: None} | {name: label for name, label in labels.items() if present[label]}
     found = {(name, run.spec.seed): _on_test(store, run.key, at) for name, at in shown.items()}
     lacking = [name for name in labels if name not in shown]
@@ -101,10 +101,8 @@ def ranking_curves(positives: Floats, negatives: Floats) -> Points:
         return np.asarray(len(scores) - np.searchsorted(scores, cuts), float)
 
     def precision(cuts: Floats) -> Floats:
-        hits, guesses = (
-            from_up(positives, cuts),
-            from_up(positives, cuts) + from_up(negatives, cuts),
-        )
+        hits = from_up(positives, cuts)
+        guesses = hits + from_up(negatives, cuts)
         return hits / np.where(guesses, guesses, np.nan)
 
     needed = np.ceil(np.round(RECALLS * len(positives), 6)).astype(int)
@@ -127,10 +125,6 @@ def _on_test(store: Store, key: str, label: int | None) -> Points:
     labels, columns = scoring_labels(store, "test"), slice(None) if label is None else label
     scores = run_scores(store, store.require(Run, key), "test")[:, columns]
     return ranking_curves(scores[labels.present[:, columns]], scores[labels.absent[:, columns]])
-
-
-def _label(store: Store, name: str) -> int:
-    return look_up("class", name, {each: i for i, each in enumerate(store.dataset.classes)})
 
 
 def _learning(store: Store, run: Run) -> list[Points]:

@@ -6,14 +6,17 @@ from textwrap import wrap
 import plotly.graph_objects as go
 
 from spml_core.errors import UserError, look_up
-from spml_core.studies.runs import curves, figures, overlay, per_class
-from spml_core.studies.runs.observations import observe
-from spml_core.studies.runs.results import BASELINE, Table
+from spml_core.studies.results import overlay, per_class
+from spml_core.studies.results.figures import of_classes, of_curves, of_table
+from spml_core.studies.results.observations import observe
+from spml_core.studies.results.table import Table
+from spml_core.studies.runs.naming import BASELINE, Place
 from spml_core.text import escape_plotly
 
 KINDS = {
     "table": "The table in colours",
     "seeds": "A point for each seed",
+    "gaps": "One loss against another",
     "biases": "What each bias costs",
     "losses": "What each loss pays",
     "classes": "Classes in two cells",
@@ -30,29 +33,35 @@ OF_CLASSES = {"classes": None, "kept": "kept_share", "size": "median_area"}
 
 
 def draw(
-    table: Table, kind: str, cells: Sequence[str], class_name: str | None, seeds: Sequence[int]
+    table: Table, kind: str, cells: Sequence[Place], class_name: str | None, seeds: Sequence[int]
 ) -> go.Figure:
     """Without `cells`, curves are those of the first row, and classes those of the worst cell."""
     look_up("figure", kind, KINDS)
     notes = ["Synthetic data." * table.store.dataset.synthetic, table.scoring_note]
     notes.append(table.origin_note)
-    if kind in curves.AXES:
+    if kind in of_curves.AXES:
         found = overlay.of_cells(table, cells or first_row(table), class_name, seeds)
         if kind not in found.kinds():
             raise UserError(f"These runs have no such curve. {' '.join(found.notes)}".strip())
-        figure = curves.draw(found, kind)
-        notes += [f"Class: {class_name}."] if class_name and kind not in curves.BY_EPOCH else []
+        figure = of_curves.draw(found, kind)
+        notes += [f"Class: {class_name}."] if class_name and kind not in of_curves.BY_EPOCH else []
         notes += found.notes
     elif kind in OF_CLASSES:
-        figure, subject = _of_classes(table, OF_CLASSES[kind], cells)
+        figure, subject = _classes(table, OF_CLASSES[kind], cells)
         notes.append(subject)
     elif kind in ("biases", "losses"):
         if not (seen := observe(table.showing("map").cells)):
             raise UserError("That figure needs a row with runs under uniform and another bias.")
-        figure = figures.changes(table, seen.by_bias if kind == "biases" else seen.by_loss)
+        figure = of_table.changes(table, seen.by_bias if kind == "biases" else seen.by_loss)
         notes.append(seen.omissions)
+    elif kind == "gaps":
+        figure = of_table.gaps(table, *_two_rows(table, cells))
     else:
-        figure = figures.seed_points(table) if kind == "seeds" else _heatmap(table)
+        figure = (
+            of_table.seed_points(table)
+            if kind == "seeds"
+            else of_table.heatmap(table.cells, table.measure)
+        )
         notes.append(table.threshold_note)
     return _on_paper(figure, " ".join(filter(None, dict.fromkeys(notes))))
 
@@ -64,35 +73,37 @@ def as_page(figure: go.Figure, name: str) -> str:
     return str(figure.to_html(config=config, default_width="820px"))
 
 
-def first_row(table: Table) -> list[str]:
-    row = table.rows()[0]
-    return [f"{row}:{column}" for column in table.columns(row)]
+def first_row(table: Table) -> list[Place]:
+    return [place for place in table.places() if place[0] == table.rows()[0]]
 
 
-def worst_cell(table: Table) -> tuple[str, str]:
+def worst_cell(table: Table) -> Place:
     """The one that loses most against uniform; the first, if none can be set against it."""
     cells = table.showing("map").cells
     return table.places()[int(cells["change"].argmin()) if cells["change"].notna().any() else 0]
 
 
-def _heatmap(table: Table) -> go.Figure:
-    return figures.heatmap(table.cells, table.measure)
+def _two_rows(table: Table, cells: Sequence[Place]) -> list[str]:
+    rows = list(dict.fromkeys(row for row, _ in cells or table.challenge() or table.places()))[:2]
+    if len(rows) < 2 or set(table.columns(rows[0])).isdisjoint(table.columns(rows[1])):
+        raise UserError("That figure needs cells of two different losses, under one bias.")
+    return rows
 
 
-def _of_classes(table: Table, cause: str | None, cells: Sequence[str]) -> tuple[go.Figure, str]:
+def _classes(table: Table, cause: str | None, cells: Sequence[Place]) -> tuple[go.Figure, str]:
     if len(cells) > 2:
         raise UserError("A figure of classes takes one cell, or two to set against each other.")
-    first = table.find(cells[0]) if cells else worst_cell(table)
-    second = table.find(cells[1]) if len(cells) > 1 else (first[0], BASELINE)
+    first = cells[0] if cells else worst_cell(table)
+    second = cells[1] if len(cells) > 1 else (first[0], BASELINE)
     other = table.cell(*second) if second != first else []
     classes = per_class.class_table(table.store, table.cell(*first), other)
     if cause and classes[["change", cause]].dropna().empty:
-        raise UserError(f"That figure needs a second cell, and {figures.CAUSES[cause].lower()}.")
+        raise UserError(f"That figure needs a second cell, and {of_classes.CAUSES[cause].lower()}.")
     against = " on ".join(second)
     figure = (
-        figures.class_scatter(classes, cause, against)
+        of_classes.class_scatter(classes, cause, against)
         if cause
-        else figures.class_bars(classes, against)
+        else of_classes.class_bars(classes, against)
     )
     return figure, f"{' on '.join(first)}."
 

@@ -17,10 +17,10 @@ from spml_core.plugins import Plugin, all_losses
 from spml_core.studies.features.feature_sets import plan_features, stored_features
 from spml_core.studies.labels.biases import BiasOptions
 from spml_core.studies.labels.evidence import frequency_sources
+from spml_core.studies.results.measures import MAP, MEASURES
+from spml_core.studies.results.table import Table
 from spml_core.studies.runs.job import Train
-from spml_core.studies.runs.measures import MAP, MEASURES
 from spml_core.studies.runs.planning import Request, answers_for, plan_training
-from spml_core.studies.runs.results import Table
 from spml_core.training.models import PAPER_MODEL
 from spml_core.training.protocols import PROTOCOLS
 from spml_core.workspace.specs import RunSpec, Setup
@@ -35,7 +35,7 @@ def commands(table: Table, format: str, queue: Queue) -> list[str]:
     biases = defaultdict[tuple[Words, str, str], list[str]](list)
     for (row, column), request in requests(table, queue).items():
         specs = [run.spec for run in table.cell(row, column)]
-        if not request:
+        if not request or (request.options.plugin and request.options.plugin.edited()):
             lost.append(" ".join(f"{row}:{column}".splitlines()))
             continue
         if request.names:
@@ -137,10 +137,11 @@ def _bias_options(store: Store, spec: RunSpec) -> list[BiasOptions]:
 
 
 def _plugins(store: Store, queue: Queue) -> list[Plugin]:
-    """Those that this dataset's jobs were given, the newest first."""
+    """Those that this dataset's jobs were given, the newest first. No command can give objects."""
     jobs = [job for job in queue.jobs() if job.store == store.id and job.kind == "train"]
     tasks = (queue.task(job.id) for job in jobs)
-    return list(dict.fromkeys(t.plugin for t in tasks if isinstance(t, Train) and t.plugin))
+    given = (task.plugin for task in tasks if isinstance(task, Train) and task.plugin)
+    return list(dict.fromkeys(replace(plugin, objects=()) for plugin in given))
 
 
 def _flags(request: Request) -> Words:

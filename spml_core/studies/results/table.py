@@ -1,0 +1,233 @@
+"""Stored runs as tables. Runs that differ in more than their seed are never averaged."""
+
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Self
+
+import pandas as pd
+
+from spml_core.errors import UserError, look_up
+from spml_core.studies.results.measures import MAP, MEASURES, Measure
+from spml_core.studies.runs.naming import BASELINE, Place
+from spml_core.studies.runs.records import by_study, find_study, run_table
+from spml_core.text import as_list, counted
+from spml_core.training.models import MODELS
+from spml_core.workspace.runs import SCORED_ON, Run, scored_on
+from spml_core.workspace.specs import ELSEWHERE, Method
+from spml_core.workspace.store import Store
+
+REGIONS_NOTE = (
+    "The recipe of the models that see regions was shaped on a sample of COCO, whose classes are "
+    "familiar to the backbones, so other data may gain less. Their figures are not comparable "
+    "with the paper's."
+)
+
+
+@dataclass(frozen=True)
+class Table:
+    """The runs of one study and one full fraction. The ceiling belongs to every fraction."""
+
+    store: Store
+    study: str
+    full_fraction: float
+    runs: dict[str, Run]  # of the whole study
+    frame: pd.DataFrame  # the `run_table` of those in this table
+    measure: Measure = MAP
+    chosen_rows: tuple[str, ...] = ()  # as `arranged` was told
+    renamed: Mapping[str, str] = field(default_factory=dict)
+
+    @cached_property
+    def cells(self) -> pd.DataFrame:
+        return summarise(self.frame, self.measure)
+
+    @property
+    def caption(self) -> str:
+        data = self.store.name + " (synthetic data)" * self.store.dataset.synthetic
+        share = f", {100 * self.full_fraction:g}% fully labelled" if self.full_fraction else ""
+        spread = "Mean ± standard deviation over seeds." * bool((self.cells["seeds"] > 1).any())
+        title = f"Test {self.measure.title} on {data}: {self.study}{share}."
+        notes = [self.threshold_note, self.scoring_note, self.origin_note]
+        return " ".join(filter(None, [title, spread, *notes]))
+
+    @property
+    def origin_note(self) -> str:
+        rows = self.frame.loc[self.frame["model"] == ELSEWHERE, "row"].unique()
+        return f"Made elsewhere, and only scored here: {', '.join(rows)}." * bool(len(rows))
+
+    @property
+    def scoring_note(self) -> str:
+        """Empty where the test labels are full."""
+        return SCORED_ON[scored_on(self.store)]
+
+    @property
+    def threshold_note(self) -> str:
+        """Empty where the measure has no threshold."""
+        if not self.measure.thresholded:
+            return ""
+        rows = self.frame.groupby("threshold")["row"].unique()
+        (usual, _), *others = sorted(rows.items(), key=lambda pair: -len(pair[1]))
+        unusual = "; ".join(f"{value:g} for {', '.join(names)}" for value, names in others)
+        return (
+            f"A label is predicted from a probability of {usual:g}{f' ({unusual})' * any(others)}."
+        )
+
+    @property
+    def model_note(self) -> str:
+        return model_note(self.frame["model"].unique())
+
+    def showing(self, measure: str) -> Self:
+        return replace(self, measure=look_up("measure", measure, MEASURES))
+
+    def arranged(self, rows: Sequence[str], names: Mapping[str, str]) -> Self:
+        """With these rows in this order, or else all, and some of them under other names."""
+        own = self.rows()
+        kept = [row for row in dict.fromkeys(rows) if row in own] if rows else own
+        names = {row: names[row].strip() for row in kept if names.get(row, "").strip()}
+        titles = [names.get(row, row) for row in kept]
+        if twice := [title for title in titles if titles.count(title) > 1]:
+            raise UserError(f"Two rows would be called {twice[0]!r}. Give each its own name.")
+        order = self.frame["row"].cat.set_categories(kept).cat.rename_categories(titles)
+        frame = self.frame.assign(row=order).dropna(subset="row").sort_values("row", kind="stable")
+        chosen = tuple(kept) if kept != own else ()
+        return replace(self, frame=frame, chosen_rows=chosen, renamed=names)
+
+    def rows(self) -> list[str]:
+        return list(self.cells["row"].unique())
+
+    def columns(self, row: str | None = None) -> list[str]:
+        cells = self.cells if row is None else self.cells[self.cells["row"] == row]
+        return list(cells["column"].sort_values().unique())
+
+    def places(self) -> list[Place]:
+        return list(zip(self.cells["row"], self.cells["column"], strict=True))
+
+    def find(self, cell: str) -> Place:
+        """The row and column of a cell such as "an:size"."""
+        if ":" not in cell:
+            raise UserError(f"Name a cell as LOSS:BIAS, such as an:size; not {cell!r}.")
+        return look_up("cell", cell, {":".join(place): place for place in self.places()})
+
+    def named(self, cells: Sequence[str]) -> list[Place]:
+        """The same for several, in a list or with commas."""
+        known = [":".join(place) for place in self.places()]
+        return [self.find(cell) for cell in split_names("cells", cells, known)]
+
+    def methods(self) -> dict[str, Method]:
+        """By row."""
+        first = self.frame.drop_duplicates("row")[["row", "key"]].to_numpy()
+        return {row: self.runs[key].spec.method for row, key in first}
+
+    def own_rows(self) -> list[str]:
+        """Those of the user's own losses, models and scores, the newest first."""
+        own = [row for row, m in self.methods().items() if m.source or m.model == ELSEWHERE]
+        rows = dict(self.frame.loc[self.frame["row"].isin(own), ["key", "row"]].to_numpy())
+        newest = self.store.all(Run)[::-1] if own else []
+        return list(dict.fromkeys(rows[run.key] for run in newest if run.key in rows))
+
+    def challenge(self) -> tuple[Place, Place] | None:
+        """A cell of the user's newest method, and the built-in one that is best on validation
+        under the same bias; with the same model, if there is one."""
+        own, cells = self.own_rows(), self.cells
+        ours = cells[cells["row"].isin(own[:1])][["column", "model"]]
+        rivals = cells[~cells["row"].isin(own)].merge(ours, on="column", suffixes=("", "_own"))
+        if rivals.empty:
+            return None
+        rivals["alike"] = rivals["model"] == rivals["model_own"]
+        order = rivals.sort_values(["alike", "column", "val_mean"], ascending=[False, True, False])
+        row, column = order[["row", "column"]].iloc[0]
+        return (own[0], column), (row, column)
+
+    def cell(self, row: str, column: str) -> list[Run]:
+        """Its runs by seed; none where it is empty."""
+        chosen = (self.frame["row"] == row) & (self.frame["column"] == column)
+        return [self.runs[key] for key in self.frame.loc[chosen, "key"]]
+
+    def shown_runs(self) -> list[Run]:
+        return [self.runs[key] for key in self.frame["key"]]
+
+    def require(self, row: str, column: str) -> list[Run]:
+        look_up("loss in this table", row, dict.fromkeys(self.rows()))
+        look_up(f"bias with runs of {row}", column, dict.fromkeys(self.columns(row)))
+        return self.cell(row, column)
+
+    def edge_warning(self) -> str | None:
+        flagged = self.frame["at_edge"].str.split(", ").explode()
+        counts = flagged[flagged != ""].value_counts()
+        if counts.empty:
+            return None
+        where = ", ".join(f"{count:,} at the {edge}" for edge, count in counts.items())
+        edged, runs = (self.frame["at_edge"] != "").sum(), counted(len(self.frame), "run")
+        return (
+            f"{edged:,} of {runs} did best at the edge of their search ({where}). "
+            "A wider search might score higher."
+        )
+
+
+def model_note(models: Iterable[str]) -> str:
+    """What must be said beside the figures of these models, if anything."""
+    return REGIONS_NOTE * any(name in MODELS and MODELS[name].reads_regions for name in models)
+
+
+def _tables(store: Store, study: str, runs: Sequence[Run]) -> dict[float, Table]:
+    """A study's tables, by full fraction."""
+    frame, by_key = run_table(runs), {run.key: run for run in runs}
+    ceiling = frame["keeps_all"]
+    return {
+        share: Table(
+            store, study, share, by_key, frame[ceiling | (frame["full_fraction"] == share)]
+        )
+        for share in sorted(set(frame.loc[~ceiling, "full_fraction"])) or [0.0]
+    }
+
+
+def all_tables(store: Store, runs: Iterable[Run]) -> list[Table]:
+    return [
+        table
+        for study, its_runs in by_study(store, runs).items()
+        for table in _tables(store, study, its_runs).values()
+    ]
+
+
+def find_table(store: Store, study: str | None, full_fraction: float) -> Table:
+    found = _tables(store, *find_study(store, study))
+    return look_up("full fraction", f"{full_fraction:g}", {f"{s:g}": found[s] for s in found})
+
+
+def summarise(table: pd.DataFrame, measure: Measure = MAP) -> pd.DataFrame:
+    """Mean, sample deviation and count over the seeds for which the measure is defined."""
+    names = ["row", "column", "model", "loss", "bias", "biased", "full_fraction"]
+    found = (
+        table.astype({measure.column: float, "val_map": float})
+        .groupby(names, observed=True)
+        .agg(
+            mean=(measure.column, "mean"),
+            deviation=(measure.column, "std"),
+            seeds=(measure.column, "count"),
+            val_mean=("val_map", "mean"),
+        )
+    )
+    return with_changes(found.reset_index())
+
+
+def with_changes(cells: pd.DataFrame) -> pd.DataFrame:
+    """`change` is against the row's uniform cell; NaN for that cell, and where there is none."""
+    uniform = cells["bias"] == BASELINE
+    baseline = cells["mean"].where(uniform).groupby(cells["row"], observed=True).transform("first")
+    return cells.assign(change=(cells["mean"] - baseline).mask(uniform))
+
+
+def wide(summary: pd.DataFrame, values: str) -> pd.DataFrame:
+    """Cells of one full fraction, with losses down and biases across."""
+    table = summary.pivot(index="row", columns="column", values=values)
+    table = table.reindex(  # with gaps, pivot orders them as they first appear
+        index=summary["row"].sort_values().unique(),
+        columns=summary["column"].sort_values().unique(),
+    )
+    return table.set_axis(list(table.index)).set_axis(list(table.columns), axis=1)
+
+
+def split_names(what: str, given: Sequence[str], known: Collection[str]) -> list[str]:
+    """Commas part names, except in a name that has them."""
+    texts = [given] if isinstance(given, str) else given
+    return [n for text in texts for n in ([text] if text in known else as_list(what, text, str))]
