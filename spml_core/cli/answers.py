@@ -23,7 +23,7 @@ from spml_core.errors import UserError
 from spml_core.lab import Lab
 from spml_core.studies.answers import review
 from spml_core.studies.answers.answer_files import Empty
-from spml_core.studies.runs import results
+from spml_core.studies.runs import records
 from spml_core.text import to_csv
 
 commands = typer.Typer()
@@ -91,7 +91,7 @@ def review_labels(
     if as_json:
         counts = {"unknown": found.unknown, "missing": found.missing}
         lists = {"precision": found.precision(), "labels": found.table}
-        print_json({"run": results.describe_run(found.run)} | counts | lists)
+        print_json({"run": records.describe_run(found.run)} | counts | lists)
         return
     print(found.describe() + " Synthetic data." * found.synthetic)
     if not out:

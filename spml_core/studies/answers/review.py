@@ -10,7 +10,7 @@ import pandas as pd
 from spml_core.arrays import Ints
 from spml_core.errors import UserError
 from spml_core.studies.answers.ranking import likeliest_of_each_class, likeliest_unknown
-from spml_core.studies.runs import results
+from spml_core.studies.runs import records
 from spml_core.studies.runs.naming import study_title
 from spml_core.training.models import MODELS
 from spml_core.workspace.answers import Answered, newest_answers, seen_answers
@@ -90,11 +90,11 @@ def run_title(store: Store, run: Run) -> str:
 def find_run(store: Store, study: str | None = None, **wanted: object) -> Run:
     """The first reviewable run with these values of `describe_run`, from the newest such study."""
     wanted = {name: value for name, value in wanted.items() if value is not None}
-    of_study = results.find_study(store, study)[1]  # also says so if there is no run at all
-    for runs in [of_study] if study else results.studies(store).values():
+    of_study = records.find_study(store, study)[1]  # also says so if there is no run at all
+    for runs in [of_study] if study else records.studies(store).values():
         if not (study or "key" in wanted):
             runs = list(filter(_learns, runs))
-        matches = [run for run in runs if wanted.items() <= results.describe_run(run).items()]
+        matches = [run for run in runs if wanted.items() <= records.describe_run(run).items()]
         if found := reviewable(matches):
             return found[0]
     choice = "".join(f", {name} {value}" for name, value in wanted.items())

@@ -16,7 +16,7 @@ from spml_core.studies.budget.costs import FEWEST_IMAGES, Prices, equal_share, p
 from spml_core.studies.budget.job import Check
 from spml_core.studies.features.feature_sets import stored_features
 from spml_core.studies.labels.biases import why_not_simulated
-from spml_core.studies.runs import results
+from spml_core.studies.runs import records
 from spml_core.studies.runs.job import Train
 from spml_core.studies.runs.planning import (
     Plan,
@@ -108,7 +108,7 @@ def check_measurable(store: Store) -> None:
 
 def studies(store: Store) -> dict[str, Setup]:
     """The stored studies that can take more runs. Those with a curve first, then the newest."""
-    found = sorted(results.studies(store).items(), key=lambda item: not has_curve(item[1]))
+    found = sorted(records.studies(store).items(), key=lambda item: not has_curve(item[1]))
     every = {title: runs[0].spec.study for title, runs in found}
     return {
         title: study

@@ -20,7 +20,7 @@ from spml_core.studies.missing.measures import over_repeats, ratio
 from spml_core.studies.missing.multilabel import SWEEP_MECHANISMS, measure_classes, summarise
 from spml_core.studies.missing.shares import check_missing
 from spml_core.studies.runs.planning import check_trainable, run_seconds
-from spml_core.studies.runs.results import run_table
+from spml_core.studies.runs.records import run_table
 from spml_core.text import counted, duration
 from spml_core.training.protocols import PROTOCOLS
 from spml_core.workspace.runs import Run, by_identity, run_scores, scoring_labels, training_labels
