@@ -13,13 +13,14 @@ from sklearn.metrics import average_precision_score
 
 from spml_core import Lab, UserError
 from spml_core.datasets.demo import make_demo
+from spml_core.datasets.reading import read_dataset
 from spml_core.labels import Labels
 from spml_core.studies.runs import slices
 from spml_core.training.losses import LOSSES
 from spml_core.training.protocols import PROTOCOLS, Candidate
 from spml_core.training.state import CandidateState, RunGroup
 from spml_core.training.two_stage import region_layer
-from spml_core.training.two_stage.guesses import class_shares, guess_labels, judge_names
+from spml_core.training.two_stage.guesses import class_shares, guess_labels, judge_names, usual_k
 from spml_core.training.two_stage.platt import fit_platt
 from spml_core.workspace import checkpoints
 from spml_core.workspace.features import FeatureSet
@@ -92,8 +93,16 @@ def test_a_known_label_is_never_guessed_or_ignored(seed, share):
 
 def test_without_full_labels_the_unnamed_positives_are_spread_over_the_classes():
     named = Labels.of(np.eye(10, dtype=bool)[[0, 0, 0, 1]], False)
-    np.testing.assert_allclose(class_shares(named, named, None)[:3], [0.95, 0.45, 0.2])
+    assert class_shares(named, named, None).sum() == pytest.approx(1.778, abs=1e-3)
+    np.testing.assert_allclose(class_shares(named, named, 3)[:3], [0.95, 0.45, 0.2])
     np.testing.assert_allclose(class_shares(named, named, 2)[:3], [0.85, 0.35, 0.1])
+
+
+@pytest.mark.parametrize("classes", [2, 6, 10, 20, 40, 80])
+def test_the_guessed_k_is_near_that_of_cocos_commonest_classes(real_data, classes):
+    coco = read_dataset(real_data / "coco-sample/annotations/instances_train.json").labels.present
+    counts = coco[:, np.argsort(-coco.sum(axis=0))[:classes]].sum(axis=1)
+    assert usual_k(classes) == pytest.approx(counts[counts > 0].mean(), abs=0.2)
 
 
 def test_a_class_that_is_never_named_follows_the_majority():
@@ -129,9 +138,15 @@ def test_regions_beat_pooling_and_names_stand_beside_them(store):
         assert np.corrcoef(scores, expected)[0, 1] > 0.9999
 
 
-@pytest.mark.parametrize("validation", ["full", "single"])
-def test_scores_are_probabilities_and_follow_from_the_exported_weights(store, validation):
-    run = train("regions-names", validation=validation)
+def test_with_nothing_to_count_on_the_probabilities_add_up_to_the_guessed_k(store):
+    run = train("regions-names", validation="single")
+    scores = Lab().scores("toy", run["key"])[list(store.dataset.classes)].to_numpy()
+    assert expit(scores).sum(axis=1).mean() == pytest.approx(16**0.25, abs=0.2)
+
+
+@pytest.mark.parametrize("how", [{}, {"validation": "single", "k": 3}], ids=["full", "single"])
+def test_scores_are_probabilities_and_follow_from_the_exported_weights(store, how):
+    run = train("regions-names", **how)
     scores = Lab().scores("toy", run["key"])[list(store.dataset.classes)].to_numpy()
     truth = store.dataset.labels.present[store.dataset.splits.test]
     assert expit(scores).mean() == pytest.approx(truth.mean(), abs=0.03)

@@ -5,9 +5,13 @@ import numpy as np
 from spml_core.arrays import Bools, Floats
 from spml_core.labels import Labels
 
-USUAL_K = 3.0  # classes in an image, where nothing tells
 PRIOR_IMAGES = 10  # what a guess at the shares counts for, beside fully labelled images
 LEAST_EVIDENCE = 1.0  # COCO's names have about 2.3, and shuffled ones 0
+
+
+def usual_k(classes: int) -> float:
+    """Classes in an image, where nothing tells. COCO's 2 to 80 commonest follow this closely."""
+    return float(min(classes**0.25, 3))
 
 
 def class_shares(labels: Labels, val: Labels, k: float | None) -> Floats:
@@ -16,7 +20,7 @@ def class_shares(labels: Labels, val: Labels, k: float | None) -> Floats:
     if not len(full):
         full = labels.present[labels.fully_labelled]
     named = labels.present.mean(axis=0)
-    k = k or (full.sum(axis=1).mean() if len(full) else min(USUAL_K, (len(named) + 1) / 2))
+    k = k or (full.sum(axis=1).mean() if len(full) else usual_k(len(named)))
     guess = named + max(k - named.sum(), 0) / len(named)
     shares = (full.sum(axis=0) + PRIOR_IMAGES * guess) / (len(full) + PRIOR_IMAGES)
     return np.asarray(shares.clip(1e-6, 1 - 1e-6))
