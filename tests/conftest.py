@@ -1,4 +1,3 @@
-import os
 import shutil
 
 import pytest
@@ -6,11 +5,6 @@ from hypothesis import settings
 
 from spml_core.workspace.workspace import Workspace
 from tests.support import ROOT, need
-
-# Tests run side by side, with workers of their own: more threads would only wait for each other.
-os.environ.setdefault("OMP_NUM_THREADS", "1")
-# They start hundreds of processes, which should not each compile the package.
-os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")

@@ -14,6 +14,8 @@ from pathlib import Path
 import psutil
 import pytest
 
+from tests import processes
+
 ROOT = Path(__file__).resolve().parents[1]
 FIXTURES = ROOT / "tests" / "fixtures"
 
@@ -35,8 +37,7 @@ def code_blocks(page, language):
 
 def spml(*arguments, status=0):
     """Run the command as a real process, in the workspace that SPML_HOME names."""
-    command = [sys.executable, "-m", "spml_core", *map(str, arguments)]
-    done = subprocess.run(command, capture_output=True, text=True, timeout=600)
+    done = processes.run(list(map(str, arguments)))
     assert done.returncode == status, done.stderr
     assert "Traceback" not in done.stderr
     return done
@@ -105,7 +106,11 @@ def open_page(name, errors=0, **query):
 
     A page shows a UserError as a message and goes on, so the test says how many it expects.
     """
+    from streamlit.components.v2 import manifest_scanner
     from streamlit.testing.v1 import AppTest
+
+    # AppTest would read every installed package's metadata, which takes longer than the page.
+    manifest_scanner.scan_component_manifests = list
 
     def driver(name):
         import runpy

@@ -10,7 +10,7 @@ from spml_core.errors import UserError
 from spml_core.jobs.lanes import run_job
 from spml_core.jobs.queue import Job, Queue
 
-POLL_SECONDS = 0.05
+LONGEST_PAUSE = 0.3  # in seconds; a look at the queue takes time from the work
 
 
 def wait(queue: Queue, job: Job) -> None:
@@ -33,8 +33,9 @@ def _watch(queue: Queue, job: Job) -> None:
     """With its progress on stderr, in a terminal or a notebook."""
     watched = sys.stderr.isatty() or "ipykernel" in sys.modules
     layout = "{percentage:3.0f}% |{bar:30}| {desc}"
+    pause = 0.02
     with tqdm(total=1, bar_format=layout, leave=False, disable=not watched) as bar:
         while (now := queue.job(job.id)).active:
             bar.n = min(now.progress, 1)
             bar.set_description_str(now.status)
-            time.sleep(POLL_SECONDS)
+            time.sleep(pause := min(1.5 * pause, LONGEST_PAUSE))

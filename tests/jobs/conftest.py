@@ -8,14 +8,17 @@ GATED = """
 import os, time
 from pathlib import Path
 
+def free(b):
+    return b.cost(named=-b.log_p, unknown=-b.log_not_p)
+
 def gated(b):
     folder = Path({folder!r})
     while not (folder / "open").exists():
         (folder / f"waiting-{{os.getpid()}}").touch()
         time.sleep(0.05)
-    return b.cost(named=-b.log_p, unknown=-b.log_not_p)
+    return free(b)
 
-LOSSES = {{"gated": gated}}
+LOSSES = {{"free": free, "gated": gated}}
 """
 
 

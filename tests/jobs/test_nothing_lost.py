@@ -37,7 +37,7 @@ def ended(queue, job):
 def test_a_killed_worker_is_noticed_and_retry_keeps_finished_runs(queue, store, gate):
     # Whatever lies in the workspace, the worker imports the package of whoever started it.
     (queue.workspace.folder("spml_core") / "__init__.py").write_text("raise SystemExit")
-    job = toy.plan(store, losses=["an", "gated"], options=gate.options).queue(queue)
+    job = toy.plan(store, losses=["free", "gated"], options=gate.options).queue(queue)
     psutil.Process(gate.reached()).kill()
     assert ended(queue, job).state == "crashed"
     (kept,) = store.all(Run)
@@ -46,7 +46,7 @@ def test_a_killed_worker_is_noticed_and_retry_keeps_finished_runs(queue, store, 
     gate.open()
     spml("jobs", "--retry", job.id)
     assert ended(queue, job).state == "done"
-    assert [run.spec.method.loss for run in store.all(Run)] == ["an", "gated"]
+    assert [run.spec.method.loss for run in store.all(Run)] == ["free", "gated"]
     assert (store.folder / f"run-{kept.key}.npz").stat().st_mtime_ns == written
 
 
@@ -178,7 +178,7 @@ serve(Queue(workspace, start_workers=False), "train")
 
 def test_a_diverging_rate_fails_alone(store):
     common = ["train", "toy", "--loss=an", "--bias=size", "--seeds=0", "--epochs=2"]
-    (run,) = spml_json(*common, "--lr=1e-2,1e38")
+    (run,) = spml_json(*common, "--lr=1e-2,1e38", "--foreground")
     assert (run["lr"], run["diverged"]) == (1e-2, 1)
 
 
@@ -219,7 +219,7 @@ def test_a_resumed_run_equals_an_uninterrupted_one(workspace, store, monkeypatch
 def test_groups_side_by_side_give_the_same_runs(workspace, store, monkeypatch):
     settings = ["--loss=an,role", "--bias=size,none", "--full-fraction=0.3", "--epochs=3"]
     toy.add_toy(workspace, "other")
-    one_core = spml_json("train", "toy", *settings)
+    one_core = spml_json("train", "toy", *settings, "--foreground")
     monkeypatch.setenv("OMP_NUM_THREADS", "2")
     two_cores = spml_json("train", "other", *settings)
     assert len(one_core) == 12

@@ -32,7 +32,7 @@ LOSSES = {
     "wan": Loss(
         formulas.weak_negatives,
         {"weight": [1, 8]},
-        "Weak assume negative: an image's unknown labels together weigh as `weight` positives.",
+        "Weak assume negative: an image's unknown labels together weigh as a few positives.",
         ranges={"weight": (0, 100_000)},
     ),
     "epr": Loss(

@@ -35,7 +35,8 @@ def choose_people(store: Store) -> tuple[str | None, AnnotatorStudy | None]:
         st.markdown(
             "The class that a caption mentions first stands in for the one that its writer would "
             "have named. That is a **proxy**, since word order also follows grammar."
-            + " **The demo's captions are simulated.**" * store.dataset.synthetic
+            + " **The demo's captions are simulated.**"
+            * store.dataset.synthetic
         )
         if store.dataset.synthetic:
             context.link("datasets", "Get COCO, for real people's captions", section="Get COCO")
