@@ -18,6 +18,7 @@ from tests import processes
 
 ROOT = Path(__file__).resolve().parents[1]
 FIXTURES = ROOT / "tests" / "fixtures"
+PAGES = sorted(path.stem for path in ROOT.glob("pages/*.py"))
 
 
 def need(present, what):

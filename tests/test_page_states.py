@@ -1,10 +1,12 @@
 """No page shows a traceback, whatever state the workspace or the link is in."""
 
+import itertools
 import subprocess
 import sys
 
 import numpy as np
 import pytest
+from msgspec.structs import replace
 
 from spml_core.datasets.splits import make_splits
 from spml_core.errors import UserError
@@ -13,10 +15,11 @@ from spml_core.plugins import Plugin
 from spml_core.studies.datasets.catalogue import add_dataset
 from spml_core.studies.labels.biases import BiasOptions
 from spml_core.studies.labels.making import import_label_set
-from spml_core.ui.main import PAGES
+from spml_core.workspace.runs import Run
+from spml_core.workspace.store import Store
 from spml_core.workspace.workspace import Workspace
 from tests import toy
-from tests.support import FIXTURES, ROOT, open_page
+from tests.support import FIXTURES, PAGES, ROOT, open_page
 
 VIEWS = [
     *((name, {}) for name in PAGES),
@@ -84,6 +87,24 @@ def test_every_view_draws(troubled, monkeypatch, dataset):
         assert ERRORS[dataset][name] in message
 
 
+@pytest.mark.parametrize("new", ["study", "bias"])
+def test_every_view_draws_while_runs_land_between_its_reads(workspace, monkeypatch, new):
+    store = toy.add_toy(workspace, "demo", images=100)
+    toy.train(workspace, store, losses=["an", "em"], biases=["uniform", "size"])
+    read, model, numbers = Store.all, store.all(Run)[0], itertools.count(100)
+
+    def land_and_read(self, kind):
+        if kind is Run:
+            study, number = model.spec.study, next(numbers)
+            study = replace(study, protocol=replace(study.protocol, epochs=number))
+            spec = replace(model.spec, **{new: study if new == "study" else f"own-{number}"})
+            store.put(replace(model, key=spec.key, spec=spec), store.arrays(model))
+        return read(self, kind)
+
+    monkeypatch.setattr(Store, "all", land_and_read)
+    assert [name for name, query in VIEWS if open_page(name, None, **query).error] == []
+
+
 def test_a_stale_link_falls_back(troubled, monkeypatch):
     monkeypatch.setenv("SPML_HOME", str(troubled.home))
     apps = [(n, open_page(n, None, dataset="boxless", **STALE | query)) for n, query in VIEWS]
@@ -143,8 +164,7 @@ def test_pages_do_not_name_the_flags_of_commands(troubled, monkeypatch):
 def test_an_empty_workspace_draws_every_page_without_torch():
     code = """
 import sys
-from spml_core.ui.main import PAGES
-from tests.support import open_page
+from tests.support import PAGES, open_page
 for name in PAGES:
     assert not open_page(name).error, name
 assert "torch" not in sys.modules and "transformers" not in sys.modules

@@ -26,7 +26,6 @@ GROUPS = {
         "predict": ("Predict", "sell"),
     },
 }
-PAGES = [name for pages in GROUPS.values() for name in pages]
 
 access.admit_address()  # on import, since a browser that is locked out never gets to `main`
 

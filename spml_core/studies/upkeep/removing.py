@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import cache, partial
 
 import pandas as pd
 
@@ -28,14 +29,13 @@ from spml_core.workspace.workspace import Workspace
 
 def stored(store: Store) -> pd.DataFrame:
     """A row for each thing that can be removed by itself: its kind, key, name and details."""
-    setups = {run.spec.study for run in store.all(Run)}
-    titles = {setup: study_title(store, setup) for setup in setups}
+    title = cache(partial(study_title, store))
 
     def details(record: Record) -> str:
         match record:
             case Run(spec=spec):
                 share = f", {spec.full_fraction:.1%} full" if spec.full_fraction else ""
-                return f"seed {spec.seed}{share}, {titles[spec.study]}: {record.test_map:.1f} mAP"
+                return f"seed {spec.seed}{share}, {title(spec.study)}: {record.test_map:.1f} mAP"
             case Point(spec=point):
                 return f"{point.missing:.0%} missing ({point.mechanism}), seed {point.seed}"
             case Fit():
