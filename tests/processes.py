@@ -1,5 +1,6 @@
 """`spml` as a process of its own, forked from one that has already done the imports."""
 
+import gc
 import multiprocessing
 import os
 import subprocess
@@ -17,6 +18,8 @@ from spml_core.cli.main import main
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 # They start hundreds of processes, which should not each compile the package.
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+# With torch and scikit-learn loaded, each full collection has very many objects to visit.
+gc.set_threshold(100_000)
 
 _processes = multiprocessing.get_context("forkserver")
 _processes.set_forkserver_preload(["torch", *{f"spml_core.cli.{m}" for m in MODULES.values()}])

@@ -15,6 +15,7 @@ from spml_core.cli.index import MODULES
 from spml_core.cli.main import application, main
 from spml_core.studies.datasets.catalogue import add_dataset
 from spml_core.studies.features.feature_sets import import_features
+from tests import toy
 
 
 @pytest.fixture
@@ -91,8 +92,10 @@ def test_the_index_names_every_command_and_its_module():
 
 
 @pytest.mark.parametrize("argument", ["--help", "list"])
-def test_the_quick_commands_load_no_heavy_library(argument):
+def test_the_quick_commands_load_no_heavy_library(workspace, argument):
+    toy.add_toy(workspace, "demo", images=60)
     command = [sys.executable, "-X", "importtime", "-m", "spml_core", argument]
     done = subprocess.run(command, capture_output=True, text=True, check=True)
     loaded = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
-    assert "typer" in loaded and not loaded & {"pandas", "scipy", "torch", "plotly", "requests"}
+    heavy = {"pandas", "scipy", "torch", "plotly", "requests", "PIL"}
+    assert "typer" in loaded and not loaded & heavy

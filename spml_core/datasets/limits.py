@@ -11,6 +11,8 @@ FOLDER_DEPTH = 12
 PIXELS = 150_000_000  # of one photograph
 CLASSES = 5_000
 LABEL_CELLS = 2 * GB  # images times classes
+# Of the files that are taken for photographs.
+SUFFIXES = (".jpg", ".jpeg", ".jfif", ".png", ".webp", ".bmp", ".tif", ".tiff", ".gif", ".avif")
 
 
 def describe() -> str:

@@ -16,7 +16,6 @@ from spml_core.datasets import demo, limits
 from spml_core.datasets.dataset import Dataset
 from spml_core.errors import UserError
 
-SUFFIXES = (".jpg", ".jpeg", ".jfif", ".png", ".webp", ".bmp", ".tif", ".tiff", ".gif", ".avif")
 # Pillow knows more formats, among them EPS, which it hands to Ghostscript to run.
 _FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "TIFF", "GIF", "AVIF")
 _lenient = threading.Lock()

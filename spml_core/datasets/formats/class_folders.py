@@ -10,9 +10,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from spml_core.datasets.limits import SUFFIXES
 from spml_core.datasets.parsing.values import as_text, ids_from_names, subset_named
 from spml_core.datasets.parts.part import SUBSETS, Part, Source, numbered
-from spml_core.datasets.photos import SUFFIXES
 from spml_core.text import counted
 
 _NO_CLASS = re.compile(

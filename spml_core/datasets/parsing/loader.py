@@ -12,8 +12,8 @@ from pathlib import Path
 import chardet
 
 from spml_core.datasets import limits
+from spml_core.datasets.limits import SUFFIXES
 from spml_core.datasets.notes import Note, tally
-from spml_core.datasets.photos import SUFFIXES
 from spml_core.errors import UserError
 from spml_core.text import byte_size
 

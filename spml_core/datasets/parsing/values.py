@@ -4,7 +4,7 @@ import math
 import re
 import unicodedata
 
-from spml_core.datasets.photos import SUFFIXES
+from spml_core.datasets.limits import SUFFIXES
 
 _INVISIBLE = str.maketrans({"\xa0": " ", "\u3000": " ", "\u200b": "", "\ufeff": ""})
 _WHOLE_NUMBER = re.compile(r"(\d+)[.,]0+")

@@ -10,6 +10,7 @@ from itertools import takewhile
 from pathlib import Path
 from urllib.parse import unquote
 
+from spml_core.datasets.limits import SUFFIXES
 from spml_core.datasets.parsing.loader import (
     entries,
     is_annotation_folder,
@@ -25,7 +26,6 @@ from spml_core.datasets.parsing.values import (
     subset_named,
 )
 from spml_core.datasets.parts.part import Part, Source
-from spml_core.datasets.photos import SUFFIXES
 
 Fit = tuple[int, ...]  # how well a photograph fits a name; greater is better
 

@@ -10,8 +10,8 @@ import numpy as np
 import pandas as pd
 
 from spml_core.arrays import Array, Bools, Floats
+from spml_core.datasets.limits import SUFFIXES
 from spml_core.datasets.parsing.loader import Loader
-from spml_core.datasets.photos import SUFFIXES
 from spml_core.errors import UserError
 from spml_core.studies.predict.calibration import Calibration
 from spml_core.text import counted
