@@ -5,10 +5,16 @@ import shlex
 
 import numpy as np
 import pytest
+from typer.main import get_command
 
 from spml_core import Lab, UserError
+from spml_core.cli.index import MODULES
+from spml_core.cli.main import application
 from tests import toy
+from tests.release.surface import command
 from tests.support import ROOT, code_blocks, spml
+
+MANUAL = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
 
 @pytest.fixture
@@ -44,9 +50,26 @@ def test_the_short_study(small_demo, tmp_path):
     assert written == {"size.csv", "scores.csv", "scores.labels.csv", "weights.npz", "report.html"}
 
 
-@pytest.mark.parametrize(
-    "page", [ROOT / "README.md", *ROOT.glob("docs/*.md")], ids=lambda p: p.name
-)
+def test_the_examples_on_label_sets(small_demo, tmp_path):
+    for line in "".join(code_blocks("biases", "sh")).splitlines():
+        command(" ".join(shlex.split(line, comments=True)[1:]))
+    (run,) = Lab().runs("demo").itertuples()
+    same = Lab().train("demo", losses="an", biases="size", seeds=0).iloc[0]
+    assert (run.bias, run.test_map) == ("own", pytest.approx(same.test_map))
+
+
+def test_every_command_and_flag_that_is_named_exists():
+    """Also where an example cannot run, for it needs COCO, a cluster or the reader's own files."""
+    commands = get_command(application(*MODULES)).commands
+    text = "".join(page.read_text() for page in MANUAL).replace("\\\n", " ")
+    lines = re.findall(r"(?:^|`)spml ([a-z]+)([^`#\n]*)", text, re.MULTILINE)
+    assert {name for name, _ in lines} == set(commands)
+    for name, rest in lines:
+        flags = {flag for each in commands[name].params for flag in each.opts + each.secondary_opts}
+        assert set(re.findall(r"--[\w-]+", rest)) <= flags | {"--help"}, name + rest
+
+
+@pytest.mark.parametrize("page", MANUAL, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
     for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
         path = page.parent / target if target else page
