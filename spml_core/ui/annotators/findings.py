@@ -75,7 +75,8 @@ def scores(study: AnnotatorStudy) -> None:
 def _headline(study: AnnotatorStudy) -> str:
     right = study.scores.set_index("bias")["top1"]
     text = f"A random pick, as benchmarks make it, is right {right['uniform']:.0%} of the time."
-    if (best := right[right.index.isin(PAPER_BIASES)].idxmax()) != "uniform":
+    best = str(right[right.index.isin(PAPER_BIASES)].idxmax())
+    if best != "uniform":
         text += f" Of the paper's biases, **{best}** is right most often: {right[best]:.0%}."
     if study.fit:
         a, b = study.fit.choice.exponents.values()
