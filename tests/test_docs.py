@@ -65,7 +65,9 @@ def test_every_command_and_flag_that_is_named_exists():
     lines = re.findall(r"(?:^|`)spml ([a-z]+)([^`#\n]*)", text, re.MULTILINE)
     assert {name for name, _ in lines} == set(commands)
     for name, rest in lines:
-        flags = {flag for each in commands[name].params for flag in each.opts + each.secondary_opts}
+        below = getattr(commands[name], "commands", {})
+        named = below.get(rest.strip().partition(" ")[0], commands[name])
+        flags = {flag for each in named.params for flag in each.opts + each.secondary_opts}
         assert set(re.findall(r"--[\w-]+", rest)) <= flags | {"--help"}, name + rest
 
 

@@ -109,7 +109,7 @@ def test_a_stale_link_falls_back(troubled, monkeypatch):
     monkeypatch.setenv("SPML_HOME", str(troubled.home))
     apps = [(n, open_page(n, None, dataset="boxless", **STALE | query)) for n, query in VIEWS]
     # No loss and no bias is left of such a link, which these two pages say.
-    assert [name for name, app in apps if app.error] == ["train", "budget"]
+    assert sorted(name for name, app in apps if app.error) == ["budget", "train"]
     assert "9x" in open_page("train", 1, dataset="boxless", batch_size="9x").error[0].value
 
 
