@@ -4,10 +4,11 @@ const same = (a, b) => Object.keys(a).every((key) => a[key] === b[key]);
 let report, inAddress, timer;
 
 sliders.addEventListener("released", () => {
+  const chosen = sliders.state; // the hand may be dragging again by the time it is sent
   clearTimeout(timer);
   timer = setTimeout(() => {
-    sliders.ahead = !same(inAddress, sliders.state);
-    report?.("chosen", sliders.state);
+    sliders.ahead = !same(inAddress, chosen) || !same(chosen, sliders.state);
+    report?.("chosen", chosen);
   }, 150);
 });
 addEventListener("popstate", () => (sliders.ahead = false));
