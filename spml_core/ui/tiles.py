@@ -76,10 +76,17 @@ def draw(
     components.draw("grid", key=key, data=data | words | handled, on_clicks_change=lambda: None)
 
 
-def clicks(key: str) -> list[tuple[Act, list[Place]]]:
-    """Those that are new. Ask before `draw`, which tells the browser that they have arrived."""
+def clicks(key: str, again: bool = False) -> list[tuple[Act, list[Place]]]:
+    """Those that are new. Ask before `draw`, which tells the browser that they have arrived.
+
+    With `again`, a new click brings along those whose answer the browser had not yet read. It also
+    brings the address from before them, so whatever they put there must be put there again.
+    """
     handled = st.session_state.get(f"{key}-handled", 0)
-    new = [c for c in st.session_state.get(key, {}).get("clicks") or [] if c["id"] > handled]
-    if new:
-        st.session_state[f"{key}-handled"] = new[-1]["id"]
-    return [(click["act"], [(row, column) for row, column in click["cells"]]) for click in new]
+    sent = st.session_state.get(key, {}).get("clicks") or []
+    if not (new := [click for click in sent if click["id"] > handled]):
+        return []
+    st.session_state[f"{key}-handled"] = new[-1]["id"]
+    return [
+        (c["act"], [(row, column) for row, column in c["cells"]]) for c in (sent if again else new)
+    ]

@@ -165,6 +165,25 @@ def test_cancel_on_results_is_heard_while_runs_keep_arriving(page, visit, served
             stop.set()
 
 
+def test_a_second_click_on_curves_keeps_the_first_that_the_address_lacks(page, visit):
+    visit("results?dataset=toy&section=Curves")
+    legend = page.locator(".curve-legend span")
+    expect(legend).to_have_text(["an on uniform", "an on size"])
+    first, second = (
+        cell(page, *place).locator(".main").element_handle()
+        for place in (("em", "size"), ("an", "uniform"))
+    )
+    # The browser is kept too busy to read the server's answer to the first click.
+    busy_between = """async ([first, second]) => {
+        first.click();
+        await new Promise((sent) => setTimeout(sent));
+        for (const end = Date.now() + 1500; Date.now() < end; );
+        second.click();
+    }"""
+    page.evaluate(busy_between, [first, second])
+    expect(legend).to_have_text(["an on size", "em on size"], timeout=20_000)
+
+
 def test_the_table_switches_its_measure_and_curves_are_laid_over_each_other(page, visit, lab):
     visit("results?dataset=toy")
     expect(page.locator(".st-key-published")).to_have_count(0)

@@ -22,7 +22,7 @@ KEY = "picker"
 
 
 def show(table: Table) -> None:
-    for act, places in tiles.clicks(KEY):
+    for act, places in tiles.clicks(KEY, again=True):
         kept = [place for place in chosen_cells(table) if place not in places]
         url.put("cells", list(map(":".join, kept + places * (act == "pick"))))
     chosen = list(map(":".join, chosen_cells(table)))
