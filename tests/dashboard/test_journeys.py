@@ -162,4 +162,9 @@ def view(page):
     values = page.locator("[data-testid=stMain] input").evaluate_all("all => all.map(i => i.value)")
     words = "[data-testid=stMain] :is([data-testid=stCaptionContainer], [data-testid=stMetric])"
     boxes = page.locator(".stage .box").evaluate_all("all => all.map(b => b.dataset.class)")
-    return values, page.locator(words).all_inner_texts(), boxes
+    texts = page.locator(words).all_inner_texts()
+    # The only study is named in a caption, and one of several in the first list.
+    for caption in [text for text in texts if text.startswith("Features and protocol: ")]:
+        texts.remove(caption)
+        values.insert(0, caption.partition(": ")[2])
+    return values, texts, boxes
