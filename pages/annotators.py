@@ -1,12 +1,12 @@
 import streamlit as st
 
-from spml_core.ui import context, widgets
+from spml_core.ui import context, news, widgets
 from spml_core.ui.annotators import findings, sources
 from spml_core.ui.label_sets import exchange
 
 widgets.heading("Annotators", "Which bias do real people have?")
 store = context.store()
-exchange.import_report()
+news.show("imports")
 
 study = None
 with st.container(), widgets.messages():

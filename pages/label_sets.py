@@ -3,7 +3,7 @@ import streamlit as st
 from spml_core.bias.rules import PAPER_BIASES
 from spml_core.studies.labels.survival import FEW
 from spml_core.text import counted
-from spml_core.ui import context, url, widgets
+from spml_core.ui import context, news, url, widgets
 from spml_core.ui.bias_options import bias_settings, choose_biases, explain_unavailable, offers
 from spml_core.ui.label_sets import exchange, starving
 
@@ -12,7 +12,7 @@ widgets.heading(
     "A label set names one class in each training image. Which classes are then hardly ever named?",
 )
 lab, store = context.lab(), context.store()
-exchange.import_report()
+news.show("imports")
 view = st.container()
 
 with st.expander("More biases", icon=":material/tune:"):

@@ -10,8 +10,7 @@ from spml_core.lab import Lab
 from spml_core.plugins import Plugin
 from spml_core.serving import DASHBOARD
 from spml_core.studies.stores import DEMO, dataset_names, open_store
-from spml_core.text import escape_markdown
-from spml_core.ui import selections, url
+from spml_core.ui import news, selections, url
 from spml_core.workspace.store import Store
 from spml_core.workspace.workspace import Workspace
 
@@ -66,8 +65,7 @@ def choose_dataset() -> None:
     )
     if shown[0] == wanted and shown != showing:
         _start_over(wanted, f"The {wanted} that was shown has been removed. This is another.")
-    if said := st.session_state.pop("started-over", None):
-        st.warning(escape_markdown(said))
+    news.show("page")
     url.put("dataset", wanted)
     with st.sidebar:
         url.select("Dataset", "dataset", names, on_change=selections.leave_dataset)
@@ -78,5 +76,5 @@ def choose_dataset() -> None:
 def _start_over(name: str, reason: str) -> NoReturn:
     """A new run forgets the click, which was meant for the dataset that the tab still showed."""
     url.put("dataset", name)
-    st.session_state["started-over"] = reason
+    news.leave("page", reason, kind="warning")
     st.rerun()

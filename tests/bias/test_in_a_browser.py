@@ -258,9 +258,10 @@ def test_labels_go_out_to_a_file_and_come_back_as_a_pilot(page, visit, served, t
     (drawn,) = lab.starvation("scenes", ["size"], [0], draw=True).label_sets
     (tmp_path / "answers.csv").write_bytes(lab.export_labels("scenes", drawn.key, split="all"))
     visit("label_sets?dataset=scenes&format=npy")
-    page.get_by_text("Download label sets").click()
+    fold = page.get_by_test_id("stExpander").filter(has_text="Download label sets")
+    fold.locator("summary").click()
     with page.expect_download() as download:
-        page.get_by_role("button", name="Download").first.click()
+        fold.get_by_role("button", name="Download").click()
     assert np.load(download.value.path()).sum() == 299
     visit("annotators?dataset=scenes")
     assert page.locator(".tile mark.first").count() >= 4

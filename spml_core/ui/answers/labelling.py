@@ -15,7 +15,7 @@ from spml_core.studies.answers.review import PER_CLASS, PER_CLASS_CHOICES
 from spml_core.studies.images.shots import FULL
 from spml_core.studies.runs.sight import has_heat_maps
 from spml_core.text import escape_markdown, to_csv
-from spml_core.ui import components, context, url, widgets
+from spml_core.ui import components, context, news, url, widgets
 from spml_core.workspace.runs import Run
 from spml_core.workspace.store import Store
 
@@ -120,10 +120,9 @@ def _answering(name: str, store: Store, selection: str, data: dict[str, Any]) ->
                 if "go" in click:  # also when it is sent again, which brings the old address back
                     url.put(selection, click["go"])
         except UserError as error:
-            st.session_state["not-stored"] = error.message
+            news.leave(key, f"Your last answers are not saved yet. {error.message}", kind="error")
 
-    if problem := st.session_state.pop("not-stored", None):
-        st.error(escape_markdown(f"Your last answers are not saved yet. {problem}"))
+    news.show(key)
     files = "photos/parts", "photos/frame", "answers/outbox", f"answers/{name}"
     plain = msgspec.to_builtins(data | {"stored": stored[-CONFIRMED:]})
     components.draw(*files, key=key, data=plain, on_answered_change=receive)

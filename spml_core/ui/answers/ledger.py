@@ -7,8 +7,8 @@ import streamlit as st
 
 from spml_core.studies.answers.answer_files import Empty
 from spml_core.studies.answers.recording import Receipt
-from spml_core.text import escape_markdown, to_csv
-from spml_core.ui import context, widgets
+from spml_core.text import to_csv
+from spml_core.ui import context, news, widgets
 from spml_core.workspace.store import Store
 
 EMPTY: dict[Empty | None, str] = {
@@ -20,8 +20,7 @@ EMPTY: dict[Empty | None, str] = {
 
 def show(store: Store) -> None:
     lab = context.lab()
-    if receipt := st.session_state.pop("receipt", None):
-        st.success(escape_markdown(" ".join([receipt.describe(), *receipt.notes])))
+    news.show("answers")
     total = lab.answer_totals(store.name)
     st.markdown(total.describe())
     if total.answers:
@@ -48,5 +47,5 @@ def show(store: Store) -> None:
 
 
 def _done(receipt: Receipt) -> None:
-    st.session_state["receipt"] = receipt
+    news.leave("answers", receipt.describe(), *receipt.notes)
     st.rerun()

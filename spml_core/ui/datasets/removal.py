@@ -9,12 +9,12 @@ from spml_core.arrays import digest
 from spml_core.studies.stores import DEMO
 from spml_core.studies.upkeep.removing import describe
 from spml_core.text import escape_markdown, to_csv
-from spml_core.ui import context, selections, url, widgets
+from spml_core.ui import context, news, selections, url, widgets
 from spml_core.workspace.store import Store
 from spml_core.workspace.trash import Removal
 
 
-def news() -> None:
+def just_removed() -> None:
     """What has just been removed, with the way back."""
     removal: Removal | None = st.session_state.get("removed")
     if removal and removal in context.lab().trash()[:1]:
@@ -84,7 +84,7 @@ def _restore_button(removal: Removal, label: str) -> None:
         selections.leave_dataset()
         url.put("dataset", restored.dataset)
         st.session_state.pop("dataset-shown", None)
-        st.session_state["dataset-news"] = f"Restored {describe(restored)}."
+        news.leave("datasets", f"Restored {describe(restored)}.")
         st.rerun()
 
 

@@ -6,7 +6,7 @@ import streamlit as st
 
 from spml_core.studies.datasets.relocation import have_moved
 from spml_core.text import counted, escape_markdown
-from spml_core.ui import access, context, jobs, selections, url, widgets
+from spml_core.ui import access, context, jobs, news, selections, url, widgets
 from spml_core.ui.datasets import counts, removal
 from spml_core.workspace.store import Store
 
@@ -14,19 +14,18 @@ SECTION = "Your datasets"
 _CHECKING = "Finds stored files that are damaged or deleted, and makes them again."
 
 
-def announce(name: str, news: str) -> NoReturn:
+def announce(name: str, said: str) -> NoReturn:
     """Choose a dataset, and open this section with a line on what has happened."""
     selections.leave_dataset()
     url.put("dataset", name)
     url.put("section", SECTION)
-    st.session_state["dataset-news"] = news
+    news.leave("datasets", said)
     st.rerun()
 
 
 def show() -> None:
-    if news := st.session_state.pop("dataset-news", None):
-        st.success(escape_markdown(news), icon=":material/check_circle:")
-    removal.news()
+    news.show("datasets")
+    removal.just_removed()
     store = context.store()
     jobs.watch(lambda job: job.kind == "download" and job.dataset == store.name)
     with st.container(border=True):

@@ -7,7 +7,7 @@ import streamlit as st
 from spml_core.errors import UserError
 from spml_core.studies.images.gallery import MANY, ORDERS, SPLITS, Gallery, Selection, address
 from spml_core.text import counted, escape_markdown
-from spml_core.ui import context, url
+from spml_core.ui import context, news, url
 from spml_core.ui.images import pictures
 
 PAGE, BIG_PAGE = 24, 96  # thumbnails; the second with a link's `big_gallery`
@@ -59,8 +59,7 @@ def start(gallery: Gallery, selection: Selection) -> None:
     if "id" in st.query_params and in_url() is None:
         st.warning(escape_markdown(f"The link's image, {st.query_params['id']}, is not here."))
         _forget()
-    if error := st.session_state.pop("not-found", None):
-        st.warning(escape_markdown(error))
+    news.show("images")
     if not len(gallery.rows):
         st.info("No image passes these filters.")
         st.button("Clear the filters", on_click=_clear)
@@ -135,7 +134,7 @@ def _find() -> None:
             _reveal(context.store().dataset.find(wanted))
             st.session_state["go-to"] = ""
         except UserError as error:
-            st.session_state["not-found"] = error.message
+            news.leave("images", error.message, kind="warning")
 
 
 def _clear() -> None:

@@ -14,7 +14,7 @@ from streamlit.runtime.uploaded_file_manager import UploadedFile
 from spml_core.studies.labels.label_exports import FORMATS, title
 from spml_core.studies.labels.making import remarks
 from spml_core.text import escape_markdown
-from spml_core.ui import context, url, widgets
+from spml_core.ui import context, news, url, widgets
 from spml_core.workspace.store import Store
 
 
@@ -50,14 +50,9 @@ def import_form(store: Store, default_name: str, select: str) -> None:
     elif submitted and file is not None:
         with widgets.messages(), on_disk(file) as path:
             report = context.lab().import_labels(store.name, path, name)
-            st.session_state["import-report"] = [f"Imported {file.name} as {name}.", *report]
+            news.leave("imports", f"Imported {file.name} as {name}.", *report)
             url.put(select, name)
             st.rerun()
-
-
-def import_report() -> None:
-    if lines := st.session_state.pop("import-report", None):
-        st.success("  \n".join(map(escape_markdown, lines)))
 
 
 @contextmanager
