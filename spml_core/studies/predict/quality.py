@@ -67,8 +67,8 @@ class Quality:
         if self.basis == "guess":
             return (
                 "Nothing tells yet how often its tags are right, and it guesses that a photograph "
-                f"has {self.classes_per_image:.2g}. A pilot, some photographs labelled fully, "
-                "settles both."
+                f"holds {self.classes_per_image:.2g} classes. A pilot, some photographs labelled "
+                "fully, settles both."
             )
         return "Too few test images are labelled fully to tell how often its tags are right."
 
