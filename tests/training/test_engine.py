@@ -10,7 +10,7 @@ from torch.nn.functional import binary_cross_entropy_with_logits
 
 from spml_core.labels import Labels
 from spml_core.training.features import Features, FeatureSplits
-from spml_core.training.losses import LOSSES
+from spml_core.training.losses import LOSSES, PAPER_LOSSES
 from spml_core.training.models import MODELS
 from spml_core.training.protocols import PROTOCOLS, Candidate
 from spml_core.training.role_table import RoleTables
@@ -242,6 +242,16 @@ def test_a_rate_that_a_lower_one_outruns_stops_and_the_winner_stays(monkeypatch)
     whole = train(protocol, "an", [search(protocol, "an")])
     assert pruned.candidates[1].epochs < whole.candidates[1].epochs
     assert pruned.winner().val_maps == pytest.approx(whole.winner().val_maps, abs=1e-3)
+
+
+@pytest.mark.parametrize("loss", sorted(set(LOSSES) - set(PAPER_LOSSES)))
+def test_other_losses_train_each_rate_as_if_it_were_alone(loss):
+    """On the COCO sample, EPR's best rate trails a lower one at first."""
+    both = replace(SHORT["fast"], learning_rates=(1e-2, 3.0), epochs=8)
+    high = replace(both, learning_rates=(3.0,))
+    together, alone = (train(each, loss, [search(each, loss)]) for each in (both, high))
+    epochs = [each.epochs for each in together.candidates if each.settings.lr == 3.0]
+    assert epochs == [each.epochs for each in alone.candidates]
 
 
 def test_a_diverging_candidate_fails_alone():

@@ -11,7 +11,7 @@ from spml_core.arrays import Ints
 from spml_core.training.calibration import calibrate
 from spml_core.training.features import FeatureSplits
 from spml_core.training.hardware import free_memory
-from spml_core.training.losses import Loss
+from spml_core.training.losses import PAPER_LOSSES, Loss
 from spml_core.training.stacking.inputs import Inputs, prepare
 from spml_core.training.stacking.trainer import Member, StackTrainer
 from spml_core.training.state import RunGroup
@@ -35,7 +35,7 @@ def advance(
         first = trainer.candidates[0]
         while all(candidate.status == "training" for candidate in trainer.candidates):
             trainer.train_epoch(batches(group, first.settings.batch_size, first.epochs), tick)
-            if group.protocol.patience:
+            if group.protocol.patience and group.loss in PAPER_LOSSES:
                 _stop_the_outrun(members)
             if time.monotonic() >= deadline:
                 break
@@ -63,6 +63,7 @@ def batches(group: RunGroup, size: int, epoch: int) -> list[Ints]:
 def _stop_the_outrun(members: list[Member]) -> None:
     """A higher learning rate gains sooner. Once a lower one is well ahead, it has lost.
 
+    That was seen to hold for the paper's losses. Under EPR, a rate can trail and then win.
     Lower rates are trained first, so they have come at least as far, whatever the memory.
     """
     for run, candidate in members:
