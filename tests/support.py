@@ -102,6 +102,23 @@ def settle(page):
     assert not page.locator("[data-testid=stException]").all_inner_texts()
 
 
+def unfold(page, label):
+    """Open a fold and wait until it stands still. A click inside one that is sliding scrolls it."""
+    summary = page.locator("summary").filter(has_text=label)
+    summary.click()
+    page.wait_for_function(
+        "({parentElement: fold}) => fold.open && !fold.style.height && !fold.getAnimations()[0]",
+        arg=summary.element_handle(),
+    )
+
+
+def pick(field, option):
+    """Choose from a list. Any scroll closes an open one, so the page is scrolled beforehand."""
+    field.scroll_into_view_if_needed()
+    field.click()
+    field.page.get_by_role("option", name=option, exact=True).click()
+
+
 def open_page(name, errors=0, **query):
     """Draw a page without a browser. AppTest on app.py itself would draw nothing and pass.
 

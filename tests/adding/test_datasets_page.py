@@ -8,7 +8,7 @@ from spml_core.studies.features.feature_sets import plan_extraction, stored_feat
 from spml_core.studies.stores import open_store
 from tests.adding.samples import coco_files, npy, write
 from tests.mirror import zipped
-from tests.support import FIXTURES, dashboard, open_page, settle
+from tests.support import FIXTURES, dashboard, open_page, pick, settle, unfold
 
 LABEL_FILES = FIXTURES / "label-files"
 
@@ -102,12 +102,6 @@ def test_a_folder_is_previewed_and_its_choices_reach_the_dataset(workspace, monk
 
 
 def test_mending_a_mapping_in_a_browser(page, workspace):
-    def choose(label, option):
-        page.get_by_role("combobox", name=label).click()
-        page.get_by_role("option", name=option, exact=True).click()
-        page.keyboard.press("Escape")
-        settle(page)
-
     def wait_for(label, value):
         metric = page.get_by_test_id("stMetric").filter(has_text=label)
         metric.get_by_text(value, exact=True).wait_for()
@@ -129,8 +123,10 @@ def test_mending_a_mapping_in_a_browser(page, workspace):
         wait_for("Train / validation", "6 / 2 / 4")
         wait_for("Classes", "3")
         settle(page)
-        page.get_by_text("Change how it is read").click()
-        choose("Leave out", "bird")
+        unfold(page, "Change how it is read")
+        pick(page.get_by_role("combobox", name="Leave out"), "bird")
+        page.keyboard.press("Escape")
+        settle(page)
         wait_for("Classes", "2")
         page.get_by_role("button", name="Add dataset").click()
         page.get_by_text("Added pets: 12 images").wait_for()

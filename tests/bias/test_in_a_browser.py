@@ -21,7 +21,7 @@ from spml_core.studies.style import percent
 from spml_core.workspace.workspace import Workspace
 from tests import toy
 from tests.bias.scenes import captioned, scenes
-from tests.support import dashboard, settle
+from tests.support import dashboard, pick, settle, unfold
 
 expect.set_options(timeout=120_000)
 MARKUP = "<img src=x onerror=alert(1)>"
@@ -155,8 +155,7 @@ def test_the_gallery_and_go_to_move_the_viewer_and_names_stay_text(page, visit, 
     page.get_by_title("Next image").click()
     in_url(page, "id", dataset.image_ids[gallery.rows[0]])
     settle(page)
-    page.locator(".st-key-split input").click()
-    page.get_by_role("option", name="Test").click()
+    pick(page.locator(".st-key-split input"), "Test")
     rows = served[1].images("scenes", Selection("dog", "test", order="file")).rows
     expect(page.locator(".count")).to_have_text(f"1 of {len(rows)}")
     page.keyboard.press("ArrowRight")  # while the filter still has the focus
@@ -259,13 +258,13 @@ def test_labels_go_out_to_a_file_and_come_back_as_a_pilot(page, visit, served, t
     (tmp_path / "answers.csv").write_bytes(lab.export_labels("scenes", drawn.key, split="all"))
     visit("label_sets?dataset=scenes&format=npy")
     fold = page.get_by_test_id("stExpander").filter(has_text="Download label sets")
-    fold.locator("summary").click()
+    unfold(page, "Download label sets")
     with page.expect_download() as download:
         fold.get_by_role("button", name="Download").click()
     assert np.load(download.value.path()).sum() == 299
     visit("annotators?dataset=scenes")
     assert page.locator(".tile mark.first").count() >= 4
-    page.get_by_text("Test your own annotators").click()
+    unfold(page, "Test your own annotators")
     with page.expect_response(lambda response: "upload_file" in response.url):
         page.locator("input[type=file]").first.set_input_files(tmp_path / "answers.csv")
     settle(page)
@@ -273,7 +272,7 @@ def test_labels_go_out_to_a_file_and_come_back_as_a_pilot(page, visit, served, t
     in_url(page, "pilot", "pilot")
     expect(page.locator(".tile mark")).to_have_count(0)
     settle(page)
-    page.get_by_text("Use this fit as a bias").click()
+    unfold(page, "Use this fit as a bias")
     page.get_by_role("button", name="Save the fit").click()
     page.get_by_role("status").get_by_text("the label set pilot").wait_for()
     assert lab.saved_fit("scenes").choice.size_exponent == pytest.approx(1, abs=0.3)

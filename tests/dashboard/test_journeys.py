@@ -12,7 +12,7 @@ from spml_core.studies.results.table import find_table
 from spml_core.workspace.runs import Run
 from tests import toy
 from tests.mirror import official_layout, zipped
-from tests.support import dashboard, settle, wait_until
+from tests.support import dashboard, pick, settle, wait_until
 
 expect.set_options(timeout=120_000)
 
@@ -30,8 +30,7 @@ def section(page, name):
 
 
 def choose(page, key, option):
-    page.locator(f".st-key-{key} input").click()
-    page.get_by_role("option", name=option, exact=True).click()
+    pick(page.locator(f".st-key-{key} input"), option)
     page.keyboard.press("Escape")
     page.wait_for_url(re.compile(f"[?&]{key}=[^&]*{option}"))
     settle(page)

@@ -8,7 +8,7 @@ from playwright.sync_api import expect
 
 from spml_core.studies.missing.article import PUBLISHED
 from spml_core.ui.missing.story import SECTIONS
-from tests.support import dashboard, open_page, settle
+from tests.support import dashboard, open_page, settle, unfold
 
 CARDS = ("recall", "precision", "auroc", "mean_risk")
 
@@ -162,7 +162,7 @@ def test_each_step_draws_the_line_that_is_chosen(page, address, lab):
     page.reload()
     hard = lab.explore_repairs(size=2000, mechanism="hard")["prior-odds"]
     shows(page, hard.table(0.5).iloc[8], cards)
-    page.get_by_text("The numbers").click()
+    unfold(page, "The numbers")
     with page.expect_download() as saved:
         page.get_by_role("button", name="test scores").click()
     assert saved.value.path().read_text() == hard.trials[8].rows().to_csv(index=False)
