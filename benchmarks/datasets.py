@@ -19,7 +19,7 @@ import numpy as np
 from pycocotools.coco import COCO
 
 from benchmarks.common import DATA, print_rows
-from spml_core.datasets.reading import read_dataset
+from spml_core.readers.reading import read_dataset
 from spml_core.workspace.workspace import Workspace
 
 TRAIN = DATA / "coco-2014-annotations" / "instances_train2014.json.gz"

@@ -17,13 +17,13 @@ from transformers import AutoModel
 from benchmarks.common import SAMPLE
 from spml_core.arrays import Floats
 from spml_core.datasets.demo import draw_scene, make_demo
-from spml_core.datasets.photos import read_photo
 from spml_core.devices import best_device
 from spml_core.errors import UserError
 from spml_core.features.backbones import BACKBONES
 from spml_core.features.extract import Extractor, extract, extract_regions, load_extractor
 from spml_core.features.hub import model_folder
 from spml_core.features.running import fast_precision, load_pretrained
+from spml_core.readers.photos import read_photo
 
 IMAGES, SHARD, SIDE = 128, 64, 224
 MEAN, DEVIATION = torch.tensor([0.485, 0.456, 0.406]), torch.tensor([0.229, 0.224, 0.225])

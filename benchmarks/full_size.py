@@ -13,9 +13,9 @@ import numpy as np
 from benchmarks.common import COCO, SAMPLE, Row, empty_workspace, print_rows, require, spml
 from benchmarks.study import epochs_trained
 from spml_core.datasets.dataset import Dataset, Splits
-from spml_core.datasets.reading import read_dataset
 from spml_core.datasets.splits import make_splits
 from spml_core.labels import Labels
+from spml_core.readers.reading import read_dataset
 from spml_core.workspace.features import FeatureSet, put_features
 from spml_core.workspace.store import Store
 from spml_core.workspace.workspace import Workspace

@@ -15,9 +15,9 @@ from itertools import cycle, islice
 from playwright.sync_api import sync_playwright
 
 from benchmarks.common import COCO, SAMPLE, chromium, empty_workspace, print_rows, require
-from spml_core.datasets.reading import read_dataset
-from spml_core.studies.labels import evidence, making
-from spml_core.studies.labels.biases import BiasOptions
+from spml_core.pipeline.labels import evidence, making
+from spml_core.pipeline.labels.biases import BiasOptions
+from spml_core.readers.reading import read_dataset
 from spml_core.workspace.store import Store
 from spml_core.workspace.workspace import Workspace
 from tests.support import dashboard

@@ -11,7 +11,7 @@ import numpy as np
 
 from benchmarks.common import COCO, Row, empty_workspace, print_rows, require, spml
 from spml_core.datasets.dataset import Dataset, Splits
-from spml_core.datasets.reading import read_dataset
+from spml_core.readers.reading import read_dataset
 from spml_core.workspace.features import FeatureSet, put_features
 from spml_core.workspace.files import save_arrays
 from spml_core.workspace.region_sets import RegionSet, put_phrases

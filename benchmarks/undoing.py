@@ -13,12 +13,12 @@ import pandas as pd
 
 from benchmarks.common import DATA, SAMPLE, require
 from spml_core import Lab
-from spml_core.datasets.photos import open_photo
-from spml_core.datasets.reading import read_dataset
 from spml_core.features.backbones import BACKBONES
 from spml_core.features.extract import extract_regions, load_extractor
 from spml_core.metrics import mean_average_precision
-from spml_core.studies.runs.sight import heat_maps
+from spml_core.pipeline.runs.sight import heat_maps
+from spml_core.readers.photos import open_photo
+from spml_core.readers.reading import read_dataset
 from spml_core.training.features import Features
 from spml_core.training.models import MODELS
 from spml_core.workspace.runs import Run, run_weights

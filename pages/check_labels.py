@@ -1,6 +1,6 @@
 import streamlit as st
 
-from spml_core.studies.runs.planning import check_trainable
+from spml_core.pipeline.runs.planning import check_trainable
 from spml_core.ui import context, url, widgets
 from spml_core.ui.answers import labelling, ledger, model
 from spml_core.ui.answers.model import ANSWERS, PILOT, QUALITY, QUESTIONS

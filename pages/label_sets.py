@@ -1,7 +1,7 @@
 import streamlit as st
 
 from spml_core.bias.rules import PAPER_BIASES
-from spml_core.studies.labels.survival import FEW
+from spml_core.pipeline.labels.survival import FEW
 from spml_core.text import counted
 from spml_core.ui import context, news, url, widgets
 from spml_core.ui.bias_options import bias_settings, choose_biases, explain_unavailable, offers

@@ -1,8 +1,8 @@
 import streamlit as st
 
 from spml_core.bias.rules import BIASES, PAPER_BIASES
-from spml_core.studies.datasets import catalogue
-from spml_core.studies.datasets.figures import class_counts
+from spml_core.pipeline.datasets import catalogue
+from spml_core.pipeline.datasets.figures import class_counts
 from spml_core.studies.images import finding
 from spml_core.studies.images.scene import EXPONENTS, FREQUENCIES, scene
 from spml_core.text import escape_markdown

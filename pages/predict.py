@@ -1,6 +1,6 @@
 import streamlit as st
 
-from spml_core.studies.predict.tagging import can_travel, file_shot, usable_runs
+from spml_core.tagging.predict.tagging import can_travel, file_shot, usable_runs
 from spml_core.text import escape_markdown, to_csv
 from spml_core.ui import context, widgets
 from spml_core.ui.answers import model

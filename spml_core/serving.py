@@ -9,9 +9,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
-from spml_core.datasets.parsing.loader import Loader
 from spml_core.errors import UserError
 from spml_core.features.backbones import BACKBONES
+from spml_core.readers.parsing.loader import Loader
 from spml_core.writing import full_path
 
 # Inside an installed package, or at the top of a checkout.

@@ -7,7 +7,7 @@ import numpy as np
 from spml_core.datasets.demo import make_demo
 from spml_core.jobs.queue import Queue
 from spml_core.jobs.waiting import wait
-from spml_core.studies.runs.planning import Request, plan_training
+from spml_core.pipeline.runs.planning import Request, plan_training
 from spml_core.workspace.features import FeatureSet, put_features
 from spml_core.workspace.region_sets import RegionSet, put_phrases
 

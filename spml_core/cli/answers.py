@@ -6,6 +6,7 @@ from typing import Annotated
 
 import typer
 
+from spml_core.api.lab import Lab
 from spml_core.cli.common import (
     Json,
     Name,
@@ -20,10 +21,9 @@ from spml_core.cli.jobs import CommandLab, Detach, Foreground, Scheduler
 from spml_core.cli.predict import RunKey, print_quality
 from spml_core.cli.results import StudyTitle
 from spml_core.errors import UserError
-from spml_core.lab import Lab
-from spml_core.studies.answers import review
-from spml_core.studies.answers.answer_files import Empty
-from spml_core.studies.runs import records
+from spml_core.pipeline.runs import records
+from spml_core.tagging.answers import review
+from spml_core.tagging.answers.answer_files import Empty
 from spml_core.text import to_csv
 
 commands = typer.Typer()

@@ -19,10 +19,10 @@ from spml_core.cli.jobs import CommandLab, Detach, Foreground, Scheduler
 from spml_core.cli.labels import DistanceExponent, FrequencySource, SizeExponent
 from spml_core.cli.results import StudyTitle
 from spml_core.cli.train import Features, Seeds
+from spml_core.pipeline.labels.biases import BiasOptions
 from spml_core.studies.budget import cheapest
 from spml_core.studies.budget.costs import Prices
 from spml_core.studies.budget.curve import CHECKS, CURVE
-from spml_core.studies.labels.biases import BiasOptions
 from spml_core.text import to_csv
 
 commands = typer.Typer()

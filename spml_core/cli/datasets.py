@@ -6,6 +6,7 @@ from typing import Annotated, Any
 import pandas as pd
 import typer
 
+from spml_core.api.lab import Lab
 from spml_core.cli.common import (
     Json,
     Name,
@@ -14,12 +15,11 @@ from spml_core.cli.common import (
     print_table,
 )
 from spml_core.cli.labels import DistanceExponent, FrequencySource, SizeExponent
-from spml_core.datasets.formats.registry import FORMATS
 from spml_core.errors import UserError
-from spml_core.lab import Lab
-from spml_core.studies.datasets.preview import Preview
-from spml_core.studies.datasets.summary import Summary
-from spml_core.studies.labels.biases import BiasOptions
+from spml_core.pipeline.datasets.preview import Preview
+from spml_core.pipeline.datasets.summary import Summary
+from spml_core.pipeline.labels.biases import BiasOptions
+from spml_core.readers.formats.registry import FORMATS
 from spml_core.text import counted, listed
 
 commands = typer.Typer()

@@ -11,7 +11,7 @@ from spml_core.cli.jobs import CommandLab
 from spml_core.cli.labels import DistanceExponent, FrequencySource, SizeExponent
 from spml_core.cli.results import Fraction
 from spml_core.cli.train import Features
-from spml_core.studies.labels.biases import BiasOptions
+from spml_core.pipeline.labels.biases import BiasOptions
 from spml_core.workspace.runs import SCORED_ON
 
 commands = typer.Typer()

@@ -7,12 +7,12 @@ from typing import Annotated
 import pandas as pd
 import typer
 
+from spml_core.api.base import Plan
+from spml_core.api.lab import Lab
 from spml_core.cli.common import Json, print_json, print_table, tell
 from spml_core.errors import UserError
 from spml_core.jobs.queue import Job, Queue
 from spml_core.jobs.waiting import wait
-from spml_core.lab import Lab
-from spml_core.studies.base import Plan
 
 commands = typer.Typer()
 

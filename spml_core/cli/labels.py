@@ -10,6 +10,7 @@ from zipfile import ZipFile
 
 import typer
 
+from spml_core.api.lab import Lab
 from spml_core.cli.common import (
     Json,
     Name,
@@ -21,13 +22,12 @@ from spml_core.cli.common import (
     tell,
     write_file,
 )
-from spml_core.datasets.parsing.loader import exists
 from spml_core.errors import UserError
-from spml_core.lab import Lab
-from spml_core.studies.labels.biases import BiasOptions
-from spml_core.studies.labels.label_exports import PLAIN_COLE_NAMES, title
-from spml_core.studies.labels.making import remarks
-from spml_core.studies.labels.survival import FEW
+from spml_core.pipeline.labels.biases import BiasOptions
+from spml_core.pipeline.labels.label_exports import PLAIN_COLE_NAMES, title
+from spml_core.pipeline.labels.making import remarks
+from spml_core.pipeline.labels.survival import FEW
+from spml_core.readers.parsing.loader import exists
 from spml_core.text import counted, listed
 from spml_core.writing import disk_errors, full_path
 

@@ -3,7 +3,7 @@
 import typer
 
 from spml_core.cli.common import Json, print_json
-from spml_core.studies.datasets.summary import LISTED, list_datasets
+from spml_core.pipeline.datasets.summary import LISTED, list_datasets
 from spml_core.workspace.workspace import Workspace
 
 commands = typer.Typer()

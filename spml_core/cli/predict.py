@@ -5,10 +5,10 @@ from typing import Annotated
 
 import typer
 
+from spml_core.api.lab import Lab
 from spml_core.cli.common import Json, Name, print_json, print_table, tell, write_file
 from spml_core.cli.jobs import CommandLab, Foreground
-from spml_core.lab import Lab
-from spml_core.studies.answers.team_bias import describe_bias
+from spml_core.tagging.answers.team_bias import describe_bias
 from spml_core.text import counted, to_csv
 
 commands = typer.Typer()

@@ -8,6 +8,7 @@ from typing import Annotated
 import pandas as pd
 import typer
 
+from spml_core.api.lab import Lab
 from spml_core.cli.common import (
     Json,
     Name,
@@ -18,13 +19,12 @@ from spml_core.cli.common import (
     write_file,
 )
 from spml_core.errors import UserError, look_up
-from spml_core.lab import Lab
+from spml_core.pipeline.runs.sight import HEAT_MAP_LIMITS
 from spml_core.studies.results import per_class
 from spml_core.studies.results.figures.for_paper import KINDS, as_page
 from spml_core.studies.results.measures import MEASURES
 from spml_core.studies.results.table import Table
 from spml_core.studies.results.table_formats import FORMATS
-from spml_core.studies.runs.sight import HEAT_MAP_LIMITS
 from spml_core.text import as_list, to_csv
 
 commands = typer.Typer()

@@ -7,6 +7,7 @@ import pandas as pd
 import typer
 from typer import Option
 
+from spml_core.api.lab import Lab
 from spml_core.cli.common import (
     Json,
     comma_list,
@@ -16,7 +17,6 @@ from spml_core.cli.common import (
     write_file,
 )
 from spml_core.errors import UserError
-from spml_core.lab import Lab
 from spml_core.studies.missing.article import SHARES
 from spml_core.studies.missing.mechanisms import MECHANISMS
 from spml_core.studies.missing.repairs import AUDITED

@@ -8,11 +8,11 @@ from typing import Annotated
 import pandas as pd
 import typer
 
+from spml_core.api.lab import Lab
 from spml_core.cli.common import Json, Name, PluginFile, print_json, print_table, tell
 from spml_core.cli.jobs import CommandLab, Foreground, Scheduler
 from spml_core.errors import UserError
-from spml_core.lab import Lab
-from spml_core.studies.upkeep.removing import describe
+from spml_core.pipeline.upkeep.removing import describe
 
 commands = typer.Typer()
 

@@ -8,9 +8,9 @@ import numpy as np
 
 from spml_core.arrays import Array, Floats, Ints
 from spml_core.datasets.dataset import Dataset
-from spml_core.datasets.parsing.npy_files import open_array
 from spml_core.datasets.splits import cole_order
 from spml_core.errors import UserError, look_up
+from spml_core.readers.parsing.npy_files import open_array
 from spml_core.text import counted
 
 RowOrder = Literal["file", "cole"]

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 import streamlit as st
 
-from spml_core.studies.base import BiasSettings
-from spml_core.studies.labels.biases import BiasOffer, Reasons
-from spml_core.studies.labels.evidence import FREQUENCY_SOURCES
+from spml_core.api.base import BiasSettings
+from spml_core.pipeline.labels.biases import BiasOffer, Reasons
+from spml_core.pipeline.labels.evidence import FREQUENCY_SOURCES
 from spml_core.text import escape_markdown
 from spml_core.ui import context, url
 

@@ -6,10 +6,10 @@ from typing import NoReturn
 
 import streamlit as st
 
-from spml_core.lab import Lab
+from spml_core.api.lab import Lab
+from spml_core.pipeline.stores import DEMO, dataset_names, open_store
 from spml_core.plugins import Plugin
 from spml_core.serving import DASHBOARD
-from spml_core.studies.stores import DEMO, dataset_names, open_store
 from spml_core.ui import news, selections, url
 from spml_core.workspace.store import Store
 from spml_core.workspace.workspace import Workspace

@@ -7,8 +7,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from spml_core.arrays import digest
-from spml_core.datasets.limits import SUFFIXES
 from spml_core.errors import UserError
+from spml_core.readers.limits import SUFFIXES
 from spml_core.workspace.store import Record, Store
 from spml_core.workspace.workspace import Workspace
 from spml_core.writing import disk_errors, full_path

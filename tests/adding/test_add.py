@@ -7,17 +7,17 @@ import numpy as np
 import pytest
 
 from spml_core import Lab
-from spml_core.datasets.formats.registry import FORMATS
 from spml_core.errors import UserError
 from spml_core.features.imported import part_titles
-from spml_core.studies.datasets.catalogue import (
+from spml_core.pipeline.datasets.catalogue import (
     add_dataset,
     suggest_name,
 )
-from spml_core.studies.datasets.downloads import photo
-from spml_core.studies.datasets.relocation import have_moved, relocate
-from spml_core.studies.datasets.uploads import add_uploaded
-from spml_core.studies.features.feature_sets import import_features, stored_features
+from spml_core.pipeline.datasets.downloads import photo
+from spml_core.pipeline.datasets.relocation import have_moved, relocate
+from spml_core.pipeline.datasets.uploads import add_uploaded
+from spml_core.pipeline.features.feature_sets import import_features, stored_features
+from spml_core.readers.formats.registry import FORMATS
 from spml_core.workspace import trash
 from spml_core.workspace.features import load_features
 from spml_core.workspace.label_sets import imported_sets

@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 
 from spml_core.jobs.queue import Queue
-from spml_core.studies.datasets import preview
-from spml_core.studies.datasets.catalogue import add_dataset
-from spml_core.studies.features.feature_sets import plan_extraction, stored_features
-from spml_core.studies.stores import open_store
+from spml_core.pipeline.datasets import preview
+from spml_core.pipeline.datasets.catalogue import add_dataset
+from spml_core.pipeline.features.feature_sets import plan_extraction, stored_features
+from spml_core.pipeline.stores import open_store
 from tests.adding.samples import coco_files, npy, write
 from tests.mirror import zipped
 from tests.support import FIXTURES, dashboard, open_page, pick, settle, unfold

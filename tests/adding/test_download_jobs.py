@@ -7,15 +7,15 @@ from spml_core import Lab
 from spml_core.errors import UserError
 from spml_core.jobs.queue import Queue
 from spml_core.jobs.waiting import wait
-from spml_core.studies.datasets import downloads
-from spml_core.studies.datasets.catalogue import add_dataset
-from spml_core.studies.datasets.downloads import (
+from spml_core.pipeline.datasets import downloads
+from spml_core.pipeline.datasets.catalogue import add_dataset
+from spml_core.pipeline.datasets.downloads import (
     download_note,
     plan_download,
     preset_state,
     set_mirror,
 )
-from spml_core.studies.features.feature_sets import plan_extraction, stored_features
+from spml_core.pipeline.features.feature_sets import plan_extraction, stored_features
 from tests.adding.samples import coco_files, write
 from tests.mirror import serve
 from tests.support import spml_json, wait_until

@@ -1,6 +1,6 @@
 import pytest
 
-from spml_core.datasets.reading import read_dataset
+from spml_core.readers.reading import read_dataset
 from tests.bias.scenes import captioned, scenes
 
 

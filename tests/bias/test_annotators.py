@@ -12,14 +12,14 @@ from spml_core.bias.sampling import draw, normalise
 from spml_core.bias.scoring import score
 from spml_core.bias.vocabulary import Vocabulary, built_in_vocabulary
 from spml_core.datasets.dataset import Captions
-from spml_core.datasets.reading import read_dataset
 from spml_core.errors import UserError
 from spml_core.labels import Labels
+from spml_core.pipeline.labels import biases, evidence, label_exports, making
+from spml_core.pipeline.labels.biases import BiasOptions
+from spml_core.readers.reading import read_dataset
 from spml_core.studies.annotators import people as annotators
 from spml_core.studies.annotators import saving
 from spml_core.studies.annotators.people import find_people
-from spml_core.studies.labels import biases, evidence, label_exports, making
-from spml_core.studies.labels.biases import BiasOptions
 from tests.bias.scenes import captioned, scenes
 from tests.release.surface import command
 

@@ -11,10 +11,10 @@ from pycocotools.coco import COCO
 from spml_core.datasets.splits import make_splits
 from spml_core.errors import UserError
 from spml_core.labels import Labels
+from spml_core.pipeline.labels import biases, label_exports, making, survival
+from spml_core.pipeline.labels.biases import BiasOptions
 from spml_core.plugins import Plugin
 from spml_core.studies.images.gallery import Selection, select
-from spml_core.studies.labels import biases, label_exports, making, survival
-from spml_core.studies.labels.biases import BiasOptions
 from spml_core.workspace.label_sets import LabelSet, named_classes
 from tests.bias.scenes import as_pilot, scenes
 from tests.release.surface import command, refusal

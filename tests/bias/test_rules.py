@@ -14,12 +14,12 @@ from spml_core.bias.rules import BIASES
 from spml_core.bias.sampling import draw, normalise
 from spml_core.bias.spotting import count_hits
 from spml_core.datasets.dataset import Boxes, Clicks
-from spml_core.datasets.reading import read_dataset
 from spml_core.errors import UserError
 from spml_core.labels import Labels
+from spml_core.pipeline.labels import biases, evidence, making
+from spml_core.pipeline.labels.biases import BiasOptions
+from spml_core.readers.reading import read_dataset
 from spml_core.studies.images.gallery import Selection, select
-from spml_core.studies.labels import biases, evidence, making
-from spml_core.studies.labels.biases import BiasOptions
 from tests.bias.scenes import as_pilot, captioned, scenes
 from tests.release.surface import command
 from tests.support import reference

@@ -1,6 +1,6 @@
 import numpy as np
 
-from spml_core.studies.runs.planning import Request, plan_training
+from spml_core.pipeline.runs.planning import Request, plan_training
 from spml_core.workspace.features import FeatureSet, put_features
 from spml_core.workspace.runs import fully_labelled
 from tests.budget.study import carry_out

@@ -8,10 +8,10 @@ from playwright.sync_api import expect
 
 from spml_core import Lab
 from spml_core.datasets.splits import make_splits
+from spml_core.pipeline.labels import making
+from spml_core.pipeline.runs.planning import Request, plan_training
 from spml_core.studies.budget import cheapest
 from spml_core.studies.budget.cheapest import Recommendation
-from spml_core.studies.labels import making
-from spml_core.studies.runs.planning import Request, plan_training
 from spml_core.workspace.runs import Run, training_labels
 from tests.bias.scenes import as_pilot, scenes
 from tests.budget.study import AS_FLAGS, AS_LINK, SCENES, add, carry_out

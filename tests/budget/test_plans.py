@@ -8,10 +8,10 @@ from hypothesis import strategies as st
 from spml_core import Lab
 from spml_core.errors import UserError
 from spml_core.jobs.queue import Queue
+from spml_core.pipeline.labels import making
+from spml_core.pipeline.runs.planning import plan_training
 from spml_core.studies.budget import cheapest, costs, curve
 from spml_core.studies.budget.costs import Prices, Work, share_of
-from spml_core.studies.labels import making
-from spml_core.studies.runs.planning import plan_training
 from spml_core.workspace.runs import Run, fully_labelled, training_labels
 from tests.budget.study import CURVE, PRICES, carry_out
 

@@ -11,10 +11,10 @@ from msgspec.structs import replace
 from spml_core.datasets.splits import make_splits
 from spml_core.errors import UserError
 from spml_core.jobs.queue import Queue
+from spml_core.pipeline.datasets.catalogue import add_dataset
+from spml_core.pipeline.labels.biases import BiasOptions
+from spml_core.pipeline.labels.making import import_label_set
 from spml_core.plugins import Plugin
-from spml_core.studies.datasets.catalogue import add_dataset
-from spml_core.studies.labels.biases import BiasOptions
-from spml_core.studies.labels.making import import_label_set
 from spml_core.workspace.runs import Run
 from spml_core.workspace.store import Store
 from spml_core.workspace.workspace import Workspace

@@ -11,9 +11,9 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from spml_core.datasets.formats import registry
-from spml_core.datasets.reading import read_dataset
 from spml_core.errors import UserError
+from spml_core.readers.formats import registry
+from spml_core.readers.reading import read_dataset
 from tests.support import FIXTURES
 
 USER_FILES = FIXTURES / "user-files"

@@ -8,8 +8,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from spml_core.datasets.reading import read_dataset
 from spml_core.errors import UserError
+from spml_core.readers.reading import read_dataset
 from tests.datasets.exports import boxes_of, coco, refusal, report, write
 
 

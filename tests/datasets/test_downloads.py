@@ -16,11 +16,11 @@ import pytest
 from spml_core.datasets.demo import make_demo
 from spml_core.datasets.download import transfer
 from spml_core.datasets.download.archives import bytes_needed, fetch, pending
-from spml_core.datasets.download.browsing import fetch_photo, read_preset
 from spml_core.datasets.download.presets import PRESETS, Preset
 from spml_core.datasets.download.transfer import check_mirror
-from spml_core.datasets.photos import open_photo
 from spml_core.errors import UserError
+from spml_core.pipeline.datasets.browsing import fetch_photo, read_preset
+from spml_core.readers.photos import open_photo
 from tests.mirror import IMAGES, serve, zipped
 from tests.support import free_port, wait_until
 

@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-from spml_core.datasets.parts.photo_search import _nearness
-from spml_core.datasets.reading import read_dataset
+from spml_core.readers.parts.photo_search import _nearness
+from spml_core.readers.reading import read_dataset
 from tests.datasets.exports import (
     CLASSES,
     boxes_of,

@@ -6,10 +6,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from spml_core.datasets.formats.registry import FORMATS
-from spml_core.datasets.parsing.loader import Loader
-from spml_core.datasets.parts.part import Source
-from spml_core.datasets.reading import read_dataset
+from spml_core.readers.formats.registry import FORMATS
+from spml_core.readers.parsing.loader import Loader
+from spml_core.readers.parts.part import Source
+from spml_core.readers.reading import read_dataset
 from spml_core.workspace.dataset_file import load_dataset, save_dataset
 from tests.datasets.exports import (
     ALL,

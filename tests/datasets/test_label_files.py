@@ -8,8 +8,8 @@ from pathlib import Path
 
 import pytest
 
-from spml_core.datasets.parts.choices import Ambiguous
-from spml_core.datasets.reading import read_dataset
+from spml_core.readers.parts.choices import Ambiguous
+from spml_core.readers.reading import read_dataset
 from tests.datasets.exports import boxes_of, options_of, states_of
 from tests.support import FIXTURES
 

@@ -7,9 +7,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from spml_core.datasets.parts.choices import Ambiguous, Choices
-from spml_core.datasets.reading import read_dataset
 from spml_core.errors import UserError
+from spml_core.readers.parts.choices import Ambiguous, Choices
+from spml_core.readers.reading import read_dataset
 from tests.datasets.exports import refusal, report, states_of, write
 
 CLASSES = ["fox", "owl", "yak"]

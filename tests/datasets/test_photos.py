@@ -5,10 +5,10 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from spml_core.datasets import limits
-from spml_core.datasets.photos import open_photo, read_photo
-from spml_core.datasets.reading import read_dataset
 from spml_core.errors import UserError
+from spml_core.readers import limits
+from spml_core.readers.photos import open_photo, read_photo
+from spml_core.readers.reading import read_dataset
 from tests.datasets.exports import USER_FILES, coco, jpeg, photos, write
 
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from pycocotools.coco import COCO
 
-from spml_core.datasets.reading import read_dataset
+from spml_core.readers.reading import read_dataset
 from tests.datasets.exports import refusal, report, write
 from tests.support import reference
 

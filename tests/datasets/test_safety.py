@@ -5,8 +5,8 @@ import zipfile
 
 import pytest
 
-from spml_core.datasets import limits
-from spml_core.datasets.reading import read_dataset
+from spml_core.readers import limits
+from spml_core.readers.reading import read_dataset
 from spml_core.text import byte_size
 from tests.datasets.exports import (
     coco,

@@ -3,9 +3,9 @@
 import pandas as pd
 import pytest
 
-from spml_core.datasets.reading import read_dataset
-from spml_core.datasets.side_files.single_positives import read_single_positives
 from spml_core.errors import UserError
+from spml_core.readers.reading import read_dataset
+from spml_core.readers.side_files.single_positives import read_single_positives
 from spml_core.text import to_csv
 from tests.datasets.exports import coco, photos, refusal, report, tally, write
 

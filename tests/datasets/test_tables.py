@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from spml_core.datasets.parsing.numbers import AmbiguousNumber, parse_numbers
-from spml_core.datasets.reading import read_dataset
+from spml_core.readers.parsing.numbers import AmbiguousNumber, parse_numbers
+from spml_core.readers.reading import read_dataset
 from tests.datasets.exports import box_csv, boxes_of, labels_of, photos, refusal, report, write
 
 CLEAN = box_csv()

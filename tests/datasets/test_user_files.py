@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from spml_core.datasets.photos import open_photo
-from spml_core.datasets.reading import read_dataset
+from spml_core.readers.photos import open_photo
+from spml_core.readers.reading import read_dataset
 from tests.datasets.exports import USER_FILES, boxes_of, refusal
 
 CASES = {

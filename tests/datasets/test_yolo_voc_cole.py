@@ -4,10 +4,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from spml_core.datasets.formats.cole import feature_files
-from spml_core.datasets.parsing.loader import Loader
-from spml_core.datasets.reading import read_dataset
 from spml_core.datasets.splits import cole_order
+from spml_core.readers.formats.cole import feature_files
+from spml_core.readers.parsing.loader import Loader
+from spml_core.readers.reading import read_dataset
 from tests.datasets.exports import (
     CLASSES,
     boxes_of,

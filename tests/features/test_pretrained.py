@@ -9,13 +9,13 @@ import transformers as hf
 from huggingface_hub import constants
 from PIL import Image
 
-from spml_core.datasets.photos import read_photo
 from spml_core.errors import UserError
 from spml_core.features import running
 from spml_core.features.backbones import BACKBONES
 from spml_core.features.extract import extract, load_extractor
 from spml_core.features.hub import model_folder
 from spml_core.features.pretrained import Pretrained
+from spml_core.readers.photos import read_photo
 from tests.features.checkpoints import ARCHITECTURES, TINY, normalised, resnet
 from tests.support import free_port, need
 

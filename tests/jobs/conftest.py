@@ -1,7 +1,7 @@
 import pytest
 
+from spml_core.pipeline.labels.biases import BiasOptions
 from spml_core.plugins import Plugin
-from spml_core.studies.labels.biases import BiasOptions
 from tests.support import wait_until
 
 GATED = """

@@ -11,7 +11,7 @@ import pytest
 from spml_core.datasets.demo import draw_scene, make_demo
 from spml_core.jobs.queue import Queue
 from spml_core.jobs.waiting import wait
-from spml_core.studies.features.feature_sets import plan_extraction
+from spml_core.pipeline.features.feature_sets import plan_extraction
 from spml_core.workspace.region_sets import with_regions
 from tests import toy
 from tests.support import free_port, spml, wait_until

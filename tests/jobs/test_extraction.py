@@ -8,14 +8,14 @@ import pytest
 
 from spml_core import Lab
 from spml_core.datasets.demo import draw_scene, make_demo
-from spml_core.datasets.photos import open_photo
 from spml_core.errors import UserError
 from spml_core.features.backbones import BACKBONES
 from spml_core.features.extract import extract_regions, load_extractor
 from spml_core.jobs.queue import Queue
 from spml_core.jobs.waiting import wait
-from spml_core.studies.features import job as extract
-from spml_core.studies.features.feature_sets import plan_extraction, stored_features
+from spml_core.pipeline.features import job as extract
+from spml_core.pipeline.features.feature_sets import plan_extraction, stored_features
+from spml_core.readers.photos import open_photo
 from spml_core.workspace.features import FeatureSet
 from spml_core.workspace.region_sets import image_regions, with_regions
 from spml_core.workspace.runs import Run

@@ -11,9 +11,9 @@ from spml_core.errors import UserError
 from spml_core.jobs.lanes import serve
 from spml_core.jobs.queue import Queue
 from spml_core.jobs.waiting import wait
+from spml_core.pipeline.labels.biases import BiasOptions
+from spml_core.pipeline.runs import slices
 from spml_core.plugins import Plugin
-from spml_core.studies.labels.biases import BiasOptions
-from spml_core.studies.runs import slices
 from spml_core.workspace import checkpoints, trash
 from spml_core.workspace.runs import Run
 from tests import toy

@@ -9,7 +9,7 @@ from spml_core import Lab
 from spml_core.jobs import queue as queues
 from spml_core.jobs.queue import Queue
 from spml_core.jobs.waiting import wait
-from spml_core.studies.runs import job as training
+from spml_core.pipeline.runs import job as training
 from tests import toy
 from tests.release.surface import command, refusal
 from tests.support import wait_until

@@ -13,10 +13,10 @@ from spml_core.errors import UserError
 from spml_core.jobs.queue import Queue
 from spml_core.jobs.waiting import wait
 from spml_core.labels import Labels
+from spml_core.pipeline.runs import slices
+from spml_core.pipeline.runs.planning import Request, plan_training
 from spml_core.studies.missing.multilabel import measure_classes, recorded_labels, summarise
 from spml_core.studies.missing.sweeps import plan_sweep, random_map_at
-from spml_core.studies.runs import slices
-from spml_core.studies.runs.planning import Request, plan_training
 from spml_core.workspace.features import FeatureSet, put_features
 from spml_core.workspace.workspace import Workspace
 from tests.release.surface import command

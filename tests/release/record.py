@@ -23,7 +23,7 @@ import pandas as pd
 from surface import call, command, commands, signatures
 
 from spml_core.datasets.demo import make_demo
-from spml_core.datasets.photos import open_photo
+from spml_core.readers.photos import open_photo
 
 ROOT = Path("/tmp/spml-release")
 PLUGIN = '''from spml_core import Loss

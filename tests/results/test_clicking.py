@@ -13,8 +13,8 @@ from playwright.sync_api import expect
 
 from spml_core import Lab
 from spml_core.jobs.queue import Queue
+from spml_core.pipeline.runs.grid import place
 from spml_core.plugins import EXAMPLE
-from spml_core.studies.runs.grid import place
 from spml_core.workspace.runs import Run
 from spml_core.workspace.workspace import Workspace
 from tests import toy

@@ -5,7 +5,7 @@ import pytest
 from spml_core import Lab, UserError
 from spml_core.jobs.queue import Queue
 from spml_core.jobs.waiting import wait
-from spml_core.studies.runs.grid import place
+from spml_core.pipeline.runs.grid import place
 from tests import toy
 
 QUICK = {"learning_rates": [0.01], "epochs": 3}

@@ -12,7 +12,7 @@ from sklearn import metrics
 from spml_core import UserError
 from spml_core.studies.results.figures import of_curves
 from spml_core.studies.results.overlay import ranking_curves
-from spml_core.studies.style import colour
+from spml_core.style import colour
 
 SCORES = st.lists(st.integers(-9, 9).map(lambda z: z / 2 + 0.1), min_size=1, max_size=40)
 

@@ -11,12 +11,12 @@ from sklearn import metrics
 from spml_core import Lab
 from spml_core.errors import UserError
 from spml_core.jobs.queue import Queue
+from spml_core.pipeline.labels import label_exports
+from spml_core.pipeline.labels.biases import BiasOptions
+from spml_core.pipeline.labels.making import import_label_set, label_set
+from spml_core.pipeline.runs.records import weights_npz
 from spml_core.plugins import Plugin
-from spml_core.studies.labels import label_exports
-from spml_core.studies.labels.biases import BiasOptions
-from spml_core.studies.labels.making import import_label_set, label_set
 from spml_core.studies.results.table import all_tables
-from spml_core.studies.runs.records import weights_npz
 from spml_core.workspace.features import FeatureSet, load_features
 from spml_core.workspace.label_sets import LabelSet
 from spml_core.workspace.runs import Run, run_scores, training_labels, validation_labels

@@ -88,7 +88,7 @@ def test_large_losses_are_dropped_or_turned(name, epoch, rate):
 
 
 def test_losses_can_be_listed_without_torch():
-    code = "import sys, spml_core.studies.runs.planning; assert 'torch' not in sys.modules"
+    code = "import sys, spml_core.pipeline.runs.planning; assert 'torch' not in sys.modules"
     subprocess.run([sys.executable, "-c", code], check=True)
 
 

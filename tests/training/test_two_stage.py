@@ -13,9 +13,9 @@ from sklearn.metrics import average_precision_score
 
 from spml_core import Lab, UserError
 from spml_core.datasets.demo import make_demo
-from spml_core.datasets.reading import read_dataset
 from spml_core.labels import Labels
-from spml_core.studies.runs import slices
+from spml_core.pipeline.runs import slices
+from spml_core.readers.reading import read_dataset
 from spml_core.training.losses import LOSSES
 from spml_core.training.protocols import PROTOCOLS, Candidate
 from spml_core.training.state import CandidateState, RunGroup

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from spml_core import Lab
-from spml_core.datasets.photos import open_photo
+from spml_core.readers.photos import open_photo
 from spml_core.workspace.files import load_arrays
 from spml_core.workspace.workspace import Workspace
 from tests.release.surface import command, refusal

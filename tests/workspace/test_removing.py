@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from spml_core import Lab, UserError
-from spml_core.studies.stores import open_store
+from spml_core.pipeline.stores import open_store
 from spml_core.workspace.answers import Answer, add_sheets, new_sheet
 from tests import toy
 from tests.release.surface import command, refusal, run

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from spml_core.bias.choice import Choice
 from spml_core.errors import UserError
-from spml_core.studies.labels.evidence import IN_USE, Fit
+from spml_core.pipeline.labels.evidence import IN_USE, Fit
 from spml_core.studies.missing.job import Point
 from spml_core.workspace import trash
 from spml_core.workspace.features import FeatureSet

@@ -3,7 +3,7 @@
 import pandas as pd
 import plotly.graph_objects as go
 
-from spml_core.studies.style import GREY, colour, finish
+from spml_core.style import GREY, colour, finish
 from spml_core.text import escape_plotly
 
 _MEASURES = {

@@ -13,12 +13,12 @@ from spml_core.bias.mentions import Mentions, match_labels
 from spml_core.bias.pairs import Pairs
 from spml_core.bias.sampling import normalise
 from spml_core.bias.scoring import score
-from spml_core.datasets.side_files.single_positives import read_single_positives
 from spml_core.datasets.splits import hold_out
 from spml_core.errors import UserError
-from spml_core.studies.labels import biases, evidence
-from spml_core.studies.labels.biases import Bias, BiasOptions
-from spml_core.studies.labels.evidence import Fit
+from spml_core.pipeline.labels import biases, evidence
+from spml_core.pipeline.labels.biases import Bias, BiasOptions
+from spml_core.pipeline.labels.evidence import Fit
+from spml_core.readers.side_files.single_positives import read_single_positives
 from spml_core.workspace.label_sets import LabelSet, imported_sets, named_classes
 from spml_core.workspace.outputs import note_inputs
 from spml_core.workspace.store import Store

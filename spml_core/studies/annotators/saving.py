@@ -10,11 +10,11 @@ import numpy as np
 from spml_core.arrays import Bools
 from spml_core.bias.vocabulary import usual_name
 from spml_core.datasets.dataset import Dataset
-from spml_core.datasets.parsing.values import base_name
 from spml_core.errors import UserError
+from spml_core.pipeline.labels import evidence
+from spml_core.pipeline.labels.evidence import IN_USE, Fit
+from spml_core.readers.parsing.values import base_name
 from spml_core.studies.annotators.people import People
-from spml_core.studies.labels import evidence
-from spml_core.studies.labels.evidence import IN_USE, Fit
 from spml_core.text import counted, listed
 from spml_core.workspace import trash
 from spml_core.workspace.store import Store

@@ -8,7 +8,7 @@ from functools import lru_cache
 import pandas as pd
 
 from spml_core.errors import UserError
-from spml_core.studies.runs.records import run_table
+from spml_core.pipeline.runs.records import run_table
 from spml_core.workspace.label_sets import LabelSet, named_classes
 from spml_core.workspace.runs import Run
 from spml_core.workspace.specs import RunSpec

@@ -10,21 +10,21 @@ from msgspec import structs
 
 from spml_core.errors import UserError
 from spml_core.jobs.queue import Job, Queue
-from spml_core.studies.answers.review import LONGEST
-from spml_core.studies.budget import cheapest
-from spml_core.studies.budget.costs import FEWEST_IMAGES, Prices, equal_share, plan_table
-from spml_core.studies.budget.job import Check
-from spml_core.studies.features.feature_sets import stored_features
-from spml_core.studies.labels.biases import why_not_simulated
-from spml_core.studies.runs import records
-from spml_core.studies.runs.job import Train
-from spml_core.studies.runs.planning import (
+from spml_core.pipeline.features.feature_sets import stored_features
+from spml_core.pipeline.labels.biases import why_not_simulated
+from spml_core.pipeline.runs import records
+from spml_core.pipeline.runs.job import Train
+from spml_core.pipeline.runs.planning import (
     Plan,
     Request,
     check_trainable,
     plan_training,
     with_labels,
 )
+from spml_core.studies.budget import cheapest
+from spml_core.studies.budget.costs import FEWEST_IMAGES, Prices, equal_share, plan_table
+from spml_core.studies.budget.job import Check
+from spml_core.tagging.answers.review import LONGEST
 from spml_core.text import counted
 from spml_core.training.protocols import ALGORITHM_VERSION
 from spml_core.workspace.label_sets import imported_sets

@@ -7,7 +7,7 @@ from typing import Any
 import pandas as pd
 import plotly.graph_objects as go
 
-from spml_core.studies.style import GREY, INDIGO, ORANGE, colour, finish
+from spml_core.style import GREY, INDIGO, ORANGE, colour, finish
 from spml_core.text import escape_plotly
 
 _DASHES = ("solid", "dash", "dashdot", "longdash", "longdashdot")

@@ -2,7 +2,7 @@
 
 import plotly.graph_objects as go
 
-from spml_core.studies.style import colour, finish
+from spml_core.style import colour, finish
 
 IMAGES = 6554
 TEST_MAP = {  # of `an` on resnet50 features, the mean of three seeds

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from spml_core.studies.runs import naming, sight
+from spml_core.pipeline.runs import naming, sight
 from spml_core.workspace.runs import Run
 from spml_core.workspace.store import Store
 

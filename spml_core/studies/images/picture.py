@@ -10,8 +10,8 @@ import numpy as np
 
 from spml_core.bias.vocabulary import Vocabulary
 from spml_core.datasets.dataset import Dataset
-from spml_core.studies.labels import evidence
-from spml_core.studies.labels.biases import Bias
+from spml_core.pipeline.labels import evidence
+from spml_core.pipeline.labels.biases import Bias
 from spml_core.workspace.label_sets import LabelSet, named_classes
 from spml_core.workspace.store import Store
 

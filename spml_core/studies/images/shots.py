@@ -11,7 +11,7 @@ from pathlib import Path
 from PIL import Image, ImageOps
 
 from spml_core.errors import UserError
-from spml_core.studies.datasets.downloads import photo
+from spml_core.pipeline.datasets.downloads import photo
 from spml_core.studies.images.picture import Rows, boxes
 from spml_core.workspace.store import Store
 from spml_core.workspace.workspace import Workspace

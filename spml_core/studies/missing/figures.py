@@ -4,7 +4,7 @@ import numpy as np
 import plotly.graph_objects as go
 
 from spml_core.studies.missing.article import OneRisk
-from spml_core.studies.style import BLUE, GREEN, GREY, PINK, VERMILION, finish
+from spml_core.style import BLUE, GREEN, GREY, PINK, VERMILION, finish
 
 
 def one_risk(risks: OneRisk, true_risk: float) -> go.Figure:

@@ -9,8 +9,8 @@ from msgspec.structs import asdict
 from spml_core.arrays import digest
 from spml_core.jobs.context import Context
 from spml_core.jobs.tasks import Task
+from spml_core.pipeline.runs.groups import Assignment, train_all
 from spml_core.studies.missing.multilabel import measure_classes, recorded_labels
-from spml_core.studies.runs.groups import Assignment, train_all
 from spml_core.training.features import FeatureSplits
 from spml_core.training.models import MODELS
 from spml_core.training.state import RunState

@@ -12,15 +12,15 @@ import pandas as pd
 from spml_core.arrays import Array
 from spml_core.errors import UserError, look_up
 from spml_core.jobs.queue import Job, Queue
-from spml_core.studies.features.feature_sets import FeaturePlan, plan_features
-from spml_core.studies.labels.biases import why_not_simulated
-from spml_core.studies.labels.making import check_seed
+from spml_core.pipeline.features.feature_sets import FeaturePlan, plan_features
+from spml_core.pipeline.labels.biases import why_not_simulated
+from spml_core.pipeline.labels.making import check_seed
+from spml_core.pipeline.runs.planning import check_trainable, run_seconds
+from spml_core.pipeline.runs.records import run_table
 from spml_core.studies.missing.job import METHOD, VERSION, Point, PointSpec, Sweep
 from spml_core.studies.missing.measures import over_repeats, ratio
 from spml_core.studies.missing.multilabel import SWEEP_MECHANISMS, measure_classes, summarise
 from spml_core.studies.missing.shares import check_missing
-from spml_core.studies.runs.planning import check_trainable, run_seconds
-from spml_core.studies.runs.records import run_table
 from spml_core.text import counted, duration
 from spml_core.training.protocols import PROTOCOLS
 from spml_core.workspace.runs import Run, by_identity, run_scores, scoring_labels, training_labels

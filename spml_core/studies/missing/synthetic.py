@@ -12,7 +12,7 @@ from threadpoolctl import ThreadpoolController
 
 from spml_core.arrays import Bools, Floats
 from spml_core.errors import UserError, look_up
-from spml_core.studies.labels.making import check_seed
+from spml_core.pipeline.labels.making import check_seed
 from spml_core.studies.missing.mechanisms import MECHANISMS, hard_weights
 from spml_core.studies.missing.shares import check_rate, check_share
 

@@ -10,9 +10,9 @@ import pandas as pd
 from spml_core.arrays import Floats
 from spml_core.errors import UserError
 from spml_core.jobs.queue import Job, Queue
+from spml_core.pipeline.runs.naming import Place, row_hue
+from spml_core.pipeline.runs.records import class_place, was_trained
 from spml_core.studies.results.table import Table
-from spml_core.studies.runs.naming import Place, row_hue
-from spml_core.studies.runs.records import class_place, was_trained
 from spml_core.text import listed
 from spml_core.training.protocols import Candidate
 from spml_core.workspace.runs import Run, run_scores, scoring_labels

@@ -13,14 +13,14 @@ from spml_core.arrays import digest
 from spml_core.errors import UserError
 from spml_core.features.backbones import BACKBONES
 from spml_core.jobs.queue import Queue
+from spml_core.pipeline.features.feature_sets import plan_features, stored_features
+from spml_core.pipeline.labels.biases import BiasOptions
+from spml_core.pipeline.labels.evidence import frequency_sources
+from spml_core.pipeline.runs.job import Train
+from spml_core.pipeline.runs.planning import Request, answers_for, plan_training
 from spml_core.plugins import Plugin, all_losses
-from spml_core.studies.features.feature_sets import plan_features, stored_features
-from spml_core.studies.labels.biases import BiasOptions
-from spml_core.studies.labels.evidence import frequency_sources
 from spml_core.studies.results.measures import MAP, MEASURES
 from spml_core.studies.results.table import Table
-from spml_core.studies.runs.job import Train
-from spml_core.studies.runs.planning import Request, answers_for, plan_training
 from spml_core.training.models import PAPER_MODEL
 from spml_core.training.protocols import PROTOCOLS
 from spml_core.workspace.specs import RunSpec, Setup

@@ -8,9 +8,9 @@ from typing import Self
 import pandas as pd
 
 from spml_core.errors import UserError, look_up
+from spml_core.pipeline.runs.naming import BASELINE, Place
+from spml_core.pipeline.runs.records import by_study, find_study, run_table
 from spml_core.studies.results.measures import MAP, MEASURES, Measure
-from spml_core.studies.runs.naming import BASELINE, Place
-from spml_core.studies.runs.records import by_study, find_study, run_table
 from spml_core.text import as_list, counted
 from spml_core.training.models import MODELS
 from spml_core.workspace.runs import SCORED_ON, Run, scored_on

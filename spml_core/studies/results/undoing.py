@@ -5,10 +5,10 @@ from dataclasses import replace
 
 from spml_core.errors import UserError
 from spml_core.jobs.queue import Queue
+from spml_core.pipeline.runs.naming import BASELINE
+from spml_core.pipeline.runs.planning import Plan, Request, plan_training
 from spml_core.studies.results.repeating import requests
 from spml_core.studies.results.table import Table
-from spml_core.studies.runs.naming import BASELINE
-from spml_core.studies.runs.planning import Plan, Request, plan_training
 from spml_core.training.models import PAPER_MODEL
 
 LOSS = "an"  # the plainest, so that the gain is the model's

@@ -11,7 +11,7 @@ from spml_core.studies.annotators.people import AnnotatorStudy
 from spml_core.studies.annotators.saving import describe_fit
 from spml_core.studies.images import picture
 from spml_core.studies.images.shots import Shot
-from spml_core.studies.style import GREY, colour
+from spml_core.style import GREY, colour
 from spml_core.text import counted, escape_markdown
 from spml_core.ui import context, url, widgets
 from spml_core.ui.images import pictures

@@ -5,8 +5,8 @@ from tempfile import TemporaryDirectory
 
 import streamlit as st
 
-from spml_core.studies.answers.answer_files import Empty
-from spml_core.studies.answers.recording import Receipt
+from spml_core.tagging.answers.answer_files import Empty
+from spml_core.tagging.answers.recording import Receipt
 from spml_core.text import to_csv
 from spml_core.ui import context, news, widgets
 from spml_core.workspace.store import Store

@@ -4,15 +4,15 @@ from typing import cast
 
 import streamlit as st
 
+from spml_core.api.budget import BudgetSettings
 from spml_core.errors import UserError
+from spml_core.pipeline.features.feature_sets import feature_choices
+from spml_core.pipeline.labels import biases
 from spml_core.plugins import all_losses
-from spml_core.studies.answers.review import PER_CLASS_CHOICES
 from spml_core.studies.budget import curve
-from spml_core.studies.budget.calls import BudgetSettings
 from spml_core.studies.budget.costs import LEAST_SECONDS, MOST_SECONDS, Prices
 from spml_core.studies.budget.curve import CURVE, BudgetPlan
-from spml_core.studies.features.feature_sets import feature_choices
-from spml_core.studies.labels import biases
+from spml_core.tagging.answers.review import PER_CLASS_CHOICES
 from spml_core.text import escape_markdown
 from spml_core.training.protocols import PROTOCOLS
 from spml_core.ui import context, jobs, url

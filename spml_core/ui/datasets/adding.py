@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 
 import streamlit as st
 
-from spml_core.datasets import limits
 from spml_core.errors import UserError
-from spml_core.studies.datasets.preview import QUICK_BYTES, Preview, is_quick
+from spml_core.pipeline.datasets.preview import QUICK_BYTES, Preview, is_quick
+from spml_core.readers import limits
 from spml_core.text import counted
 from spml_core.ui import access, context, widgets
 from spml_core.ui.datasets import previewing

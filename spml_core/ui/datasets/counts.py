@@ -2,7 +2,7 @@
 
 import streamlit as st
 
-from spml_core.studies.datasets.summary import Summary
+from spml_core.pipeline.datasets.summary import Summary
 
 
 def show(summary: Summary) -> None:

@@ -6,9 +6,9 @@ from typing import Any
 
 import streamlit as st
 
-from spml_core.datasets.formats.registry import FORMATS
-from spml_core.datasets.parts.choices import NONE, Choices, Doubt, Proposal
-from spml_core.studies.datasets.preview import Preview
+from spml_core.pipeline.datasets.preview import Preview
+from spml_core.readers.formats.registry import FORMATS
+from spml_core.readers.parts.choices import NONE, Choices, Doubt, Proposal
 from spml_core.text import escape_markdown
 from spml_core.ui.datasets import counts
 

@@ -4,7 +4,7 @@ from typing import NoReturn
 
 import streamlit as st
 
-from spml_core.studies.datasets.relocation import have_moved
+from spml_core.pipeline.datasets.relocation import have_moved
 from spml_core.text import counted, escape_markdown
 from spml_core.ui import access, context, jobs, news, selections, url, widgets
 from spml_core.ui.datasets import counts, removal

@@ -11,8 +11,8 @@ from tempfile import TemporaryDirectory
 import streamlit as st
 from streamlit.runtime.uploaded_file_manager import UploadedFile
 
-from spml_core.studies.labels.label_exports import FORMATS, title
-from spml_core.studies.labels.making import remarks
+from spml_core.pipeline.labels.label_exports import FORMATS, title
+from spml_core.pipeline.labels.making import remarks
 from spml_core.text import escape_markdown
 from spml_core.ui import context, news, url, widgets
 from spml_core.workspace.store import Store

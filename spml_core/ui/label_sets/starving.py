@@ -7,10 +7,10 @@ from typing import Any
 import pandas as pd
 import streamlit as st
 
-from spml_core.studies.base import BiasSettings
+from spml_core.api.base import BiasSettings
+from spml_core.pipeline.labels.survival import Starvation, about
 from spml_core.studies.images.gallery import Selection
-from spml_core.studies.labels.survival import Starvation, about
-from spml_core.studies.style import colour, percent
+from spml_core.style import colour, percent
 from spml_core.text import counted, escape_markdown
 from spml_core.ui import context, url, widgets
 from spml_core.ui.images import pictures

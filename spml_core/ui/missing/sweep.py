@@ -3,11 +3,11 @@
 import pandas as pd
 import streamlit as st
 
-from spml_core.studies.features.feature_sets import feature_choices
+from spml_core.pipeline.features.feature_sets import feature_choices
 from spml_core.studies.missing.job import Point
 from spml_core.studies.missing.multilabel import SWEEP_MECHANISMS, THRESHOLDS
 from spml_core.studies.missing.sweeps import SINGLE, class_slice, random_map_at
-from spml_core.studies.style import colour
+from spml_core.style import colour
 from spml_core.text import counted, escape_markdown
 from spml_core.ui import context, jobs, url
 from spml_core.ui.missing.showing import measures_table, picture

@@ -5,10 +5,10 @@ from functools import partial
 
 import streamlit as st
 
-from spml_core.studies.results.calls import WhichTable
+from spml_core.api.results import WhichTable
+from spml_core.pipeline.runs.naming import BASELINE, Place
 from spml_core.studies.results.measures import MEASURES
 from spml_core.studies.results.table import Table
-from spml_core.studies.runs.naming import BASELINE, Place
 from spml_core.text import escape_markdown
 from spml_core.ui import context, url
 from spml_core.workspace.runs import Run

@@ -5,15 +5,15 @@ from dataclasses import replace
 import pandas as pd
 import streamlit as st
 
+from spml_core.pipeline.runs.naming import Place, row_hue
+from spml_core.pipeline.runs.sight import has_heat_maps
 from spml_core.studies.results import per_class
 from spml_core.studies.results.figures import of_classes
 from spml_core.studies.results.figures.of_table import WORSE
 from spml_core.studies.results.measures import MAP
 from spml_core.studies.results.per_class import FEW_POSITIVES
 from spml_core.studies.results.table import Table
-from spml_core.studies.runs.naming import Place, row_hue
-from spml_core.studies.runs.sight import has_heat_maps
-from spml_core.studies.style import colour, percent
+from spml_core.style import colour, percent
 from spml_core.text import counted, escape_markdown
 from spml_core.ui import context, url, widgets
 from spml_core.ui.images import pictures

@@ -6,13 +6,13 @@ from html import escape
 
 import streamlit as st
 
+from spml_core.pipeline.runs.naming import Place
 from spml_core.studies.results import per_class
 from spml_core.studies.results.figures import of_curves
 from spml_core.studies.results.figures.for_paper import first_row
 from spml_core.studies.results.overlay import POOLED, Overlay
 from spml_core.studies.results.table import Table
-from spml_core.studies.runs.naming import Place
-from spml_core.studies.style import colour
+from spml_core.style import colour
 from spml_core.text import escape_markdown
 from spml_core.ui import context, tiles, url, widgets
 from spml_core.ui.results import cells

@@ -2,10 +2,10 @@
 
 import streamlit as st
 
+from spml_core.pipeline.runs.records import edges, was_trained
 from spml_core.studies.results.figures.of_curves import BY_EPOCH
 from spml_core.studies.results.measures import MEASURES
 from spml_core.studies.results.table import Table
-from spml_core.studies.runs.records import edges, was_trained
 from spml_core.text import counted, escape_markdown, to_csv
 from spml_core.ui import context, url, widgets
 from spml_core.ui.budget.review import labels_to_check

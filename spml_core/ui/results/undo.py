@@ -5,8 +5,8 @@ from collections.abc import Mapping
 import streamlit as st
 
 from spml_core.errors import UserError
+from spml_core.pipeline.runs.sight import trust_summary
 from spml_core.studies.results.table import Table
-from spml_core.studies.runs.sight import trust_summary
 from spml_core.text import escape_markdown, to_csv
 from spml_core.training.models import MODELS
 from spml_core.training.two_stage.guesses import LEAST_EVIDENCE

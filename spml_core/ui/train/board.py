@@ -4,6 +4,8 @@ from collections.abc import Callable, Mapping
 
 import streamlit as st
 
+from spml_core.pipeline.runs.grid import Cell, Grid, describe
+from spml_core.pipeline.runs.naming import Place
 from spml_core.plugins import all_losses
 from spml_core.studies.results.glossary import (
     bias_meanings,
@@ -11,9 +13,7 @@ from spml_core.studies.results.glossary import (
 )
 from spml_core.studies.results.measures import MAP
 from spml_core.studies.results.table import model_note
-from spml_core.studies.runs.grid import Cell, Grid, describe
-from spml_core.studies.runs.naming import Place
-from spml_core.studies.style import GREY
+from spml_core.style import GREY
 from spml_core.text import counted, escape_markdown
 from spml_core.training.losses import Loss
 from spml_core.ui import context, tiles, widgets

@@ -6,12 +6,12 @@ from pathlib import Path
 
 import streamlit as st
 
+from spml_core.api.runs import TrainingSettings
 from spml_core.bias.rules import PAPER_BIASES
+from spml_core.pipeline.features.feature_sets import feature_choices, stored_features
+from spml_core.pipeline.labels.biases import BiasOptions
+from spml_core.pipeline.runs import planning
 from spml_core.plugins import EXAMPLE, all_losses, all_models
-from spml_core.studies.features.feature_sets import feature_choices, stored_features
-from spml_core.studies.labels.biases import BiasOptions
-from spml_core.studies.runs import planning
-from spml_core.studies.runs.calls import TrainingSettings
 from spml_core.text import as_list, escape_markdown, number
 from spml_core.training.losses import LOSSES, PAPER_LOSSES, Loss
 from spml_core.training.models import MODELS, PAPER_MODEL

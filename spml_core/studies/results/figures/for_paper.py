@@ -6,11 +6,11 @@ from textwrap import wrap
 import plotly.graph_objects as go
 
 from spml_core.errors import UserError, look_up
+from spml_core.pipeline.runs.naming import BASELINE, Place
 from spml_core.studies.results import overlay, per_class
 from spml_core.studies.results.figures import of_classes, of_curves, of_table
 from spml_core.studies.results.observations import observe
 from spml_core.studies.results.table import Table
-from spml_core.studies.runs.naming import BASELINE, Place
 from spml_core.text import escape_plotly
 
 KINDS = {

@@ -6,7 +6,7 @@ import plotly.graph_objects as go
 
 from spml_core.studies.results.figures.of_table import BETTER, WORSE, escaped
 from spml_core.studies.results.per_class import FEW_POSITIVES
-from spml_core.studies.style import GREY, finish, shortened
+from spml_core.style import GREY, finish, shortened
 from spml_core.text import escape_plotly
 
 MOST_POINTS = 300  # classes in a scatter

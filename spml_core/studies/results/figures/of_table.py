@@ -3,11 +3,11 @@
 import pandas as pd
 import plotly.graph_objects as go
 
+from spml_core.pipeline.runs.naming import row_hue
 from spml_core.studies.results.comparison import under_each_bias
 from spml_core.studies.results.measures import MAP, Measure
 from spml_core.studies.results.table import Table, wide
-from spml_core.studies.runs.naming import row_hue
-from spml_core.studies.style import GREY, colour, finish
+from spml_core.style import GREY, colour, finish
 from spml_core.text import escape_plotly
 
 WORSE, BETTER = "#F08A3C", "#56B4E9"  # than what a figure is set against

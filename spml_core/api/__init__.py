@@ -1,0 +1,1 @@
+"""The calls that the manual shows, joined in `Lab`."""

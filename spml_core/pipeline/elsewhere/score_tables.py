@@ -1,0 +1,101 @@
+"""Scores from an array, a DataFrame or a file, in the order of a split's images and classes."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from spml_core.arrays import Floats, Ints
+from spml_core.datasets.dataset import Dataset
+from spml_core.errors import UserError
+from spml_core.readers.parsing.loader import Loader
+from spml_core.readers.parsing.numbers import AmbiguousNumber, parse_numbers
+from spml_core.readers.parsing.tables import FILE, IMAGE_ID, Table, read_table
+from spml_core.readers.side_files.matching import ImageFinder, class_places
+from spml_core.text import counted, listed
+from spml_core.training.given_scores import checked
+
+_EXPECTED = "file_name or image_id, and a column for each class"
+
+
+def read_scores(given: object, dataset: Dataset, split: str) -> Floats:
+    """An array's rows and columns are taken in order. A table's are matched by their names."""
+    rows, loader = dataset.splits.by_name()[split], Loader()
+    shape, what = (len(rows), len(dataset.classes)), f"The {split} scores"
+    if isinstance(given, pd.DataFrame):
+        return _matched(_as_table(given, dataset, rows, what), dataset, rows, split)
+    if not isinstance(given, str | Path):
+        return checked(given, shape, what)
+    if (path := loader.check(Path(given))).suffix.lower() != ".npy":
+        table = read_table(loader, path, lambda t: t.has(FILE, IMAGE_ID), _EXPECTED)
+        return _matched(table, dataset, rows, split)
+    try:
+        return checked(np.load(path, allow_pickle=False), shape, f"The scores in {path.name}")
+    except UserError:
+        raise
+    except (OSError, ValueError, EOFError) as error:
+        raise UserError(f"{path.name} is no whole .npy file of numbers: {error}") from error
+
+
+def _as_table(frame: pd.DataFrame, dataset: Dataset, rows: Ints, what: str) -> Table:
+    """Without a column or an index that names images, its rows are taken in order."""
+    if frame.index.name or not pd.api.types.is_integer_dtype(frame.index):
+        frame = frame.reset_index(names=frame.index.name or "file_name")
+    if isinstance(frame.columns, pd.RangeIndex) and frame.shape[1] == len(dataset.classes):
+        frame = frame.set_axis(dataset.classes, axis=1)
+    lines = np.arange(1, len(frame) + 1)
+    table = Table(what, list(map(str, frame.columns)), frame.map(str).to_numpy(object), lines)
+    if table.has(FILE, IMAGE_ID):
+        return table
+    if len(frame) != len(rows):
+        raise UserError(f"{what} have {len(frame):,} rows and need {len(rows):,}, or a file_name.")
+    named = {"file_name": dataset.file_names, "image_id": dataset.image_ids}
+    frame = frame.assign(**{name: [each[row] for row in rows] for name, each in named.items()})
+    return _as_table(frame, dataset, rows, what)
+
+
+def _matched(table: Table, dataset: Dataset, rows: Ints, split: str) -> Floats:
+    cells = table.rows[np.ix_(_lines(table, dataset, rows, split), _columns(table, dataset))]
+    try:
+        scores = parse_numbers(list(cells.flat), table.delimiter, cells.flat).reshape(cells.shape)
+    except AmbiguousNumber as error:
+        raise UserError(
+            f"{table.name}: '{error}' could have a decimal mark or a thousands separator."
+        ) from error
+    if len(bad := np.argwhere(~np.isfinite(scores))):
+        row, column = bad[0]
+        raise UserError(
+            f"{table.name} has {counted(len(bad), 'score')} that is empty, NaN or no finite "
+            f"number, such as {cells[row, column]!r} for {dataset.classes[column]} in "
+            f"{dataset.file_names[rows[row]]}."
+        )
+    return scores
+
+
+def _lines(table: Table, dataset: Dataset, rows: Ints, split: str) -> list[int]:
+    """The table's line for each of the split's images."""
+    wanted, lines = set(rows.tolist()), dict[int, int]()
+    names = [a or b for a, b in zip(table.texts(FILE), table.texts(IMAGE_ID), strict=True)]
+    for line, found in enumerate(ImageFinder(dataset).candidates(table)):
+        ours = [row for row in found if row in wanted]
+        if len(ours) != 1 or ours[0] in lines:
+            cause = "is there twice" if len(ours) == 1 else "could be several images"
+            if not ours:
+                cause = f"is not in the {split} split" if found else "is not in this dataset"
+            raise UserError(f"{table.where(line)}: the image {names[line]!r} {cause}.")
+        lines[ours[0]] = line
+    if lacking := [dataset.file_names[row] for row in rows if row not in lines]:
+        images = counted(len(lacking), f"{split} image")
+        raise UserError(f"{table.name} has no scores for {images}: {listed(lacking, 3)}.")
+    return [lines[row] for row in rows.tolist()]
+
+
+def _columns(table: Table, dataset: Dataset) -> list[int]:
+    """The table's column for each class."""
+    places = class_places(dataset.classes, table.header).tolist()
+    for count, cause in ((0, "no column"), (2, "several columns")):
+        if names := [
+            c for at, c in enumerate(dataset.classes) if min(places.count(at), 2) == count
+        ]:
+            raise UserError(f"{table.name} has {cause} for {listed(names)}. It needs {_EXPECTED}.")
+    return [places.index(at) for at in range(len(dataset.classes))]

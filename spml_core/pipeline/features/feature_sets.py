@@ -1,0 +1,250 @@
+"""Finding, extracting and importing features."""
+
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from spml_core.arrays import digest
+from spml_core.datasets.dataset import Dataset
+from spml_core.errors import Notice, UserError, look_up
+from spml_core.features.backbones import (
+    BACKBONES,
+    NAME_READER,
+    Backbone,
+    choose_resolution,
+    find_backbone,
+    reads_names,
+)
+from spml_core.features.imported import RowOrder, read_features
+from spml_core.jobs.queue import Job, Queue
+from spml_core.pipeline.datasets.downloads import download_note
+from spml_core.pipeline.features.job import Extract
+from spml_core.pipeline.features.outdated import extraction_key, outdated
+from spml_core.readers.parsing.loader import exists
+from spml_core.text import byte_size, counted, duration
+from spml_core.workspace.features import FeatureSet, photo_stamps, put_features
+from spml_core.workspace.outputs import note_inputs
+from spml_core.workspace.region_sets import RegionSet, unread_phrases
+from spml_core.workspace.store import Store
+from spml_core.workspace.workspace import Workspace, check_name
+
+
+@dataclass(frozen=True)
+class FeaturePlan:
+    """Features that are stored, or the extraction that will make them."""
+
+    key: str
+    name: str
+    dimensions: int
+    extraction: Extract | None = None
+    seconds: float = 0
+    download: str = ""  # sentences on the disk that it takes, and on photographs to fetch first
+
+    def describe(self) -> str:
+        estimate = f"About {duration(self.seconds)} on two cores. {self.download}"
+        return estimate.strip() if self.extraction else ""
+
+    def queue(self, queue: Queue) -> Job | None:
+        if self.extraction is None:
+            return None
+        what = "features and regions" if self.extraction.regions else "features"
+        return queue.submit(self.extraction, f"Extract {self.name} {what}")
+
+
+def stored_features(store: Store) -> dict[str, FeatureSet]:
+    """Newest first. Of several with one name, the older ones have their key added to it."""
+    named: dict[str, FeatureSet] = {}
+    for record in reversed(store.all(FeatureSet)):
+        named[f"{record.name}@{record.key[:6]}" if record.name in named else record.name] = record
+    return named
+
+
+def default_backbone(dataset: Dataset) -> str:
+    return "builtin" if dataset.synthetic else "dinov2-small"
+
+
+def feature_choices(store: Store) -> list[str]:
+    """What `plan_features` takes: the stored features, then the presets not yet extracted."""
+    stored = stored_features(store)
+    done = {record.backbone for record in stored.values()}
+    presets = dict.fromkeys([default_backbone(store.dataset), *BACKBONES])
+    return [*stored, *(name for name in presets if name not in done and name not in stored)]
+
+
+def plan_features(
+    store: Store,
+    name: str | None,
+    scheduler: str | None = None,
+    *,
+    regions: bool = False,
+    phrases: Sequence[str] = (),
+) -> FeaturePlan:
+    """By their own name or their backbone's; by default the newest that have what is needed.
+
+    Whatever is missing is extracted. `phrases` are class names that the backbone must read.
+    """
+
+    def ready(record: FeatureSet) -> bool:
+        has_regions = not regions or store.usable(RegionSet, record.key)
+        whole = bool(has_regions) and store.intact(record)
+        return whole and not unread_phrases(store, record.key, phrases)
+
+    def able(record: FeatureSet) -> bool:
+        return record.backbone is not None and (not phrases or reads_names(record.backbone))
+
+    stored = stored_features(store)
+    matches = [r for r in stored.values() if (name == r.backbone if name else ready(r) or able(r))]
+    matches.sort(key=ready, reverse=True)
+    record = stored.get(name or "") or next(iter(matches), None)
+    if record is None:
+        if name and "/" not in name and not exists(Path(name)):
+            look_up("features", name, dict.fromkeys(feature_choices(store)))
+        if phrases and not name and not store.dataset.synthetic:  # the demo stays offline
+            name = NAME_READER
+        return plan_extraction(store, name, None, scheduler, regions, phrases)
+    if not store.intact(record) or (regions and damaged_regions(store, record)):
+        return plan_remaking(store, record, scheduler, regions, phrases)
+    if ready(record):
+        if notice := outdated(store, record):
+            warnings.warn(Notice(notice), stacklevel=2)
+        return FeaturePlan(record.key, record.name, record.dimensions)
+    if record.backbone is None:
+        raise UserError(
+            f"{record.name} holds one imported vector for each image, and regions come from the "
+            f"photographs. Choose a backbone as the features, such as {NAME_READER}.",
+            command="--features",
+        )
+    if store.get(RegionSet, record.key):  # no photograph is needed
+        backbone = find_backbone(record.backbone)
+        return _plan(store, record.key, backbone, record.resolution, scheduler, True, phrases)
+    return plan_extraction(store, record.backbone, record.resolution, scheduler, regions, phrases)
+
+
+def plan_extraction(
+    store: Store,
+    backbone_name: str | None,
+    resolution: int | None = None,
+    scheduler: str | None = None,
+    regions: bool = False,
+    phrases: Sequence[str] | None = None,
+) -> FeaturePlan:
+    """With regions, a backbone that can also reads the `phrases`: by default the class names."""
+    dataset = store.dataset
+    backbone = find_backbone(backbone_name or default_backbone(dataset))
+    resolution = choose_resolution(backbone, resolution)
+    if phrases is None:
+        phrases = dataset.classes if regions and reads_names(backbone.name) else ()
+    key = extraction_key(store, backbone, resolution, _photographs(store))
+    return _plan(store, key, backbone, resolution, scheduler, regions, phrases)
+
+
+def plan_remaking(
+    store: Store,
+    record: FeatureSet,
+    scheduler: str | None = None,
+    regions: bool = False,
+    phrases: Sequence[str] = (),
+) -> FeaturePlan:
+    """Make what is damaged again under its own key, so that its runs still belong to it."""
+    if record.backbone is None:
+        raise UserError(
+            f"The features {record.name} are damaged. Import {record.source} again: "
+            "their runs are kept.",
+            command="--from-npy",
+        )
+    _photographs(store)
+    if notice := outdated(store, record):
+        raise UserError(
+            f"A file of {record.name} is damaged, and cannot be made as it was. {notice.message}",
+            command=notice.command,
+        )
+    backbone = find_backbone(record.backbone)
+    return _plan(store, record.key, backbone, record.resolution, scheduler, regions, phrases, True)
+
+
+def damaged_regions(store: Store, record: FeatureSet) -> bool:
+    regions = store.get(RegionSet, record.key)
+    return regions is not None and not store.intact(regions)
+
+
+def _plan(
+    store: Store,
+    key: str,
+    backbone: Backbone,
+    resolution: int | None,
+    scheduler: str | None,
+    regions: bool,
+    phrases: Sequence[str],
+    thorough: bool = False,
+) -> FeaturePlan:
+    if phrases and not reads_names(backbone.name):
+        raise UserError(
+            f"The backbone {backbone.name} cannot read class names. Choose the model `regions`, "
+            f"or {NAME_READER} as the features.",
+            command=f"--features {NAME_READER}",
+        )
+    record = store.usable(FeatureSet, key, thorough=thorough)
+    unread = unread_phrases(store, key, phrases)
+    regions = regions and not store.usable(RegionSet, key, thorough=thorough)
+    if record and not regions and not unread:
+        return FeaturePlan(key, record.name, record.dimensions)
+    task = Extract(
+        dataset=store.name,
+        store=store.id,
+        key=key,
+        name=f"{Path(backbone.name).name}-{resolution}",
+        backbone=backbone.name,
+        resolution=choose_resolution(backbone, resolution),
+        scheduler=scheduler,
+        regions=regions,
+        phrases=unread,
+    )
+    images = len(store.dataset.splits.rows) if regions or not record else 0
+    # A phrase is three texts of 64 tokens, about as much work as an image.
+    seconds = backbone.seconds(images, task.resolution) + backbone.seconds(len(unread), 224)
+    notes = [download_note(Workspace(store.database.home), store.dataset) if images else ""]
+    if regions:
+        size = byte_size(backbone.region_bytes(images))
+        notes.insert(
+            0, f"The regions take about {size} of disk, and twice that while they are made."
+        )
+    dimensions = record.dimensions if record else backbone.dimensions
+    return FeaturePlan(key, task.name, dimensions, task, seconds, " ".join(notes).strip())
+
+
+def import_features(
+    store: Store, paths: Sequence[Path], row_order: RowOrder, name: str | None = None
+) -> FeatureSet:
+    """One .npy file for each of the dataset's annotation files."""
+    by_image = read_features(store.dataset, paths, row_order)
+    if name:
+        check_name(name)
+    stem = paths[0].stem.removeprefix("train_").removesuffix("_train")
+    record = FeatureSet(
+        key=digest(store.key, by_image),
+        name=name or stem.replace(",", "-"),
+        dimensions=by_image.shape[1],
+        source=", ".join(path.name for path in paths),
+    )
+    note_inputs(store, *paths)
+    return put_features(store, record, by_image)
+
+
+def _photographs(store: Store) -> object:
+    """What identifies the pixels. Refuses at once, not hours later, where some are missing."""
+    dataset, rows = store.dataset, store.dataset.splits.rows
+    if not len(rows):
+        raise UserError(f"{store.name!r} has no labelled image to extract features from.")
+    if dataset.synthetic or dataset.preset:
+        return dataset.preset  # drawn from the boxes, or checked against the official hash
+    stamps = photo_stamps(dataset, rows)
+    if missing := [row for row, stamp in zip(rows, stamps, strict=True) if stamp is None]:
+        raise UserError(
+            f"Features need the photographs, and {len(missing):,} of "
+            f"{counted(len(rows), 'photograph')} cannot be found, such as "
+            f"{dataset.file_names[missing[0]]}. Give the dataset its image folder, "
+            "or import .npy features.",
+            command="--images",
+        )
+    return stamps

@@ -1,0 +1,224 @@
+"""Every bias by name (built in, from a plugin, or imported), and its probabilities on a dataset."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from functools import lru_cache, partial
+from typing import Any
+
+import numpy as np
+
+from spml_core.arrays import Bools, Floats, digest
+from spml_core.bias.choice import LARGEST_EXPONENT
+from spml_core.bias.pairs import Pairs
+from spml_core.bias.rules import BIASES, BiasRule
+from spml_core.bias.sampling import normalise
+from spml_core.errors import UserError, look_up
+from spml_core.pipeline.labels import evidence
+from spml_core.pipeline.labels.bias_plugins import plugin_rules
+from spml_core.plugins import Plugin
+from spml_core.workspace.label_sets import LabelSet, imported_sets, named_classes
+from spml_core.workspace.store import Store
+
+Reasons = dict[str, UserError | None]  # for each bias, why it is unavailable
+VERSION = 1  # of the rules and the draw; part of every label set's key
+
+
+@dataclass(frozen=True)
+class BiasOptions:
+    frequency_source: str | None = None  # the source of f_i; None is the first that the dataset has
+    size_exponent: float = 1.0  # of `custom`
+    distance_exponent: float = 1.0
+    plugin: Plugin | None = None
+
+    def __post_init__(self) -> None:
+        if self.frequency_source is not None:
+            look_up("source of f_i", self.frequency_source, evidence.FREQUENCY_SOURCES)
+        for exponent in (self.size_exponent, self.distance_exponent):
+            if not abs(exponent) <= LARGEST_EXPONENT:
+                raise UserError(
+                    f"An exponent must lie between -{LARGEST_EXPONENT:g} and "
+                    f"{LARGEST_EXPONENT:g}, not at {exponent:g}."
+                )
+
+
+@dataclass(frozen=True)
+class Bias:
+    """A rule with all that it needs on one dataset. Equal variants have equal probabilities."""
+
+    store: Store
+    name: str
+    variant: str
+    note: str = field(compare=False)
+    frequencies: tuple[float, ...] | None = field(compare=False)
+    weigh: Callable[[Pairs], Floats] = field(compare=False)
+
+    @property
+    def probabilities(self) -> Floats:
+        """(P,) for the entries of the dataset's table of pairs."""
+        return _normalised(self)[0]
+
+    @property
+    def fallbacks(self) -> int:
+        """Training images that the rule could not weigh."""
+        fell_back = _normalised(self)[1]
+        if self.name == "caption":
+            fell_back = _without_mention(self.store)
+        return int(fell_back[self.store.dataset.splits.train].sum())
+
+
+@dataclass(frozen=True)
+class BiasOffer:
+    bias: str
+    description: str
+    unavailable: UserError | None  # why it cannot be trained on, and what to supply
+    unshowable: UserError | None = None  # the same for its probabilities, which a pilot can show
+    imported: bool = False
+    exponents: bool = False  # whether it takes the user's
+    frequency_sources: tuple[str, ...] = ()  # those that it can take f_i from here
+
+
+def rules(options: BiasOptions) -> dict[str, BiasRule]:
+    """The built-in rules, then the plugin's."""
+    return BIASES | plugin_rules(options.plugin) if options.plugin else BIASES
+
+
+def offers(store: Store, options: BiasOptions) -> list[BiasOffer]:
+    found, sources = {}, tuple(evidence.frequency_sources(store))
+    for name, rule in rules(options).items():
+        reason = None
+        try:
+            _check(store, name, rule, options)
+        except UserError as error:
+            reason = error
+        found[name] = BiasOffer(
+            name,
+            rule.help,
+            why_not_simulated(store) or reason,
+            reason,
+            exponents="exponents" in rule.needs,
+            frequency_sources=sources if _takes_frequencies(store, rule) else (),
+        )
+    for name, label_set in imported_sets(store).items():
+        clash = UserError("The plugin has a bias of this name too. Rename it there.")
+        why = clash if name in found else _why_not_trainable(store, label_set)
+        found[name] = BiasOffer(name, "Your own labels, imported from a file.", why, imported=True)
+    return list(found.values())
+
+
+def availability(store: Store, options: BiasOptions) -> Reasons:
+    return {offer.bias: offer.unavailable for offer in offers(store, options)}
+
+
+def showable(store: Store, options: BiasOptions) -> tuple[Bias, ...]:
+    """The biases whose probabilities can be shown."""
+    names = [o.bias for o in offers(store, options) if not (o.unshowable or o.imported)]
+    return tuple(_gather(store, name, rules(options)[name], options) for name in names)
+
+
+def why_not_simulated(store: Store) -> UserError | None:
+    if store.dataset.labels.fully_labelled[store.dataset.splits.train].all():
+        return None
+    return UserError(
+        "The training images' full labels are unknown, so no label can be drawn from them. "
+        "Train on your own imported labels."
+    )
+
+
+def resolve(store: Store, name: str, options: BiasOptions) -> Bias:
+    """Gather what a rule needs, or say what it lacks."""
+    rule = look_up("bias", name, rules(options))
+    try:
+        _check(store, name, rule, options)
+    except UserError as error:
+        raise unavailable(name, error) from error
+    return _gather(store, name, rule, options)
+
+
+def unavailable(name: str, reason: UserError) -> UserError:
+    return UserError(f"The bias {name!r} is unavailable. {reason.message}", command=reason.command)
+
+
+def _gather(store: Store, name: str, rule: BiasRule, options: BiasOptions) -> Bias:
+    given: dict[str, Any] = {}
+    notes, f, source_code = [], None, None
+    if "plugin" in rule.needs and options.plugin:
+        source_code = options.plugin.source
+        notes.append(f"{options.plugin.file_name} {digest(source_code)[:6]}")
+    if _takes_frequencies(store, rule):
+        source = evidence.frequency_source(store, options.frequency_source)
+        f = tuple(evidence.frequencies(store, source).tolist())
+        notes.append(f"f_i from {evidence.FREQUENCY_SOURCES[source]}")
+    if "exponents" in rule.needs:
+        a, b = options.size_exponent + 0.0, options.distance_exponent + 0.0  # 1 is 1.0 in a key
+        given |= {"size_exponent": a, "distance_exponent": b}
+        notes.append(f"a = {a:g}, b = {b:g}")
+    if "captions" in rule.needs:
+        given["first_mentions"] = evidence.caption_answers(store).first
+        notes.append("first mentions")
+    if "fit" in rule.needs:
+        fit = evidence.fit_in_use(store)
+        a, b, f = fit.choice.size_exponent, fit.choice.distance_exponent, fit.choice.frequencies
+        given |= fit.choice.exponents
+        notes.append(f"fitted to {fit.source}: a = {a:.2f}, b = {b:.2f}")
+    variant = digest(VERSION, name, f, source_code, *given.values())
+    return Bias(store, name, variant, "; ".join(notes), f, partial(rule.weigh, **given))
+
+
+def _takes_frequencies(store: Store, rule: BiasRule) -> bool:
+    """A plugin's rule is given f_i if the dataset has any."""
+    if "plugin" in rule.needs:
+        return bool(evidence.frequency_sources(store))
+    return "frequencies" in rule.needs
+
+
+def _check(store: Store, name: str, rule: BiasRule, options: BiasOptions) -> None:
+    dataset, needs = store.dataset, set(rule.needs)
+    if "captions" in needs:
+        without = _without_mention(store)[dataset.splits.train]
+        if 2 * without.sum() > len(without):
+            raise UserError(
+                "It needs a caption that names a class for most training images, and "
+                f"{without.sum():,} of {len(without):,} have none. Add more.",
+                command="--captions",
+            )
+    if "fit" in needs:
+        evidence.check_fit(store)
+        if given := evidence.given_fit(store):
+            needs |= {"boxes"} if given.choice.size_exponent else set()
+            needs |= {"sizes"} if given.choice.distance_exponent else set()
+    if "exponents" in needs and options.distance_exponent:
+        needs.add("sizes")
+    if "boxes" in needs and (dataset.boxes is None or not len(dataset.boxes.image)):
+        raise UserError("It needs boxes, and this dataset has none. Add an export that has them.")
+    if "masks" in needs and dataset.boxes and dataset.boxes.mask_area is None:
+        raise UserError("It needs masks. Add a COCO file that has polygons or RLE, or use size.")
+    widths = dataset.sizes[dataset.labels.fully_labelled, 0]  # no other image is weighed
+    if "sizes" in needs and 2 * np.count_nonzero(widths) < len(widths):
+        raise UserError(
+            "It needs each image's width and height, and most are unknown. "
+            "Add the dataset again with its photographs.",
+            command="--images",
+        )
+    if "frequencies" in needs:
+        evidence.frequency_source(store, options.frequency_source)
+    if "plugin" in needs:
+        _normalised(_gather(store, name, rule, options))
+
+
+def _without_mention(store: Store) -> Bools:
+    return evidence.pairs_of(store).sum_by_image(evidence.caption_answers(store).first) < 1
+
+
+@lru_cache(maxsize=32)
+def _why_not_trainable(store: Store, label_set: LabelSet) -> UserError | None:
+    if (named_classes(store, label_set)[store.dataset.splits.train] >= 0).any():
+        return None
+    return UserError("It names no training image. Import a file that does.")
+
+
+@lru_cache(maxsize=24)
+def _normalised(bias: Bias) -> tuple[Floats, Bools]:
+    pairs = evidence.pairs_of(bias.store)
+    if bias.frequencies is not None:
+        pairs = replace(pairs, frequency=np.array(bias.frequencies)[pairs.label])
+    return normalise(pairs, bias.weigh(pairs))

@@ -1,0 +1,172 @@
+"""Which classes a bias starves: several biases side by side, expected and drawn."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from spml_core.arrays import Bools, Floats, Ints
+from spml_core.errors import UserError
+from spml_core.pipeline.labels import biases, making
+from spml_core.pipeline.labels.biases import BiasOptions
+from spml_core.pipeline.labels.evidence import pairs_of
+from spml_core.text import counted
+from spml_core.workspace.label_sets import LabelSet, named_classes
+from spml_core.workspace.store import Store
+
+FEW = 10  # labels, under which a class counts as starved
+
+
+@dataclass(frozen=True, eq=False)
+class Starvation:
+    """`classes` has `survival`'s rows for each bias, with what the label sets drew.
+
+    Those columns are label_sets, drawn_labels and drawn_share (means over the label sets) and
+    fewest_drawn. They are NaN until a label set is drawn. unbiased_labels is what `uniform` would
+    give a class of as many labels in all.
+    """
+
+    label_sets: list[LabelSet]  # the stored ones of these biases and seeds
+    classes: pd.DataFrame
+    undrawn: int  # label sets that could still be drawn
+    on_pilot: bool  # the training images' full labels are unknown, so the pilot's stand in
+
+    def starved(self, few: int = FEW) -> pd.DataFrame:
+        """Classes left with under `few` labels by a bias that halves them. The worst first.
+
+        So one that is only rare is not among them. The added column `labels` is the fewest that a
+        seed drew, or else the expected number. Counts on a pilot are judged at the full `scale`.
+        """
+        table = self.classes
+        labels = table["fewest_drawn"].fillna(table["expected_labels"])
+        halved = 2 * table["expected_labels"] < table["unbiased_labels"]
+        starved = halved & (labels * table["scale"] < few) & (few <= table["positives"])
+        return table.assign(labels=labels)[starved].sort_values(["labels", "expected_share"])
+
+    def hardest_hit(self, few: int = FEW) -> "pd.Series[Any] | None":
+        """The row with the smallest share: of the bias that starves most classes, if any does."""
+        table = self.starved(few)
+        if len(table):
+            table = table[table["bias"] == table["bias"].value_counts(sort=False).idxmax()]
+        else:
+            table = self.classes.dropna(subset="expected_share")
+            table = table[table["positives"] >= min(few, table["positives"].max())]
+        return table.sort_values("expected_share").iloc[0] if len(table) else None
+
+    def describe(self, few: int = FEW) -> str:
+        if (worst := self.hardest_hit(few)) is None:
+            return ""
+        own = self.classes[self.classes["bias"] == worst["bias"]]
+        count = int((self.starved(few)["bias"] == worst["bias"]).sum())
+        text = "No class starves. " if not count else ""
+        text += f"Under {worst['bias']}, "
+        if count:
+            text += f"{count:,} of the {len(own):,} classes starve{'s' * (count == 1)}, and "
+        text += (
+            f"{worst['class']} fares worst: it would be named in "
+            f"{about(worst['expected_labels'])} of its {counted(int(worst['positives']), 'image')}."
+        )
+        if rare := int((own["unbiased_labels"] < few).sum()):
+            classes = counted(rare, "class", "classes")
+            text += f" Even without a bias, {classes} would get fewer than {few:,} labels."
+        return text
+
+
+def about(images: float) -> str:
+    """An expected number of images, in words."""
+    return f"about {images:,.0f}" if images > 0.5 else "almost none"
+
+
+def starvation(
+    store: Store, names: Sequence[str], seeds: Sequence[int], options: BiasOptions
+) -> Starvation:
+    if not names:
+        raise UserError("Choose at least one bias.")
+    tables, stored, undrawn = [], [], 0
+    on_pilot = bool(biases.why_not_simulated(store))
+    uniform = survival(store, "uniform", options)["expected_labels"]
+    for bias in names:
+        table = survival(store, bias, options)
+        possible = not on_pilot or making.imported(store, bias, options)
+        keys = [making.planned_set(store, bias, seed, options).key for seed in seeds if possible]
+        drawn = [found for key in dict.fromkeys(keys) if (found := store.get(LabelSet, key))]
+        kept = [kept_labels(store, found) for found in drawn]
+        table.insert(0, "bias", bias)
+        table["unbiased_labels"] = uniform / uniform.sum() * table["expected_labels"].sum()
+        table["label_sets"] = len(kept)
+        table["drawn_labels"] = np.mean(kept, axis=0) if kept else np.nan
+        table["drawn_share"] = table["drawn_labels"] / table["positives"].replace(0, np.nan)
+        table["fewest_drawn"] = np.min(kept, axis=0) if kept else np.nan
+        tables.append(table)
+        stored += drawn
+        undrawn += len(set(keys)) - len(drawn)
+    return Starvation(stored, pd.concat(tables, ignore_index=True), undrawn, on_pilot)
+
+
+def survival(store: Store, bias: str, options: BiasOptions) -> pd.DataFrame:
+    """What a bias is expected to leave of each class, before anything is drawn.
+
+    Columns: class, positives, expected_labels, expected_share, and median_area (of the class's
+    boxes together, as a share of the image). It counts the images of `counted_images`, and of those
+    only the ones that imported labels name. `scale` is the training images for each one counted.
+    """
+    pairs, used, own = pairs_of(store), counted_images(store), making.imported(store, bias, options)
+    if own and not beyond_pilot(store, own):
+        used = used & (named_classes(store, own) >= 0)
+    positives = pairs.sum_by_class(used[pairs.image]).astype(np.int64)
+    scale = max(len(store.dataset.splits.train) / max(int(used.sum()), 1), 1.0)
+    if own:
+        expected = kept_labels(store, own).astype(float)
+        if beyond_pilot(store, own):  # positives are estimated, at the pilot's rate
+            estimate = positives * len(store.dataset.splits.train) / max(used.sum(), 1)
+            positives = np.maximum(estimate, expected).round().astype(np.int64) * used.any()
+            scale = 1.0
+    else:
+        probabilities = biases.resolve(store, bias, options).probabilities
+        expected = pairs.sum_by_class(probabilities * used[pairs.image])
+    return pd.DataFrame(
+        {
+            "class": pairs.classes,
+            "positives": positives,
+            "expected_labels": expected,
+            "expected_share": expected / np.where(positives > 0, positives, np.nan),
+            "median_area": _median_areas(store),
+            "scale": scale,
+        }
+    )
+
+
+def kept_labels(store: Store, label_set: LabelSet) -> Ints:
+    """(L,) how many of each class's positives the label set names."""
+    unchecked = beyond_pilot(store, label_set)
+    rows = store.dataset.splits.train if unchecked else np.flatnonzero(counted_images(store))
+    named = named_classes(store, label_set)[rows]
+    right = (named >= 0) & (unchecked | store.dataset.labels.present[rows, named])
+    return np.bincount(named[right], minlength=len(store.dataset.classes))
+
+
+def beyond_pilot(store: Store, label_set: LabelSet) -> bool:
+    """Whether it names training images whose full labels are unknown. Those are then counted."""
+    if not biases.why_not_simulated(store):
+        return False
+    return bool((named_classes(store, label_set)[store.dataset.splits.train] >= 0).any())
+
+
+@lru_cache(maxsize=4)
+def counted_images(store: Store) -> Bools:
+    """(N,) the training images, or the pilot's where their full labels are unknown."""
+    dataset = store.dataset
+    if biases.why_not_simulated(store) or not len(dataset.splits.train):
+        return dataset.labels.fully_labelled
+    return np.asarray(dataset.split_names == "train")
+
+
+@lru_cache(maxsize=4)
+def _median_areas(store: Store) -> Floats:
+    pairs = pairs_of(store)
+    used = counted_images(store)[pairs.image]
+    medians = pd.Series(pairs.area_share[used]).groupby(pairs.label[used]).median()
+    return medians.reindex(range(len(pairs.classes))).to_numpy()

@@ -1,0 +1,192 @@
+"""Training as a grid of methods by biases, whose cells are started and cancelled one by one."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import msgspec
+import numpy as np
+
+from spml_core.errors import UserError
+from spml_core.jobs.queue import Job, Queue
+from spml_core.pipeline.features.feature_sets import feature_choices
+from spml_core.pipeline.runs.job import Train
+from spml_core.pipeline.runs.naming import BASELINE, Place
+from spml_core.pipeline.runs.planning import (
+    STARTING_SECONDS,
+    Plan,
+    Request,
+    estimate,
+    plan_training,
+)
+from spml_core.pipeline.runs.records import stored_among
+from spml_core.text import counted
+from spml_core.training.models import MODELS
+from spml_core.workspace.runs import Run
+from spml_core.workspace.specs import Method, RunSpec
+from spml_core.workspace.store import Store
+
+
+@dataclass(frozen=True)
+class Cell:
+    """The runs of one method, bias and fully labelled share: one for each seed."""
+
+    plan: Plan  # of these runs alone
+    done: tuple[Run, ...]
+    todo: tuple[RunSpec, ...]  # neither stored nor in a job
+    job: Job | None  # the first of those that are training it, or will
+    progress: float
+    change: float | None = None  # in mAP, against the same method and share under uniform
+
+    @property
+    def spec(self) -> RunSpec:
+        return self.plan.runs[0]
+
+    @property
+    def mean(self) -> float | None:
+        return float(np.mean([run.test_map for run in self.done])) if self.done else None
+
+    @cached_property
+    def seconds(self) -> float:
+        return len(self.todo) * self.plan.seconds_for(self.spec)
+
+
+@dataclass(frozen=True)
+class Grid:
+    """Nothing in it changes while jobs run. `cells` has what does."""
+
+    store: Store
+    plans: tuple[Plan, ...]
+    refused: dict[str, UserError]  # the rows that cannot be trained, with the reason
+
+    @cached_property
+    def _parts(self) -> dict[Place, Plan]:
+        parts = {}
+        for plan in self.plans:
+            by_place = defaultdict(list)
+            for spec in plan.runs + plan.baselines:
+                by_place[place(spec)].append(spec)
+            for at, specs in by_place.items():
+                parts[at] = replace(plan, runs=tuple(specs), baselines=())
+        return parts
+
+    def cells(self, queue: Queue) -> dict[Place, Cell]:
+        stored = stored_among(self.store, [s for plan in self._parts.values() for s in plan.runs])
+        coming: dict[str, Job] = {}
+        shares: dict[str, float] = {}
+        for job, task in _training(self.store, queue):
+            coming |= {spec.identity: job for spec in task.runs}
+            shares |= {run["key"]: run["progress"] for run in queue.curves(job.id)}
+        cells = {}
+        for at, plan in self._parts.items():
+            specs = {spec.identity: spec for spec in plan.runs}
+            done = tuple(stored[key] for key in specs if key in stored)
+            rest = {key: spec for key, spec in specs.items() if key not in stored}
+            todo = tuple(spec for key, spec in rest.items() if key not in coming)
+            jobs = [coming[key] for key in rest if key in coming]
+            progress = len(done) + sum(shares.get(spec.key, 0) for spec in rest.values())
+            cells[at] = Cell(plan, done, todo, jobs[0] if jobs else None, progress / len(specs))
+        return {at: _against_uniform(cell, cells) for at, cell in cells.items()}
+
+    def train(self, queue: Queue, places: Collection[Place] | None) -> list[Job]:
+        """What these cells lack, or all cells. One model's runs share a job, which is faster."""
+        cells = self.cells(queue)
+        free = {spec for cell in cells.values() for spec in cell.todo}
+        wanted = {spec for spec in free if places is None or place(spec) in places}
+        jobs = []
+        for plan in self.plans:
+            runs = tuple(spec for spec in plan.runs if spec in wanted)
+            columns = {place(spec)[1] for spec in runs}
+            beside = tuple(
+                spec
+                for spec in plan.baselines
+                if spec in wanted or (spec in free and place(spec)[1] in columns)
+            )
+            part = replace(plan, runs=runs or beside, baselines=beside if runs else ())
+            if part.runs and (job := part.queue(queue)):
+                jobs.append(job)
+        return jobs
+
+    def cancel(self, queue: Queue, places: Collection[Place]) -> None:
+        """A job that also holds other cells is queued again without these, from its checkpoints."""
+        unwanted = {s.identity for at, p in self._parts.items() if at in places for s in p.runs}
+        for job, task in reversed(list(_training(self.store, queue))):
+            others = tuple(spec for spec in task.runs if spec.identity not in unwanted)
+            if len(others) == len(task.runs):
+                continue
+            queue.cancel(job.id)
+            stored = stored_among(self.store, others)
+            if rest := tuple(spec for spec in others if spec.identity not in stored):
+                title = f"The rest of job {job.id} ({counted(len(rest), 'run')})"
+                first = queue.job(job.needs) if job.needs else None
+                queue.submit(msgspec.structs.replace(task, runs=rest), title, first)
+
+
+def plan_grid(store: Store, request: Request) -> Grid:
+    """A row that cannot be trained leaves the others. If none can, that is the user's mistake."""
+    plans, refused = [], dict[str, UserError]()
+    request = replace(request, features=request.features or feature_choices(store)[0])  # one table
+    for model in request.models:
+        reads = model in MODELS and MODELS[model].reads_names
+        part = replace(request, models=[model], names=request.names if reads else ())
+        try:
+            plans.append(plan_training(store, part))
+        except UserError as error:
+            reasons = {loss: _refusal(store, part, loss) for loss in part.losses}
+            usable = [loss for loss, reason in reasons.items() if reason is None]
+            if usable:
+                plans.append(plan_training(store, _with_losses(part, usable)))
+                refused |= {
+                    Method(loss=loss, model=model).name: why for loss, why in reasons.items() if why
+                }
+            else:
+                refused[model] = error
+    if not plans:
+        raise next(iter(refused.values()), UserError("Choose at least one model."))
+    return Grid(store, tuple(plans), refused)
+
+
+def place(spec: RunSpec) -> Place:
+    share = f" + {100 * spec.full_fraction:g}% full" if spec.full_fraction else ""
+    return spec.method.name, spec.bias + share
+
+
+def describe(cells: Collection[Cell]) -> str:
+    """What a click on these cells would start. Empty if nothing."""
+    waiting = [cell for cell in cells if cell.todo]
+    if not waiting:
+        return ""
+    seconds = STARTING_SECONDS + sum(cell.seconds for cell in waiting)
+    features = max((cell.plan.features for cell in waiting), key=lambda plan: plan.seconds)
+    return estimate(sum(len(cell.todo) for cell in waiting), seconds, features)
+
+
+def _training(store: Store, queue: Queue) -> Iterator[tuple[Job, Train]]:
+    """Newest first, and without those that were told to stop."""
+    for job in queue.jobs():
+        going = job.active and not job.cancel and job.store == store.id
+        if going and isinstance(task := queue.task(job.id), Train):
+            yield job, task
+
+
+def _against_uniform(cell: Cell, cells: dict[Place, Cell]) -> Cell:
+    uniform = cells.get(place(msgspec.structs.replace(cell.spec, bias=BASELINE)))
+    if uniform is None or uniform is cell or uniform.mean is None or cell.mean is None:
+        return cell
+    return replace(cell, change=cell.mean - uniform.mean)
+
+
+def _refusal(store: Store, request: Request, loss: str) -> UserError | None:
+    try:
+        plan_training(store, _with_losses(request, [loss]))
+    except UserError as error:
+        return error
+    return None
+
+
+def _with_losses(request: Request, losses: Sequence[str]) -> Request:
+    """Without the parameters that are addressed to other losses."""
+    others = tuple(f"{loss}." for loss in request.losses if loss not in losses)
+    kept = {key: v for key, v in request.parameters.items() if not key.startswith(others)}
+    return replace(request, losses=losses, parameters=kept)

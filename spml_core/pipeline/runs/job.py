@@ -1,0 +1,51 @@
+"""The training job: each run is scored on the test split and stored as it finishes."""
+
+from functools import partial
+
+from spml_core.jobs.context import Context
+from spml_core.jobs.tasks import Task
+from spml_core.pipeline.runs.groups import Assignment, train_all
+from spml_core.pipeline.runs.records import stored_among
+from spml_core.pipeline.runs.scoring import store_trained
+from spml_core.plugins import Plugin, all_losses
+from spml_core.training.losses import Loss
+from spml_core.workspace.runs import training_labels, validation_assumed, validation_labels
+from spml_core.workspace.specs import Method, RunSpec
+
+
+class Train(Task, frozen=True, kw_only=True):
+    runs: tuple[RunSpec, ...]
+    plugin: Plugin | None = None
+    scheduler: str | None = None
+
+    @property
+    def stays_here(self) -> bool:
+        return bool(self.plugin and self.plugin.objects)
+
+    def run(self, context: Context) -> None:
+        store, losses = context.store, all_losses(self.plugin)
+        stored = stored_among(store, self.runs)
+        assignments = [
+            Assignment(
+                key=spec.key,
+                method=spec.method,
+                seed=spec.seed,
+                legend={"run": _title(spec), "bias": spec.bias},
+                stored=spec.identity in stored and store.intact(stored[spec.identity]),
+                labels=partial(training_labels, store, spec),
+                val_labels=partial(validation_labels, store, spec),
+                val_assumed=validation_assumed(store, spec),
+                finish=partial(store_trained, store, spec, _threshold(spec.method, losses)),
+            )
+            for spec in self.runs
+        ]
+        train_all(assignments, self.runs[0].study, context, self.scheduler, self.plugin)
+
+
+def _threshold(method: Method, losses: dict[str, Loss]) -> float:
+    return method.traits.threshold(losses[method.loss]) if method.traits.takes_loss else 0.5
+
+
+def _title(spec: RunSpec) -> str:
+    share = f" + {spec.full_fraction:.1%} full" if spec.full_fraction else ""
+    return f"{spec.method.name} on {spec.bias}{share}, seed {spec.seed}"

@@ -1,0 +1,305 @@
+"""From a request for runs to a plan with a time on it, and from the plan to a job."""
+
+import itertools
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+from msgspec.structs import replace
+
+from spml_core.bias.rules import PAPER_BIASES
+from spml_core.errors import UserError, look_up
+from spml_core.jobs.queue import Job, Queue
+from spml_core.pipeline.features.feature_sets import FeaturePlan, plan_features
+from spml_core.pipeline.labels.biases import (
+    BiasOptions,
+    Reasons,
+    availability,
+    unavailable,
+    why_not_simulated,
+)
+from spml_core.pipeline.labels.making import LARGEST_SEED, label_set, planned_set
+from spml_core.pipeline.runs.job import Train
+from spml_core.pipeline.runs.methods import check_range, for_model, plan_methods
+from spml_core.pipeline.runs.naming import study_title
+from spml_core.pipeline.runs.records import stored_among
+from spml_core.text import counted, duration, listed
+from spml_core.training.losses import PAPER_LOSSES
+from spml_core.training.models import PAPER_MODEL
+from spml_core.training.protocols import PROTOCOLS, SearchProtocol
+from spml_core.workspace.answers import Answered, newest_answers
+from spml_core.workspace.runs import Run, scoring_labels, validation_labels
+from spml_core.workspace.specs import FULL, GIVEN, NONE, Method, RunSpec, Setup
+from spml_core.workspace.store import Store
+
+STARTING_SECONDS = 3  # for a worker to load torch
+VALIDATION = {"full": "Full labels", "single": "One positive an image"}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Request:
+    """Every combination of these lists. By default, the paper's table."""
+
+    models: Sequence[str] = (PAPER_MODEL,)
+    losses: Sequence[str] = PAPER_LOSSES
+    biases: Sequence[str] | None = None  # None: those of the paper's four that can be supplied
+    seeds: Sequence[int] = (0, 1, 2)
+    full_fractions: Sequence[float] = (0.0,)
+    features: str | None = None
+    protocol: str = "fast"
+    learning_rates: Sequence[float] = ()
+    batch_sizes: Sequence[int] = ()
+    epochs: int | None = None
+    parameters: Mapping[str, Sequence[float]] = field(default_factory=dict)
+    validation: str = "full"
+    k: float | None = None
+    names: Sequence[tuple[str, str]] = ()  # classes, and descriptions to read in their place
+    answers: bool | None = None  # train on the newest; by default, unless they are simulated
+    options: BiasOptions = field(default_factory=BiasOptions)
+    scheduler: str | None = None
+
+
+@dataclass(frozen=True)
+class Plan:
+    store: Store
+    request: Request
+    features: FeaturePlan
+    runs: tuple[RunSpec, ...]
+    left_out: dict[str, UserError]  # biases that the dataset cannot supply, with the reason
+    # Rows that belong beside those asked for. They are stored too, and cost next to nothing.
+    baselines: tuple[RunSpec, ...] = field(default=(), kw_only=True)
+
+    @property
+    def title(self) -> str:
+        """Of the study that the runs will stand in."""
+        return study_title(self.store, self.runs[0].study, self.features.name)
+
+    def todo(self) -> list[RunSpec]:
+        """Those that are not stored, or whose files are damaged."""
+        stored = stored_among(self.store, self.runs)
+        whole = {identity for identity, run in stored.items() if self.store.intact(run)}
+        return [spec for spec in self.runs if spec.identity not in whole]
+
+    def finished(self, *, baselines: bool = False) -> list[Run]:
+        specs = self.runs + self.baselines * baselines
+        stored = stored_among(self.store, specs)
+        return [run for spec in specs if (run := stored.get(spec.identity))]
+
+    def describe(self) -> str:
+        """What is still to do, and how long it should take."""
+        todo = len(self.todo())
+        stored = len(self.runs) - todo
+        if not todo:
+            return f"Nothing to train: {counted(stored, 'run')} stored already."
+        return estimate(todo, self.seconds(), self.features, stored)
+
+    def seconds(self) -> float:
+        """Roughly how long training takes on two cores, features aside."""
+        return STARTING_SECONDS + sum(map(self.seconds_for, self.todo()))
+
+    def seconds_for(self, spec: RunSpec) -> float:
+        whole = run_seconds(self.store, spec.study, spec.method, self.features.dimensions)
+        return whole * (1 if spec.biased else spec.kept_share)
+
+    def draw_label_sets(self) -> None:
+        for bias, seed in dict.fromkeys((_drawn_by(s), s.seed) for s in self.runs if s.label_set):
+            label_set(self.store, bias, seed, self.request.options)
+
+    def queue(self, queue: Queue) -> Job | None:
+        """Draw missing label sets, and queue missing features and runs. None if all are stored."""
+        if not self.todo():
+            return None
+        self.draw_label_sets()
+        task = Train(
+            dataset=self.store.name,
+            store=self.store.id,
+            runs=self.baselines + self.runs,
+            plugin=self.request.options.plugin,
+            scheduler=self.request.scheduler,
+        )
+        if task.stays_here and (task.scheduler or queue.start_workers):
+            raise UserError(
+                "A loss or model that is given as an object trains in this process, by `train`. "
+                "For a background worker or a scheduler, put it in a plugin file."
+            )
+        rows = listed(list(dict.fromkeys(spec.method.name for spec in self.runs)))
+        biases = listed(list(dict.fromkeys(spec.bias for spec in self.runs)))
+        size, protocol = counted(len(self.runs), "run"), self.request.protocol
+        title = f"Train {size} ({rows}; labels: {biases}; {protocol})"
+        return queue.submit(task, title, self.features.queue(queue))
+
+
+def estimate(runs: int, seconds: float, features: FeaturePlan, stored: int = 0) -> str:
+    text = f"{counted(runs, 'run')} to train, in about {duration(seconds)}"
+    if features.extraction:
+        what = "regions" if features.extraction.regions else "features"
+        text += f", after {duration(features.seconds)} to extract {features.name} {what}"
+    text += f"; {stored} stored already." if stored else "."
+    return f"{text} {features.download}".strip()
+
+
+def bias_choices(store: Store, options: BiasOptions) -> Reasons:
+    """What a run can train on: None where it is available, or else the reason."""
+    reasons, partial = availability(store, options), why_not_simulated(store)
+    if partial and store.dataset.labels.present[store.dataset.splits.train].any():
+        reasons.setdefault(GIVEN, None)
+    return reasons | {FULL: partial}
+
+
+def plan_training(store: Store, request: Request) -> Plan:
+    """Check a request and list its runs. Nothing is made until the plan is queued."""
+    check_trainable(store)
+    _check_numbers(store, request)
+    biases, left_out = _biases(store, request)
+    answers = answers_for(store, request.answers)
+    methods = plan_methods(store, request, answers)
+    look_up("validation mode", request.validation, VALIDATION)
+    protocol = choose_protocol(request)
+    for name, model in {method.model: method.traits for method in methods}.items():
+        if protocol.name not in model.protocols:
+            raise UserError(
+                f"The protocol {protocol.name} is not for the model {name}. "
+                f"Train it under {listed(list(model.protocols))}.",
+                command="--protocol",
+            )
+    features = plan_features(
+        store,
+        request.features,
+        request.scheduler,
+        regions=any(method.traits.reads_regions for method in methods),
+        phrases=max((method.phrases(store.dataset.classes) for method in methods), key=len),
+    )
+    study = Setup(
+        features=features.key,
+        protocol=protocol,
+        validation=request.validation,
+        answers=answers,
+    )
+    runs = []
+    for bias, seed in itertools.product(biases, request.seeds):
+        blank = RunSpec(study=study, method=methods[0], bias=bias, seed=int(seed))
+        biased = bias not in (FULL, GIVEN, NONE) or bias in availability(store, request.options)
+        labelled = with_labels(store, blank, request.options, biased=biased)
+        fractions = [0.0] if labelled.keeps_all else request.full_fractions
+        specs = (
+            replace(labelled, method=method, full_fraction=abs(float(fraction)))  # -0 is 0
+            for method, fraction in itertools.product(methods, fractions)
+        )
+        runs += [spec for spec in specs if spec.biased or spec.kept_share]
+        if not (labelled.biased or labelled.keeps_all):
+            _check_shares_alone(store, fractions)
+    runs.sort(key=lambda spec: methods.index(spec.method))
+    asked = dict.fromkeys(runs)
+    baselines = dict.fromkeys(
+        replace(spec, method=for_model(spec.method, baseline, request, store))
+        for spec in asked
+        if (baseline := spec.method.traits.baseline)
+    )
+    beside = tuple(spec for spec in baselines if spec not in asked)
+    return Plan(store, request, features, tuple(asked), left_out, baselines=beside)
+
+
+def answers_for(store: Store, wanted: bool | None) -> Answered | None:
+    """The newest, as an earlier run knows them if they were undone and given again."""
+    newest = newest_answers(store).stamp
+    if not newest or not (wanted or (wanted is None and not newest.simulated)):
+        return None
+    seen = (run.spec.study.answers for run in store.all(Run))
+    return next((stamp for stamp in seen if stamp and stamp.key == newest.key), newest)
+
+
+def run_seconds(store: Store, setup: Setup, method: Method, dimensions: int) -> float:
+    """Roughly how long one run takes on two cores, with scoring and storing it."""
+    model, protocol = method.traits, setup.protocol
+    shape = len(store.dataset.splits.train), dimensions, len(store.dataset.classes)
+    candidates = model.candidates(protocol, shape, dict(method.search))
+    epochs = model.typical_epochs(protocol, shape[0])
+    rescaling = protocol.calibrate * shape[0] * shape[2] * 3e-7
+    return 0.15 + rescaling + sum(model.seconds(each, epochs, shape) for each in candidates)
+
+
+def check_trainable(store: Store) -> None:
+    if reason := store.dataset.why_untrainable():
+        raise UserError(f"{store.name!r} can be browsed but not trained on: {reason}.")
+    for split in ("val", "test"):
+        if not scoring_labels(store, split).present.any():
+            raise UserError(
+                f"{store.name!r} cannot be trained on: no class is known to be present in one "
+                f"image and absent in another of its {split} split, so nothing can be scored."
+            )
+
+
+def choose_protocol(request: Request) -> SearchProtocol:
+    protocol = look_up("protocol", request.protocol, PROTOCOLS)
+    return replace(
+        protocol,
+        learning_rates=tuple(sorted(map(float, request.learning_rates))) or protocol.learning_rates,
+        batch_sizes=tuple(sorted(map(int, request.batch_sizes))) or protocol.batch_sizes,
+        epochs=request.epochs or protocol.epochs,
+    )
+
+
+def with_labels(store: Store, spec: RunSpec, options: BiasOptions, *, biased: bool) -> RunSpec:
+    """The spec with the label set that it trains or validates on, if any."""
+    single = spec.study.validation == "single"
+    if not biased:
+        if not single:
+            return spec
+        return replace(spec, label_set=planned_set(store, _drawn_by(spec), spec.seed, options).key)
+    labels = planned_set(store, spec.bias, spec.seed, options)
+    spec = replace(spec, label_set=labels.key, bias_variant=labels.variant, bias_note=labels.note)
+    if single and labels.imported and not validation_labels(store, spec).present.any():
+        raise UserError(
+            f"The label set {spec.bias!r} names no validation image, so it cannot be used for "
+            "single-positive validation. Validate on full labels."
+        )
+    return spec
+
+
+def _drawn_by(spec: RunSpec) -> str:
+    """A run without a bias has no draw of its own for the validation images."""
+    return spec.bias if spec.biased else "uniform"
+
+
+def _biases(store: Store, request: Request) -> tuple[list[str], dict[str, UserError]]:
+    reasons = bias_choices(store, request.options)
+    reasons.setdefault(NONE, why_not_simulated(store))
+    wanted = PAPER_BIASES if request.biases is None else request.biases
+    left_out = {name: why for name in wanted if (why := look_up("bias", name, reasons))}
+    usable = [name for name in wanted if name not in left_out]
+    own = [name for name, why in reasons.items() if not why]
+    if own and not usable and request.biases is None:  # no label can be drawn
+        return own, {}
+    if not usable:
+        raise unavailable(*next(iter(left_out.items())))
+    return usable, left_out
+
+
+def _check_numbers(store: Store, request: Request) -> None:
+    classes = len(store.dataset.classes)
+    if (
+        not (request.models and request.losses and request.seeds and request.full_fractions)
+        or request.biases == []
+    ):
+        raise UserError("Choose at least one loss, one bias and one seed.")
+    for name, numbers, low, high in (
+        ("A seed", request.seeds, 0, LARGEST_SEED),
+        ("A full fraction", request.full_fractions, 0, 1),
+        ("A learning rate", request.learning_rates, 1e-12, 3e38),
+        ("A batch size", request.batch_sizes, 1, 2**31),
+        ("The number of epochs", [request.epochs], 1, 10_000),
+        ("k", [request.k], 0.01, classes),
+    ):
+        check_range(name, numbers, low, high)
+    if any(request.full_fractions) and why_not_simulated(store):
+        raise UserError(
+            "A full fraction needs the training images' full labels, which are unknown."
+        )
+
+
+def _check_shares_alone(store: Store, shares: Sequence[float]) -> None:
+    images = len(store.dataset.splits.train)
+    if round(min(filter(None, shares), default=0) * images) < 2:
+        raise UserError(
+            f"The bias {NONE!r} trains on the fully labelled images alone. Give a full fraction "
+            f"that leaves at least 2 of the {images:,} training images."
+        )

@@ -1,0 +1,163 @@
+"""Stored runs: a row for each, the studies that they form, and what can be taken away from one."""
+
+import io
+from collections.abc import Callable, Collection, Iterable, Sequence
+from typing import Any
+
+import msgspec
+import numpy as np
+import pandas as pd
+
+from spml_core.errors import UserError, look_up
+from spml_core.pipeline.runs.naming import bias_labels, method_labels, study_title, told_apart
+from spml_core.training.models import MODELS
+from spml_core.workspace.runs import Run, by_identity, run_scores, run_weights
+from spml_core.workspace.specs import RunSpec, Setup
+from spml_core.workspace.store import Store
+
+_COLUMNS: dict[str, Callable[[Run], object]] = {
+    "loss": lambda run: run.spec.method.loss,
+    "bias": lambda run: run.spec.bias,
+    "seed": lambda run: run.spec.seed,
+    "protocol": lambda run: run.spec.study.protocol.name,
+    "full_fraction": lambda run: run.spec.full_fraction,
+    "lr": lambda run: run.candidates[run.chosen].lr if was_trained(run) else None,
+    "batch_size": lambda run: run.candidates[run.chosen].batch_size if was_trained(run) else None,
+    "epoch": lambda run: run.epoch if was_trained(run) else None,
+    "val_map": lambda run: run.val_map,
+    "test_map": lambda run: run.test_map,
+    "precision": lambda run: run.precision,
+    "recall": lambda run: run.recall,
+    "auroc": lambda run: run.auroc,
+    "threshold": lambda run: run.threshold,
+    "parameters": lambda run: run.candidates[run.chosen].parameters if was_trained(run) else {},
+    "k": lambda run: run.spec.method.k,
+    "validation": lambda run: run.spec.study.validation,
+    "bias_note": lambda run: run.spec.bias_note,
+    "missing_rate": lambda run: run.missing_rate,
+    "diverged": lambda run: len(run.diverged),
+    "at_edge": lambda run: edges(run),
+    "features": lambda run: run.spec.study.features,
+    "key": lambda run: run.key,
+    "model": lambda run: run.spec.method.model,
+    "scored_on": lambda run: run.scored_on,
+}
+
+
+def describe_run(run: Run) -> dict[str, Any]:
+    return {name: read(run) for name, read in _COLUMNS.items()}
+
+
+def describe_runs(runs: Iterable[Run]) -> pd.DataFrame:
+    table = pd.DataFrame(map(describe_run, runs), columns=list(_COLUMNS))
+    # Whole numbers stay whole beside the gaps of a run that was not trained here.
+    return table.astype({name: "Int64" for name in ("batch_size", "epoch") if table[name].hasnans})
+
+
+def run_table(runs: Sequence[Run]) -> pd.DataFrame:
+    """A row for each run. `row` and `column` name its cell: the loss and the bias, with what
+    tells them apart where the runs hold several variants of one."""
+    runs = list(by_identity(runs).values())
+    methods = method_labels({run.spec.method for run in runs})
+    biases = bias_labels({(r.spec.bias, r.spec.bias_variant): r.spec.bias_note for r in runs})
+    table = describe_runs(runs)
+    table["biased"] = [run.spec.biased for run in runs]
+    table["keeps_all"] = [run.spec.keeps_all for run in runs]
+    table["row"] = pd.Categorical(
+        [methods[run.spec.method] for run in runs], list(methods.values()), ordered=True
+    )
+    table["column"] = pd.Categorical(
+        [biases[run.spec.bias, run.spec.bias_variant] for run in runs],
+        list(biases.values()),
+        ordered=True,
+    )
+    return table.sort_values(["row", "column", "full_fraction", "seed"], ignore_index=True)
+
+
+def edges(run: Run) -> str:
+    """Where the best setting is at the edge of the search, so a better one may lie beyond."""
+    if not was_trained(run):
+        return ""
+    protocol, chosen = run.spec.study.protocol, run.candidates[run.chosen]
+    rates, found = sorted({candidate.lr for candidate in run.candidates}), []
+    if len(rates) > 1 and chosen.lr in (rates[0], rates[-1]):
+        found.append("lowest rate" if chosen.lr == rates[0] else "highest rate")
+    if run.epoch in (1, protocol.epochs):
+        found.append("first epoch" if run.epoch == 1 else "last epoch")
+    return ", ".join(found)
+
+
+def was_trained(run: Run) -> bool:
+    """Whether it has epochs and a search: it was made here, by a model that learns."""
+    return bool(run.weights) and MODELS[run.spec.method.model].learns
+
+
+def studies(store: Store) -> dict[str, list[Run]]:
+    """The stored runs that may share a table, by the title of what they share. Newest first."""
+    runs = store.all(Run)[::-1]  # but last, those that only price a budget's checked answers
+    return by_study(store, sorted(runs, key=lambda run: run.spec.study.checked > 0))
+
+
+def by_study(store: Store, runs: Iterable[Run]) -> dict[str, list[Run]]:
+    grouped: dict[Setup, list[Run]] = {}
+    for run in runs:
+        grouped.setdefault(run.spec.study, []).append(run)
+    titles = told_apart({study: study_title(store, study) for study in grouped})
+    return {title: grouped[study] for study, title in titles.items()}
+
+
+def find_study(store: Store, title: str | None = None) -> tuple[str, list[Run]]:
+    """The study of that title, or by default the one with the newest run."""
+    found = studies(store)
+    if not found:
+        raise UserError(f"{store.name!r} has no runs yet. Try `spml train {store.name}`.")
+    title = title or next(iter(found))
+    return title, look_up("study", title, found)
+
+
+def stored_among(store: Store, specs: Collection[RunSpec]) -> dict[str, Run]:
+    """The stored ones by identity. That is a hash, so the runs are sifted first."""
+    sieve = {(spec.method, spec.bias, spec.seed) for spec in specs}
+    alike = (r for r in store.all(Run) if (r.spec.method, r.spec.bias, r.spec.seed) in sieve)
+    wanted = {spec.identity for spec in specs}
+    return {identity: run for identity, run in by_identity(alike).items() if identity in wanted}
+
+
+def of_study(store: Store, title: str | None) -> list[Run]:
+    """Without a title, every run."""
+    return find_study(store, title)[1] if title else store.all(Run)
+
+
+def class_place(store: Store, name: str) -> int:
+    """A class's column in a run's scores."""
+    return look_up("class", name, {each: at for at, each in enumerate(store.dataset.classes)})
+
+
+def score_table(store: Store, run: Run) -> pd.DataFrame:
+    """A row for each test image and a column for each class. Logits, since they never saturate."""
+    return _of_test_images(store, pd.DataFrame(run_scores(store, run, "test")))
+
+
+def truth_table(store: Store) -> pd.DataFrame:
+    labels = store.dataset.labels[store.dataset.splits.test]
+    return _of_test_images(store, pd.DataFrame(labels.present, dtype="Int8").mask(labels.unknown))
+
+
+def _of_test_images(store: Store, by_class: pd.DataFrame) -> pd.DataFrame:
+    dataset = store.dataset
+    names = [(dataset.image_ids[row], dataset.file_names[row]) for row in dataset.splits.test]
+    images = pd.DataFrame(names, columns=["image_id", "file_name"])
+    return pd.concat([images, by_class.set_axis(dataset.classes, axis=1)], axis=1)
+
+
+def weights_npz(store: Store, run: Run) -> bytes:
+    """The model's arrays, `classes`, and the run's `record` as JSON. No pickles."""
+    weights, file = run.spec.method.traits.export(run_weights(store, run)), io.BytesIO()
+    np.savez(
+        file,
+        allow_pickle=False,
+        **weights,
+        classes=np.array(store.dataset.classes),
+        record=np.array(msgspec.json.encode(run).decode()),
+    )
+    return file.getvalue()

@@ -1,0 +1,82 @@
+"""Where a run sees a class, and which class names it trusted."""
+
+from collections.abc import Callable, Iterable
+
+import numpy as np
+import pandas as pd
+
+from spml_core.arrays import Floats
+from spml_core.errors import UserError
+from spml_core.pipeline.runs.records import class_place
+from spml_core.text import counted, listed
+from spml_core.training.models import MODELS
+from spml_core.workspace.region_sets import image_regions
+from spml_core.workspace.runs import Run, run_weights
+from spml_core.workspace.store import Store
+
+HEAT_MAP_LIMITS = (
+    "A heat map is a rough pointer and no detector. On COCO photographs about 40% of the hottest "
+    "region lies in a true box, against 30% for the image's centre, and less for small objects."
+)
+
+
+def has_heat_maps(run: Run) -> bool:
+    return bool(run.weights) and MODELS[run.spec.method.model].reads_regions
+
+
+def judged_names(run: Run) -> bool:
+    return "trusted" in run.findings
+
+
+def named_or_newest(store: Store, key: str | None, able: Callable[[Run], bool]) -> Run:
+    runs = [store.require(Run, key)] if key else store.all(Run)[::-1]
+    if found := next(filter(able, runs), None):
+        return found
+    which = f"The run {key} is not" if key else f"No run of {store.name!r} is"
+    raise UserError(
+        f"{which} of a model that can tell. Heat maps come from `regions` and `regions-names`, "
+        "and trusted names from the second.",
+        command=f"spml train {store.name} --model regions-names",
+    )
+
+
+def heat_maps(store: Store, run: Run, row: int) -> Floats:
+    """(L, rows, columns) probabilities, on a grid that covers the whole photograph."""
+    pooled, regions, clusters = image_regions(store, run.spec.study.features, row)
+    model = MODELS[run.spec.method.model]
+    logits = model.region_logits(run_weights(store, run), pooled, regions)[0]
+    return np.asarray((1 + np.tanh(logits.T[:, clusters] / 2)) / 2)  # the sigmoid
+
+
+def heat_map(store: Store, run: Run, row: int, class_name: str) -> Floats:
+    return np.asarray(heat_maps(store, run, row)[class_place(store, class_name)])
+
+
+def name_trust(store: Store, run: Run) -> pd.DataFrame:
+    """Columns: class, read_as, evidence, trusted and weight. Empty if the run judged no names.
+
+    `evidence` is how far the name's score stands out on the images labelled with its class, in
+    standard deviations. `weight` is what the name counts for beside the trained layer.
+    """
+    columns = ["class", "read_as", "evidence", "trusted", "weight"]
+    if not judged_names(run):
+        return pd.DataFrame(columns=columns)
+    classes = store.dataset.classes
+    judged = (run.findings[name] for name in ("evidence", "trusted", "blend"))
+    rows = zip(classes, run.spec.method.phrases(classes), *judged, strict=True)
+    return pd.DataFrame(rows, columns=columns).astype({"evidence": float})
+
+
+def trust_summary(store: Store, runs: Iterable[Run]) -> list[str]:
+    """Sentences on the names that these runs judged; none if they judged none."""
+    tables = [table for run in runs if len(table := name_trust(store, run))]
+    if not tables:
+        return []
+    trusted = pd.concat(tables).groupby("class", sort=False)["trusted"].all()
+    every = f" by all {len(tables)} runs" * (len(tables) > 1)
+    lines = [f"{trusted.sum()} of {counted(len(trusted), 'class name')} trusted{every}."]
+    if doubted := list(trusted.index[~trusted]):
+        lines.append(f"Not trusted: {listed(doubted, 20)}. Other words for them may help.")
+    if unused := sum(not table["weight"].any() for table in tables):
+        lines.append(f"The names did not help {counted(unused, 'run')}, which used regions alone.")
+    return lines

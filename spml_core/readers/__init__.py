@@ -1,0 +1,1 @@
+"""Reading what users have: annotation files in many formats, and photographs."""

@@ -1,0 +1,200 @@
+"""COCO JSON, and LVIS, which is written the same way."""
+
+import re
+from collections import Counter
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, TypeVar
+
+import msgspec
+import numpy as np
+
+from spml_core.arrays import Floats, Ints
+from spml_core.errors import UserError
+from spml_core.readers.formats import masks
+from spml_core.readers.formats.coco_records import (
+    Annotation,
+    Category,
+    Image,
+    Records,
+    read_records,
+)
+from spml_core.readers.parsing.json_files import holds_json_table
+from spml_core.readers.parsing.loader import Loader
+from spml_core.readers.parsing.values import as_box, as_id, as_number, as_text
+from spml_core.readers.parts.box_checks import enclosing
+from spml_core.readers.parts.part import Part, Source
+from spml_core.text import listed
+
+T = TypeVar("T", Image, Category)
+
+_ROTATION = re.compile(rb'"rotation"\s*:\s*"?([-+\d.eE]+)')
+_COCO_KEYS = re.compile(r'"(images|licenses)"\s*:\s*\[|"(image_id|iscrowd|synset)"')
+_OTHER_TASKS = re.compile(r"caption|keypoints|panoptic|stuff_|image_info|click|spotting")
+
+
+def find(source: Source) -> list[Path]:
+    files = source.starting_with("{", ".json")
+    if not source.path.is_dir():
+        is_table = holds_json_table(source.loader.head(source.path))
+        return [] if is_table else files or source.files(".json")
+    return [file for file in files if _is_instances(file.name.lower(), source.loader.head(file))]
+
+
+def _is_instances(name: str, head: str) -> bool:
+    looks_right = "instances" in name or (head.startswith("{") and _COCO_KEYS.search(head))
+    return bool(looks_right) and not _OTHER_TASKS.search(name) and not holds_json_table(head)
+
+
+def read(source: Source, files: list[Path]) -> list[Part]:
+    return [_read_file(source, *chosen) for chosen in source.one_file_per_subset(files).items()]
+
+
+def _read_file(source: Source, subset: str | None, path: Path) -> Part:
+    loader, name = source.loader, source.name_of(path)
+    records = read_records(loader, path)
+    _refuse_other_tasks(name, records)
+    if any(image.not_exhaustive_category_ids for image in records.images):
+        loader.note(
+            "LVIS is not exhaustively annotated: a class may be in an image without a label, "
+            "so class probabilities and scores are biased."
+        )
+    images = _by_id(name, "image", records.images, _file_name)
+    loader.count(len(records.images) - len(images), "repeated image record", f"in {name} skipped")
+    class_ids = _class_names_by_id(loader, name, records)
+    annotations = _without_repeats(loader, name, records.annotations)
+
+    label = _places([record.category_id for record in annotations], list(class_ids))
+    if strangers := [annotations[i] for i in np.flatnonzero(label < 0)]:
+        examples = {as_id(each.category_id) or "null": each.id for each in strangers}
+        unknown = [f"{value} (annotation {where})" for value, where in examples.items()]
+        raise UserError(
+            f"{name} has ids that are not in categories: {listed(unknown)}. "
+            "Add the missing categories, or remove those annotations."
+        )
+    image = _places([record.image_id for record in annotations], list(images))
+    if (strays := np.flatnonzero(image < 0)).size:
+        if len(strays) == len(annotations):
+            raise UserError(
+                f"No annotation in {name} has the image_id of one of its images. Export it again."
+            )
+        loader.count(len(strays), "annotation", f"in {name} skipped (image_id is not in images)")
+        annotations = [annotations[i] for i in np.flatnonzero(image >= 0)]
+        image, label = image[image >= 0], label[image >= 0]
+
+    xywh, mask_area = _geometry(loader, name, annotations)
+    if xywh is not None:
+        angles = [_rotation(record.attributes) for record in annotations]
+        xywh = enclosing(loader, name, xywh, np.array(angles))
+    sizes = [(as_number(record.width), as_number(record.height)) for record in images.values()]
+    file_names = [_file_name(record) for record in images.values()]
+    return Part(
+        *(name, path.parent, subset, list(class_ids.values()), list(images), file_names),
+        *(image, label, xywh, mask_area),
+        sizes=np.array(sizes),
+        class_ids=class_ids,
+        unlisted="either" if xywh is None and len(set(image)) == len(image) else "absent",
+    )
+
+
+def _refuse_other_tasks(name: str, records: Records) -> None:
+    choose = "Choose the instances file, such as instances_train2017.json."
+    if not records.images:
+        raise UserError(f"{name} lists no images. Export it again.")
+    if any(record.segments_info for record in records.annotations[:1]):
+        raise UserError(f"{name} is a panoptic file (it has segments_info). {choose}")
+    if {bool(each.caption and not each.bbox) for each in records.annotations} == {True}:
+        raise UserError(
+            f"{name} is a captions file: it has no boxes or classes. {choose} "
+            "Captions go beside it.",
+            command="--captions",
+        )
+
+
+def _file_name(image: Image) -> str:
+    """LVIS has only an address. It is never fetched: its last two parts name the file."""
+    from_address = image.coco_url and not image.file_name
+    name = "/".join(str(image.coco_url).split("/")[-2:]) if from_address else image.file_name
+    return as_text(name) or as_id(image.id)
+
+
+def _by_id(name: str, kind: str, records: list[T], title: Callable[[T], str]) -> dict[str, T]:
+    found: dict[str, T] = {}
+    for record in records:
+        if not (key := as_id(record.id)):
+            raise UserError(f"The {kind} {title(record)!r} in {name} has no id. Give it one.")
+        if (first := found.setdefault(key, record)) is not record and title(first) != title(record):
+            raise UserError(
+                f"{name} has a duplicate {kind} id {key} ({title(first)} and {title(record)}), "
+                "so its annotations could belong to either. Give each its own id."
+            )
+    return found
+
+
+def _class_names_by_id(loader: Loader, name: str, records: Records) -> dict[str, str]:
+    if records.annotations and not records.categories:
+        raise UserError(f"{name} has no categories. Add that list, with each id and name.")
+    found = _by_id(name, "category", records.categories, lambda each: as_text(each.name))
+    if all(re.fullmatch(r"-?\d{1,18}", key) for key in found):
+        found = {key: found[key] for key in sorted(found, key=int)}
+    nameless = [key for key, each in found.items() if not as_text(each.name)]
+    loader.count(nameless, "class", f"without a name in {name} called by the id")
+    return {key: as_text(each.name) or f"category {key}" for key, each in found.items()}
+
+
+def _without_repeats(loader: Loader, name: str, records: list[Annotation]) -> list[Annotation]:
+    """Merged files repeat ids, which does no harm. A whole record twice is one object."""
+    ids = [record.id if type(record.id) is int else as_id(record.id) for record in records]
+    if len(set(ids)) == len(ids):
+        return records
+    first: dict[object, Annotation] = {}
+    for place, (key, record) in enumerate(zip(ids, records, strict=True)):
+        content = (record.image_id, record.category_id, record.bbox or bytes(record.segmentation))
+        first.setdefault(place if key == "" else (key, repr(content)), record)
+    loader.count(len(records) - len(first), "repeated annotation record", f"in {name} skipped")
+    return list(first.values())
+
+
+def _places(values: list[Any], ids: list[str]) -> Ints:
+    """Where each value is among the ids, or -1."""
+    place = {key: index for index, key in enumerate(ids)}
+    return np.array([place.get(as_id(value), -1) for value in values], dtype=np.int64)
+
+
+def _geometry(
+    loader: Loader, name: str, records: list[Annotation]
+) -> tuple[Floats | None, Floats | None]:
+    """Boxes and mask areas. Either is None where the file has none."""
+    xywh = _boxes([record.bbox for record in records])
+    masked = np.array([masks.has_mask(record.segmentation) for record in records], dtype=bool)
+    if not masked.any():
+        return (xywh if any(record.bbox for record in records) or not records else None), None
+
+    area = np.array([as_number(record.area) for record in records])
+    area[~(np.isfinite(area) & (area >= 0))] = np.nan
+    boxless = np.asarray(np.isnan(xywh).any(axis=1) | ~xywh.any(axis=1))
+    derived: Counter[str] = Counter()
+    for index in np.flatnonzero(masked & (boxless | np.isnan(area))):
+        shape = masks.measure(records[index].segmentation)
+        if boxless[index] and shape.kind:
+            xywh[index] = shape.xywh
+            derived[shape.kind] += 1
+        if np.isnan(area[index]):
+            area[index] = shape.area
+    for kind, count in derived.items():
+        loader.count(count, "box", f"derived from {kind} in {name}")
+    from_box = ~masked | np.isnan(area)
+    loader.count(int(from_box.sum()), "object", f"without a mask in {name} given the box's area")
+    return xywh, np.where(from_box, np.abs(xywh[:, 2] * xywh[:, 3]), area)
+
+
+def _rotation(attributes: msgspec.Raw) -> float:
+    found = _ROTATION.search(attributes) if attributes else None
+    return as_number(found[1].decode()) if found else 0.0
+
+
+def _boxes(values: list[Any]) -> Floats:
+    with suppress(ValueError, TypeError, OverflowError):
+        return np.array(values, dtype=float).reshape(len(values), 4)
+    return np.array([as_box(value) for value in values], dtype=float).reshape(-1, 4)

@@ -1,0 +1,137 @@
+"""Every format that is read, and the choice among those that a folder holds."""
+
+from collections.abc import Callable, Set
+from dataclasses import replace
+from pathlib import Path
+from typing import NamedTuple
+
+from spml_core.errors import UserError, look_up
+from spml_core.readers.formats import class_folders, coco, cole, voc, yolo
+from spml_core.readers.formats.tabular import box_table, label_table
+from spml_core.readers.parts.choices import flag
+from spml_core.readers.parts.part import SUBSETS, Part, Source
+
+_FOR_EVERY_FORMAT = {"format", "encoding", "ignore", "complete"}
+_FOR_TABLES = {"image_column", "label_column", "split_column", "test_value"}
+_FOR_LABELS = _FOR_TABLES | {"value_column", "separator", "absent", "unknown"}
+
+
+class Format(NamedTuple):
+    title: str
+    find: Callable[[Source], list[Path]]  # the source's files in this format, if any
+    read: Callable[[Source, list[Path]], list[Part]]
+    choices: Set[str] = frozenset()  # those that it takes, beyond what every format does
+
+
+FORMATS = {
+    "coco": Format("COCO JSON", coco.find, coco.read),
+    "cole": Format("Cole et al.'s arrays", cole.find, cole.read),
+    "yolo": Format("YOLO", yolo.find, yolo.read),
+    "voc": Format("PASCAL VOC XML", voc.find, voc.read),
+    "boxes": Format("a table of boxes", box_table.find, box_table.read, _FOR_TABLES),
+    "labels": Format("a table of labels", label_table.find, label_table.read, _FOR_LABELS),
+    "folders": Format("class folders", class_folders.find, class_folders.read),
+}
+
+_UNREAD = {
+    ".zip .tar .tgz .7z .rar": "an archive. Add a zip by its own path, or unpack it first",
+    ".tfrecord .record": "a TFRecord, which is not read. Export as 'COCO' or 'YOLOv8'",
+    ".pkl .pickle .pt .pth": "a pickle, which is never loaded. Save the labels as JSON or CSV",
+    ".xls .ods .parquet": "a kind of table that is not read. Save it as CSV or .xlsx",
+}
+
+
+def read_parts(source: Source) -> list[Part]:
+    """The source's subsets in the order train, val, test."""
+    if not source.path.is_dir():
+        _refuse_unread(source)
+    found = _found(source)
+    if len(found) == 1:
+        ((name, files),) = found.items()
+        parts = FORMATS[name].read(source, files)
+    else:
+        parts = _read_whole(source, found)
+    return sorted(parts, key=lambda part: SUBSETS.index(part.subset or "train"))
+
+
+def _found(source: Source) -> dict[str, list[Path]]:
+    """The files of each format that could be meant."""
+    if name := source.choices.format.lower():
+        if files := look_up("format", name, FORMATS).find(source):
+            return _taking_choices(source, {name: files})
+        if not source.is_test:
+            raise UserError(f"{source.path.name} holds nothing to read as {FORMATS[name].title}.")
+    found: dict[str, list[Path]] = {}
+    for name, format in FORMATS.items():
+        if name == "folders":  # any photographs in folders would pass for these
+            if not found:
+                found[name] = _only_photographs(source)
+        elif (files := format.find(source)) and (source.path.is_dir() or not found):
+            found[name] = files
+    return _taking_choices(source, found)
+
+
+def _taking_choices(source: Source, found: dict[str, list[Path]]) -> dict[str, list[Path]]:
+    given = source.choices.given().keys() - _FOR_EVERY_FORMAT
+    if fitting := {name: files for name, files in found.items() if given <= FORMATS[name].choices}:
+        return fitting
+    if source.is_test:  # the choices are for the other file
+        return found
+    format = FORMATS[next(iter(found))]
+    raise UserError(
+        f"{source.path.name} is {format.title}, to which this choice does not apply.",
+        command=", ".join(map(flag, sorted(given - format.choices))),
+    )
+
+
+def _read_whole(source: Source, found: dict[str, list[Path]]) -> list[Part]:
+    """The format that names its classes, has boxes and labels most images; else the first."""
+    loader, earlier, read, errors = source.loader, source.loader.notes, {}, {}
+    for name, files in found.items():
+        trial = replace(source, proposals=[])
+        trial.listing, loader.notes = source.listing, list(earlier)
+        try:
+            read[name] = FORMATS[name].read(trial, files), loader.notes, trial.proposals
+        except UserError as error:
+            errors[name] = error
+    if not read:
+        raise next(iter(errors.values()))
+    best = max(read, key=lambda name: _wholeness(read[name][0]))
+    parts, loader.notes, proposals = read[best]
+    source.proposals += proposals
+    for name in (name for name in found if name != best):
+        why = f" {errors[name].message}" if name in errors else ""
+        other = f"{source.name_of(found[name][0])} ({FORMATS[name].title})"
+        text = f"Read as {FORMATS[best].title}. {other} was not read.{why}"
+        loader.note(text, command=f"--format {name}")
+    return parts
+
+
+def _wholeness(parts: list[Part]) -> tuple[bool, bool, int]:
+    images = {part.file_names[row] for part in parts for row in set(part.image.tolist())}
+    return bool(images) and parts[0].named, parts[0].xywh is not None, len(images)
+
+
+def _only_photographs(source: Source) -> list[Path]:
+    """Class folders, unless a file beside them could be annotations that were not understood."""
+    photos = class_folders.find(source)
+    remedy = "These are read: " + ", ".join(format.title for format in FORMATS.values())
+    if files := source.files(".json", ".jsonl", ".ndjson", ".xml", ".csv", ".tsv"):
+        likeliest = max(files[:100], key=lambda file: file.stat().st_size)
+        remedy = f"If {source.name_of(likeliest)} is meant, name that file"
+        if photos:
+            raise UserError(
+                f"{remedy}. If the folders are the classes, say so.", command="--format folders"
+            )
+        # Reading the file by itself tells what it is instead.
+        read_parts(replace(source, path=likeliest, proposals=[]))
+    if photos:
+        return photos
+    _refuse_unread(source)
+    raise UserError(f"No annotations were found in {source.path.name}. {remedy}.")
+
+
+def _refuse_unread(source: Source) -> None:
+    for suffixes, kind in _UNREAD.items():
+        if files := source.files(*suffixes.split()):
+            raise UserError(f"{source.name_of(files[0])} is {kind}.")

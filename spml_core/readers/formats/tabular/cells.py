@@ -1,0 +1,202 @@
+"""The labels in one cell: names with a separator, a printed list, JSON, or a 0/1 vector."""
+
+import ast
+import json
+import re
+from collections import Counter
+from collections.abc import Collection, Sequence
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+from spml_core.errors import UserError
+from spml_core.readers.parsing.marks import mark, only_marks
+from spml_core.readers.parsing.values import as_id
+from spml_core.readers.parts.choices import NONE, Choices, Doubt
+from spml_core.text import listed
+
+Entry = tuple[str, str]  # a class, and the mark that it has
+
+_NO_CLASS = {"", "nan", "null", "n/a", "#n/a"}
+_SURE = "|;\n,"
+_BETWEEN_PHRASES = (",", ";", "/", "+", "&", " and ", " ")
+_WITHIN_NAMES = ("_", "-", ":", ".")  # as common inside one name
+_LABEL_KEYS = ("choices", "classifications", "labels", "label", "name", "class", "tags")
+_VALUE = r"[:=]\s*(-?[01]|yes|no|true|false|\?)"
+_VALUED = re.compile(rf"(.*[^\W\d].*?){_VALUE}", re.IGNORECASE)  # cat=1
+_SAMPLE = 5000
+
+
+def is_structured(cell: str) -> bool:
+    return cell[:1] + cell[-1:] in ("[]", "{}") or (cell[:2] in ("('", '("') and cell[-1] == ")")
+
+
+def has_values(text: str) -> bool:
+    """Whether the classes in a cell may have a value each."""
+    return "{" in text or bool(re.search(_VALUE, text, re.IGNORECASE))
+
+
+class Entries(NamedTuple):
+    """Those of several cells, one cell after another."""
+
+    counts: list[int]  # in each cell
+    names: list[str]  # as written: see `class_name`
+    marks: list[str]
+
+
+def all_entries(cells: Sequence[str], separators: Sequence[str], vector: Sequence[str]) -> Entries:
+    text = "\0".join(cells)
+    if (
+        vector
+        or re.search(r"[\[(\x01]", text)
+        or has_values(text)
+        or text.count("\0") >= len(cells)
+    ):
+        found = Entries([], [], [])
+        for cell in cells:
+            found.counts.append(len(pairs := entries(cell, separators, vector)))
+            for name, state in pairs:
+                found.names.append(name)
+                found.marks.append(state)
+        return found
+    for separator in separators:  # all cells at once, which is several times faster
+        text = text.replace(separator, "\1")
+    names = text.replace("\1", "\0").split("\0")
+    return Entries([cell.count("\1") + 1 for cell in text.split("\0")], names, ["1"] * len(names))
+
+
+def class_name(text: str) -> str:
+    """Empty for the words that programs write for no value."""
+    return "" if (name := as_id(text)).casefold() in _NO_CLASS else name
+
+
+def entries(cell: str, separators: Sequence[str], vector: Sequence[str] = ()) -> list[Entry]:
+    """With `vector`, the cell holds a mark for each of these classes."""
+    if vector:
+        return list(zip(vector, map(mark, _digits(cell)), strict=False))
+    if not is_structured(cell):
+        names = _split(cell, tuple(separators))
+        valued = [found for name in names if (found := _VALUED.fullmatch(name.strip()))]
+        if len(valued) == len(names):
+            return [(found[1], mark(found[2])) for found in valued]
+        return [(name, "1") for name in names]
+    if (value := _literal(cell)) is not None:
+        return _within(value)
+    # As NumPy or a spreadsheet prints a list.
+    quoted = ["".join(pair) for pair in re.findall(r"'([^']*)'|\"([^\"]*)\"", cell)]
+    between = (*separators, ",", ";", *" " * bool(re.fullmatch(r"[\d\s]+", cell[1:-1])))
+    return [(name, "1") for name in quoted or _split(cell[1:-1], between)]
+
+
+def vector_length(cells: Collection[str], expected: int) -> int:
+    """The number of classes if every cell is a row of 0 and 1, or else 0."""
+    lengths = set()
+    for cell in filter(None, cells):
+        digits = _digits(cell)
+        lengths.add(len(digits))
+        if len(lengths) > 1 or not all(
+            mark(each) in ("0", "1", "-1", "true", "false") for each in digits
+        ):
+            return 0
+    length = max(lengths, default=0)
+    # Without spaces, 10 and 11 are as likely the numbers of classes.
+    unspaced = all(cell.isdecimal() for cell in cells)
+    return length if length > 1 and (not unspaced or length > 2 or length == expected) else 0
+
+
+def propose_separators(cells: Sequence[str], plural: bool) -> tuple[tuple[str, ...], list[Doubt]]:
+    """`cells` are distinct. A `plural` heading, such as `labels`, promises lists."""
+    plain = [cell for cell in cells if cell and not is_structured(cell)]
+    if len(plain) < sum(map(bool, cells)):  # beside lists, a plain cell is one class
+        return (), []
+    text = "\0".join(plain)
+    found = tuple(next((mark for mark in _SURE if mark in text), ""))
+    if found == (",",) and len(plain) > 2 and max(_company(plain[:_SAMPLE], ",").values()) == 1:
+        return found, [_doubt([cell for cell in plain if "," in cell], (), ",")]
+    names = list({name.strip() for cell in plain[:_SAMPLE] for name in _split(cell, found)})
+    if not found and " " in text:
+        counts = {len(name.split()) for name in names}
+        if re.fullmatch(r"[\d \0]+", text) or (plural and len(counts) > 1 and _mingle(names)):
+            return (" ",), []
+    for joiner in (*_BETWEEN_PHRASES, *_WITHIN_NAMES):
+        # One name like `baseball_bat` beside `baseball` and `bat` is no sign of a second habit.
+        least = 2 if found or joiner in _WITHIN_NAMES else 1
+        if joiner not in found and len(joined := _joined(names, joiner)) >= least:
+            return found, [_doubt(joined, found, joiner)]
+    return found, []
+
+
+def _joined(names: Sequence[str], joiner: str) -> list[str]:
+    """The names that hold the joiner, if most are made of parts that also occur otherwise."""
+    compound = {name: parts for name in names if len(parts := _parts(name, joiner)) > 1}
+    if joiner in _WITHIN_NAMES:
+        recurring = set(names)
+    else:
+        recurring = {part for part, count in _company(names, joiner).items() if count > 1}
+    made_up = [name for name, parts in compound.items() if recurring.issuperset(parts)]
+    if 2 * len(made_up) >= len(compound) or (joiner == " " and _mingle(names)):
+        return sorted(made_up or compound)
+    return []
+
+
+def _mingle(names: Sequence[str]) -> bool:
+    """Whether most words of the phrases come in different company."""
+    company = _company(names, " ")
+    words = {word for name in names if " " in name for word in name.split()}
+    return 2 * sum(company[word] > 1 for word in words) > len(words)
+
+
+def _company(names: Sequence[str], joiner: str) -> Counter[str]:
+    return Counter(part for name in names for part in set(_parts(name, joiner)))
+
+
+def _parts(name: str, joiner: str) -> list[str]:
+    return [part.strip() for part in name.split(joiner) if part.strip()]
+
+
+def _doubt(examples: Sequence[str], found: tuple[str, ...], joiner: str) -> Doubt:
+    return Doubt(
+        f"Are names such as {listed([repr(name) for name in examples[:2]])} several classes?",
+        {
+            "several": Choices(separator=(*found, joiner)),
+            "each is one class": Choices(separator=found or (NONE,)),
+        },
+    )
+
+
+def _split(cell: str, separators: tuple[str, ...]) -> list[str]:
+    for other in separators[1:]:
+        cell = cell.replace(other, separators[0])
+    return cell.split(separators[0]) if separators else [cell]
+
+
+def _digits(cell: str) -> list[str]:
+    return list(cell) if cell.isdecimal() else re.findall(r"[^\s,;|\[\]()]+", cell)
+
+
+def _literal(cell: str) -> Any:
+    with suppress(ValueError, RecursionError):
+        return json.loads(cell)
+    with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+        return ast.literal_eval(cell) if re.search(r"['\"]\s*:", cell) else None
+    return None
+
+
+def _within(value: Any) -> list[Entry]:
+    if isinstance(value, str):
+        return [(value, "1")]
+    if isinstance(value, (list, tuple)):
+        return [entry for item in value for entry in _within(item)]
+    if not isinstance(value, dict):
+        return [] if value is None else [(str(value), "1")]
+    keyed = {str(key).casefold(): each for key, each in value.items()}
+    if isinstance(paths := keyed.get("taxonomy"), list):  # Label Studio's: from the root down
+        return _within([path[-1:] if isinstance(path, list) else path for path in paths])
+    marks = {str(name): "" if each is None else str(each) for name, each in value.items()}
+    key = next(filter(keyed.__contains__, _LABEL_KEYS), None)
+    if only_marks(marks.values()) and not (key and len(value) == 1):
+        return [(name, mark(each)) for name, each in marks.items()]
+    if key is None:
+        raise UserError(
+            f"A cell holds {listed(list(marks))}, none of which is known to name a class."
+        )
+    return _within(keyed[key])

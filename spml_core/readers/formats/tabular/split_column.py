@@ -1,0 +1,149 @@
+"""The user's own split, in a column of a table or in the folders of its file names."""
+
+import re
+import unicodedata
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+
+from spml_core.arrays import Ints
+from spml_core.errors import UserError
+from spml_core.readers.parsing.loader import Loader
+from spml_core.readers.parsing.marks import PRESENT, mark
+from spml_core.readers.parsing.tables import Column, Table
+from spml_core.readers.parsing.values import folder_of, subset_named
+from spml_core.readers.parts.choices import FEW, NONE, Choices, Doubt
+from spml_core.readers.parts.part import Part
+from spml_core.text import listed
+
+SUBSET = "split subset set partition"
+_OTHER_WORDS = {"dev": "val", "development": "val", "eval": "test", "evaluation": "test"}
+_OTHER_WORDS |= dict.fromkeys(["holdout", "hold-out", "held-out", "heldout"], "test")
+_HINT = re.compile(
+    r"(is|in|for|use)?(train|val|test|eval|dev|h[eo]ldout)(ing|id|idation)?(set|split|flag)?"
+    r"|(data|dataset|cv|k|strat)?(split|fold|subset|set|partition|usage|phase)(name|id|type|s|\d*)"
+    r"|.*train.*(test|val).*"
+)
+
+
+@dataclass(frozen=True)
+class Split:
+    column: Column
+    test_values: tuple[str, ...] = ()
+    by_folder: bool = False  # the column holds paths
+
+    def subset(self, cell: str) -> str | None:
+        text = folder_of(cell) if self.by_folder else cell
+        return _subset(text, self.test_values)
+
+    def describe(self) -> str:
+        where = f"the folders in {self.column.name!r}" if self.by_folder else repr(self.column.name)
+        tested = f", where {listed(self.test_values)} is the test split" * bool(self.test_values)
+        return f"the split from {where}{tested}"
+
+
+def propose_split(
+    table: Table, image: Column, spare: Sequence[Column], choices: Choices, held_out: bool
+) -> tuple[Split | None, list[Doubt]]:
+    """`spare` has the columns that could be it. A `held_out` file needs no such column."""
+    name = choices.split_column
+    if name == NONE or (held_out and name and not table.column(name)):
+        return None, []
+    if name:
+        column = table.chosen(name, "--split-column")
+        return _checked(table, Split(column, choices.test_value, by_folder=column is image))
+    small = [column for column in spare if len(column.values) <= FEW]
+    for column in small:
+        split, values = Split(column, choices.test_value), list(filter(None, column.values))
+        named = [subset for value in values if (subset := split.subset(value))]
+        if named and column.is_called(SUBSET):
+            return _checked(table, split)
+        if len(set(named)) > 1 and (len(named) == len(values) or "train" in named):
+            return (split, []) if len(named) == len(values) else (None, [split_doubt(column)])
+    by_folder = Split(image, by_folder=True)
+    if by_folder.subset(image.values[0]) and not held_out:
+        named_by_folder = set(map(by_folder.subset, image.values))
+        if len(named_by_folder) > 1 and None not in named_by_folder:
+            return by_folder, []
+    if choices.test_value and not held_out:
+        raise UserError(
+            f"Say which column of {table.name} holds the split.", command="--split-column"
+        )
+    return None, [split_doubt(column) for column in small if hints_at_split(column)]
+
+
+def hints_at_split(column: Column) -> bool:
+    """By its heading. `train` alone is as likely the vehicle."""
+    return len(column.values) > 1 and column.key != "train" and bool(_HINT.fullmatch(column.key))
+
+
+def split_readings(column: Column) -> dict[str, Choices]:
+    """One for each value that could mark the test split, the likeliest first."""
+    means_train = subset_named(column.heading) == "train" or "train" in column.key
+    values = sorted(
+        column.values, key=lambda v: ((mark(v) in PRESENT) == means_train, column.counts[v])
+    )
+    return {
+        f"{mark(value, as_written=True)} marks the test split": Choices(
+            split_column=column.name, test_value=(mark(value, as_written=True),)
+        )
+        for value in values
+        if subset_named(value) != "train"
+    }
+
+
+def split_doubt(column: Column) -> Doubt:
+    unused = {"it is not used": Choices(ignore=(column.name,))}
+    return Doubt(f"Is the column {column.name!r} your split?", split_readings(column) | unused)
+
+
+def divide(
+    loader: Loader, table: Table, split: Split | None, image: Ints, whole: Part
+) -> list[Part]:
+    if split is None:
+        return [whole]
+    named = [split.subset(value) for value in split.column.values]
+    if not split.test_values:
+        others = sorted(
+            repr(v) for v, subset in zip(split.column.values, named, strict=True) if not subset
+        )
+        loader.count(others, "unknown subset name", f"in {table.name} taken as train")
+    of_row = np.array([subset or "train" for subset in named], object)[split.column.codes]
+    of_image = of_row[np.unique(image, return_index=True)[1]]
+    for row in np.flatnonzero(of_image[image] != of_row)[:1]:
+        raise UserError(
+            f"{table.where(row)}, puts {whole.file_names[image[row]]} in a second subset. "
+            "Give each image one."
+        )
+    return whole.divided(of_image.tolist())
+
+
+def _checked(table: Table, split: Split) -> tuple[Split | None, list[Doubt]]:
+    column = split.column
+    if split.by_folder:
+        return split, []
+    if missing := [v for v in split.test_values if mark(v) not in map(mark, column.values)]:
+        raise UserError(
+            f"No row of {table.name} has {missing[0]!r} under {column.name!r}, which holds "
+            f"{listed(column.values)}.",
+            command="--test-value",
+        )
+    subsets = set(map(split.subset, filter(None, column.values)))
+    if split.test_values or None not in subsets or subsets & {"val", "test"}:
+        return split, []
+    readings = dict(list(split_readings(column).items())[:FEW])
+    readings["there is no split"] = Choices(split_column=NONE)
+    return split, [Doubt(f"Which rows of {column.name!r} are the test split?", readings)]
+
+
+@lru_cache(maxsize=1024)
+def _subset(text: str, test_values: tuple[str, ...]) -> str | None:
+    text = unicodedata.normalize("NFKC", text)
+    named = subset_named(text) or _OTHER_WORDS.get(text.casefold())
+    if not test_values:
+        return named
+    if mark(text) in map(mark, test_values):
+        return "test"
+    return "val" if named == "test" else named

@@ -1,0 +1,104 @@
+"""Tools' own files as records of image, labels, split and annotator, which then are a table."""
+
+from pathlib import Path
+from typing import Any
+from xml.etree.ElementTree import Element
+
+from spml_core.readers.formats.other_tools import refuse_other_tool
+from spml_core.readers.parsing.json_files import flat_records
+from spml_core.readers.parsing.values import as_id, is_photo_name
+from spml_core.readers.parts.part import Source
+from spml_core.readers.parts.photo_search import index_photos
+
+Record = dict[str, Any]
+
+
+def cvat_tags(source: Source, path: Path, root: Element) -> list[Record]:
+    images = root.findall("image")
+    if root.find("image/tag") is None:
+        refuse_other_tool(path, {f"<{root.tag}>"})
+    shapes = sum(child.tag != "tag" for image in images for child in image)
+    source.loader.count(shapes, "box or other shape", f"in {path.name} not read, only its tags")
+    return [
+        {
+            "file_name": image.get("name"),
+            "labels": [tag.get("label") for tag in image.findall("tag")],
+        }
+        | ({"subset": image.get("subset")} if image.get("subset", "default") != "default" else {})
+        for image in images
+    ]
+
+
+def json_records(source: Source, path: Path, document: Any) -> list[Any]:
+    if isinstance(document, dict) and isinstance(document.get("labels"), dict):
+        return _fiftyone(source, path, document)
+    if isinstance(document, dict):
+        refuse_other_tool(path, document)
+        lists = [value for value in document.values() if isinstance(value, list)]
+        if any(map(is_photo_name, document)):  # from file names to labels
+            return [{"file_name": name, "labels": labels} for name, labels in document.items()]
+        holds_records = [each for each in lists if each and isinstance(each[0], dict)]
+        document = max(holds_records, key=len, default=[document])
+    records = flat_records(document)
+    first = next((record for record in records if isinstance(record, dict)), {})
+    if {"data", "annotations"} <= first.keys() and (tags := _label_studio(source, path, records)):
+        return tags
+    refuse_other_tool(path, first)
+    return records
+
+
+def _fiftyone(source: Source, path: Path, document: Record) -> list[Record]:
+    """Files go by their stems, and classes by their places in a list."""
+    classes = {str(place): name for place, name in enumerate(_items(document.get("classes")))}
+    numbered = not any(map(classes.__contains__, map(as_id, classes.values())))
+    index, records = index_photos(Source(path, source.loader, source.images)), []
+    for stem, labels in document["labels"].items():
+        for item in _items(labels):
+            refuse_other_tool(path, item)
+        names = [item.get("label") if isinstance(item, dict) else item for item in _items(labels)]
+        photos, _ = index.best(stem, path.parent, None)
+        folder = stem.rpartition("/")[0]
+        records.append(
+            {
+                "file_name": f"{folder}/{Path(photos[0]).name}".lstrip("/") if photos else stem,
+                "labels": [
+                    classes.get(as_id(n), n) if numbered or type(n) is int else n for n in names
+                ],
+            }
+        )
+    return records
+
+
+def _label_studio(source: Source, path: Path, tasks: list[Any]) -> list[Record]:
+    """A record for each annotation. There are none if no task has a choice."""
+    records, unlabelled = [], 0
+    for task in _records(tasks):
+        data = [
+            v for each in _records(task.get("data")) for v in each.values() if isinstance(v, str)
+        ]
+        name = next(filter(is_photo_name, data), next(iter(data), ""))
+        annotations = [a for a in _records(task.get("annotations")) if not a.get("was_cancelled")]
+        unlabelled += not annotations
+        for number, annotation in enumerate(annotations):
+            values = [
+                v
+                for each in _records(annotation.get("result"))
+                for v in _records(each.get("value"))
+            ]
+            labels = [
+                {kind: value[kind]}
+                for value in values
+                for kind in ("choices", "taxonomy")
+                if kind in value and "x" not in value  # else it is said of a region
+            ]
+            records.append({"file_name": name, "labels": labels, "annotator": number})
+    source.loader.count(unlabelled, "task", f"of {path.name} left out (not annotated)")
+    return records if any(record["labels"] for record in records) else []
+
+
+def _items(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else [] if value is None else [value]
+
+
+def _records(value: Any) -> list[Record]:
+    return [item for item in _items(value) if isinstance(item, dict)]

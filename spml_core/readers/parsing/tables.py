@@ -1,0 +1,226 @@
+"""Tables as spreadsheets and scripts save them: any delimiter, titles, gaps and letter case."""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+
+from spml_core.arrays import Array, Floats, Ints
+from spml_core.errors import UserError
+from spml_core.readers.parsing.grids import Grid, RecordsOf, Way, open_quote, ways_to_read
+from spml_core.readers.parsing.json_files import flat_records
+from spml_core.readers.parsing.loader import Loader
+from spml_core.readers.parsing.numbers import AmbiguousNumber, parse_numbers
+from spml_core.readers.parsing.values import is_photo_name
+from spml_core.text import listed
+
+# What columns are called, as `key` spells it, likeliest first.
+FILE = "filename file imagefilename imagefile imagename imgname imagepath imgpath filepath path"
+FILE += " image img photo picture fname"
+IMAGE_ID = "imid imageid imgid cocoid imageindex id"
+IMAGE = f"{FILE} {IMAGE_ID}"
+CLASS = "class classname label labelname category categoryname object tag"
+CLASS_LIST = "labels classes tags categories objects classnames findinglabels"
+CLASS_ID = "categoryid catid classid labelid"
+
+HEADER_WITHIN = 50  # rows
+_TOTAL = re.compile(r"(grand |sub)?(totals?|sum|summe|gesamt):?", re.IGNORECASE)
+
+IsHeader = Callable[["Table"], bool]
+
+
+@dataclass(frozen=True, eq=False)
+class Column:
+    """A column as its distinct values, so that each is judged once however long the table."""
+
+    place: int
+    heading: str
+    name: str  # by which a user can tell it: the heading, or else its number
+    values: list[str]
+    codes: Ints  # (rows,) into `values`
+
+    @cached_property
+    def key(self) -> str:
+        return key(self.heading)
+
+    @cached_property
+    def counts(self) -> dict[str, int]:
+        return dict(zip(self.values, np.bincount(self.codes).tolist(), strict=True))
+
+    def is_called(self, *spellings: str) -> bool:
+        return self.key in " ".join(spellings).split()
+
+
+@dataclass
+class Table:
+    name: str
+    header: list[str]  # blanks where the file has none
+    rows: Array  # (rows, columns) of text
+    lines: Ints  # of the rows in the file
+    delimiter: str = ","
+
+    @cached_property
+    def columns(self) -> list[Column]:
+        columns = []
+        for place, heading in enumerate(self.header):
+            codes, values = pd.factorize(self.rows[:, place])
+            name = heading if heading and self.header.count(heading) == 1 else str(place + 1)
+            columns.append(Column(place, heading, name, list(values), codes))
+        return columns
+
+    def column(self, name: str) -> Column | None:
+        """By its heading, in any letter case, or by its number from 1."""
+        found = [column for column in self.columns if column.heading == name]
+        found = found or [column for column in self.columns if column.key == key(name) != ""]
+        if not found and name.isdecimal() and 0 < int(name) <= len(self.header):
+            return self.columns[int(name) - 1]
+        return found[0] if found else None
+
+    def chosen(self, name: str, flag: str) -> Column:
+        if column := self.column(name):
+            return column
+        names = listed([column.name for column in self.columns], 12)
+        raise UserError(f"{self.name} has no column {name!r}. It has {names}.", command=flag)
+
+    @cached_property
+    def keys(self) -> list[str]:
+        return [key(title) for title in self.header]
+
+    def find(self, *spellings: str) -> int | None:
+        """The column with the first of these space-separated names."""
+        wanted = next((name for name in " ".join(spellings).split() if name in self.keys), None)
+        return None if wanted is None else self.keys.index(wanted)
+
+    def has(self, *spellings: str) -> bool:
+        return self.find(*spellings) is not None
+
+    def texts(self, *spellings: str) -> list[str]:
+        """A column's cells; blanks if there is no such column."""
+        if (column := self.find(*spellings)) is None:
+            return [""] * len(self.rows)
+        self.refuse_repeated(column)
+        return list(self.rows[:, column])
+
+    def refuse_repeated(self, column: int) -> None:
+        twins = self.rows[:, [name == self.keys[column] for name in self.keys]]
+        if self.keys[column] and (twins[:, 1:] != twins[:, :1]).any():
+            raise UserError(
+                f"{self.name} has several columns called {self.header[column]!r}. Keep one."
+            )
+
+    def numbers(self, *columns: str) -> Floats:
+        """(rows, columns), with NaN where a cell holds no number."""
+        cells = [cell for spellings in columns for cell in self.texts(spellings)]
+        try:
+            numbers = parse_numbers(cells, self.delimiter, self.rows.flat)
+        except AmbiguousNumber as error:
+            raise UserError(
+                f"{self.where(cells.index(str(error)) % len(self.rows))}: '{error}' could have "
+                "a decimal mark or a thousands separator. Save numbers without separators."
+            ) from error
+        return numbers.reshape(len(columns), len(self.rows)).T
+
+    def where(self, row: int | np.integer) -> str:
+        return f"{self.name}, line {self.lines[row]}"
+
+    def only(self, rows: Array) -> "Table":
+        return replace(self, rows=self.rows[rows], lines=self.lines[rows])
+
+    def without(self, loader: Loader, skip: ArrayLike, why: str) -> "Table":
+        """Leave out the rows for which `skip` is true, and report them."""
+        skip = np.asarray(skip, bool)
+        lines = [f"line {line}" for line in self.lines[skip]]
+        loader.count(lines, "row", f"of {self.name} skipped ({why})")
+        return self.only(~skip) if lines else self
+
+
+def key(title: str) -> str:
+    """'Image ID' and 'image_id' are 'imageid'; 'x min (px)' is 'xmin'."""
+    return re.sub(r"\(.*?\)|\[.*?\]|[\W_]", "", title.casefold())
+
+
+def with_columns(*columns: str) -> IsHeader:
+    """Accepts a header that has each of them, in any of its spellings."""
+    return lambda table: all(map(table.has, columns))
+
+
+def read_table(
+    loader: Loader,
+    path: Path,
+    is_header: IsHeader,
+    expected: str,
+    records_of: RecordsOf = flat_records,
+) -> Table:
+    """Delimited text, a workbook or JSON records, below the row that `is_header` accepts.
+
+    `expected` names the columns, for the message that a file without them gets.
+    """
+    ways = ways_to_read(loader, path, records_of)
+    if not (found := find_header(ways, is_header)):
+        starts = [way(1) for way in ways[:1]]
+        if any(grid.keyed for grid in starts):
+            raise UserError(f"{path.name} is the wrong kind of file: it needs {expected}.")
+        first = ",".join(cell for grid in starts for cell in grid.cells.flat if cell)
+        raise UserError(
+            f"{path.name} has no header row with the expected columns (it starts {first[:80]!r}). "
+            f"Name the columns in its first row: {expected}."
+        )
+    way, row = found
+    grid = way(None)
+    return table_of(loader, path.name, grid, header_of(grid, row), row + 1)
+
+
+def find_header(ways: list[Way], is_header: IsHeader) -> tuple[Way, int] | None:
+    """The widest of the first rows that passes for the header. Spaces delimit as a last resort."""
+    known, fits = set(f"{IMAGE} {CLASS} {CLASS_LIST}".split()), {}
+    for way in ways:
+        grid = way(HEADER_WITHIN)
+        for row in range(len(grid.cells[: 1 if grid.keyed else None])):
+            table = Table("", header_of(grid, row), grid.cells[:0], grid.lines[:0])
+            width = sum(map(bool, table.header))
+            if width > 1 and not any(map(is_photo_name, table.header)) and is_header(table):
+                fits[way, row] = grid.delimiter != " ", width, len(known & {*table.keys})
+    return max(fits, key=fits.__getitem__, default=None)
+
+
+def header_of(grid: Grid, row: int) -> list[str]:
+    return list(grid.cells[row, : grid.widths[row]])
+
+
+def table_of(loader: Loader, name: str, grid: Grid, header: list[str], start: int) -> Table:
+    """The rows from `start` on, without remarks. None of them is out of shape."""
+    table = Table(name, header, grid.cells[start:], grid.lines[start:], grid.delimiter)
+    table, width = table.without(loader, _remarks(table), "not data"), len(header)
+    if not len(table.rows):
+        raise UserError(f"{name} has a header and no rows. Export it again.")
+    for row in np.flatnonzero(np.diff(table.lines, append=np.inf) > 1) if grid.delimiter else ():
+        later = [line for cell in table.rows[row] for line in cell.split("\n")[1:] if line]
+        if later and all(line.count(grid.delimiter) == width - 1 for line in later):
+            raise open_quote(table.where(row))
+    for row in np.flatnonzero((table.rows[:, width:] != "").any(axis=1)):
+        if not table.rows[row, 0].startswith("#"):
+            cells = 1 + np.flatnonzero(table.rows[row] != "")[-1]
+            raise UserError(
+                f"{table.where(row)}, has {cells} cells under a header of {width}. "
+                f"Put quotes round cells that hold {grid.delimiter!r}."
+            )
+    return replace(table, rows=table.rows[:, :width])
+
+
+def _remarks(table: Table) -> Array:
+    """Comments, the header again, and a spreadsheet's total."""
+    firsts = table.rows[:, 0].copy()
+    indented = firsts == ""
+    firsts[indented] = [next(filter(None, row)) for row in table.rows[indented]]
+    comment = ("# ", "#") if table.delimiter == " " else ("# ",)
+    remarks = np.array([first[:2] in comment for first in firsts], bool)
+    remarks[-1:] |= any(map(_TOTAL.fullmatch, firsts[-1:]))
+    title = next(filter(None, table.header), "").casefold()
+    for row in np.flatnonzero([first.casefold() == title for first in firsts]):
+        remarks[row] |= list(map(key, table.rows[row, : len(table.header)])) == table.keys
+    return remarks

@@ -1,0 +1,118 @@
+"""Making a part's sizes and boxes possible, and counting all that this takes."""
+
+import numpy as np
+import pandas as pd
+
+from spml_core.arrays import Floats
+from spml_core.errors import UserError
+from spml_core.readers.parsing.loader import Loader
+from spml_core.readers.parts.part import Part
+from spml_core.readers.photos import ignores_exif, upright_size
+
+ROUNDING = 0.5  # pixels by which a box may pass the edge without that being a repair
+EXIF_SAMPLE = 200  # headers looked at on import; the rest are looked at when they are opened
+
+
+def check_boxes(loader: Loader, part: Part) -> None:
+    _note_exif(loader, part)
+    if part.xywh is not None:
+        _fill_sizes(loader, part)
+        with np.errstate(invalid="ignore", over="ignore"):
+            _repair_boxes(loader, part, _in_pixels(part, part.xywh))
+
+
+def enclosing(loader: Loader, name: str, xywh: Floats, degrees: Floats) -> Floats:
+    """CVAT gives a turned box as the upright one, and an angle about its centre."""
+    turned = np.isfinite(degrees) & (degrees != 0) & (degrees != 180)
+    loader.count(int(turned.sum()), "turned box", f"in {name} replaced by the box that encloses it")
+    angle, (start, extent) = np.radians(degrees[turned, None]), np.hsplit(xywh[turned], 2)
+    wider = extent * np.abs(np.cos(angle)) + extent[:, ::-1] * np.abs(np.sin(angle))
+    xywh[turned] = np.hstack([start + (extent - wider) / 2, wider]).round(6)
+    return xywh
+
+
+def _note_exif(loader: Loader, part: Part) -> None:
+    rows = [row for row in np.flatnonzero(part.sizes[:, 0])[:EXIF_SAMPLE] if part.photos[row]]
+    names = [
+        part.file_names[row] for row in rows if ignores_exif(part.photos[row], part.sizes[row])
+    ]
+    among = f" (of the first {EXIF_SAMPLE})" if len(part.photos) > EXIF_SAMPLE else ""
+    loader.count(names, "image", f"with EXIF rotation ignored to match the declared size{among}")
+
+
+def _fill_sizes(loader: Loader, part: Part) -> None:
+    unknown = np.flatnonzero(part.sizes[:, 0] == 0)
+    for row in unknown:
+        if part.photos[row]:
+            part.sizes[row] = upright_size(part.photos[row])
+    left = [part.file_names[row] for row in unknown if not part.sizes[row, 0]]
+    if not part.relative:  # there the photographs are always the source of the sizes
+        loader.count(len(unknown) - len(left), "size", f"read from the image files for {part.name}")
+    loader.count(left, "image", "of unknown size, with no readable photograph to measure")
+
+
+def _in_pixels(part: Part, xywh: Floats) -> Floats:
+    sizes = part.sizes[part.image]
+    if part.relative:
+        if len(sizes) and not sizes.any():
+            raise UserError(
+                f"The boxes of {part.name} are fractions of each image's size, and no photograph "
+                "could be measured. Name the folder of the images.",
+                command="--images",
+            )
+        if part.mask_area is not None:
+            part.mask_area = part.mask_area * sizes.prod(axis=1)
+        return np.where(sizes[:, :1] > 0, xywh * np.tile(sizes, 2), np.nan)
+    readable = np.isfinite(xywh).all(axis=1)
+    boxes, sizes = xywh[readable], sizes[readable]
+    if len(boxes) and boxes.max() <= 1.001 and (boxes % 1).any() and not 0 < sizes.max() <= 2:
+        raise UserError(
+            f"Every box of {part.name} lies between 0 and 1, so they seem to be fractions. "
+            "Write them in pixels, or export as YOLO."
+        )
+    start, extent = boxes[:, :2], boxes[:, 2:]
+    overshoots = (start + extent > sizes + 1).any(axis=1) & (sizes[:, 0] > 0)
+    if (
+        overshoots.sum() >= max(2, len(boxes) / 5)
+        and ((start < extent) & (extent <= sizes + 1)).all()
+    ):
+        raise UserError(
+            f"The boxes of {part.name} seem to be corners (x1, y1, x2, y2): read as x, y, width, "
+            f"height, {overshoots.sum():,} of {len(boxes):,} leave their image. "
+            "Write them as x, y, width, height."
+        )
+    return xywh
+
+
+def _repair_boxes(loader: Loader, part: Part, xywh: Floats) -> None:
+    sizes = part.sizes[part.image]
+    edge = np.where(sizes > 0, sizes, np.inf)
+    start, extent = xywh[:, :2] + np.minimum(xywh[:, 2:], 0), np.abs(xywh[:, 2:])
+    low, high = np.maximum(start, 0), np.minimum(start + extent, edge)
+
+    readable = np.isfinite(start + extent).all(axis=1)
+    has_area = readable & (extent > 0).all(axis=1)
+    kept = has_area & (high > low).all(axis=1)
+    overshoot = np.maximum(low - start, start + extent - high).max(axis=1)
+    for which, noun, outcome in (
+        (~readable, "annotation", "without a readable box skipped"),
+        (readable & ~has_area, "zero-area box", "skipped"),
+        (has_area & ~kept, "box", "wholly outside the image dropped"),
+        (kept & (xywh[:, 2:] < 0).any(axis=1), "box", "with swapped corners turned round"),
+        (kept & (overshoot > ROUNDING), "box", "clipped to the image"),
+    ):
+        loader.count(int(which.sum()), noun, f"{outcome} in {part.name}")
+    if len(xywh) and not kept.any():
+        raise UserError(
+            f"No box of {part.name} is usable: each is unreadable, has no area or lies outside "
+            "its image. Check that they are four numbers, in pixels."
+        )
+
+    # Boxes that need no clipping keep their exact numbers.
+    extent = np.where(overshoot[:, None] > 1e-9, high - low, extent)
+    part.xywh = np.hstack([low, extent])[kept]
+    part.image, part.label = part.image[kept], part.label[kept]
+    if part.mask_area is not None:
+        part.mask_area = part.mask_area[kept]
+    twins = pd.DataFrame(np.column_stack([part.image, part.label, part.xywh])).duplicated()
+    loader.count(int(twins.sum()), "box", f"identical to another in {part.name}, and kept")

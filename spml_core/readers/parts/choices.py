@@ -1,0 +1,152 @@
+"""What a user says about how to read a dataset, and what is proposed or asked about the rest."""
+
+import shlex
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, fields, replace
+from typing import Any, TypedDict, Unpack
+
+import pandas as pd
+
+from spml_core.errors import UserError
+from spml_core.readers.parsing.marks import EMPTY
+from spml_core.readers.parsing.tables import Table
+
+NONE = "none"  # for a column or a separator that there is not
+FEW = 12  # values, in a column that could be the split
+SEPARATOR_WORDS = {"space": " ", "tab": "\t", "\\t": "\t", "newline": "\n", "\\n": "\n"}
+
+Several = str | int | Iterable[str | int] | None
+
+
+class ReadOptions(TypedDict, total=False):
+    """`Choices`, as callers give them. A list may be text with commas."""
+
+    format: str | None
+    encoding: str | None
+    image_column: str | int | None
+    label_column: Several
+    value_column: str | int | None
+    split_column: str | int | None
+    test_value: Several
+    separator: Several
+    absent: Several
+    unknown: Several
+    ignore: Several
+    complete: bool | None
+
+
+@dataclass(frozen=True)
+class Choices:
+    """Whatever is left empty is proposed. A column is a heading, or a number from 1."""
+
+    format: str = ""
+    encoding: str = ""
+    image_column: str = ""
+    label_column: tuple[str, ...] = ()  # of class names; NONE for a column for each class
+    value_column: str = ""  # says whether the row's class is present
+    split_column: str = ""
+    test_value: tuple[str, ...] = ()
+    separator: tuple[str, ...] = ()  # between the labels in one cell
+    absent: tuple[str, ...] = ()
+    unknown: tuple[str, ...] = ()
+    ignore: tuple[str, ...] = ()  # columns and classes
+    complete: bool | None = None  # whether a class that an image does not list is absent
+
+    @classmethod
+    def of(cls, **options: Unpack[ReadOptions]) -> "Choices":
+        return cls(
+            **{name: _parsed(name, value) for name, value in options.items() if value is not None}
+        )
+
+    def given(self) -> dict[str, Any]:
+        values = {each.name: getattr(self, each.name) for each in fields(self)}
+        return {name: value for name, value in values.items() if value or value is False}
+
+    def joined(self, more: "Choices") -> "Choices":
+        """With `more` added to the lists of values, and in the place of the rest."""
+        added = more.given()
+        for name in added.keys() & {"absent", "unknown", "ignore"}:
+            added[name] = tuple(dict.fromkeys(getattr(self, name) + added[name]))
+        return replace(self, **added)
+
+    def flags(self) -> str:
+        """As a shell would take them."""
+        words = []
+        for name, value in self.given().items():
+            if name == "complete":
+                words.append("--complete" if value else "--incomplete")
+                continue
+            texts = [value] if isinstance(value, str) else [",".join(value)]
+            if name == "separator":
+                texts = [{"\t": "tab", "\n": "newline"}.get(each, each) for each in value]
+            for text in texts:
+                words.append(f"{flag(name)}{'=' if text[:1] == '-' else ' '}{shlex.quote(text)}")
+        return " ".join(words)
+
+
+@dataclass(frozen=True)
+class Doubt:
+    question: str
+    readings: dict[str, Choices]  # each fair answer in words, and what says so
+
+
+@dataclass(frozen=True, eq=False)
+class Proposal:
+    """How a table would be read."""
+
+    table: str
+    first_rows: pd.DataFrame  # under the names by which columns are chosen
+    few_values: dict[str, list[str]]  # of the columns that have only a few
+    choices: Choices  # the user's, with the rest filled in
+    states: dict[str, str] = field(default_factory=dict)  # that the table's marks stand for
+    doubts: Sequence[Doubt] = ()
+    has_boxes: bool = False
+
+    @classmethod
+    def of(cls, table: Table, choices: Choices, **rest: Any) -> "Proposal":
+        rows = pd.DataFrame(table.rows[:8], columns=[column.name for column in table.columns])
+        few = {column.name: column.values for column in table.columns if len(column.values) <= FEW}
+        return cls(table.name, rows, few, choices, **rest)
+
+
+class Ambiguous(UserError):
+    """A table with several fair readings."""
+
+    def __init__(self, proposal: Proposal) -> None:
+        questions = " ".join(doubt.question for doubt in proposal.doubts)
+        super().__init__(f"{proposal.table} can be read in more than one way. {questions}")
+        self.proposal = proposal
+
+    def __str__(self) -> str:
+        asked = [
+            f"{doubt.question} "
+            + ", or ".join(f"{words} ({said.flags()})" for words, said in doubt.readings.items())
+            for doubt in self.proposal.doubts
+        ]
+        so_far = replace(self.proposal.choices, absent=(), unknown=(), complete=None).flags()
+        return (
+            f"{self.proposal.table} can be read in more than one way, so add the flags that are "
+            f"right. {'. '.join(asked)}. Proposed so far: {so_far}"
+        )
+
+
+def flag(name: str) -> str:
+    return "--" + name.replace("_", "-")
+
+
+def _parsed(name: str, value: Any) -> Any:
+    default = getattr(Choices(), name, None)
+    if not isinstance(default, tuple):
+        return value if default is None else str(value).strip()
+    items = [str(item) for item in ([value] if isinstance(value, str | int | float) else value)]
+    if name == "separator":
+        return tuple(SEPARATOR_WORDS.get(item.lower()) or _separator(item) for item in items)
+    if isinstance(value, str):
+        items = value.split(",")
+    empty = EMPTY if name in ("absent", "unknown", "test_value") else ""
+    return tuple(dict.fromkeys(filter(None, (item.strip() or empty for item in items))))
+
+
+def _separator(text: str) -> str:
+    """Names are stripped anyway, so only a word keeps its spaces."""
+    return text if text.strip().isalpha() else text.strip(" ") or text[:1] or NONE

@@ -1,0 +1,168 @@
+"""Reading a dataset from a file, folder or zip in any known format."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
+from itertools import chain
+from pathlib import Path
+from typing import Unpack
+
+from spml_core.datasets.dataset import Dataset
+from spml_core.errors import UserError, look_up
+from spml_core.readers.formats.registry import read_parts
+from spml_core.readers.parsing.loader import Loader
+from spml_core.readers.parsing.tables import key
+from spml_core.readers.parsing.zips import is_zip, unpack
+from spml_core.readers.parts.assembly import (
+    assemble,
+    distinct_subsets,
+    settle_unlisted,
+    without_classes,
+)
+from spml_core.readers.parts.box_checks import check_boxes
+from spml_core.readers.parts.choices import Choices, Proposal, ReadOptions
+from spml_core.readers.parts.part import Part, Source
+from spml_core.readers.parts.photo_search import find_photos
+from spml_core.readers.parts.twins import merge_twins
+from spml_core.readers.photos import is_damaged
+from spml_core.readers.side_files.captions import read_captions
+from spml_core.readers.side_files.clicks import read_clicks
+from spml_core.readers.side_files.frequencies import read_frequencies
+from spml_core.readers.side_files.single_positives import beyond_pilot
+from spml_core.text import listed
+
+Where = str | Path
+
+
+def read_dataset(
+    path: Where,
+    *,
+    test: Where | None = None,
+    images: Where | None = None,
+    captions: Where | Sequence[Where] | None = None,
+    spotting: Where | None = None,
+    frequencies: Where | None = None,
+    single_positives: Where | None = None,
+    unpack_to: Path | None = None,
+    within: Path | None = None,
+    proposals: list[Proposal] | None = None,
+    **how: Unpack[ReadOptions],
+) -> Dataset:
+    """Read `path`, whose format is detected. The result's `notes` are the import report.
+
+    `path`, `test` and `images` may be zips, which are unpacked below `unpack_to` and stay there.
+    With `single_positives`, `path` is a fully labelled pilot that gives validation and test,
+    and the table's other images are the training split.
+    With `within`, nothing outside that folder is read.
+    `proposals` gains the mapping of each table that is met, also when reading then fails.
+    """
+    choices = Choices.of(**how)
+    if single_positives and choices.complete is None:
+        choices = replace(choices, complete=True)
+    loader = Loader([within] if within else [], choices.encoding)
+    with ExitStack() as on_failure:
+
+        def opened(path: Where) -> Path:
+            if not is_zip(path := loader.check(path)):
+                return path
+            if unpack_to is None:
+                raise UserError(f"{path.name} is a zip. Unpack it, or say where to (unpack_to).")
+            return unpack(loader, path, unpack_to.absolute(), on_failure)
+
+        if (folder := opened(images) if images else None) and not folder.is_dir():
+            raise UserError(f"{folder} is not a folder. Name the folder of the photographs.")
+        captions = [captions] if isinstance(captions, Where) else captions or []
+        side_files = filter(None, [test, spotting, frequencies, single_positives, *captions])
+        taken = list(map(loader.check, side_files))
+        proposals = [] if proposals is None else proposals
+        source = Source(opened(path), loader, folder, taken, choices=choices, proposals=proposals)
+        held_out = replace(source, path=opened(test), side_files=(), is_test=True) if test else None
+        parts = _full_parts(source, held_out)
+        dataset = assemble(loader, parts)
+        if single_positives:
+            dataset = _with_single_positives(source, parts, dataset, loader.check(single_positives))
+        loader.notes += dataset.with_photos(dataset.photos).notes
+        damaged = [Path(photo).name for photo in dataset.photos if photo and is_damaged(photo)]
+        loader.count(damaged, "photograph", "damaged, truncated or too large", "search")
+
+        with _side_files(source, "Captions", captions, "captions*.json", "captions*.csv") as files:
+            if files:
+                dataset = replace(dataset, captions=read_captions(loader, files, dataset))
+        with _side_files(source, "Frequencies", [frequencies], "frequencies.csv") as files:
+            if len(files) > 1:
+                raise UserError("There are several tables. Name one.", command="--frequencies")
+            if files:
+                weights = read_frequencies(loader, files[0], dataset.classes, parts[0].class_ids)
+                dataset = replace(dataset, frequencies=weights)
+        if spotting:
+            ids = [part.class_ids for part in parts]
+            clicks = read_clicks(loader, loader.check(spotting), dataset, ids)
+            dataset = replace(dataset, clicks=clicks)
+        on_failure.pop_all()
+    dataset = replace(dataset, from_arrays=parts[0].name.endswith(".npy"))
+    return replace(dataset, source=str(loader.check(path)), notes=tuple(loader.notes))
+
+
+def _full_parts(source: Source, test: Source | None) -> list[Part]:
+    loader, parts = source.loader, read_parts(source)
+    sources = [(source, parts)]
+    if test:
+        *others, held_out = read_parts(test)
+        if not len(held_out.label):
+            raise UserError(f"{held_out.name} has no annotations. Test on a labelled file.")
+        if len(parts) > 1 and parts[-1].subset == "test":
+            others.append(parts.pop())
+        loader.count([part.name for part in others], "subset", f"replaced by {held_out.name}")
+        parts[0].subset, held_out.subset = parts[0].subset or "train", held_out.subset or "test"
+        sources.append((test, [held_out]))
+    find_photos(sources)
+    parts = [part for _, found in sources for part in found]
+    for part in parts:
+        check_boxes(loader, part)
+    _refuse_unmet(source, parts)
+    parts = without_classes(loader, parts, source.choices.ignore)
+    parts = distinct_subsets(loader, [merge_twins(loader, part) for part in parts])
+    settle_unlisted(loader, parts, source.choices.complete)
+    return parts
+
+
+def _refuse_unmet(source: Source, parts: list[Part]) -> None:
+    """A mistyped name would otherwise leave in what the user wanted out."""
+    columns = [list(proposal.first_rows.columns) for proposal in source.proposals]
+    names = [*chain.from_iterable(columns), *(name for part in parts for name in part.classes)]
+    numbers = map(str, range(1, max(map(len, columns), default=0) + 1))
+    known = {spelling for name in [*names, *numbers] for spelling in (name.casefold(), key(name))}
+    for name in source.choices.ignore:
+        if name.casefold() not in known and key(name) not in known - {""}:
+            look_up("column or class to ignore", name, dict.fromkeys(names))
+
+
+def _with_single_positives(
+    source: Source, parts: list[Part], pilot: Dataset, path: Path
+) -> Dataset:
+    single = beyond_pilot(source.loader, path, pilot)
+    find_photos([(source, [single])])
+    if not any(single.photos):
+        single.photos = []
+        find_photos([(Source(path, source.loader, source.images), [single])])
+    return assemble(source.loader, parts, single)
+
+
+@contextmanager
+def _side_files(
+    source: Source, what: str, given: Sequence[Where | None], *patterns: str
+) -> Iterator[list[Path]]:
+    """Those given, or else a folder's own. Nobody asked for these, so a bad one is no error."""
+    loader = source.loader
+    if any(given) or not source.path.is_dir():
+        yield [loader.check(file) for file in given if file]
+        return
+    files = source.files(".json", ".csv")
+    files = [file for file in files if any(file.match(f"{each}*") for each in patterns)]
+    try:
+        yield files
+    except UserError as error:
+        loader.note(f"{what} were found and not used: {error}")
+    else:
+        if files:
+            loader.note(f"{what} were taken from {listed(list(map(source.name_of, files)))}.")

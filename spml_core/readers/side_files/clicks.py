@@ -1,0 +1,83 @@
+"""Object-spotting clicks: the paper's form in pixels, and its authors' files in fractions."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from spml_core.datasets.dataset import Clicks, Dataset
+from spml_core.errors import UserError
+from spml_core.readers.parsing.json_files import flat_records
+from spml_core.readers.parsing.loader import Loader
+from spml_core.readers.parsing.tables import (
+    CLASS,
+    CLASS_ID,
+    IMAGE,
+    read_table,
+    with_columns,
+)
+from spml_core.readers.parsing.values import as_id
+from spml_core.readers.side_files.matching import ImageFinder, class_places
+
+_X, _Y = "pixelx clickx x", "pixely clicky y"
+_EXPECTED = "image_id, pixel_x, pixel_y and category_id (or im_id, cat_id, x and y from 0 to 1)"
+_HEADER = with_columns(IMAGE, f"{CLASS} {CLASS_ID}", _X, _Y)
+
+
+def read_clicks(
+    loader: Loader, path: Path, dataset: Dataset, class_ids: Sequence[Mapping[str, str]]
+) -> Clicks:
+    """`class_ids` has each part's own category ids, with their names."""
+    if dataset.boxes is None:
+        raise UserError(
+            "Spotting clicks count only inside boxes, and this dataset has none. "
+            "Give a table of frequencies instead.",
+            command="--frequencies",
+        )
+    table = read_table(loader, path, _HEADER, _EXPECTED, _records)
+    image = ImageFinder(dataset).rows(loader, table, "click")
+    names = np.array(table.texts(CLASS, CLASS_ID), dtype=object)
+    label = np.full(len(image), -1)
+    for part, ids in enumerate(class_ids):
+        here = (image >= 0) & (dataset.part[image] == part)
+        if table.has(CLASS) or not ids:
+            label[here] = class_places(dataset.classes, names[here], ids)
+        else:  # an id is an id, even where classes have numbers for names
+            label[here] = class_places(dataset.classes, (ids.get(as_id(i), i) for i in names[here]))
+    unknown = (image >= 0) & (label < 0)
+    examples = ", ".join(sorted({name or "blank" for name in names[unknown]})[:5])
+    loader.count(int(unknown.sum()), "click", f"in {path.name} skipped (unknown class: {examples})")
+
+    xy = table.numbers(_X, _Y)
+    readable = np.isfinite(xy).all(axis=1)
+    if readable.any() and np.median(xy[readable].max(axis=1)) <= 1:
+        if not table.has("imid"):
+            loader.note(
+                f"The clicks of {path.name} lie between 0 and 1, and were read as fractions."
+            )
+        readable &= dataset.sizes[image, 0] > 0
+        xy = xy * dataset.sizes[image]
+    loader.count(
+        int(((label >= 0) & ~readable).sum()), "click", f"in {path.name} skipped (no position)"
+    )
+    if not (kept := (label >= 0) & readable).any():
+        raise UserError(
+            f"No click in {path.name} has a position and names an image and a class of this "
+            "dataset. Choose the clicks of these images, with their ids or file names."
+        )
+    return Clicks(image[kept], label[kept], xy[kept])
+
+
+def _records(document: Any) -> list[Any]:
+    """A list, or lists under their image's id or under one name."""
+    if not isinstance(document, dict):
+        return flat_records(document)
+    if not any(isinstance(value, list) for value in document.values()):
+        return [document]
+    return [
+        {"image_id": key} | record if isinstance(record, dict) else record
+        for key, value in document.items()
+        if isinstance(value, list)
+        for record in flat_records(value)
+    ]

@@ -1,0 +1,60 @@
+"""The user's table of f_i: a class and its weight in each row."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from spml_core.arrays import Floats
+from spml_core.errors import UserError
+from spml_core.readers.parsing.json_files import flat_records
+from spml_core.readers.parsing.loader import Loader
+from spml_core.readers.parsing.tables import (
+    CLASS,
+    CLASS_ID,
+    read_table,
+    with_columns,
+)
+from spml_core.readers.side_files.matching import class_places
+
+_CLASS = f"{CLASS} name {CLASS_ID}"
+_WEIGHT = "weight frequency freq fi f count counts mentions clicks n value probability share"
+
+
+def read_frequencies(
+    loader: Loader, path: Path, classes: Sequence[str], class_ids: Mapping[str, str]
+) -> Floats:
+    """(L,) weights, with 0 for a class that the table leaves out."""
+    table = read_table(loader, path, with_columns(_CLASS, _WEIGHT), "class and weight", _records)
+    names, weights = table.texts(_CLASS), table.numbers(_WEIGHT)[:, 0]
+    places = class_places(classes, names, class_ids)
+    if (places < 0).all():
+        raise UserError(
+            f"{path.name} names no class of this dataset (it starts with {names[0]!r}). "
+            f"Use the dataset's names, such as {classes[0]!r}."
+        )
+    given: dict[int, float] = {}
+    for row in np.flatnonzero(places >= 0).tolist():
+        if not 0 <= weights[row] < np.inf:
+            raise UserError(
+                f"{table.where(row)}: the weight of {names[row]!r} is "
+                f"{table.texts(_WEIGHT)[row]!r}. Write a number, 0 or more."
+            )
+        if given.setdefault(int(places[row]), weights[row]) != weights[row]:
+            raise UserError(f"{table.where(row)}, gives {names[row]!r} a second weight. Keep one.")
+    if not any(given.values()):
+        raise UserError(f"Every weight in {path.name} is 0. Give some class a positive weight.")
+    others = [name or "blank" for name, place in zip(names, places, strict=True) if place < 0]
+    loader.count(others, "row", f"of {path.name} skipped (not a class of this dataset)")
+    absent = [name for place, name in enumerate(classes) if place not in given]
+    loader.count(absent, "class", f"absent from {path.name} given weight 0")
+    return np.array([given.get(place, 0.0) for place in range(len(classes))])
+
+
+def _records(document: Any) -> list[Any]:
+    if isinstance(document, dict) and not any(
+        isinstance(v, list | dict) for v in document.values()
+    ):
+        return [{"class": name, "weight": weight} for name, weight in document.items()]
+    return flat_records(document)
