@@ -2,7 +2,7 @@ import streamlit as st
 
 from spml_core.errors import UserError
 from spml_core.studies.budget import curve
-from spml_core.tagging.answers.review import reviewable
+from spml_core.tagging.review import reviewable
 from spml_core.text import counted, escape_markdown
 from spml_core.ui import context, url, widgets
 from spml_core.ui.answers import listing, model

@@ -8,10 +8,10 @@ from spml_core.training.losses import Loss
 
 if TYPE_CHECKING:
     from spml_core.api.lab import Lab
-    from spml_core.tagging.predict.tagger import Tagger
+    from spml_core.tagging.tagger import Tagger
 
 __all__ = ["Lab", "Loss", "Tagger", "UserError"]
-_LAZY = {"Lab": "spml_core.api.lab", "Tagger": "spml_core.tagging.predict.tagger"}
+_LAZY = {"Lab": "spml_core.api.lab", "Tagger": "spml_core.tagging.tagger"}
 
 
 def __getattr__(name: str) -> object:

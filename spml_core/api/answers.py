@@ -10,14 +10,14 @@ import pandas as pd
 
 from spml_core.api.base import Calls
 from spml_core.errors import UserError, look_up
-from spml_core.pipeline.runs.planning import Plan, Request
 from spml_core.studies.images.shots import Shot, shots
-from spml_core.tagging.answers import pilot, recording, retraining, review, team_bias
+from spml_core.tagging import review
+from spml_core.tagging.answers import pilot, recording, team_bias
 from spml_core.tagging.answers.answer_files import Empty, read_answers
 from spml_core.tagging.answers.marking import with_region
 from spml_core.tagging.answers.pilot import Pilot
 from spml_core.tagging.answers.recording import Receipt, Totals
-from spml_core.tagging.answers.review import PER_CLASS, Review
+from spml_core.tagging.review import PER_CLASS
 from spml_core.text import as_list
 from spml_core.workspace.answers import Answer, newest_answers
 from spml_core.workspace.outputs import note_inputs
@@ -36,25 +36,6 @@ class AnswerCalls(Calls):
         """Whether the loop's next step is the pilot: its run had no full labels to go by."""
         found = review.find_run(store := self._store(name), key=run)
         return validation_assumed(store, found.spec) and not self.pilot(name).done.all()
-
-    def review(
-        self,
-        name: str,
-        length: int = review.LENGTH,
-        *,
-        per_class: int | None = None,
-        study: str | None = None,
-        run: str | None = None,
-        **wanted: object,
-    ) -> Review:
-        """The training labels most probably missing, by the least labelled and best run.
-
-        `per_class` lists so many of each class, which teaches a model more than one long list.
-        `run` names one by its key, and `loss`, `bias`, `seed` or `full_fraction` narrow the choice.
-        """
-        store = self._store(name)
-        found = review.find_run(store, study, key=run, **wanted)
-        return review.review(store, found, length, per_class)
 
     def questions(
         self, name: str, per_class: int = PER_CLASS, *, run: str | None = None
@@ -135,8 +116,9 @@ class AnswerCalls(Calls):
         self, name: str, per_class: int = PER_CLASS, *, run: str | None = None
     ) -> Receipt:
         """Where the full labels are known: a simulated annotator answers a round of questions."""
-        asked = self.review(name, per_class=per_class, run=run)
-        return recording.simulate(self._store(name), asked.rows, asked.labels)
+        store = self._store(name)
+        asked = review.review(store, review.find_run(store, key=run), per_class=per_class)
+        return recording.simulate(store, asked.rows, asked.labels)
 
     def simulate_round(self, name: str, *, run: str | None = None) -> Receipt:
         """The loop's next step: the pilot, or else questions."""
@@ -155,32 +137,3 @@ class AnswerCalls(Calls):
         if run or review.reviewable(store.all(Run)):
             return review.find_run(store, key=run)
         return None
-
-    def plan_retraining(
-        self,
-        name: str,
-        *,
-        run: str | None = None,
-        model: str | None = None,
-        scheduler: str | None = None,
-    ) -> Plan:
-        """What `retrain` would do, to hand to `start`."""
-        if run and model:
-            raise UserError("A run has its model. Give a run to repeat, or a model to start anew.")
-        store, request = self._store(name), Request(options=self._options(), scheduler=scheduler)
-        if not model and (earlier := self.loop_run(name, run)):
-            return retraining.plan_again(store, earlier, request)
-        return retraining.plan_first(store, model, request)
-
-    def retrain(
-        self,
-        name: str,
-        *,
-        run: str | None = None,
-        model: str | None = None,
-        scheduler: str | None = None,
-    ) -> str:
-        """Train the loop's run again on the newest answers, or a first one. Returns its key."""
-        plan = self.plan_retraining(name, run=run, model=model, scheduler=scheduler)
-        self._carry_out(plan)
-        return self._store(name).put(plan.finished()[0]).key  # the newest, though stored before

@@ -7,10 +7,14 @@ import pandas as pd
 
 from spml_core.api.base import Calls
 from spml_core.arrays import Ints
-from spml_core.tagging.predict import quality, tagging
-from spml_core.tagging.predict.predictions import Photos, Predictions, find_photos
-from spml_core.tagging.predict.quality import Quality
+from spml_core.errors import UserError
+from spml_core.pipeline.runs.planning import Plan, Request
+from spml_core.tagging import quality, retraining, review
+from spml_core.tagging.predict import tagging
 from spml_core.tagging.predict.tagging import PredictionPlan
+from spml_core.tagging.predictions import Photos, Predictions, find_photos
+from spml_core.tagging.quality import Quality
+from spml_core.tagging.review import Review
 from spml_core.workspace.runs import Run
 from spml_core.workspace.store import Store
 
@@ -56,6 +60,54 @@ class PredictCalls(Calls):
     def model_file(self, name: str, *, run: str | None = None) -> bytes:
         """One .npz file, which `Tagger.load` uses with no workspace."""
         return tagging.tagger(*self._tagging(name, run)).to_bytes()
+
+    def review(
+        self,
+        name: str,
+        length: int = review.LENGTH,
+        *,
+        per_class: int | None = None,
+        study: str | None = None,
+        run: str | None = None,
+        **wanted: object,
+    ) -> Review:
+        """The training labels most probably missing, by the least labelled and best run.
+
+        `per_class` lists so many of each class, which teaches a model more than one long list.
+        `run` names one by its key, and `loss`, `bias`, `seed` or `full_fraction` narrow the choice.
+        """
+        store = self._store(name)
+        found = review.find_run(store, study, key=run, **wanted)
+        return review.review(store, found, length, per_class)
+
+    def plan_retraining(
+        self,
+        name: str,
+        *,
+        run: str | None = None,
+        model: str | None = None,
+        scheduler: str | None = None,
+    ) -> Plan:
+        """What `retrain` would do, to hand to `start`."""
+        if run and model:
+            raise UserError("A run has its model. Give a run to repeat, or a model to start anew.")
+        store, request = self._store(name), Request(options=self._options(), scheduler=scheduler)
+        if not model and (run or review.reviewable(store.all(Run))):
+            return retraining.plan_again(store, review.find_run(store, key=run), request)
+        return retraining.plan_first(store, model, request)
+
+    def retrain(
+        self,
+        name: str,
+        *,
+        run: str | None = None,
+        model: str | None = None,
+        scheduler: str | None = None,
+    ) -> str:
+        """Train the loop's run again on the newest answers, or a first one. Returns its key."""
+        plan = self.plan_retraining(name, run=run, model=model, scheduler=scheduler)
+        self._carry_out(plan)
+        return self._store(name).put(plan.finished()[0]).key  # the newest, though stored before
 
     def _tagging(self, name: str, run: str | None) -> tuple[Store, Run]:
         return (store := self._store(name)), tagging.tagging_run(store, run)

@@ -1,4 +1,4 @@
-"""`spml pilot`, `spml review`, `spml answers` and `spml retrain`."""
+"""`spml pilot` and `spml answers`."""
 
 import shlex
 from pathlib import Path
@@ -10,19 +10,14 @@ from spml_core.api.lab import Lab
 from spml_core.cli.common import (
     Json,
     Name,
-    PluginFile,
     comma_list,
     print_json,
     print_table,
     tell,
     write_file,
 )
-from spml_core.cli.jobs import CommandLab, Detach, Foreground, Scheduler
-from spml_core.cli.predict import RunKey, print_quality
-from spml_core.cli.results import StudyTitle
+from spml_core.cli.predict import RunKey
 from spml_core.errors import UserError
-from spml_core.pipeline.runs import records
-from spml_core.tagging.answers import review
 from spml_core.tagging.answers.answer_files import Empty
 from spml_core.text import to_csv
 
@@ -55,48 +50,6 @@ def choose_pilot(
         )
     else:
         tell("For the file to fill in, give --out FILE.")
-
-
-@commands.command("review")
-def review_labels(
-    name: Name,
-    out: Annotated[Path | None, typer.Option(help="Write the list to this CSV file.")] = None,
-    length: Annotated[int, typer.Option(help="How many labels to list.")] = review.LENGTH,
-    per_class: Annotated[
-        int | None, typer.Option(help="List so many of each class instead. A model gains more.")
-    ] = None,
-    loss: Annotated[str | None, typer.Option(help="Only runs of this loss.")] = None,
-    bias: Annotated[str | None, typer.Option(help="Only runs on this bias.")] = None,
-    seed: Annotated[int | None, typer.Option(help="Only runs of this seed.")] = None,
-    full_fraction: Annotated[float | None, typer.Option(help="Only runs of this share.")] = None,
-    study: StudyTitle = None,
-    run: RunKey = None,
-    as_json: Json = False,
-) -> None:
-    """Rank the training labels most probably missing, for annotators to check."""
-    found = Lab().review(
-        name,
-        length,
-        per_class=per_class,
-        study=study,
-        run=run,
-        loss=loss,
-        bias=bias,
-        seed=seed,
-        full_fraction=full_fraction,
-    )
-    tell(f"From {found.title}.")
-    if out:
-        write_file(out, to_csv(found.for_annotators()))
-    if as_json:
-        counts = {"unknown": found.unknown, "missing": found.missing}
-        lists = {"precision": found.precision(), "labels": found.table}
-        print_json({"run": records.describe_run(found.run)} | counts | lists)
-        return
-    print(found.describe() + " Synthetic data." * found.synthetic)
-    if not out:
-        print_table(found.table.head(20), decimals=3)
-        tell("For the whole list, give --out FILE.")
 
 
 @commands.command("answers")
@@ -148,25 +101,3 @@ def take_answers(
     elif total.answers:
         print_table(lab.answer_rounds(name))
     print(total.describe())
-
-
-@commands.command()
-def retrain(
-    name: Name,
-    run: RunKey = None,
-    model: Annotated[
-        str | None, typer.Option(help="Start anew with linear, regions or regions-names.")
-    ] = None,
-    plugin: PluginFile = None,
-    scheduler: Scheduler = None,
-    detach: Detach = False,
-    foreground: Foreground = False,
-    as_json: Json = False,
-) -> None:
-    """Train one model on the labels and the newest answers: the last one again, or a first one."""
-    lab = CommandLab(plugin, detach, foreground, as_json)
-    key = lab.retrain(name, run=run, model=model, scheduler=scheduler)
-    if as_json:
-        print_json(lab.quality(name, run=key))
-    else:
-        print_quality(lab, name, key)

@@ -33,9 +33,9 @@ INDEX = {
     ],
     "Tag your own photographs": [
         ("pilot", "answers", "Choose images to label fully."),
-        ("review", "answers", "List the labels most probably missing."),
+        ("review", "predict", "List the labels most probably missing."),
         ("answers", "answers", "Take back either list, filled in."),
-        ("retrain", "answers", "Train on the labels and the newest answers."),
+        ("retrain", "predict", "Train on the labels and the newest answers."),
         ("quality", "predict", "Estimate how good a model's labels are."),
         ("predict", "predict", "Tag new photographs."),
         ("complete", "predict", "Export the labels as a model completes them."),

@@ -1,4 +1,4 @@
-"""`spml predict`, `spml quality`, `spml complete` and `spml model`."""
+"""The commands that train and use the current model."""
 
 from pathlib import Path
 from typing import Annotated
@@ -6,8 +6,11 @@ from typing import Annotated
 import typer
 
 from spml_core.api.lab import Lab
-from spml_core.cli.common import Json, Name, print_json, print_table, tell, write_file
-from spml_core.cli.jobs import CommandLab, Foreground
+from spml_core.cli.common import Json, Name, PluginFile, print_json, print_table, tell, write_file
+from spml_core.cli.jobs import CommandLab, Detach, Foreground, Scheduler
+from spml_core.cli.results import StudyTitle
+from spml_core.pipeline.runs import records
+from spml_core.tagging import review
 from spml_core.tagging.answers.team_bias import describe_bias
 from spml_core.text import counted, to_csv
 
@@ -99,3 +102,67 @@ def export_model(
         print_json(found)
     else:
         print(f"{found.title}.\n{found.describe()}")
+
+
+@commands.command("review")
+def review_labels(
+    name: Name,
+    out: Annotated[Path | None, typer.Option(help="Write the list to this CSV file.")] = None,
+    length: Annotated[int, typer.Option(help="How many labels to list.")] = review.LENGTH,
+    per_class: Annotated[
+        int | None, typer.Option(help="List so many of each class instead. A model gains more.")
+    ] = None,
+    loss: Annotated[str | None, typer.Option(help="Only runs of this loss.")] = None,
+    bias: Annotated[str | None, typer.Option(help="Only runs on this bias.")] = None,
+    seed: Annotated[int | None, typer.Option(help="Only runs of this seed.")] = None,
+    full_fraction: Annotated[float | None, typer.Option(help="Only runs of this share.")] = None,
+    study: StudyTitle = None,
+    run: RunKey = None,
+    as_json: Json = False,
+) -> None:
+    """Rank the training labels most probably missing, for annotators to check."""
+    found = Lab().review(
+        name,
+        length,
+        per_class=per_class,
+        study=study,
+        run=run,
+        loss=loss,
+        bias=bias,
+        seed=seed,
+        full_fraction=full_fraction,
+    )
+    tell(f"From {found.title}.")
+    if out:
+        write_file(out, to_csv(found.for_annotators()))
+    if as_json:
+        counts = {"unknown": found.unknown, "missing": found.missing}
+        lists = {"precision": found.precision(), "labels": found.table}
+        print_json({"run": records.describe_run(found.run)} | counts | lists)
+        return
+    print(found.describe() + " Synthetic data." * found.synthetic)
+    if not out:
+        print_table(found.table.head(20), decimals=3)
+        tell("For the whole list, give --out FILE.")
+
+
+@commands.command()
+def retrain(
+    name: Name,
+    run: RunKey = None,
+    model: Annotated[
+        str | None, typer.Option(help="Start anew with linear, regions or regions-names.")
+    ] = None,
+    plugin: PluginFile = None,
+    scheduler: Scheduler = None,
+    detach: Detach = False,
+    foreground: Foreground = False,
+    as_json: Json = False,
+) -> None:
+    """Train one model on the labels and the newest answers: the last one again, or a first one."""
+    lab = CommandLab(plugin, detach, foreground, as_json)
+    key = lab.retrain(name, run=run, model=model, scheduler=scheduler)
+    if as_json:
+        print_json(lab.quality(name, run=key))
+    else:
+        print_quality(lab, name, key)

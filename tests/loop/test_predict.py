@@ -11,7 +11,8 @@ from scipy.special import expit
 from sklearn.metrics import f1_score
 
 from spml_core import Tagger, UserError
-from spml_core.tagging.predict import calibration, quality
+from spml_core.tagging import quality
+from spml_core.tagging.predict import calibration
 from spml_core.workspace.runs import Run, run_scores
 from tests import toy
 from tests.loop import team

@@ -24,7 +24,7 @@ from spml_core.pipeline.runs.planning import (
 from spml_core.studies.budget import cheapest
 from spml_core.studies.budget.costs import FEWEST_IMAGES, Prices, equal_share, plan_table
 from spml_core.studies.budget.job import Check
-from spml_core.tagging.answers.review import LONGEST
+from spml_core.tagging.review import LONGEST
 from spml_core.text import counted
 from spml_core.training.protocols import ALGORITHM_VERSION
 from spml_core.workspace.label_sets import imported_sets

@@ -8,7 +8,7 @@ from spml_core.jobs.context import Context
 from spml_core.jobs.tasks import Task
 from spml_core.pipeline.runs.job import Train
 from spml_core.plugins import Plugin
-from spml_core.tagging.answers.ranking import likeliest_of_each_class
+from spml_core.tagging.ranking import likeliest_of_each_class
 from spml_core.workspace.answers import Checks
 from spml_core.workspace.runs import Run, by_identity, run_scores, training_labels
 from spml_core.workspace.specs import RunSpec

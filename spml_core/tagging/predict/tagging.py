@@ -12,9 +12,10 @@ from spml_core.features.backbones import find_backbone
 from spml_core.jobs.queue import Job, Queue
 from spml_core.readers.photos import read_photo
 from spml_core.studies.images.shots import Shot, data_uri
-from spml_core.tagging.predict import job, quality
-from spml_core.tagging.predict.predictions import Predictions
-from spml_core.tagging.predict.tagger import Tagger
+from spml_core.tagging import quality
+from spml_core.tagging.predict import job
+from spml_core.tagging.predictions import Predictions
+from spml_core.tagging.tagger import Tagger
 from spml_core.text import counted, duration
 from spml_core.training.features import blocks
 from spml_core.training.models import MODELS

@@ -4,7 +4,8 @@ from dataclasses import replace
 
 import streamlit as st
 
-from spml_core.tagging.answers import figures, review
+from spml_core.tagging import review
+from spml_core.tagging.answers import figures
 from spml_core.text import to_csv
 from spml_core.ui import context, url, widgets
 from spml_core.ui.images import pictures

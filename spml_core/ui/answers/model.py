@@ -4,11 +4,12 @@ from functools import partial
 
 import streamlit as st
 
-from spml_core.tagging.answers import figures, review, team_bias
+from spml_core.tagging import figures as quality_figures
+from spml_core.tagging import review
+from spml_core.tagging.answers import figures, team_bias
 from spml_core.tagging.answers.recording import can_simulate
-from spml_core.tagging.answers.retraining import default_model
-from spml_core.tagging.predict import figures as quality_figures
-from spml_core.tagging.predict.quality import Quality
+from spml_core.tagging.quality import Quality
+from spml_core.tagging.retraining import default_model
 from spml_core.text import escape_markdown
 from spml_core.ui import context, jobs, url, widgets
 from spml_core.workspace.runs import Run

@@ -12,7 +12,7 @@ from spml_core.plugins import all_losses
 from spml_core.studies.budget import curve
 from spml_core.studies.budget.costs import LEAST_SECONDS, MOST_SECONDS, Prices
 from spml_core.studies.budget.curve import CURVE, BudgetPlan
-from spml_core.tagging.answers.review import PER_CLASS_CHOICES
+from spml_core.tagging.review import PER_CLASS_CHOICES
 from spml_core.text import escape_markdown
 from spml_core.training.protocols import PROTOCOLS
 from spml_core.ui import context, jobs, url

@@ -9,7 +9,7 @@ import streamlit as st
 from spml_core.studies.budget import cheapest, costs, figures
 from spml_core.studies.budget.cheapest import Recommendation
 from spml_core.studies.budget.curve import Budget
-from spml_core.tagging.answers import review
+from spml_core.tagging import review
 from spml_core.text import counted, escape_markdown, to_csv
 from spml_core.ui import context, url, widgets
 from spml_core.ui.answers.listing import labels_to_check

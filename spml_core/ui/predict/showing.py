@@ -7,8 +7,8 @@ import streamlit as st
 
 from spml_core.pipeline.runs.sight import HEAT_MAP_LIMITS
 from spml_core.studies.images.shots import FULL, THUMBNAIL, Shot
-from spml_core.tagging.predict import figures
-from spml_core.tagging.predict.predictions import Predictions
+from spml_core.tagging import figures
+from spml_core.tagging.predictions import Predictions
 from spml_core.text import escape_markdown, listed
 from spml_core.ui import url, widgets
 from spml_core.ui.images import pictures

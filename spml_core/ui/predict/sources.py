@@ -2,9 +2,9 @@
 
 import streamlit as st
 
-from spml_core.tagging.answers.review import run_title
-from spml_core.tagging.predict.predictions import Predictions
 from spml_core.tagging.predict.tagging import PredictionPlan
+from spml_core.tagging.predictions import Predictions
+from spml_core.tagging.review import run_title
 from spml_core.text import escape_markdown
 from spml_core.ui import access, context, jobs, url
 from spml_core.workspace.runs import Run

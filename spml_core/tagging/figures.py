@@ -5,7 +5,7 @@ import pandas as pd
 import plotly.graph_objects as go
 
 from spml_core.style import BLUE, GREY, ORANGE, VERMILION, finish, shortened
-from spml_core.tagging.predict.predictions import Predictions
+from spml_core.tagging.predictions import Predictions
 from spml_core.text import counted, escape_plotly
 
 LIKELIEST = 8

@@ -14,9 +14,9 @@ import pandas as pd
 from spml_core.arrays import Bools, Floats, Ints
 from spml_core.labels import Labels
 from spml_core.tagging.answers.pilot import image_weights
-from spml_core.tagging.answers.review import run_title
 from spml_core.tagging.predict import calibration
 from spml_core.tagging.predict.calibration import Calibration
+from spml_core.tagging.review import run_title
 from spml_core.text import counted
 from spml_core.training.two_stage.guesses import class_shares
 from spml_core.workspace.answers import Answered, newest_answers, seen_answers
