@@ -13,8 +13,8 @@ from spml_core.arrays import Array, Bools, Floats
 from spml_core.errors import UserError
 from spml_core.readers.limits import SUFFIXES
 from spml_core.readers.parsing.loader import Loader
-from spml_core.tagging.predict.calibration import Calibration
 from spml_core.text import counted
+from spml_core.training.calibration import Calibration
 
 # Cameras write these too. They are reported as unreadable, and not passed over in silence.
 UNREAD = (".heic", ".heif", ".dng", ".cr2", ".cr3", ".nef", ".arw", ".jxl")

@@ -14,10 +14,10 @@ import pandas as pd
 from spml_core.arrays import Bools, Floats, Ints
 from spml_core.labels import Labels
 from spml_core.tagging.answers.pilot import image_weights
-from spml_core.tagging.predict import calibration
-from spml_core.tagging.predict.calibration import Calibration
 from spml_core.tagging.review import run_title
 from spml_core.text import counted
+from spml_core.training import calibration
+from spml_core.training.calibration import Calibration
 from spml_core.training.two_stage.guesses import class_shares
 from spml_core.workspace.answers import Answered, newest_answers, seen_answers
 from spml_core.workspace.runs import Run, by_identity, given_labels, run_scores, training_labels

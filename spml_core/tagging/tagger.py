@@ -11,9 +11,9 @@ import numpy as np
 
 from spml_core.arrays import Array
 from spml_core.errors import UserError, look_up
-from spml_core.tagging.predict.calibration import Calibration
 from spml_core.tagging.predict.scorer import Scorer, batches
 from spml_core.tagging.predictions import Photos, Predictions, find_photos
+from spml_core.training.calibration import Calibration
 from spml_core.training.models import MODELS
 from spml_core.writing import full_path
 

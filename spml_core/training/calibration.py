@@ -1,30 +1,205 @@
-"""Bringing an early-stopped model's probabilities to where its loss wants them.
+"""Turning a model's scores into probabilities, and probabilities into tags.
 
-From a zero start the ranking is at its best long before the logits have moved far from 0, so every
-probability is still near 0.5. One positive scale and an offset for each class, fitted with the
-run's own loss and training labels, mend that. They cannot change any class's ranking, nor mAP.
+Each step fits a positive slope and an offset, so none of them changes a class's ranking or mAP.
+
+- `fit_platt` and `offsets_for_shares` are the building blocks.
+- `guessed` and `fitted` calibrate a trained model for tagging, without and with full labels.
+- `rescale_with_loss` finishes the training of a linear layer that stopped early.
 """
 
 from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
-import torch
-from torch import Tensor
 
-from spml_core.arrays import Floats, Ints
-from spml_core.training.batch import Batch
+from spml_core.arrays import Array, Bools, Floats, Ints
+from spml_core.labels import Labels
 from spml_core.training.losses import Loss
 from spml_core.training.state import RunGroup, RunState
 
-STEPS = 30
-MOST_IMAGES, MOST_LABELS = 2048, 2048 * 80  # at a time, which stay in the processor's cache
+if TYPE_CHECKING:
+    from torch import Tensor
+
+SLOPE_SPREAD = 0.3  # the prior deviation of the classes' log slopes, which steadies rare classes
+# The prior deviations of a correction from full labels: for all classes together, and for each.
+COMMON_SPREAD = {"log slope": 0.5, "offset": 1.0}
+CLASS_SPREAD = {"log slope": 0.25, "offset": 0.8}
+GUESS_IMAGES = 100  # in choosing a threshold, the probabilities count as this many labelled images
+HALF_TRUSTED = 100  # with this many positives, a class's threshold is half its own, half common
+THRESHOLDS = np.linspace(0.05, 0.95, 91)
+
+RESCALING_STEPS = 30
+MOST_IMAGES, MOST_LABELS = 2048, 2048 * 80  # in one chunk, to stay in the processor's cache
 LARGEST_OFFSET, LARGEST_LOG_SCALE = 20.0, 3.0
 
 
-def calibrate(
-    run: RunState, group: RunGroup, loss: Loss, logits_of: Callable[[Ints], Tensor]
+@dataclass(frozen=True, eq=False)
+class Calibration:
+    """p = sigmoid(slope x score + offset), and a class is predicted where p >= its threshold."""
+
+    slopes: Floats  # each (L,)
+    offsets: Floats
+    thresholds: Floats
+
+    def logits(self, scores: Floats) -> Floats:
+        return np.asarray(self.slopes * scores + self.offsets)
+
+    def probabilities(self, scores: Floats) -> Floats:
+        return sigmoid(self.logits(scores))
+
+    def predicted(self, scores: Floats) -> Bools:
+        return np.asarray(self.probabilities(scores) >= self.thresholds)
+
+
+def sigmoid(logits: Floats) -> Floats:
+    return np.asarray(np.exp(-np.logaddexp(0, -logits)))
+
+
+def fit_platt(scores: Floats, labels: Labels) -> tuple[Floats, Floats]:
+    """Platt scaling: fit a slope and an offset for each class to standardised (N, L) scores."""
+    from scipy.optimize import minimize
+    from scipy.special import expit, logit
+
+    known, classes = labels.known, scores.shape[1]
+    positives, negatives = labels.present.sum(axis=0), labels.absent.sum(axis=0)
+    targets = np.where(labels.present, (positives + 1) / (positives + 2), 1 / (negatives + 2))
+    start = np.concatenate([np.zeros(classes), logit((positives + 1) / (known.sum(axis=0) + 2))])
+    # In units of their standard errors, all classes converge alike.
+    unit = np.tile(1 / np.sqrt(np.minimum(positives, negatives) + 2), 2)
+
+    def cost(step: Array) -> tuple[float, Array]:
+        log_slopes, offsets = np.split(start + unit * step, 2)
+        scaled = scores * np.exp(log_slopes)
+        z, apart = scaled + offsets, (log_slopes - log_slopes.mean()) / SLOPE_SPREAD
+        errors = (expit(z) - targets) * known
+        by_slope = (errors * scaled).sum(axis=0) + apart / SLOPE_SPREAD
+        total = (np.logaddexp(0, z) - targets * z).sum(where=known) + apart @ apart / 2
+        return total, unit * np.concatenate([by_slope, errors.sum(axis=0)])
+
+    bounds = np.repeat([3.0, 50.0], classes) / unit
+    limits = {"bounds": np.column_stack([-bounds, bounds]), "options": {"maxiter": 40}}
+    step = minimize(cost, np.zeros_like(start), jac=True, method="L-BFGS-B", **limits).x
+    log_slopes, offsets = np.split(start + unit * step, 2)
+    return np.exp(log_slopes), offsets
+
+
+def offsets_for_shares(logits: Floats, shares: Floats) -> Floats:
+    """Return the (L,) offsets that make each class's mean probability equal to its share."""
+    low, high = np.full_like(shares, -50), np.full_like(shares, 50)
+    for _ in range(20):
+        middle = (low + high) / 2
+        too_likely = sigmoid(logits + middle).mean(axis=0) > shares
+        low, high = np.where(too_likely, low, middle), np.where(too_likely, middle, high)
+    return middle
+
+
+def guessed(scores: Floats, named: Bools, shares: Floats) -> Calibration:
+    """Calibrate without any full label.
+
+    The slopes are fitted to the `named` positives (N, L), and the offsets are set so that each
+    class is predicted for its expected share of the images.
+    """
+    mean, deviation = scores.mean(axis=0), scores.std(axis=0).clip(1e-4)
+    slopes = fit_platt((scores - mean) / deviation, Labels.of(named))[0] / deviation
+    centred = slopes * (scores - mean)
+    offsets = offsets_for_shares(centred, shares) - slopes * mean
+    probabilities = sigmoid(slopes * scores + offsets)
+    return Calibration(slopes, offsets, _thresholds(probabilities, probabilities[:0], named[:0]))
+
+
+def fitted(
+    guess: Calibration, scores: Floats, labelled: Bools, present: Bools, weights: Floats
+) -> Calibration:
+    """Correct a guessed calibration with fully labelled images, as far as their evidence goes.
+
+    A small pilot, or a class that the pilot hardly contains, therefore does no harm. `scores` are
+    those of images that were not trained on, and `labelled` marks the fully labelled ones among
+    them. `present` and `weights` have a row for each of the labelled images.
+    """
+    if not labelled.any():
+        return guess
+    factors, shifts = _correction(guess.logits(scores[labelled]), present, weights)
+    slopes, offsets = factors * guess.slopes, factors * guess.offsets + shifts
+    probabilities = sigmoid(slopes * scores + offsets)
+    thresholds = _thresholds(probabilities, probabilities[labelled], present, weights)
+    return Calibration(slopes, offsets, thresholds)
+
+
+def _correction(logits: Floats, present: Bools, weights: Floats) -> tuple[Floats, Floats]:
+    """Logistic regression on the logits, with normal priors centred on no change."""
+    from scipy.optimize import minimize
+
+    classes = logits.shape[1]
+    spreads = np.array(
+        [[COMMON_SPREAD[name]] + [CLASS_SPREAD[name]] * classes for name in COMMON_SPREAD]
+    )
+    # In units of their standard errors, all parameters converge alike.
+    positives = weights @ present
+    unit = 1 / np.sqrt(np.append(positives.sum(), positives) + spreads**-2)
+
+    def parts(step: Array) -> tuple[Floats, Floats, Floats]:
+        values = unit * step.reshape(unit.shape)
+        log_factors, shifts = values[:, :1] + values[:, 1:]
+        return values, np.exp(log_factors.clip(-5, 5)), shifts
+
+    def cost(step: Array) -> tuple[float, Array]:
+        values, factors, shifts = parts(step)
+        z = factors * logits + shifts
+        errors = weights[:, None] * (sigmoid(z) - present)
+        by_class = np.stack([factors * (errors * logits).sum(axis=0), errors.sum(axis=0)])
+        gradient = np.column_stack([by_class.sum(axis=1), by_class]) + values / spreads**2
+        misfit = weights @ (np.logaddexp(0, z) - present * z).sum(axis=1)
+        return misfit + np.square(values / spreads).sum() / 2, (unit * gradient).ravel()
+
+    start = np.zeros(unit.size)
+    found = minimize(cost, start, jac=True, method="L-BFGS-B", options={"maxiter": 50})
+    return parts(found.x)[1:]
+
+
+def _thresholds(
+    expected: Floats, probabilities: Floats, present: Bools, weights: Floats | None = None
+) -> Floats:
+    """The common threshold with the best micro-F1, and each class's own shrunk towards it.
+
+    Hits are counted on the labelled images, and on all images as the probabilities expect them.
+    """
+    weights = np.ones(len(present)) if weights is None else weights
+    even = np.full(len(expected), GUESS_IMAGES / len(expected))
+    hits, guesses = _counts(expected, expected, even) + _counts(probabilities, present, weights)
+    positives = even @ expected + weights @ present
+    f1 = 2 * hits.sum(axis=1) / (guesses.sum(axis=1) + positives.sum())
+    common = THRESHOLDS[f1.argmax()]
+    # A further prediction raises micro-F1 if it is right more often than F1 / 2.
+    own = THRESHOLDS[(hits - f1.max() / 2 * guesses).argmax(axis=0)]
+    trust = present.sum(axis=0) / (present.sum(axis=0) + HALF_TRUSTED)
+    return np.asarray(trust * own + (1 - trust) * common)
+
+
+def _counts(probabilities: Floats, truth: Array, weights: Floats) -> Floats:
+    """(2, thresholds, L) the hits and the predictions at each threshold."""
+    classes, size = probabilities.shape[1], len(THRESHOLDS) + 1
+    passed = np.searchsorted(THRESHOLDS, probabilities, side="right")
+    bins = (passed * classes + np.arange(classes)).ravel()
+    counts = [
+        np.bincount(bins, (weights[:, None] * each).ravel(), size * classes).reshape(size, classes)
+        for each in (truth, np.ones_like(probabilities))
+    ]
+    return np.cumsum(np.array(counts)[:, :0:-1], axis=1, dtype=float)[:, ::-1]
+
+
+def rescale_with_loss(
+    run: RunState, group: RunGroup, loss: Loss, logits_of: Callable[[Ints], "Tensor"]
 ) -> tuple[float, Floats]:
-    """The scale and (L,) offsets for the winner, whose logits on training images are given."""
+    """Return the scale and the (L,) offsets that minimise the run's own loss on its own labels.
+
+    From a zero start, the ranking is at its best long before the logits have moved far from 0, so
+    every probability is still near 0.5. `logits_of` gives the best layer's logits on training rows.
+    """
+    import torch
+
+    from spml_core.training.batch import Batch
+
     winner, classes = run.winner(), run.labels.present.shape[1]
     assert winner is not None
     chunks, size = [], min(MOST_IMAGES, max(MOST_LABELS // classes, 8))
@@ -45,7 +220,7 @@ def calibrate(
     limit, stride = torch.full_like(fit, LARGEST_OFFSET), torch.full_like(fit, 0.6)
     limit[-1], stride[-1] = LARGEST_LOG_SCALE, 0.15
     direction = torch.zeros_like(fit)
-    for _ in range(STEPS):
+    for _ in range(RESCALING_STEPS):
         trial = fit.clone().requires_grad_()
         for logits, present, absent, any_absent in chunks:
             z = logits * trial[-1].exp() + trial[:-1]

@@ -12,7 +12,7 @@ from sklearn.metrics import f1_score
 
 from spml_core import Tagger, UserError
 from spml_core.tagging import quality
-from spml_core.tagging.predict import calibration
+from spml_core.training import calibration
 from spml_core.workspace.runs import Run, run_scores
 from tests import toy
 from tests.loop import team

@@ -16,12 +16,12 @@ from spml_core.datasets.demo import make_demo
 from spml_core.labels import Labels
 from spml_core.pipeline.runs import slices
 from spml_core.readers.reading import read_dataset
+from spml_core.training.calibration import fit_platt
 from spml_core.training.losses import LOSSES
 from spml_core.training.protocols import PROTOCOLS, Candidate
 from spml_core.training.state import CandidateState, RunGroup
 from spml_core.training.two_stage import region_layer
 from spml_core.training.two_stage.guesses import class_shares, guess_labels, judge_names, usual_k
-from spml_core.training.two_stage.platt import fit_platt
 from spml_core.workspace import checkpoints
 from spml_core.workspace.features import FeatureSet
 from spml_core.workspace.region_sets import PhraseSet, RegionSet, with_regions

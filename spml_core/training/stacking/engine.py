@@ -8,7 +8,7 @@ from functools import partial
 import numpy as np
 
 from spml_core.arrays import Ints
-from spml_core.training.calibration import calibrate
+from spml_core.training.calibration import rescale_with_loss
 from spml_core.training.features import FeatureSplits
 from spml_core.training.hardware import free_memory
 from spml_core.training.losses import PAPER_LOSSES, Loss
@@ -44,7 +44,8 @@ def advance(
         for run in dict.fromkeys(run for run, _ in members):
             if run.finished and group.protocol.calibrate and (winner := run.winner()):
                 weights = winner.best["weights"]
-                scale, offsets = calibrate(run, group, loss, partial(inputs.logits, weights))
+                logits_of = partial(inputs.logits, weights)
+                scale, offsets = rescale_with_loss(run, group, loss, logits_of)
                 weights *= scale
                 weights[:, -1] += offsets
         if time.monotonic() >= deadline:

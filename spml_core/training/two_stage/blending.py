@@ -7,8 +7,8 @@ import numpy as np
 
 from spml_core.arrays import Bools, Floats
 from spml_core.metrics import mean_average_precision
+from spml_core.training.calibration import fit_platt, offsets_for_shares
 from spml_core.training.state import RunState
-from spml_core.training.two_stage.platt import fit_platt, offsets_for_shares
 
 NAME_WEIGHTS = (0.0, 0.5, 1.0, 2.0)
 PILOT_MARGIN = 2.0  # in mAP, by which a mere pilot must prefer another weight to the usual 1
