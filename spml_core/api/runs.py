@@ -18,7 +18,7 @@ from spml_core.pipeline.runs.grid import Cell, Grid
 from spml_core.pipeline.runs.naming import Place
 from spml_core.pipeline.runs.planning import Plan, Request
 from spml_core.plugins import Plugin
-from spml_core.readers.side_files.descriptions import read_descriptions
+from spml_core.readers.side_files.class_tables import read_descriptions
 from spml_core.text import as_list
 from spml_core.training.losses import PAPER_LOSSES
 from spml_core.workspace.outputs import note_inputs

@@ -10,24 +10,22 @@ from typing import Unpack
 from spml_core.datasets.dataset import Dataset
 from spml_core.errors import UserError, look_up
 from spml_core.readers.formats.registry import read_parts
-from spml_core.readers.parsing.loader import Loader
+from spml_core.readers.parsing.loader import Loader, is_zip, unpack
 from spml_core.readers.parsing.tables import key
-from spml_core.readers.parsing.zips import is_zip, unpack
 from spml_core.readers.parts.assembly import (
     assemble,
     distinct_subsets,
     settle_unlisted,
     without_classes,
 )
-from spml_core.readers.parts.box_checks import check_boxes
+from spml_core.readers.parts.boxes import check_boxes
 from spml_core.readers.parts.choices import Choices, Proposal, ReadOptions
 from spml_core.readers.parts.part import Part, Source
 from spml_core.readers.parts.photo_search import find_photos
 from spml_core.readers.parts.twins import merge_twins
 from spml_core.readers.photos import is_damaged
-from spml_core.readers.side_files.captions import read_captions
-from spml_core.readers.side_files.clicks import read_clicks
-from spml_core.readers.side_files.frequencies import read_frequencies
+from spml_core.readers.side_files.captions_and_clicks import read_captions, read_clicks
+from spml_core.readers.side_files.class_tables import read_frequencies
 from spml_core.readers.side_files.single_positives import beyond_pilot
 from spml_core.text import listed
 

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from spml_core.readers.parsing.numbers import AmbiguousNumber, parse_numbers
+from spml_core.readers.parsing.values import AmbiguousNumber, parse_numbers
 from spml_core.readers.reading import read_dataset
 from tests.datasets.exports import box_csv, boxes_of, labels_of, photos, refusal, report, write
 

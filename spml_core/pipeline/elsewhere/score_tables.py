@@ -9,8 +9,8 @@ from spml_core.arrays import Floats, Ints
 from spml_core.datasets.dataset import Dataset
 from spml_core.errors import UserError
 from spml_core.readers.parsing.loader import Loader
-from spml_core.readers.parsing.numbers import AmbiguousNumber, parse_numbers
 from spml_core.readers.parsing.tables import FILE, IMAGE_ID, Table, read_table
+from spml_core.readers.parsing.values import AmbiguousNumber, parse_numbers
 from spml_core.readers.side_files.matching import ImageFinder, class_places
 from spml_core.text import counted, listed
 from spml_core.training.given_scores import checked

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from spml_core.errors import UserError, look_up
 from spml_core.plugins import all_losses, all_models, check_arguments
-from spml_core.readers.side_files.descriptions import match_descriptions
+from spml_core.readers.side_files.class_tables import match_descriptions
 from spml_core.training.models import MODELS
 from spml_core.workspace.answers import Answered, seen_answers
 from spml_core.workspace.specs import Method

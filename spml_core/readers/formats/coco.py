@@ -12,26 +12,52 @@ import numpy as np
 
 from spml_core.arrays import Floats, Ints
 from spml_core.errors import UserError
-from spml_core.readers.formats import masks
-from spml_core.readers.formats.coco_records import (
-    Annotation,
-    Category,
-    Image,
-    Records,
-    read_records,
-)
-from spml_core.readers.parsing.json_files import holds_json_table
+from spml_core.readers.formats.labelling_tools import refuse_other_tool
+from spml_core.readers.parsing.json_files import flat_records, holds_json_table, read_json
 from spml_core.readers.parsing.loader import Loader
 from spml_core.readers.parsing.values import as_box, as_id, as_number, as_text
-from spml_core.readers.parts.box_checks import enclosing
+from spml_core.readers.parts.boxes import enclosing, has_mask, measure_mask
 from spml_core.readers.parts.part import Part, Source
 from spml_core.text import listed
-
-T = TypeVar("T", Image, Category)
 
 _ROTATION = re.compile(rb'"rotation"\s*:\s*"?([-+\d.eE]+)')
 _COCO_KEYS = re.compile(r'"(images|licenses)"\s*:\s*\[|"(image_id|iscrowd|synset)"')
 _OTHER_TASKS = re.compile(r"caption|keypoints|panoptic|stuff_|image_info|click|spotting")
+
+
+class Image(msgspec.Struct, gc=False):
+    id: Any = None
+    file_name: Any = None
+    width: Any = None
+    height: Any = None
+    coco_url: Any = None
+    not_exhaustive_category_ids: msgspec.Raw = msgspec.Raw()  # only LVIS has this
+
+
+class Category(msgspec.Struct, gc=False):
+    id: Any = None
+    name: Any = None
+
+
+class Annotation(msgspec.Struct, gc=False):
+    id: Any = None
+    image_id: Any = None
+    category_id: Any = None
+    bbox: tuple[Any, ...] | dict[str, Any] | str | float | bool | None = None
+    area: Any = None
+    segmentation: msgspec.Raw = msgspec.Raw()
+    attributes: msgspec.Raw = msgspec.Raw()  # CVAT's
+    caption: Any = None
+    segments_info: msgspec.Raw = msgspec.Raw()
+
+
+class Records(msgspec.Struct):
+    images: list[Image]
+    annotations: list[Annotation]
+    categories: list[Category] = []
+
+
+T = TypeVar("T", Image, Category)
 
 
 def find(source: Source) -> list[Path]:
@@ -167,7 +193,7 @@ def _geometry(
 ) -> tuple[Floats | None, Floats | None]:
     """Boxes and mask areas. Either is None where the file has none."""
     xywh = _boxes([record.bbox for record in records])
-    masked = np.array([masks.has_mask(record.segmentation) for record in records], dtype=bool)
+    masked = np.array([has_mask(record.segmentation) for record in records], dtype=bool)
     if not masked.any():
         return (xywh if any(record.bbox for record in records) or not records else None), None
 
@@ -176,7 +202,7 @@ def _geometry(
     boxless = np.asarray(np.isnan(xywh).any(axis=1) | ~xywh.any(axis=1))
     derived: Counter[str] = Counter()
     for index in np.flatnonzero(masked & (boxless | np.isnan(area))):
-        shape = masks.measure(records[index].segmentation)
+        shape = measure_mask(records[index].segmentation)
         if boxless[index] and shape.kind:
             xywh[index] = shape.xywh
             derived[shape.kind] += 1
@@ -198,3 +224,53 @@ def _boxes(values: list[Any]) -> Floats:
     with suppress(ValueError, TypeError, OverflowError):
         return np.array(values, dtype=float).reshape(len(values), 4)
     return np.array([as_box(value) for value in values], dtype=float).reshape(-1, 4)
+
+
+def read_records(loader: Loader, path: Path) -> Records:
+    with suppress(ValueError, RecursionError):
+        return msgspec.json.decode(loader.read_bytes(path), type=Records)
+    tidy = _tidy(loader, path, read_json(loader, path))
+    try:
+        return msgspec.json.decode(msgspec.json.encode(tidy), type=Records)
+    except (ValueError, RecursionError) as error:
+        raise UserError(
+            f"{path.name} holds an unreadable value ({error}). Export it again."
+        ) from error
+
+
+def _tidy(loader: Loader, path: Path, document: Any) -> dict[str, list[dict[str, Any]]]:
+    """Lists of records, from wherever and however the document keeps them."""
+    inner = list(document.values()) if isinstance(document, dict) else document
+    if isinstance(inner, list) and not _is_coco(document):
+        wrapped = [value for value in inner if _is_coco(value)]
+        if len(wrapped) > 1:
+            raise UserError(f"{path.name} holds several COCO datasets. Save each as its own file.")
+        document = wrapped[0] if wrapped else document
+    if not _is_coco(document):
+        refuse_other_tool(
+            path, document[0] if isinstance(document, list) and document else document
+        )
+        raise UserError(
+            f"{path.name} is not a COCO file: it has no 'images' list. "
+            "Choose a file with images, annotations and categories."
+        )
+    lists = {key.lower(): value for key, value in document.items()}
+    if isinstance(names := lists.get("categories"), dict):  # {"1": "cat"}
+        lists["categories"] = {
+            key: value if isinstance(value, dict) else {"name": value}
+            for key, value in names.items()
+        }
+    tidy = {}
+    for key in ("images", "annotations", "categories"):
+        records = flat_records(lists.get(key))
+        tidy[key] = [record for record in records if isinstance(record, dict)]
+        strays = len(records) - len(tidy[key])
+        loader.count(strays, "item", f"of '{key}' in {path.name} skipped (not a record)")
+    for image in tidy["images"]:  # some scripts keep each image's annotations inside it
+        nested = [item for item in flat_records(image.get("annotations")) if isinstance(item, dict)]
+        tidy["annotations"] += [{"image_id": image.get("id")} | item for item in nested]
+    return tidy
+
+
+def _is_coco(document: Any) -> bool:
+    return isinstance(document, dict) and any(key.lower() == "images" for key in document)

@@ -11,7 +11,7 @@ import numpy as np
 from spml_core.errors import UserError
 from spml_core.readers.parsing.values import as_number, as_text, ids_from_names, stem, subset_named
 from spml_core.readers.parsing.xml_files import read_xml
-from spml_core.readers.parts.box_checks import enclosing
+from spml_core.readers.parts.boxes import enclosing
 from spml_core.readers.parts.part import Part, Source, numbered, rows_by_subset
 from spml_core.readers.parts.photo_search import PhotoIndex, index_photos
 

@@ -5,20 +5,52 @@ import math
 import os
 import re
 from collections import Counter
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
+import yaml
 
 from spml_core.errors import UserError
-from spml_core.readers.formats.masks import measure_polygons
-from spml_core.readers.formats.yolo_config import NAME_LIST, YAML, Config, read_config
-from spml_core.readers.formats.yolo_layout import Item, divide, pair_up
-from spml_core.readers.parsing.values import as_id, as_number, ids_from_names
-from spml_core.readers.parts.part import Part, Source
+from spml_core.readers.parsing.loader import Loader
+from spml_core.readers.parsing.values import (
+    as_id,
+    as_number,
+    as_text,
+    as_uploaded,
+    base_name,
+    ids_from_names,
+    subset_named,
+)
+from spml_core.readers.parts.boxes import measure_polygons
+from spml_core.readers.parts.part import Part, Source, rows_by_subset
+from spml_core.readers.parts.photo_search import index_photos
 from spml_core.text import listed
 
 _OTHER_TEXT = re.compile(r"train|val(id|idation)?|test|readme.*|licen[cs]e", re.IGNORECASE)
 _LINE = re.compile(r"^\s*\d+(\.0+)?([ \t,;]+-?[\d.][\d.eE+-]*){4,}\s*$", re.MULTILINE)
+
+
+YAML = (".yaml", ".yml")
+NAME_LIST = re.compile(r"(_?classes|labels|labelmap)\.txt|.*\.(names|labels)", re.IGNORECASE)
+_MOST_CHARACTERS = 1_000_000
+
+
+_NEUTRAL = ("", ".", "..", "images", "labels", "jpegimages")
+
+
+@dataclass
+class Config:
+    names: dict[str, str] = field(default_factory=dict)  # by class number; none if unknown
+    subsets: dict[str, list[str]] = field(default_factory=dict)  # folders or lists of images
+    keypoints: bool = False
+
+
+class Item(NamedTuple):
+    place: str
+    photo: str
+    labels: Path | None
 
 
 def find(source: Source) -> list[Path]:
@@ -155,3 +187,140 @@ def _shape(words: list[str], config: Config) -> tuple[str, tuple[float, ...]]:
     x, y, width, height = values[:4]
     box = (x - width / 2, y - height / 2, width, height, abs(width * height))
     return "box" if len(values) == 4 else "longer", box
+
+
+def read_config(loader: Loader, path: Path) -> Config:
+    text = loader.read_text(path)
+    if path.suffix.lower() not in YAML:
+        return Config(_names(path, text.strip().splitlines()))
+    document = _parse(path, text)
+    fields = {str(k).lower(): v for k, v in document.items()} if isinstance(document, dict) else {}
+    if not fields.get("names"):
+        raise UserError(f"{path.name} has no 'names'. List the classes: names: [cat, dog].")
+    config = Config(_names(path, fields["names"]), keypoints="kpt_shape" in fields)
+    if isinstance(count := fields.get("nc"), str) and as_id(count) != str(len(config.names)):
+        raise UserError(
+            f"{path.name} says nc: {count} and has {len(config.names)} names, so the classes "
+            "could be misnamed. Make the two agree."
+        )
+    for name, value in fields.items():
+        places = value if isinstance(value, list) else [value]
+        places = [
+            place for place in places if isinstance(place, str) and place not in ("", "null", "~")
+        ]
+        if name.isalpha() and (subset := subset_named(name)) and places:
+            config.subsets[subset] = places
+    return config
+
+
+def _parse(path: Path, text: str) -> Any:
+    """BaseLoader builds only strings, lists and dicts, so a class called `no` stays a name."""
+    if len(text) > _MOST_CHARACTERS:
+        raise UserError(f"{path.name} is too large for a data.yaml. Choose the right file.")
+    # Windows paths in double quotes, and tabs, are not YAML but are often written.
+    text = re.sub(r'"([A-Za-z]:|\.+)\\[^"\n]*"', lambda path: path[0].replace("\\", "/"), text)
+    try:
+        return yaml.load(text.replace("\t", "  ").replace("\xa0", " "), yaml.BaseLoader)
+    except (yaml.YAMLError, RecursionError) as error:
+        cause = " ".join(str(error).split())[:160].replace('in "<unicode string>", ', "at ")
+        raise UserError(f"{path.name} is not valid YAML ({cause}). Mend that line.") from error
+
+
+def _names(path: Path, names: Any) -> dict[str, str]:
+    names = dict(enumerate(names)) if isinstance(names, list) else names
+    found = {as_id(key): name for key, name in names.items()} if isinstance(names, dict) else {}
+    if not found or not all(
+        re.fullmatch("[0-9]{1,9}", number) and isinstance(name, str)
+        for number, name in found.items()
+    ):
+        raise UserError(
+            f"The class names in {path.name} cannot be read. "
+            "Write them as a list (names: [cat, dog]) or by number (0: cat)."
+        )
+    return {
+        number: as_text(found[number]) or f"class {number}" for number in sorted(found, key=int)
+    }
+
+
+def pair_up(source: Source, label_files: list[Path]) -> list[Item]:
+    index = index_photos(source)
+    photos = sorted(photo for photos in index.by_name.values() for photo in photos)
+    places = [_file_place(os.path.relpath(p, source.images or source.folder)) for p in photos]
+    by_place = {_file_place(source.name_of(file)): file for file in label_files}
+
+    # What is left over on both sides is paired by name alone, where the name is unique.
+    spare = {place: _last(place) for place in by_place.keys() - set(places)}
+    lonely = Counter(_last(place) for place in places if place not in by_place)
+    rivals = Counter(spare.values())
+    by_name = {name: place for place, name in spare.items() if rivals[name] == lonely[name] == 1}
+    places = [place if place in by_place else by_name.get(_last(place), place) for place in places]
+
+    items = [
+        Item(place, photo, by_place.get(place)) for place, photo in zip(places, photos, strict=True)
+    ]
+    if not any(item.labels for item in items):
+        raise UserError(
+            f"No label file of {source.path.name} has a photograph of the same name, and YOLO "
+            "boxes need its size. Export with the images, or name their folder.",
+            command="--images",
+        )
+    orphans = sorted(source.name_of(by_place[place]) for place in by_place.keys() - set(places))
+    source.loader.count(orphans, "label file", "with no image skipped")
+    return items
+
+
+def divide(source: Source, config: Config, items: list[Item]) -> dict[str | None, list[Item]]:
+    """By data.yaml if its paths lead anywhere, or else by the folders' names."""
+    groups: dict[str | None, set[int]] = {
+        subset: {row for entry in entries for row in _rows_in(source, entry, items)}
+        for subset, entries in config.subsets.items()
+    }
+    listed = {row for rows in groups.values() for row in rows}
+    for subset, entries in config.subsets.items():
+        if not any(map(_place, entries)):  # plain `images`: whatever no other subset has
+            groups[subset] = set(range(len(items))) - listed
+    if listed := {row for rows in groups.values() for row in rows}:
+        absent = [str(subset) for subset, rows in groups.items() if not rows]
+        source.loader.count(absent, "subset", "named in the YAML file and not found")
+        source.loader.count(len(items) - len(listed), "image", "in none of its subsets left out")
+    else:
+        named = [subset_named(item.place.rpartition("/")[0]) for item in items]
+        groups = {subset: set(rows) for subset, rows in rows_by_subset(named).items()}
+    return {subset: [items[row] for row in sorted(rows)] for subset, rows in groups.items() if rows}
+
+
+def _rows_in(source: Source, entry: str, items: list[Item]) -> list[int]:
+    """The items in a folder or list of images, dropping leading folders until some are."""
+    if entry.lower().endswith(".txt"):
+        lists = [file for file in source.files(".txt") if file.name == base_name(entry)]
+        lines = source.loader.read_text(lists[0]).splitlines() if lists else []
+        known = {tail: row for row, item in enumerate(items) for tail in _tails(item.place)[1:]}
+        known |= {item.place: row for row, item in enumerate(items)}
+        tails = ([tail for tail in _tails(_file_place(line)) if tail in known] for line in lines)
+        return [known[found[0]] for found in tails if found]
+    for tail in _tails(_place(entry)):
+        for matches in (str.startswith, str.__contains__):
+            if rows := [
+                row for row, item in enumerate(items) if matches(f"/{item.place}", f"/{tail}/")
+            ]:
+                return rows
+    return []
+
+
+def _place(path: str) -> str:
+    parts = as_text(path).casefold().replace("\\", "/").split("/")
+    return "/".join(part for part in parts if part not in _NEUTRAL)
+
+
+def _file_place(path: str) -> str:
+    return re.sub(r"\.\w+$", "", _place(path))
+
+
+def _last(place: str) -> str:
+    return as_uploaded(base_name(place))
+
+
+def _tails(place: str) -> list[str]:
+    """'a/b/c', 'b/c', 'c'."""
+    parts = place.split("/") if place else []
+    return ["/".join(parts[start:]) for start in range(len(parts))]

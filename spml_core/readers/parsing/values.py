@@ -3,7 +3,12 @@
 import math
 import re
 import unicodedata
+from collections.abc import Collection, Iterable, Sequence
+from functools import lru_cache
 
+import numpy as np
+
+from spml_core.arrays import Floats
 from spml_core.readers.limits import SUFFIXES
 
 _INVISIBLE = str.maketrans({"\xa0": " ", "\u3000": " ", "\u200b": "", "\ufeff": ""})
@@ -11,6 +16,21 @@ _WHOLE_NUMBER = re.compile(r"(\d+)[.,]0+")
 _SUBSET = re.compile(
     r"(?<![a-z])(?:(train)(?:ing|val)?|(val)(?:id|idation)?|(test)(?:ing)?)(?![a-z])"
 )
+
+
+_EITHER = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")  # 1,234: a thousand, or one and a bit
+_GROUPED = re.compile(r"[+-]?\d{1,3}(?:([.,])\d{2,3})+(?:(?!\1)[.,]\d+)?")
+_SPACED = re.compile(r"(?<=\d)[\s'’](?=\d{3}(?!\d))")
+_OTHER_MARK = {".": ",", ",": "."}
+
+
+EMPTY = "empty"  # the mark of an empty cell
+PRESENT = {"1", "true", "yes", "y", "x", "present", "positive", "wahr", "ja", "vrai", "oui"}
+PRESENT |= set("✓✔☑✅●+")
+ABSENT = {"0", "false", "no", "n", "absent", "negative", "falsch", "nein", "faux", "non"}
+UNSURE = {"?", "unknown", "unsure", "uncertain"}
+_BLANK = {"", "-", "na", "n/a", "nan", "null", "none", "#n/a", "<na>"}
+KNOWN = PRESENT | ABSENT | UNSURE | {EMPTY, "-1"}
 
 
 def as_text(value: object) -> str:
@@ -92,3 +112,61 @@ def subset_named(path: object) -> str | None:
     words = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", str(path)).lower()
     mentions = _SUBSET.findall(words)
     return "".join(mentions[-1]) if mentions else None
+
+
+class AmbiguousNumber(ValueError):
+    """Holds the cell."""
+
+
+def parse_numbers(cells: Sequence[str], delimiter: str, others: Iterable[str] = ()) -> Floats:
+    """NaN where a cell is no number.
+
+    What 1,234 means is settled by the unmistakable cells, then by the table's `others`, then by
+    the delimiter: semicolons go with decimal commas.
+    """
+    plain = {cell: _plain(cell) for cell in set(cells)}
+    marks = {_decimal_mark(text) for text in plain.values()} - {None}
+    unsure = {cell for cell, text in plain.items() if _EITHER.fullmatch(text)}
+    if unsure and not marks:
+        marks = {_decimal_mark(cell) for cell in set(others)} - {None}
+    usual = "," if delimiter == ";" else "."
+    if len(marks) != 1 and (odd := [cell for cell in unsure if usual not in cell]):
+        raise AmbiguousNumber(min(odd))
+    mark = marks.pop() if len(marks) == 1 else None
+    values = {cell: _value(text, _decimal_mark(text) or mark) for cell, text in plain.items()}
+    return np.array([values[cell] for cell in cells], dtype=float)
+
+
+def _plain(cell: str) -> str:
+    return _SPACED.sub("", unicodedata.normalize("NFKC", cell)).replace("−", "-").strip("' ")
+
+
+def _decimal_mark(text: str) -> str | None:
+    """The decimal mark that this number proves, if it does."""
+    marks = re.findall("[.,]", text)
+    if not marks or _EITHER.fullmatch(text) or not re.fullmatch(r"[-+\d.,eE% ]+", text):
+        return None
+    if marks.count(marks[-1]) == 1:
+        return str(marks[-1])
+    return _OTHER_MARK[marks[-1]] if _GROUPED.fullmatch(text) else None
+
+
+def _value(text: str, mark: str | None) -> float:
+    if text.endswith("%"):
+        return _value(text[:-1].strip(), mark) / 100
+    if mark and _GROUPED.fullmatch(text):
+        text = text.replace(_OTHER_MARK[mark], "")
+    return as_number(text)
+
+
+@lru_cache(maxsize=4096)
+def mark(cell: str, as_written: bool = False) -> str:
+    """One spelling for 1, 1.0 and 1,00; for TRUE and true; and for each kind of empty cell."""
+    number = as_number(unicodedata.normalize("NFKC", cell).replace("−", "-"))
+    if number.is_integer():
+        return str(int(number))
+    return EMPTY if cell.casefold() in _BLANK else cell if as_written else cell.casefold()
+
+
+def only_marks(values: Collection[str]) -> bool:
+    return all(mark(value) in KNOWN for value in values)

@@ -8,8 +8,8 @@ from typing import Any, TypedDict, Unpack
 import pandas as pd
 
 from spml_core.errors import UserError
-from spml_core.readers.parsing.marks import EMPTY
 from spml_core.readers.parsing.tables import Table
+from spml_core.readers.parsing.values import EMPTY
 
 NONE = "none"  # for a column or a separator that there is not
 FEW = 12  # values, in a column that could be the split

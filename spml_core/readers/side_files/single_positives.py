@@ -8,9 +8,8 @@ import numpy as np
 from spml_core.arrays import Ints
 from spml_core.datasets.dataset import Dataset
 from spml_core.errors import UserError
-from spml_core.readers.formats.tabular.image_column import image_column, images_of, with_images
+from spml_core.readers.formats.tabular.columns import image_column, images_of, with_images
 from spml_core.readers.parsing.loader import Loader
-from spml_core.readers.parsing.marks import ABSENT, PRESENT, mark
 from spml_core.readers.parsing.tables import (
     CLASS,
     FILE,
@@ -20,6 +19,7 @@ from spml_core.readers.parsing.tables import (
     read_table,
     with_columns,
 )
+from spml_core.readers.parsing.values import ABSENT, PRESENT, mark
 from spml_core.readers.parts.part import Part, numbered
 from spml_core.readers.side_files.matching import ImageFinder, class_places
 from spml_core.text import listed

@@ -7,8 +7,8 @@ from typing import Literal
 from spml_core.datasets.dataset import Dataset
 from spml_core.errors import UserError
 from spml_core.readers.parsing.loader import Loader
-from spml_core.readers.parsing.marks import ABSENT, EMPTY, PRESENT, UNSURE, mark
 from spml_core.readers.parsing.tables import CLASS, FILE, IMAGE_ID, Table, read_table
+from spml_core.readers.parsing.values import ABSENT, EMPTY, PRESENT, UNSURE, mark
 from spml_core.readers.side_files.matching import ImageFinder, class_places
 from spml_core.text import listed
 from spml_core.workspace.answers import Answer

@@ -10,10 +10,9 @@ import streamlit as st
 from spml_core.errors import UserError
 from spml_core.pipeline.datasets.preview import QUICK_BYTES, Preview, is_quick
 from spml_core.readers import limits
-from spml_core.text import counted
-from spml_core.ui import access, context, widgets
+from spml_core.text import counted, escape_markdown
+from spml_core.ui import access, context, url, widgets
 from spml_core.ui.datasets import previewing
-from spml_core.ui.datasets.path_or_upload import by_path
 from spml_core.ui.datasets.stored import announce
 
 
@@ -174,3 +173,23 @@ def _uploads() -> Given | None:
         preview=partial(lab.preview_uploads, files, extras, folder),
         add=partial(lab.add_uploads, annotations=files, extras=extras, image_folder=folder),
     )
+
+
+def by_path() -> bool:
+    """Ask, where this dashboard opens paths at all."""
+    rules = access.current()
+    if not rules.takes_paths:
+        st.caption("Only uploads work here: this dashboard is shared, and has no data folder.")
+        return False
+    way = url.select(
+        "Way in",
+        "by",
+        ["path", "upload"],
+        widget=st.radio,
+        format_func="By {}".format,
+        horizontal=True,
+        label_visibility="collapsed",
+    )
+    if way == "path" and rules.data_folder:
+        st.caption(escape_markdown(f"Paths start in {rules.data_folder}, and stay below it."))
+    return way == "path"

@@ -11,7 +11,7 @@ from spml_core.features.imported import RowOrder, part_titles
 from spml_core.pipeline.features.feature_sets import default_backbone
 from spml_core.text import escape_markdown, listed
 from spml_core.ui import access, context, jobs, news, url, widgets
-from spml_core.ui.datasets import path_or_upload
+from spml_core.ui.datasets import adding
 from spml_core.ui.label_sets.exchange import on_disk
 from spml_core.workspace.store import Store
 
@@ -100,7 +100,7 @@ def _extract(store: Store, busy: bool) -> None:
 
 def _import(store: Store) -> None:
     st.markdown("**Import .npy files**")
-    by_path, labels = path_or_upload.by_path(), part_titles(store.dataset)
+    by_path, labels = adding.by_path(), part_titles(store.dataset)
     with st.form("import-features", border=False):
         typed = [
             st.text_input(label, placeholder="Path of an .npy file") for label in labels if by_path

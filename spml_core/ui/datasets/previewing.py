@@ -7,10 +7,10 @@ from typing import Any
 import streamlit as st
 
 from spml_core.pipeline.datasets.preview import Preview
+from spml_core.pipeline.datasets.summary import Summary
 from spml_core.readers.formats.registry import FORMATS
 from spml_core.readers.parts.choices import NONE, Choices, Doubt, Proposal
 from spml_core.text import escape_markdown
-from spml_core.ui.datasets import counts
 
 _CHOICES = "mapping-choices"
 _SEPARATORS = {" ": "Spaces", ",": "Commas", ";": "Semicolons", "|": "Bars"}
@@ -34,7 +34,7 @@ def show(preview: Preview) -> None:
         if preview.problem and not preview.doubts:
             st.error(escape_markdown(preview.problem.message), icon=":material/error:")
         if preview.summary:
-            counts.show(preview.summary)
+            show_counts(preview.summary)
         if proposal:
             _first_rows(proposal)
     with st.expander("Change how it is read"), st.container(horizontal=True):
@@ -196,3 +196,31 @@ def _classes_and_notes(preview: Preview) -> None:
         row_height=28,
         column_config={"class": "Class", "present": bar, "absent": "Absent", "unknown": "Unknown"},
     )
+
+
+def show_counts(summary: Summary) -> None:
+    with st.container(horizontal=True, gap="medium"):
+        st.metric("Images", f"{summary.images:,}", width="content")
+        st.metric("Classes", f"{len(summary.classes):,}", width="content")
+        if summary.boxes:
+            st.metric("Boxes", f"{summary.boxes:,}", width="content")
+        if summary.unknown_labels:
+            st.metric(
+                "Unknown labels",
+                f"{summary.unknown_labels:,}",
+                help="Pairs of an image and a class that are neither present nor absent.",
+                width="content",
+            )
+        else:
+            st.metric(
+                "Classes in an average image",
+                f"{summary.classes_per_image:.2f}",
+                help="The mean over images that have a label. A single-positive label keeps one.",
+                width="content",
+            )
+        st.metric(
+            "Train / validation / test",
+            " / ".join(f"{size:,}" for size in summary.splits.values()),
+            help="Images in each split. Those without any label are in none.",
+            width="content",
+        )

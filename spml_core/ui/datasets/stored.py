@@ -7,7 +7,7 @@ import streamlit as st
 from spml_core.pipeline.datasets.relocation import have_moved
 from spml_core.text import counted, escape_markdown
 from spml_core.ui import access, context, jobs, news, selections, url, widgets
-from spml_core.ui.datasets import counts, removal
+from spml_core.ui.datasets import previewing, removal
 from spml_core.workspace.store import Store
 
 SECTION = "Your datasets"
@@ -51,7 +51,7 @@ def _chosen(store: Store) -> None:
         if st.button("Check files", icon=":material/fact_check:", help=_CHECKING):
             _check_files(store)
         removal.remove_button(store)
-    counts.show(summary)
+    previewing.show_counts(summary)
     extras = [counted(summary.photographs, "photograph")]
     extras += [counted(summary.captions, "caption")] if summary.captions else []
     extras += [counted(summary.clicks, "click")] if summary.clicks else []

@@ -10,22 +10,26 @@ import numpy as np
 
 from spml_core.arrays import Floats, Ints
 from spml_core.errors import UserError
-from spml_core.readers.formats.tabular.image_column import (
+from spml_core.readers.formats.tabular.columns import (
     EXPECTED,
+    SUBSET,
+    divide,
     image_column,
     images_of,
+    propose_split,
     with_images,
 )
-from spml_core.readers.formats.tabular.split_column import SUBSET, divide, propose_split
-from spml_core.readers.parsing.grids import WORKBOOKS, ways_to_read, ways_to_split
 from spml_core.readers.parsing.loader import Loader
 from spml_core.readers.parsing.tables import (
     CLASS,
     CLASS_ID,
     IMAGE,
+    WORKBOOKS,
     Table,
     find_header,
     read_table,
+    ways_to_read,
+    ways_to_split,
 )
 from spml_core.readers.parsing.values import as_box, as_id
 from spml_core.readers.parts.choices import Ambiguous, Choices, Proposal

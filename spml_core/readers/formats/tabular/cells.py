@@ -2,15 +2,25 @@
 
 import ast
 import json
+import math
 import re
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 
 from spml_core.errors import UserError
-from spml_core.readers.parsing.marks import mark, only_marks
-from spml_core.readers.parsing.values import as_id
+from spml_core.readers.parsing.tables import Column
+from spml_core.readers.parsing.values import (
+    ABSENT,
+    EMPTY,
+    PRESENT,
+    as_id,
+    as_number,
+    is_photo_name,
+    mark,
+    only_marks,
+)
 from spml_core.readers.parts.choices import NONE, Choices, Doubt
 from spml_core.text import listed
 
@@ -24,6 +34,10 @@ _LABEL_KEYS = ("choices", "classifications", "labels", "label", "name", "class",
 _VALUE = r"[:=]\s*(-?[01]|yes|no|true|false|\?)"
 _VALUED = re.compile(rf"(.*[^\W\d].*?){_VALUE}", re.IGNORECASE)  # cat=1
 _SAMPLE = 5000
+
+
+COLUMN_SAMPLE = 2000
+_NO_LABEL = re.compile(r"-?\d*\.\d*[1-9]\d*(e.*)?$|\d{4}-\d\d-|\d+[./]\d+[./]\d{4}|https?:")
 
 
 def is_structured(cell: str) -> bool:
@@ -200,3 +214,66 @@ def _within(value: Any) -> list[Entry]:
             f"A cell holds {listed(list(marks))}, none of which is known to name a class."
         )
     return _within(keyed[key])
+
+
+def names_photographs(column: Column) -> bool:
+    return _share(column, is_photo_name) > 0.5
+
+
+def is_numeric(column: Column) -> bool:
+    return _share(column, lambda value: math.isfinite(as_number(value))) == 1
+
+
+def has_only_marks(column: Column) -> bool:
+    return only_marks(column.values[:COLUMN_SAMPLE])
+
+
+def is_yes_or_no(column: Column) -> bool:
+    """It says yes in some rows, and something else in others."""
+    marks = set(map(mark, column.values[:COLUMN_SAMPLE]))
+    if marks & PRESENT and marks & ABSENT and not is_numeric(column):
+        return len(marks) <= 4
+    return only_marks(marks) and len(marks) > 1 and bool(marks - PRESENT) and marks != {EMPTY}
+
+
+def holds_measurements(column: Column) -> bool:
+    """Fractions, dates or addresses."""
+    return _share(column, _NO_LABEL.match) > 0.5
+
+
+def could_be_labels(column: Column) -> bool:
+    """Words or whole numbers that recur: no measurements, dates, paths or free text."""
+    if _share(column, is_structured):
+        return True
+    if holds_measurements(column) or names_photographs(column):
+        return False
+    uses = Counter[str]()
+    for value in column.values[:COLUMN_SAMPLE]:
+        uses.update(dict.fromkeys(_tokens(value), column.counts[value]))
+    return len(uses) > 1 and uses.total() >= 1.3 * len(uses)
+
+
+def holds_lists(column: Column) -> bool:
+    separators, doubts = propose_separators(column.values[:COLUMN_SAMPLE], plural=False)
+    return bool(separators or doubts or _share(column, is_structured))
+
+
+def words(column: Column) -> set[str]:
+    return {word for value in column.values[:COLUMN_SAMPLE] for word in _tokens(value)}
+
+
+def share_classes(first: Column, second: Column) -> bool:
+    """Whether the second names the first's classes. Numbers agree too easily to tell."""
+    if is_numeric(second) and second.heading:
+        return False
+    theirs = words(second)
+    return 2 * len(words(first) & theirs) >= max(1, len(theirs))
+
+
+def _tokens(value: str) -> list[str]:
+    return re.findall(r"[^\s,;|\[\](){}'\"]+", value.casefold())
+
+
+def _share(column: Column, test: Callable[[str], object]) -> float:
+    values = list(filter(None, column.values[:COLUMN_SAMPLE]))
+    return sum(bool(test(value)) for value in values) / max(len(values), 1)

@@ -1,11 +1,26 @@
 """The mapping: which column of a table says what."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
+from pathlib import Path
 
-from spml_core.readers.formats.tabular.split_column import Split
-from spml_core.readers.parsing.tables import Column
+import numpy as np
+import pandas as pd
+
+from spml_core.arrays import Ints
+from spml_core.readers.formats.tabular.cells import Entries, all_entries, class_name
+from spml_core.readers.formats.tabular.columns import Split, images_of
+from spml_core.readers.parsing.loader import Loader
+from spml_core.readers.parsing.tables import Column, Table
+from spml_core.readers.parsing.values import mark
 from spml_core.readers.parts.choices import NONE, Choices
+from spml_core.readers.parts.part import Part
+from spml_core.readers.parts.twins import note_opinions
 from spml_core.text import counted, listed
+
+STATES = ("present", "absent", "unknown")
+PRESENT, ABSENT, UNKNOWN = range(3)
+EVERY_CLASS = -1
 
 
 @dataclass
@@ -64,3 +79,135 @@ class ColumnMapping:
 
 def _called(column: Column) -> str:
     return repr(column.name) if column.name == column.heading else f"column {column.name}"
+
+
+@dataclass(frozen=True)
+class LabelRows:
+    classes: list[str]
+    row: Ints  # of the table
+    label: Ints  # index into `classes`, or EVERY_CLASS
+    state: Ints  # index into STATES
+
+
+def apply_mapping(mapping: ColumnMapping, choices: Choices) -> LabelRows:
+    """Where each class has a value in every row, the absent ones go without saying."""
+    state_of = {each: STATES.index(state) for each, state in mapping.states.items()}
+    implies_absent = (mapping.classes or mapping.vector) and choices.complete is not False
+    place: dict[str, int] = {}
+    pieces = []
+    for column, found in _entries(mapping):
+        codes, names = pd.factorize(np.array(found.names, object))
+        tidy = names if mapping.classes else map(class_name, names)
+        label = np.array([place.setdefault(n, len(place)) if n else -1 for n in tidy], int)[codes]
+        state = np.array([state_of.get(each, PRESENT) for each in found.marks], int)
+        cell = np.repeat(np.arange(len(found.counts)), found.counts)
+        said = np.column_stack([cell, label, state])[label >= 0]
+        if implies_absent:
+            said = said[said[:, 2] != ABSENT]
+        elif column in mapping.labels[:1] and not (mapping.value or mapping.vector):
+            said = _with_whole_cells(said, column, choices)
+        pieces.append(_spread(column, said))
+    row, label, state = np.concatenate(pieces).T
+    if value := mapping.value:
+        state = np.array([state_of[mark(each)] for each in value.values])[value.codes[row]]
+    return LabelRows(list(place), row, label, state)
+
+
+def part_of(
+    loader: Loader,
+    table: Table,
+    mapping: ColumnMapping,
+    choices: Choices,
+    folder: Path,
+    subset: str | None,
+) -> Part:
+    rows = apply_mapping(mapping, choices)
+    image_ids, file_names, image = images_of(table, mapping.image.place)
+    pairs = np.column_stack([image[rows.row], rows.label])
+    present = pairs[rows.state == PRESENT]
+    part = Part(
+        *(table.name, folder, subset, rows.classes, image_ids, file_names),
+        image=present[:, 0],
+        label=present[:, 1],
+        declared=bool(mapping.classes or mapping.vector),
+        absent=pairs[rows.state == ABSENT],
+        unknown=pairs[rows.state == UNKNOWN],
+    )
+    voice = _voices(mapping, rows)
+    said = _keys(voice[rows.row[rows.state == PRESENT]], part.label, len(rows.classes))
+    per_voice = np.bincount(said // max(len(rows.classes), 1), minlength=voice.max() + 1)
+    is_answers = bool(mapping.value) or (not part.declared and len(part.absent) > 0)
+    if is_answers:
+        part.unlisted = "unknown"
+    elif per_voice.max() == 1 and not (len(part.absent) or len(part.unknown)):
+        # Zeros that a user calls absent, or a row of nothing else, show that all were checked.
+        checked = part.declared and (choices.absent or per_voice.min() == 0)
+        part.unlisted = "absent" if checked or len(rows.classes) < 2 else "either"
+    _note_disagreement(loader, part, mapping, image, voice, said)
+    return part
+
+
+def _entries(mapping: ColumnMapping) -> Iterator[tuple[Column, Entries]]:
+    """For each column, what its distinct cells say."""
+    for name, column in mapping.classes:
+        count = len(column.values)
+        yield column, Entries([1] * count, [name] * count, list(map(mark, column.values)))
+    for column in mapping.labels:
+        yield column, all_entries(column.values, mapping.separators, mapping.vector)
+
+
+def _with_whole_cells(said: Ints, column: Column, choices: Choices) -> Ints:
+    """A cell that the user calls absent names no class, and an unknown one leaves all unknown."""
+    if not (choices.absent or choices.unknown):
+        return said
+    marks = list(map(mark, column.values))
+    absent, unknown = (
+        np.flatnonzero(pd.Index(marks).isin(list(map(mark, given))))
+        for given in (choices.absent, choices.unknown)
+    )
+    every = np.column_stack(np.broadcast_arrays(unknown, EVERY_CLASS, UNKNOWN))
+    said = np.concatenate([said[~np.isin(said[:, 0], [*absent, *unknown])], every])
+    return said[np.argsort(said[:, 0], kind="stable")]
+
+
+def _spread(column: Column, said: Ints) -> Ints:
+    """From (k, 3) distinct cell, class and state, ordered by cell, to the table's rows."""
+    lengths = np.bincount(said[:, 0], minlength=len(column.values))
+    counts = lengths[column.codes]
+    row = np.repeat(np.arange(len(counts)), counts)
+    within = np.arange(len(row)) - (counts.cumsum() - counts)[row]
+    starts = (lengths.cumsum() - lengths)[column.codes[row]]
+    return np.column_stack([row, said[starts + within, 1:]])
+
+
+def _voices(mapping: ColumnMapping, rows: LabelRows) -> Ints:
+    """For each row of the table, the number of the opinion on an image that it belongs to."""
+    image = mapping.image.codes
+    if who := mapping.annotator:
+        return np.unique(image * len(who.values) + who.codes, return_inverse=True)[1]
+    row_says_all = mapping.classes or mapping.vector or np.bincount(rows.row, minlength=1).max() > 1
+    return np.arange(len(image)) if row_says_all else image
+
+
+def _keys(first: Ints, second: Ints, size: int) -> Ints:
+    """One number for each distinct pair."""
+    keys = np.sort(first * max(size, 1) + second)
+    return keys[np.diff(keys, prepend=-1) > 0]
+
+
+def _note_disagreement(
+    loader: Loader, part: Part, mapping: ColumnMapping, image: Ints, voice: Ints, said: Ints
+) -> None:
+    size = max(len(part.classes), 1)
+    image_of = np.zeros(voice.max() + 1, np.int64)
+    image_of[voice] = image
+    voices = np.bincount(image_of)
+    keys, votes = np.unique(image_of[said // size] * size + said % size, return_counts=True)
+    if mapping.value:  # nobody was asked about every class
+        disputed = np.intersect1d(
+            keys, _keys(part.absent[:, 0], part.absent[:, 1], size), assume_unique=True
+        )
+    else:
+        disputed = keys[votes < voices[keys // size]]
+    names = [part.file_names[row] for row in np.unique(disputed // size)]
+    note_opinions(loader, part.name, int((voices > 1).sum()), names)

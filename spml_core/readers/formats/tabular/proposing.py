@@ -1,16 +1,20 @@
 """Proposing a mapping from the values in a table. Headings only help, and a doubt is asked."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 import numpy as np
 
 from spml_core.errors import UserError
-from spml_core.readers.formats.tabular import cells, split_column, traits
-from spml_core.readers.formats.tabular.image_column import EXPECTED
+from spml_core.readers.formats.tabular import cells
+from spml_core.readers.formats.tabular.columns import (
+    EXPECTED,
+    SUBSET,
+    propose_split,
+    split_doubt,
+    split_readings,
+)
 from spml_core.readers.formats.tabular.mapping import ColumnMapping
-from spml_core.readers.formats.tabular.states import holds_marks, propose_states
-from spml_core.readers.parsing.marks import mark
 from spml_core.readers.parsing.tables import (
     CLASS,
     CLASS_ID,
@@ -20,6 +24,7 @@ from spml_core.readers.parsing.tables import (
     Column,
     Table,
 )
+from spml_core.readers.parsing.values import ABSENT, EMPTY, KNOWN, PRESENT, UNSURE, as_number, mark
 from spml_core.readers.parts.choices import NONE, Choices, Doubt
 from spml_core.text import listed
 
@@ -32,11 +37,14 @@ _BOOKKEEPING = f"{IMAGE_ID} {_ANNOTATOR} unnamed0 index annotationid leadtime wi
 _UNLABELLED = "unlabeled unlabelled"  # Roboflow's column for images of no class
 
 
+_MOST_VALUES = 100
+
+
 def propose_image(table: Table, choices: Choices) -> tuple[Column, list[Doubt]]:
     if choices.image_column:
         return table.chosen(choices.image_column, "--image-column"), []
-    able = [column for column in table.columns if not traits.has_only_marks(column)]
-    photos = list(filter(traits.names_photographs, able))
+    able = [column for column in table.columns if not cells.has_only_marks(column)]
+    photos = list(filter(cells.names_photographs, able))
     for column in (column for name in FILE.split() for column in able if column.key == name):
         if not photos or 2 * len(column.values) >= len(photos[0].values):
             table.refuse_repeated(column.place)
@@ -94,14 +102,14 @@ class Proposer:
         self.mapping.labels = self._take(chosen)
         # A number in `ignore` is a class before it is a column.
         listing = chosen or [column for column in self.spare if column.key in _LABELS]
-        classes = {word for column in listing for word in traits.words(column)} - {*table.header}
+        classes = {word for column in listing for word in cells.words(column)} - {*table.header}
         named = [table.column(name) for name in choices.ignore if name not in classes]
         self._take([column for column in named if column])
 
     def _labels_by_heading(self) -> list[Column]:
         """A class may be called `tag` or `class 1`, so marks under such a heading are marks."""
-        filled = [column for column in self.spare if not column.is_called(split_column.SUBSET)]
-        texts = [c for c in filled if len(filled) == 1 or not traits.has_only_marks(c)]
+        filled = [column for column in self.spare if not column.is_called(SUBSET)]
+        texts = [c for c in filled if len(filled) == 1 or not cells.has_only_marks(c)]
         numbered = [column for column in filled if _NUMBERED.fullmatch(column.key)]
         texts = [column for column in texts if column.values != ["[]"]]
         named = [column for name in _LABELS for column in texts if column.key == name][:1]
@@ -111,7 +119,7 @@ class Proposer:
 
     def _take_split(self, held_out: bool) -> None:
         mapping = self.mapping
-        mapping.split, doubts = split_column.propose_split(
+        mapping.split, doubts = propose_split(
             self.table, mapping.image, self.spare, self.choices, held_out
         )
         asked = {said.split_column for doubt in doubts for said in doubt.readings.values()}
@@ -137,22 +145,22 @@ class Proposer:
         spare, texts = self.spare, [column for column in self.spare if column not in marked]
         if not self.has_header:
             full = [column for column in spare if "" not in column.values]
-            if sum(traits.is_numeric(column) for column in texts if column in full) > 3:
+            if sum(cells.is_numeric(column) for column in texts if column in full) > 3:
                 raise UserError(
                     f"{self.table.name} has no header row, and seems to hold boxes. "
                     f"Name the columns in its first row: {EXPECTED}."
                 )
             if len(full) < 2 and (texts or len(spare) == 1):  # each row lists what it has
                 return spare
-        likely = [c for c in texts if traits.could_be_labels(c) and traits.words(c)]
-        lists = list(filter(traits.holds_lists, likely))
+        likely = [c for c in texts if cells.could_be_labels(c) and cells.words(c)]
+        lists = list(filter(cells.holds_lists, likely))
         if len(marked) == 1 and marked[0].key in _LABELS and not likely:  # two classes, 0 and 1
             return list(marked)
         if len(marked) > 1 or (marked and not likely):
             classes = {column.heading.casefold() for column in marked}
-            self._ask_where([c for c in lists if not classes & traits.words(c)], marked)
+            self._ask_where([c for c in lists if not classes & cells.words(c)], marked)
             return []
-        found = lists or likely or [c for c in texts if not traits.holds_measurements(c)]
+        found = lists or likely or [c for c in texts if not cells.holds_measurements(c)]
         if not found:
             return []
         if len(found) > 1 and len(pair := {v for c in found for v in c.values}) == 2:
@@ -162,10 +170,10 @@ class Proposer:
             )
         elif marked and not lists and not marked[0].is_called(_VALUE):
             self._ask_where(found, marked)
-        elif not all(traits.share_classes(found[0], other) for other in found[1:]):
+        elif not all(cells.share_classes(found[0], other) for other in found[1:]):
             self._ask_where(found, [])
         else:
-            return [c for c in texts if c in found or traits.share_classes(found[0], c)]
+            return [c for c in texts if c in found or cells.share_classes(found[0], c)]
         return found[:1]
 
     def _ask_where(self, rivals: Sequence[Column], marked: Sequence[Column]) -> None:
@@ -191,7 +199,7 @@ class Proposer:
         else:
             mapping.separators, more = cells.propose_separators(values, first.is_called(CLASS_LIST))
             self.doubts += more
-        classes = traits.words(first)
+        classes = cells.words(first)
         for column in self.spare:
             if not (column.heading.casefold() in classes or column.is_called(CLASS_ID)):  # the same
                 self._place_beside_labels(column)
@@ -211,7 +219,7 @@ class Proposer:
         if self.choices.label_column and not is_asked_for:
             return
         is_ragged = self.table.delimiter == " " and "" in run_on[-1].values
-        if is_asked_for or is_ragged or traits.share_classes(last, run_on[0]):
+        if is_asked_for or is_ragged or cells.share_classes(last, run_on[0]):
             labels += self._take(run_on)
         elif self.has_header and not self._is_answer(run_on[0]):
             names = tuple(column.name for column in self._take(run_on))
@@ -226,14 +234,14 @@ class Proposer:
         if self._is_answer(column):
             if not (mapping.value or mapping.vector or choices.value_column):
                 repeats = len(image.values) < len(image.codes)
-                if repeats and column.is_called(_VALUE) and traits.has_only_marks(column):
+                if repeats and column.is_called(_VALUE) and cells.has_only_marks(column):
                     mapping.value = column
                     return
                 readings["whether the row's class is present"] = Choices(value_column=column.name)
             pairs = np.unique(image.codes * len(column.values) + column.codes)
             if not (mapping.split or choices.split_column) and len(pairs) == len(image.values):
-                readings |= split_column.split_readings(column) if len(column.values) < 4 else {}
-        elif not choices.label_column and traits.share_classes(mapping.labels[0], column):
+                readings |= split_readings(column) if len(column.values) < 4 else {}
+        elif not choices.label_column and cells.share_classes(mapping.labels[0], column):
             both = (*(each.name for each in mapping.labels), column.name)
             if not column.is_called(*_LABELS):
                 readings["further labels"] = Choices(label_column=both)
@@ -242,12 +250,12 @@ class Proposer:
             self.doubts.append(Doubt(f"What does the column {column.name!r} say?", readings))
 
     def _is_answer(self, column: Column) -> bool:
-        marks = set(map(mark, column.values[: traits.SAMPLE]))
+        marks = set(map(mark, column.values[: cells.COLUMN_SAMPLE]))
         said = set(map(mark, self.choices.absent + self.choices.unknown))
         by_heading = column.is_called(_VALUE, "verdict status result") and len(marks) in (2, 3)
         scores_zero = column.is_called(_SCORE) and "0" in marks
         is_said = len(marks) < 4 and bool(marks & said)
-        return by_heading or scores_zero or is_said or traits.is_yes_or_no(column)
+        return by_heading or scores_zero or is_said or cells.is_yes_or_no(column)
 
     def _take_class_columns(self, marked: Sequence[Column]) -> dict[str, set[str]]:
         if self.has_header:
@@ -260,11 +268,11 @@ class Proposer:
             )
         headings = [column.heading for column in marked if self.has_header]
         self.mapping.classes = list(zip(self._classes(len(marked), headings), marked, strict=True))
-        worded = [column for column in marked if not traits.is_numeric(column)]
+        worded = [column for column in marked if not cells.is_numeric(column)]
         has_split = self.mapping.split or self.choices.split_column
         for column in worded if len(worded) == 1 < len(marked) - 1 and not has_split else ():
             if len(column.values) == 2 and "" not in column.values:  # True among 1 and 0
-                self.doubts.append(doubt := split_column.split_doubt(column))
+                self.doubts.append(doubt := split_doubt(column))
                 doubt.readings["it holds labels"] = Choices(split_column=NONE)
         return {column.name: set(map(mark, column.values)) for column in marked}
 
@@ -276,3 +284,74 @@ class Proposer:
                 f"beside it has {len(names)}. Write one name to a line, in the order of the values."
             )
         return tuple(names[:count])
+
+
+def holds_marks(column: Column, choices: Choices) -> bool:
+    """Whether most of its filled cells say present, absent or unknown."""
+    if len(column.values) > _MOST_VALUES:
+        return False
+    said = set(map(mark, choices.absent + choices.unknown))
+    filled = {cell: count for cell, count in column.counts.items() if mark(cell) != EMPTY}
+    if len(filled) <= 3 and any(mark(cell) in said - KNOWN for cell in filled):
+        return True
+    if len(filled) == 2 and any(mark(cell) in ABSENT for cell in filled):  # such as sí and no
+        return True
+    known = sum(count for cell, count in filled.items() if mark(cell) in KNOWN | said)
+    return 2 * known >= sum(filled.values())
+
+
+def propose_states(
+    marks: Mapping[str, Collection[str]], choices: Choices
+) -> tuple[dict[str, str], list[Doubt]]:
+    """The state that each mark stands for. `marks` has those of each column, by its name."""
+    absent, unknown = (set(map(mark, given)) for given in (choices.absent, choices.unknown))
+    if both := sorted(absent & unknown):
+        raise UserError(
+            f"{both[0]!r} cannot mean both absent and unknown.", command="--absent, --unknown"
+        )
+    seen = {each for column in marks.values() for each in column}
+    states = dict.fromkeys(PRESENT, "present") | dict.fromkeys(ABSENT, "absent")
+    states |= dict.fromkeys(UNSURE, "unknown")
+    states |= dict.fromkeys(absent, "absent") | dict.fromkeys(unknown, "unknown")
+    negatives = {each for each in seen if states.get(each) == "absent"} - {EMPTY}
+    unsaid, doubts = seen - absent - unknown, []
+
+    def column_with(value: str) -> str:
+        return next(name for name, column in marks.items() if value in column)
+
+    def ask(value: str, where: str, **readings: Choices) -> None:
+        readings = {
+            "absent": Choices(absent=(value,)),
+            "unknown": Choices(unknown=(value,)),
+        } | readings
+        doubts.append(Doubt(f"What does {where} mean?", readings))
+
+    if "-1" in unsaid:
+        states["-1"] = "unknown" if negatives else "absent"
+        if negatives or EMPTY in unsaid:
+            voc = {"absent, and 0 is unknown": Choices(absent=("-1",), unknown=("0",))}
+            both_ways = {"absent": Choices(absent=("-1", "0"))} | voc if "0" in unsaid else {}
+            ask("-1", f"-1, as under {column_with('-1')!r},", **both_ways)
+    elif "-1" in absent and "0" in unsaid:
+        ask("0", "0 beside -1")
+    if EMPTY in unsaid:
+        states[EMPTY] = "absent"
+        if any(
+            EMPTY in column and {*column} & (negatives | {"-1"} - unknown)
+            for column in marks.values()
+        ):
+            ask(EMPTY, "an empty cell")
+    odd = sorted(seen - states.keys())
+    is_alone = len(odd) == 1 and not seen & PRESENT
+    for value in odd:
+        states[value] = "present"
+        is_count = as_number(value) > 0 and "0" in absent
+        is_the_other = is_alone and (absent | unknown) & seen - {EMPTY}
+        if not (is_count or is_the_other) and len(doubts) < 4:
+            name = column_with(value)
+            could_be = (as_number(value) > 0 and "0" in negatives) or (negatives and is_alone)
+            more = {"present": Choices(absent=tuple(sorted(negatives)))} if could_be else {}
+            if name != choices.value_column:
+                more[f"{name!r} is not used"] = Choices(ignore=(name,))
+            ask(value, f"{value!r} under {name!r}", **more)
+    return {each: states[each] for each in sorted(seen)}, doubts

@@ -1,4 +1,4 @@
-"""Object-spotting clicks: the paper's form in pixels, and its authors' files in fractions."""
+"""Captions, from COCO's caption files or from a table of image and caption."""
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from spml_core.datasets.dataset import Clicks, Dataset
+from spml_core.datasets.dataset import Captions, Clicks, Dataset
 from spml_core.errors import UserError
 from spml_core.readers.parsing.json_files import flat_records
 from spml_core.readers.parsing.loader import Loader
@@ -19,10 +19,55 @@ from spml_core.readers.parsing.tables import (
 )
 from spml_core.readers.parsing.values import as_id
 from spml_core.readers.side_files.matching import ImageFinder, class_places
+from spml_core.text import listed
+
+_CAPTION = "caption captions sentence text comment description"
+_CAPTION_HEADER = with_columns(IMAGE, _CAPTION)
+
 
 _X, _Y = "pixelx clickx x", "pixely clicky y"
-_EXPECTED = "image_id, pixel_x, pixel_y and category_id (or im_id, cat_id, x and y from 0 to 1)"
-_HEADER = with_columns(IMAGE, f"{CLASS} {CLASS_ID}", _X, _Y)
+_CLICK_COLUMNS = (
+    "image_id, pixel_x, pixel_y and category_id (or im_id, cat_id, x and y from 0 to 1)"
+)
+_CLICK_HEADER = with_columns(IMAGE, f"{CLASS} {CLASS_ID}", _X, _Y)
+
+
+def read_captions(loader: Loader, paths: Sequence[Path], dataset: Dataset) -> Captions:
+    finder, rows, texts = ImageFinder(dataset), [], []
+    for path in dict.fromkeys(paths):
+        table = read_table(loader, path, _CAPTION_HEADER, "image_id and caption", _caption_records)
+        table = table.without(loader, [not text for text in table.texts(_CAPTION)], "no caption")
+        rows.append(finder.rows(loader, table, "caption"))
+        texts += table.texts(_CAPTION)
+    image = np.concatenate(rows)
+    order = np.argsort(image, kind="stable")[np.count_nonzero(image < 0) :]
+    if not len(order):
+        raise UserError(
+            f"No caption in {listed([path.name for path in paths])} belongs to an image of this "
+            "dataset. Choose the captions of these images, with their file names or ids."
+        )
+    return Captions(image[order], tuple(texts[index] for index in order))
+
+
+def _caption_records(document: Any) -> list[Any]:
+    """COCO's ids are the caption file's own, so each caption is given its image's file name."""
+    if not (isinstance(document, dict) and "annotations" in document):
+        return flat_records(document)
+    images = [image for image in flat_records(document.get("images")) if isinstance(image, dict)]
+    names = {as_id(image.get("id")): image.get("file_name") for image in images}
+    records = flat_records(document["annotations"])
+    if not any(isinstance(record, dict) and "caption" in record for record in records):
+        return []
+    return [
+        {
+            "image_id": record.get("image_id"),
+            "file_name": names.get(as_id(record.get("image_id"))),
+            "caption": record.get("caption"),
+        }
+        if isinstance(record, dict)
+        else record
+        for record in records
+    ]
 
 
 def read_clicks(
@@ -35,7 +80,7 @@ def read_clicks(
             "Give a table of frequencies instead.",
             command="--frequencies",
         )
-    table = read_table(loader, path, _HEADER, _EXPECTED, _records)
+    table = read_table(loader, path, _CLICK_HEADER, _CLICK_COLUMNS, _click_records)
     image = ImageFinder(dataset).rows(loader, table, "click")
     names = np.array(table.texts(CLASS, CLASS_ID), dtype=object)
     label = np.full(len(image), -1)
@@ -69,7 +114,7 @@ def read_clicks(
     return Clicks(image[kept], label[kept], xy[kept])
 
 
-def _records(document: Any) -> list[Any]:
+def _click_records(document: Any) -> list[Any]:
     """A list, or lists under their image's id or under one name."""
     if not isinstance(document, dict):
         return flat_records(document)

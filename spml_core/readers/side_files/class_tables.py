@@ -1,13 +1,13 @@
 """The user's table of f_i: a class and its weight in each row."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from spml_core.arrays import Floats
-from spml_core.errors import UserError
+from spml_core.errors import UserError, look_up
 from spml_core.readers.parsing.json_files import flat_records
 from spml_core.readers.parsing.loader import Loader
 from spml_core.readers.parsing.tables import (
@@ -18,16 +18,22 @@ from spml_core.readers.parsing.tables import (
 )
 from spml_core.readers.side_files.matching import class_places
 
-_CLASS = f"{CLASS} name {CLASS_ID}"
+_WEIGHTED_CLASS = f"{CLASS} name {CLASS_ID}"
 _WEIGHT = "weight frequency freq fi f count counts mentions clicks n value probability share"
+
+
+_DESCRIBED_CLASS = f"{CLASS} name"
+_DESCRIPTION = "description descriptions readas prompt phrase text"
 
 
 def read_frequencies(
     loader: Loader, path: Path, classes: Sequence[str], class_ids: Mapping[str, str]
 ) -> Floats:
     """(L,) weights, with 0 for a class that the table leaves out."""
-    table = read_table(loader, path, with_columns(_CLASS, _WEIGHT), "class and weight", _records)
-    names, weights = table.texts(_CLASS), table.numbers(_WEIGHT)[:, 0]
+    table = read_table(
+        loader, path, with_columns(_WEIGHTED_CLASS, _WEIGHT), "class and weight", _weight_records
+    )
+    names, weights = table.texts(_WEIGHTED_CLASS), table.numbers(_WEIGHT)[:, 0]
     places = class_places(classes, names, class_ids)
     if (places < 0).all():
         raise UserError(
@@ -52,9 +58,34 @@ def read_frequencies(
     return np.array([given.get(place, 0.0) for place in range(len(classes))])
 
 
-def _records(document: Any) -> list[Any]:
+def _weight_records(document: Any) -> list[Any]:
     if isinstance(document, dict) and not any(
         isinstance(v, list | dict) for v in document.values()
     ):
         return [{"class": name, "weight": weight} for name, weight in document.items()]
     return flat_records(document)
+
+
+def read_descriptions(path: Path) -> list[tuple[str, str]]:
+    """The class and description of each row."""
+    table = read_table(
+        Loader(), path, with_columns(_DESCRIBED_CLASS, _DESCRIPTION), "class and description"
+    )
+    return list(zip(table.texts(_DESCRIBED_CLASS), table.texts(_DESCRIPTION), strict=True))
+
+
+def match_descriptions(pairs: Iterable[tuple[str, str]], classes: Sequence[str]) -> dict[str, str]:
+    """By the dataset's own names and in their order, without those that change nothing."""
+    typed = [(str(name), " ".join(str(text or "").split())) for name, text in pairs]
+    typed = [(name, text) for name, text in typed if text]
+    given: dict[int, str] = {}
+    for (name, text), place in zip(
+        typed, class_places(classes, (n for n, _ in typed)), strict=True
+    ):
+        if place < 0:
+            look_up("described class", name, dict.fromkeys(classes))
+        if given.setdefault(place, text) != text:
+            raise UserError(f"The class {name!r} has two descriptions. Keep one.")
+    return {
+        classes[place]: given[place] for place in sorted(given) if given[place] != classes[place]
+    }
