@@ -15,7 +15,7 @@ from itertools import cycle, islice
 from playwright.sync_api import sync_playwright
 
 from benchmarks.common import COCO, SAMPLE, chromium, empty_workspace, print_rows, require
-from spml_core.pipeline.labels import evidence, making
+from spml_core.pipeline.labels import drawing, evidence
 from spml_core.pipeline.labels.biases import BiasOptions
 from spml_core.readers.reading import read_dataset
 from spml_core.workspace.store import Store
@@ -42,7 +42,7 @@ def label_sets(store: Store) -> Iterator[Timing]:
     for bias in ("uniform", "size", "location", "semantic"):
         evidence.pairs_of.cache_clear()  # as if each were the first in a new process
         start = time.perf_counter()
-        making.label_set(store, bias, 0, BiasOptions())
+        drawing.label_set(store, bias, 0, BiasOptions())
         yield f"A `{bias}` label set for {images:,} images", time.perf_counter() - start
 
 

@@ -16,7 +16,7 @@ from spml_core import Lab
 from spml_core.features.backbones import BACKBONES
 from spml_core.features.extract import extract_regions, load_extractor
 from spml_core.metrics import mean_average_precision
-from spml_core.pipeline.runs.sight import heat_maps
+from spml_core.pipeline.runs.explanations import heat_maps
 from spml_core.readers.photos import open_photo
 from spml_core.readers.reading import read_dataset
 from spml_core.training.features import Features

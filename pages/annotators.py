@@ -1,8 +1,7 @@
 import streamlit as st
 
-from spml_core.ui import context, news, widgets
+from spml_core.ui import context, label_sets, news, widgets
 from spml_core.ui.annotators import findings, sources
-from spml_core.ui.label_sets import exchange
 
 widgets.heading("Annotators", "Which bias do real people have?")
 store = context.store()
@@ -24,6 +23,6 @@ with st.expander("Test your own annotators", expanded=not study, icon=":material
         "Run a pilot: have your annotators name one class in each of a few hundred images that are "
         "also fully labelled, and import their answers to see which bias they have."
     )
-    exchange.import_form(store, "pilot", select="pilot")
+    label_sets.import_form(store, "pilot", select="pilot")
 if store.dataset.captions is not None:
     sources.vocabulary(store)

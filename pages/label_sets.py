@@ -3,9 +3,8 @@ import streamlit as st
 from spml_core.bias.rules import PAPER_BIASES
 from spml_core.pipeline.labels.survival import FEW
 from spml_core.text import counted
-from spml_core.ui import context, news, url, widgets
+from spml_core.ui import context, label_sets, news, url, widgets
 from spml_core.ui.bias_options import bias_settings, choose_biases, explain_unavailable, offers
-from spml_core.ui.label_sets import exchange, starving
 
 widgets.heading(
     "Label sets",
@@ -31,7 +30,7 @@ with st.expander("Download label sets", icon=":material/download:"):
     drawing = st.container(horizontal=True, vertical_alignment="bottom")
     with drawing:
         seeds = url.numbers("Seeds: each draws one", "seeds", range(10), [0, 1, 2], width=300)
-    exchange.downloads(store)
+    label_sets.downloads(store)
 
 if names:
     found = lab.starvation(store.name, names, seeds, **settings)
@@ -39,12 +38,12 @@ if names:
         lab.starvation(store.name, names, seeds, draw=True, **settings)
         st.rerun()
     with view:
-        starving.show(found, few, settings)
-    starving.by_class(found.classes)
+        label_sets.show(found, few, settings)
+    label_sets.by_class(found.classes)
 else:
     view.info("No bias is chosen.")
     view.button("Show the paper's biases", on_click=url.put, args=("biases", [*PAPER_BIASES]))
 
 with st.expander("Import your own labels", icon=":material/upload:"):
     st.caption("The one class that your annotators named in each image, to train on it too.")
-    exchange.import_form(store, "own", select="biases")
+    label_sets.import_form(store, "own", select="biases")

@@ -7,9 +7,8 @@ from spml_core.jobs.lanes import serve
 from spml_core.jobs.queue import Queue
 from spml_core.pipeline.datasets.job import Download
 from spml_core.pipeline.features.job import Extract
-from spml_core.pipeline.runs.job import Train
-from spml_core.studies.budget.job import Check
-from spml_core.studies.missing.job import Sweep
+from spml_core.pipeline.runs.job import Check, Train
+from spml_core.pipeline.runs.sweep_job import Sweep
 from spml_core.tagging.predict.job import Predict
 from spml_core.workspace.workspace import Workspace
 

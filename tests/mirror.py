@@ -20,7 +20,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from zipfile import ZIP_DEFLATED, ZipFile
 
 from spml_core.datasets.demo import draw_scene, make_demo
-from spml_core.datasets.download.presets import PRESETS, Archive
+from spml_core.datasets.download import PRESETS, Archive
 
 IMAGES = {"train": range(40), "val": range(40, 70)}  # rows of the demo
 
@@ -119,7 +119,7 @@ class Mirror(ThreadingHTTPServer):
         site = folder / "mirror-site"
         site.mkdir(exist_ok=True)
         (site / "sitecustomize.py").write_text(
-            "from spml_core.datasets.download.presets import PRESETS, Archive, Preset\n"
+            "from spml_core.datasets.download import PRESETS, Archive, Preset\n"
             f"PRESETS.update({self.presets!r})\n"
         )
         monkeypatch.setenv("PYTHONPATH", str(site), prepend=os.pathsep)

@@ -10,7 +10,7 @@ import pandas as pd
 
 from spml_core.api.base import Calls
 from spml_core.errors import UserError, look_up
-from spml_core.studies.images.shots import Shot, shots
+from spml_core.pipeline.thumbnails import Shot, shots
 from spml_core.tagging import review
 from spml_core.tagging.answers import pilot, recording, team_bias
 from spml_core.tagging.answers.answer_files import Empty, read_answers

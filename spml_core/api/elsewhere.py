@@ -11,8 +11,7 @@ from spml_core.api.runs import RunCalls
 from spml_core.arrays import digest
 from spml_core.errors import UserError
 from spml_core.metrics import mean_average_precision
-from spml_core.pipeline.elsewhere.handout import Arrays, hand_out
-from spml_core.pipeline.elsewhere.score_tables import read_scores
+from spml_core.pipeline.runs.external import Arrays, hand_out, read_scores
 from spml_core.pipeline.runs.records import describe_run
 from spml_core.pipeline.runs.scoring import store_scored
 from spml_core.plugins import check_new_name

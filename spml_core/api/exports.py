@@ -10,7 +10,7 @@ from spml_core.errors import look_up
 from spml_core.jobs.queue import Queue
 from spml_core.studies.results import repeating
 from spml_core.studies.results.figures import for_paper
-from spml_core.studies.results.table import Table, split_names
+from spml_core.studies.results.table import ResultTable, split_names
 from spml_core.studies.results.table_formats import FORMATS, comments
 from spml_core.text import as_list
 
@@ -26,25 +26,25 @@ class ExportCalls(ResultCalls):
         """One table as latex, markdown, csv or table. LaTeX begins with the commands behind it."""
         return self.format_table(self._arranged(name, how), format)
 
-    def format_table(self, table: Table, format: str) -> str:
+    def format_table(self, table: ResultTable, format: str) -> str:
         """The same for a table from `results`."""
         text = look_up("format", format, FORMATS)(table)
         if format != "latex":
             return text
         return comments("To repeat it:", *self.table_commands(table, format)) + text
 
-    def table_commands(self, table: Table, format: str = "latex") -> list[str]:
+    def table_commands(self, table: ResultTable, format: str = "latex") -> list[str]:
         """Shell commands that train a table's runs, unless they are stored, and then print it."""
         look_up("format", format, FORMATS)
         return repeating.commands(table, format, Queue(self._workspace, start_workers=False))
 
     def arrange(
         self,
-        tables: Sequence[Table],
+        tables: Sequence[ResultTable],
         measure: str = "map",
         rows: Sequence[str] = (),
         rename: Mapping[str, str] | None = None,
-    ) -> list[Table]:
+    ) -> list[ResultTable]:
         """Tables from `results` with another measure, and their rows chosen, ordered or renamed."""
         known = dict.fromkeys(row for table in tables for row in table.rows())
         rows = split_names("rows", rows, known)
@@ -72,7 +72,7 @@ class ExportCalls(ResultCalls):
             table, kind, table.named(cells), class_name, as_list("seeds", seeds, int)
         )
 
-    def _arranged(self, name: str, how: Arrangement) -> Table:
+    def _arranged(self, name: str, how: Arrangement) -> ResultTable:
         for key in how:
             look_up("setting", key, Arrangement.__annotations__)
         table = self._table(name, how.get("study"), how.get("full_fraction", 0.0))

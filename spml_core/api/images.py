@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from typing import Unpack
 
 from spml_core.api.base import BiasSettings, Calls
+from spml_core.pipeline.thumbnails import THUMBNAIL, Shot, shots
 from spml_core.studies.images.gallery import Gallery, Selection, select
 from spml_core.studies.images.heat import seeing_runs
 from spml_core.studies.images.picture import Picture
-from spml_core.studies.images.shots import THUMBNAIL, Shot, shots
 
 
 class ImageCalls(Calls):

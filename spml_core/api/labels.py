@@ -7,7 +7,7 @@ from typing import Unpack
 import pandas as pd
 
 from spml_core.api.base import BiasSettings, Calls
-from spml_core.pipeline.labels import label_exports, making
+from spml_core.pipeline.labels import drawing, exports
 from spml_core.pipeline.labels.biases import BiasOffer, offers
 from spml_core.pipeline.labels.survival import Starvation, starvation, survival
 from spml_core.text import as_list
@@ -36,7 +36,7 @@ class LabelCalls(Calls):
         store, options = self._store(name), self._options(**settings)
         biases, seeds = as_list("biases", biases, str), as_list("seeds", seeds, int)
         if draw:
-            making.label_sets(store, biases, seeds, options)
+            drawing.label_sets(store, biases, seeds, options)
         return starvation(store, biases, seeds, options)
 
     def label_sets(self, name: str) -> list[LabelSet]:
@@ -45,9 +45,9 @@ class LabelCalls(Calls):
 
     def import_labels(self, name: str, path: str | Path, bias: str = "own") -> list[str]:
         """Store a CSV of one class for each image under this bias's name, and return the report."""
-        return making.import_label_set(self._store(name), bias, Path(path))[1]
+        return drawing.import_label_set(self._store(name), bias, Path(path))[1]
 
     def export_labels(self, name: str, key: str, kind: str = "csv", split: str = "train") -> bytes:
         """A label set as csv, json (COCO), npy, or a zip of the files of Cole et al.'s code."""
         store = self._store(name)
-        return label_exports.export(store, store.require(LabelSet, key), kind, split)
+        return exports.export(store, store.require(LabelSet, key), kind, split)

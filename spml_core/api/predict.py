@@ -8,7 +8,7 @@ import pandas as pd
 from spml_core.api.base import Calls
 from spml_core.arrays import Ints
 from spml_core.errors import UserError
-from spml_core.pipeline.runs.planning import Plan, Request
+from spml_core.pipeline.runs.planning import Request, TrainingPlan
 from spml_core.tagging import quality, retraining, review
 from spml_core.tagging.predict import tagging
 from spml_core.tagging.predict.tagging import PredictionPlan
@@ -87,7 +87,7 @@ class PredictCalls(Calls):
         run: str | None = None,
         model: str | None = None,
         scheduler: str | None = None,
-    ) -> Plan:
+    ) -> TrainingPlan:
         """What `retrain` would do, to hand to `start`."""
         if run and model:
             raise UserError("A run has its model. Give a run to repeat, or a model to start anew.")

@@ -8,13 +8,12 @@ import pandas as pd
 from spml_core.api.base import Calls
 from spml_core.errors import look_up
 from spml_core.jobs.queue import Job, Queue
-from spml_core.pipeline.runs.naming import BASELINE
-from spml_core.pipeline.runs.planning import Plan
-from spml_core.pipeline.runs.records import of_study
+from spml_core.pipeline.runs.planning import TrainingPlan
+from spml_core.pipeline.runs.records import BASELINE, of_study
 from spml_core.studies.results import comparison, overlay, per_class, undoing
 from spml_core.studies.results.comparison import Difference
 from spml_core.studies.results.overlay import Overlay
-from spml_core.studies.results.table import Table, all_tables, find_table, wide
+from spml_core.studies.results.table import ResultTable, all_tables, find_table, wide
 from spml_core.text import as_list
 from spml_core.workspace.runs import Run
 
@@ -27,7 +26,7 @@ class WhichTable(TypedDict, total=False):
 class ResultCalls(Calls):
     def results(
         self, name: str, *, study: str | None = None, newest_first: bool = False
-    ) -> list[Table]:
+    ) -> list[ResultTable]:
         """A table for each set of features and protocol, and each fully labelled share."""
         runs = of_study(store := self._store(name), study)
         return all_tables(store, runs[::-1] if newest_first else runs)
@@ -111,10 +110,12 @@ class ResultCalls(Calls):
         names: Mapping[str, str] | None = None,
         scheduler: str | None = None,
         **which: Unpack[WhichTable],
-    ) -> Plan:
+    ) -> TrainingPlan:
         """The models that see regions and read class names, on a table's biases, for `start`."""
         table, queue = self._table(name, **which), Queue(self._workspace, start_workers=False)
         return undoing.plan_undoing(table, queue, names or {}, scheduler)
 
-    def _table(self, name: str, study: str | None = None, full_fraction: float = 0.0) -> Table:
+    def _table(
+        self, name: str, study: str | None = None, full_fraction: float = 0.0
+    ) -> ResultTable:
         return find_table(self._store(name), study, full_fraction)

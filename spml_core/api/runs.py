@@ -13,10 +13,10 @@ from spml_core.arrays import Floats
 from spml_core.errors import UserError, look_up
 from spml_core.jobs.queue import Job, Queue
 from spml_core.pipeline.labels.biases import BiasOptions
-from spml_core.pipeline.runs import grid, planning, records, sight
-from spml_core.pipeline.runs.grid import Cell, Grid
-from spml_core.pipeline.runs.naming import Place
-from spml_core.pipeline.runs.planning import Plan, Request
+from spml_core.pipeline.runs import explanations, grid, planning, records
+from spml_core.pipeline.runs.grid import Cell, TrainingGrid
+from spml_core.pipeline.runs.planning import Request, TrainingPlan
+from spml_core.pipeline.runs.records import Place
 from spml_core.plugins import Plugin
 from spml_core.readers.side_files.class_tables import read_descriptions
 from spml_core.text import as_list
@@ -93,26 +93,28 @@ class RunCalls(Calls):
         self._carry_out(plan)
         return records.describe_runs(plan.finished())
 
-    def plan_training(self, name: str, **settings: Unpack[TrainingSettings]) -> Plan:
+    def plan_training(self, name: str, **settings: Unpack[TrainingSettings]) -> TrainingPlan:
         """What `train` would do and how long it should take, to hand to `start`."""
         store, request = self._store(name), self._request(Request(), settings)
         if isinstance(file := settings.get("names"), str | Path):
             note_inputs(store, file)
         return planning.plan_training(store, request)
 
-    def plan_grid(self, name: str, **settings: Unpack[TrainingSettings]) -> Grid:
+    def plan_grid(self, name: str, **settings: Unpack[TrainingSettings]) -> TrainingGrid:
         """What `plan_training` plans, as cells that can be trained and cancelled one by one."""
         return grid.plan_grid(self._store(name), self._request(Request(), settings))
 
-    def cells(self, planned: Grid) -> dict[Place, Cell]:
+    def cells(self, planned: TrainingGrid) -> dict[Place, Cell]:
         """Each cell's finished runs and progress, by row and column, such as ("an", "size")."""
         return planned.cells(Queue(self._workspace))
 
-    def start_cells(self, planned: Grid, cells: Collection[Place] | None = None) -> list[Job]:
+    def start_cells(
+        self, planned: TrainingGrid, cells: Collection[Place] | None = None
+    ) -> list[Job]:
         """Hand these cells, or all, to a background worker."""
         return planned.train(Queue(self._workspace), cells)
 
-    def cancel_cells(self, planned: Grid, cells: Collection[Place]) -> None:
+    def cancel_cells(self, planned: TrainingGrid, cells: Collection[Place]) -> None:
         """Stop these cells. The others of their jobs go on."""
         planned.cancel(Queue(self._workspace), cells)
 
@@ -137,13 +139,15 @@ class RunCalls(Calls):
     def name_trust(self, name: str, run: str | None = None) -> pd.DataFrame:
         """For each class: what a `regions-names` run read, and whether it trusted that."""
         store = self._store(name)
-        return sight.name_trust(store, sight.named_or_newest(store, run, sight.judged_names))
+        return explanations.name_trust(
+            store, explanations.named_or_newest(store, run, explanations.judged_names)
+        )
 
     def heat_map(self, name: str, run: str | None, image: str | int, class_name: str) -> Floats:
         """Where a run sees a class: probabilities on a grid that covers the whole photograph."""
         store = self._store(name)
-        found = sight.named_or_newest(store, run, sight.has_heat_maps)
-        return sight.heat_map(store, found, store.dataset.find(str(image)), class_name)
+        found = explanations.named_or_newest(store, run, explanations.has_heat_maps)
+        return explanations.heat_map(store, found, store.dataset.find(str(image)), class_name)
 
     def _request(self, defaults: Request, settings: Mapping[str, Any]) -> Request:
         for key in settings:

@@ -9,8 +9,8 @@ import typer
 from spml_core.api.lab import Lab
 from spml_core.cli.common import Json, Name, PluginFile, print_json, print_table, tell, write_file
 from spml_core.errors import UserError
+from spml_core.pipeline.labels.evidence import describe_fit
 from spml_core.studies.annotators.people import AnnotatorStudy
-from spml_core.studies.annotators.saving import describe_fit
 from spml_core.text import counted
 
 commands = typer.Typer()

@@ -12,7 +12,7 @@ import typer
 
 from spml_core.cli.common import tell
 from spml_core.errors import UserError
-from spml_core.pipeline.labels.bias_plugins import plugin_rules
+from spml_core.pipeline.labels.biases import plugin_rules
 from spml_core.plugins import Plugin, all_losses, all_models
 from spml_core.serving import DASHBOARD, EVERY_ADDRESS, is_loopback
 from spml_core.workspace.workspace import Workspace

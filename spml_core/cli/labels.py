@@ -24,8 +24,8 @@ from spml_core.cli.common import (
 )
 from spml_core.errors import UserError
 from spml_core.pipeline.labels.biases import BiasOptions
-from spml_core.pipeline.labels.label_exports import PLAIN_COLE_NAMES, title
-from spml_core.pipeline.labels.making import remarks
+from spml_core.pipeline.labels.drawing import remarks
+from spml_core.pipeline.labels.exports import PLAIN_COLE_NAMES, title
 from spml_core.pipeline.labels.survival import FEW
 from spml_core.readers.parsing.loader import exists
 from spml_core.text import counted, listed

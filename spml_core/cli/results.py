@@ -19,11 +19,10 @@ from spml_core.cli.common import (
     write_file,
 )
 from spml_core.errors import UserError, look_up
-from spml_core.pipeline.runs.sight import HEAT_MAP_LIMITS
+from spml_core.pipeline.runs.explanations import HEAT_MAP_LIMITS
 from spml_core.studies.results import per_class
 from spml_core.studies.results.figures.for_paper import KINDS, as_page
-from spml_core.studies.results.measures import MEASURES
-from spml_core.studies.results.table import Table
+from spml_core.studies.results.table import MEASURES, ResultTable
 from spml_core.studies.results.table_formats import FORMATS
 from spml_core.text import as_list, to_csv
 
@@ -233,7 +232,7 @@ def heatmap(
         tell(HEAT_MAP_LIMITS)
 
 
-def print_tables(tables: Sequence[Table], format: str = "table") -> None:
+def print_tables(tables: Sequence[ResultTable], format: str = "table") -> None:
     for index, table in enumerate(tables):
         text = Lab().format_table(table, format)
         if format == "csv":  # one file, with one header

@@ -8,6 +8,7 @@ import typer
 from typer import Option
 
 from spml_core.api.lab import Lab
+from spml_core.bias.hiding import MECHANISMS
 from spml_core.cli.common import (
     Json,
     comma_list,
@@ -18,7 +19,6 @@ from spml_core.cli.common import (
 )
 from spml_core.errors import UserError
 from spml_core.studies.missing.article import SHARES
-from spml_core.studies.missing.mechanisms import MECHANISMS
 from spml_core.studies.missing.repairs import AUDITED
 from spml_core.studies.missing.synthetic import LEARNERS, Experiment
 from spml_core.text import to_csv

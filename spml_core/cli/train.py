@@ -18,8 +18,8 @@ from spml_core.cli.labels import DistanceExponent, FrequencySource, SizeExponent
 from spml_core.cli.results import print_tables
 from spml_core.errors import UserError
 from spml_core.pipeline.labels.biases import BiasOptions
+from spml_core.pipeline.runs.explanations import trust_summary
 from spml_core.pipeline.runs.records import describe_runs
-from spml_core.pipeline.runs.sight import trust_summary
 from spml_core.studies.results.table import all_tables
 from spml_core.training.losses import PAPER_LOSSES
 from spml_core.training.models import MODELS, PAPER_MODEL

@@ -7,7 +7,13 @@ import msgspec
 from spml_core.errors import UserError
 from spml_core.features.backbones import reads_names
 from spml_core.pipeline.features.feature_sets import FeaturePlan, stored_features
-from spml_core.pipeline.runs.planning import Plan, Request, answers_for, bias_choices, plan_training
+from spml_core.pipeline.runs.planning import (
+    Request,
+    TrainingPlan,
+    answers_for,
+    bias_choices,
+    plan_training,
+)
 from spml_core.tagging.answers.recording import can_simulate
 from spml_core.workspace.features import FeatureSet
 from spml_core.workspace.runs import Run
@@ -15,14 +21,14 @@ from spml_core.workspace.store import Store
 
 
 @dataclass(frozen=True)
-class Repetition(Plan):
+class Repetition(TrainingPlan):
     """Its features and label set are stored, so it needs none of the settings that made them."""
 
     def draw_label_sets(self) -> None:
         pass
 
 
-def plan_again(store: Store, run: Run, request: Request) -> Plan:
+def plan_again(store: Store, run: Run, request: Request) -> TrainingPlan:
     spec, plugin = run.spec, request.options.plugin
     if spec.method.source and spec.method.source != (plugin and plugin.source):
         raise UserError(
@@ -36,7 +42,7 @@ def plan_again(store: Store, run: Run, request: Request) -> Plan:
     return Repetition(store, request, stored, (msgspec.structs.replace(spec, study=study),), {})
 
 
-def plan_first(store: Store, model: str | None, request: Request) -> Plan:
+def plan_first(store: Store, model: str | None, request: Request) -> TrainingPlan:
     """On a fully labelled dataset it plays a team that named one class in every image."""
     models = [model or default_model(store)]
     request = replace(request, models=models, losses=["an"], seeds=[0], answers=True)

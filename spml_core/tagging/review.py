@@ -10,8 +10,8 @@ import pandas as pd
 from spml_core.arrays import Ints
 from spml_core.errors import UserError
 from spml_core.pipeline.runs import records
-from spml_core.pipeline.runs.naming import study_title
-from spml_core.tagging.ranking import likeliest_of_each_class, likeliest_unknown
+from spml_core.pipeline.runs.ranking import likeliest_of_each_class, likeliest_unknown
+from spml_core.pipeline.runs.records import study_title
 from spml_core.training.models import MODELS
 from spml_core.workspace.answers import Answered, newest_answers, seen_answers
 from spml_core.workspace.runs import Run, run_scores, training_labels

@@ -1,12 +1,16 @@
 """Small parts that every page shows in the same way."""
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import pandas as pd
 import plotly.graph_objects as go
 import streamlit as st
+from streamlit.runtime.uploaded_file_manager import UploadedFile
 
 from spml_core.errors import UserError, explained
 from spml_core.text import escape_markdown, to_csv
@@ -52,3 +56,12 @@ def table(frame: pd.DataFrame, name: str, **settings: Any) -> Any:
     shown = st.dataframe(frame, hide_index=True, key=f"table-{name}", **settings)
     download("CSV", lambda: to_csv(frame), f"{name}.csv", type="tertiary")
     return shown
+
+
+@contextmanager
+def on_disk(file: UploadedFile) -> Iterator[Path]:
+    """The readers take paths, and name the file in their messages."""
+    with TemporaryDirectory() as folder:
+        path = Path(folder, re.sub(r"[^\w. -]", "_", file.name).strip(".")[-60:] or "upload")
+        path.write_bytes(file.getvalue())
+        yield path

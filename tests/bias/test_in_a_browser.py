@@ -14,7 +14,7 @@ from spml_core.bias.rules import BIASES, PAPER_BIASES
 from spml_core.datasets.dataset import Boxes
 from spml_core.datasets.demo import make_demo
 from spml_core.labels import Labels
-from spml_core.pipeline.runs.sight import HEAT_MAP_LIMITS
+from spml_core.pipeline.runs.explanations import HEAT_MAP_LIMITS
 from spml_core.studies.images.gallery import Selection
 from spml_core.studies.images.scene import FREQUENCIES, scene
 from spml_core.style import percent

@@ -8,7 +8,8 @@ from hypothesis import strategies as st
 
 from spml_core.errors import UserError
 from spml_core.labels import Labels
-from spml_core.tagging import ranking, review
+from spml_core.pipeline.runs import ranking
+from spml_core.tagging import review
 from spml_core.workspace.runs import Run, run_scores, training_labels
 
 

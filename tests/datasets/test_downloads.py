@@ -13,11 +13,9 @@ import msgspec
 import numpy as np
 import pytest
 
+from spml_core.datasets import download
 from spml_core.datasets.demo import make_demo
-from spml_core.datasets.download import transfer
-from spml_core.datasets.download.archives import bytes_needed, fetch, pending
-from spml_core.datasets.download.presets import PRESETS, Preset
-from spml_core.datasets.download.transfer import check_mirror
+from spml_core.datasets.download import PRESETS, Preset, bytes_needed, check_mirror, fetch, pending
 from spml_core.errors import UserError
 from spml_core.pipeline.datasets.browsing import fetch_photo, read_preset
 from spml_core.readers.photos import open_photo
@@ -33,7 +31,7 @@ class Cancelled(Exception):
 
 @pytest.fixture
 def mirror(monkeypatch):
-    monkeypatch.setattr(transfer, "PAUSES", (0, 0, 0))
+    monkeypatch.setattr(download, "PAUSES", (0, 0, 0))
     with serve() as mirror:
         yield mirror
 
@@ -137,11 +135,11 @@ def test_a_server_that_never_gets_further_is_given_up(mirror, preset, folder):
     with pytest.raises(UserError, match=re.escape(mirror.address + ZIP)):
         fetch(preset.images, folder, mirror.address)
     assert (folder / "val2017.zip.download").stat().st_size > 50_000
-    assert len(mirror.requests) == 2 + len(transfer.PAUSES)
+    assert len(mirror.requests) == 2 + len(download.PAUSES)
 
 
 def test_a_silent_server_times_out_and_is_asked_again(mirror, preset, folder, monkeypatch):
-    monkeypatch.setattr(transfer, "TIMEOUT", (5, 0.3))
+    monkeypatch.setattr(download, "TIMEOUT", (5, 0.3))
     mirror.stalls_after = preset.images[0].size * 2 // 3
     fetch(preset.images, folder, mirror.address)
     assert_unpacked(mirror, preset, folder)
@@ -166,8 +164,8 @@ def test_a_killed_process_leaves_a_download_that_resumes(mirror, folder, monkeyp
     mirror.install(monkeypatch, tmp_path)
     mirror.stalls_after = 200_000
     code = (
-        "import sys, pathlib; from spml_core.datasets.download import archives, presets; "
-        "archives.fetch(presets.PRESETS['coco-val2017'].images, "
+        "import sys, pathlib; from spml_core.datasets.download import PRESETS, fetch; "
+        "fetch(PRESETS['coco-val2017'].images, "
         " pathlib.Path(sys.argv[1]), sys.argv[2])"
     )
     partial = folder / "val2017.zip.download"

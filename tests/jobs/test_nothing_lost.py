@@ -12,7 +12,7 @@ from spml_core.jobs.lanes import serve
 from spml_core.jobs.queue import Queue
 from spml_core.jobs.waiting import wait
 from spml_core.pipeline.labels.biases import BiasOptions
-from spml_core.pipeline.runs import slices
+from spml_core.pipeline.runs import groups
 from spml_core.plugins import Plugin
 from spml_core.workspace import checkpoints, trash
 from spml_core.workspace.runs import Run
@@ -203,7 +203,7 @@ def test_a_resumed_run_equals_an_uninterrupted_one(workspace, store, monkeypatch
         if len(saved) == 2:
             raise UserError("interrupted")
 
-    monkeypatch.setattr(slices, "SLICE_SECONDS", 0)
+    monkeypatch.setattr(groups, "SLICE_SECONDS", 0)
     monkeypatch.setattr(checkpoints, "save_checkpoint", save_then_fail)
     with pytest.raises(UserError, match="interrupted"):
         toy.train(workspace, store, **settings)

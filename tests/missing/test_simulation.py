@@ -7,11 +7,11 @@ from hypothesis import strategies as st
 from sklearn import metrics
 from sklearn.calibration import calibration_curve
 
+from spml_core.bias.hiding import hard_weights, hide_at_random, hide_smallest
 from spml_core.errors import UserError
 from spml_core.studies.missing import measures
 from spml_core.studies.missing.article import beside_published
 from spml_core.studies.missing.exploration import DRAW_ORDER
-from spml_core.studies.missing.mechanisms import hard_weights, hide_at_random, hide_smallest
 from spml_core.studies.missing.simulation import run_trials
 from spml_core.studies.missing.synthetic import Experiment
 

@@ -13,9 +13,10 @@ from spml_core.errors import UserError
 from spml_core.jobs.queue import Queue
 from spml_core.jobs.waiting import wait
 from spml_core.labels import Labels
-from spml_core.pipeline.runs import slices
+from spml_core.pipeline.runs import groups
 from spml_core.pipeline.runs.planning import Request, plan_training
-from spml_core.studies.missing.multilabel import measure_classes, recorded_labels, summarise
+from spml_core.pipeline.runs.sweep_job import measure_classes, recorded_labels
+from spml_core.studies.missing.multilabel import summarise
 from spml_core.studies.missing.sweeps import plan_sweep, random_map_at
 from spml_core.workspace.features import FeatureSet, put_features
 from spml_core.workspace.workspace import Workspace
@@ -118,7 +119,7 @@ def test_stored_points_are_not_trained_again(swept):
 
 
 def test_a_point_depends_neither_on_its_company_nor_on_pauses(swept, workspace, monkeypatch):
-    monkeypatch.setattr(slices, "SLICE_SECONDS", 0)
+    monkeypatch.setattr(groups, "SLICE_SECONDS", 0)
     store = with_features(workspace, swept[0].store.dataset)
     alone = carry_out(plan_sweep(store, rates=[0.5], mechanisms=["random"], seeds=[0]), workspace)
     assert alone.curves()["map"][0] == pytest.approx(swept[0].curves()["map"][1], abs=0.05)

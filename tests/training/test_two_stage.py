@@ -14,7 +14,7 @@ from sklearn.metrics import average_precision_score
 from spml_core import Lab, UserError
 from spml_core.datasets.demo import make_demo
 from spml_core.labels import Labels
-from spml_core.pipeline.runs import slices
+from spml_core.pipeline.runs import groups
 from spml_core.readers.reading import read_dataset
 from spml_core.training.calibration import fit_platt
 from spml_core.training.losses import LOSSES
@@ -212,7 +212,7 @@ def test_pausing_after_every_epoch_changes_nothing(workspace, store, monkeypatch
     settings = {"losses": "role", "epochs": 3, "learning_rates": [0.01, 0.03]}
     straight = train("regions-names", **settings)
     other = toy.add_regions(toy.add_toy(workspace, "other", images=500))
-    monkeypatch.setattr(slices, "SLICE_SECONDS", 0)
+    monkeypatch.setattr(groups, "SLICE_SECONDS", 0)
     save = checkpoints.save_checkpoint
 
     def through_the_disk(store, run):

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from spml_core.bias.choice import Choice
 from spml_core.errors import UserError
 from spml_core.pipeline.labels.evidence import IN_USE, Fit
-from spml_core.studies.missing.job import Point
+from spml_core.pipeline.runs.sweep_job import Point
 from spml_core.workspace import trash
 from spml_core.workspace.features import FeatureSet
 from spml_core.workspace.label_sets import LabelSet

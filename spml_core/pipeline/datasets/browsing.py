@@ -8,8 +8,14 @@ from pathlib import Path
 import requests
 
 from spml_core.datasets.dataset import Dataset
-from spml_core.datasets.download.presets import PHOTO_NAME, PRESETS, Preset
-from spml_core.datasets.download.transfer import TransferError, check_mirror, explain
+from spml_core.datasets.download import (
+    PHOTO_NAME,
+    PRESETS,
+    Preset,
+    TransferError,
+    check_mirror,
+    explain,
+)
 from spml_core.errors import UserError, look_up
 from spml_core.readers.photos import read_photo
 from spml_core.readers.reading import read_dataset

@@ -12,12 +12,12 @@ import pandas as pd
 
 from spml_core.arrays import Ints
 from spml_core.datasets.dataset import Dataset
-from spml_core.datasets.download.presets import PRESETS
+from spml_core.datasets.download import PRESETS
 from spml_core.datasets.notes import Note
 from spml_core.errors import UserError
 from spml_core.pipeline.datasets.relocation import with_photographs
 from spml_core.pipeline.features.feature_sets import import_features
-from spml_core.pipeline.labels.making import import_label_set, put_imported
+from spml_core.pipeline.labels.drawing import import_label_set, put_imported
 from spml_core.pipeline.stores import DEMO, dataset_names
 from spml_core.readers.formats.cole import feature_files, observed_labels
 from spml_core.readers.parsing.loader import Loader

@@ -8,9 +8,7 @@ from pathlib import Path
 import requests
 
 from spml_core.datasets.dataset import Dataset
-from spml_core.datasets.download.archives import bytes_needed, pending
-from spml_core.datasets.download.presets import PRESETS
-from spml_core.datasets.download.transfer import check_mirror
+from spml_core.datasets.download import PRESETS, bytes_needed, check_mirror, pending
 from spml_core.errors import UserError, look_up
 from spml_core.jobs.queue import Job, Queue
 from spml_core.pipeline.datasets.browsing import fetch_photo

@@ -3,8 +3,7 @@
 from functools import partial
 from pathlib import Path
 
-from spml_core.datasets.download.archives import fetch
-from spml_core.datasets.download.presets import OFFICIAL_MIRROR, PRESETS
+from spml_core.datasets.download import OFFICIAL_MIRROR, PRESETS, fetch
 from spml_core.errors import look_up
 from spml_core.jobs.context import Context
 from spml_core.jobs.tasks import Task

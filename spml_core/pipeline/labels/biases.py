@@ -1,8 +1,10 @@
 """Every bias by name (built in, from a plugin, or imported), and its probabilities on a dataset."""
 
 from collections.abc import Callable
+from copy import deepcopy
 from dataclasses import dataclass, field, replace
 from functools import lru_cache, partial
+from inspect import getdoc
 from typing import Any
 
 import numpy as np
@@ -10,14 +12,14 @@ import numpy as np
 from spml_core.arrays import Bools, Floats, digest
 from spml_core.bias.choice import LARGEST_EXPONENT
 from spml_core.bias.pairs import Pairs
-from spml_core.bias.rules import BIASES, BiasRule
+from spml_core.bias.rules import BIASES, RESERVED, BiasRule
 from spml_core.bias.sampling import normalise
 from spml_core.errors import UserError, look_up
 from spml_core.pipeline.labels import evidence
-from spml_core.pipeline.labels.bias_plugins import plugin_rules
 from spml_core.plugins import Plugin
 from spml_core.workspace.label_sets import LabelSet, imported_sets, named_classes
 from spml_core.workspace.store import Store
+from spml_core.workspace.workspace import check_name
 
 Reasons = dict[str, UserError | None]  # for each bias, why it is unavailable
 VERSION = 1  # of the rules and the draw; part of every label set's key
@@ -222,3 +224,35 @@ def _normalised(bias: Bias) -> tuple[Floats, Bools]:
     if bias.frequencies is not None:
         pairs = replace(pairs, frequency=np.array(bias.frequencies)[pairs.label])
     return normalise(pairs, bias.weigh(pairs))
+
+
+def plugin_rules(plugin: Plugin) -> dict[str, BiasRule]:
+    rules = {}
+    for name, function in plugin.table("BIASES").items():
+        check_name(name)
+        if name in RESERVED:
+            raise UserError(f"In {plugin.file_name}, the name {name!r} is taken. Choose another.")
+        if not callable(function):
+            raise UserError(f"In {plugin.file_name}, BIASES[{name!r}] must be a function.")
+        weigh = partial(_weigh, plugin, name, function)
+        weigh.__doc__ = getdoc(function) or f"Your own bias, from {plugin.file_name}."
+        rules[name] = BiasRule(weigh, ("plugin",))
+    return rules
+
+
+def _weigh(plugin: Plugin, name: str, function: Callable[[Pairs], Any], pairs: Pairs) -> Floats:
+    with plugin.blamed(), np.errstate(all="ignore"):
+        # A copy, so that the function is free to change the table's arrays.
+        weights = np.asarray(function(deepcopy(pairs)), dtype=float)
+    culprit = f"In {plugin.file_name}, the bias {name!r}"
+    if weights.shape != (len(pairs),):
+        raise UserError(
+            f"{culprit} must return one weight for each of the {len(pairs):,} entries, "
+            f"not an array of shape {weights.shape}."
+        )
+    if (weights < 0).any() or not np.isfinite(pairs.sum_by_image(weights)).all():
+        raise UserError(
+            f"{culprit} returned negative, infinite or NaN weights. Return finite weights of 0 or "
+            "more, and mind that a column is NaN where the dataset cannot fill it."
+        )
+    return weights

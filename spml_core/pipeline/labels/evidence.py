@@ -223,3 +223,11 @@ def _own_fit(store: Store, answers: Mentions) -> Fit:
         return stored
     fit = fit_to(pairs_of(store), answers, outside_test(store), f"the captions of {store.name}")
     return store.cache(replace(fit, key=key))
+
+
+def describe_fit(fit: Fit) -> str:
+    left_out = f", leaving out {counted(fit.left_out, 'test image')}" if fit.left_out else ""
+    return (
+        f"a = {fit.choice.size_exponent:.2f}, b = {fit.choice.distance_exponent:.2f}, "
+        f"fitted to {fit.source} on {counted(fit.images, 'image')}{left_out}"
+    )

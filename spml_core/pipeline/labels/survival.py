@@ -10,7 +10,7 @@ import pandas as pd
 
 from spml_core.arrays import Bools, Floats, Ints
 from spml_core.errors import UserError
-from spml_core.pipeline.labels import biases, making
+from spml_core.pipeline.labels import biases, drawing
 from spml_core.pipeline.labels.biases import BiasOptions
 from spml_core.pipeline.labels.evidence import pairs_of
 from spml_core.text import counted
@@ -90,8 +90,8 @@ def starvation(
     uniform = survival(store, "uniform", options)["expected_labels"]
     for bias in names:
         table = survival(store, bias, options)
-        possible = not on_pilot or making.imported(store, bias, options)
-        keys = [making.planned_set(store, bias, seed, options).key for seed in seeds if possible]
+        possible = not on_pilot or drawing.imported(store, bias, options)
+        keys = [drawing.planned_set(store, bias, seed, options).key for seed in seeds if possible]
         drawn = [found for key in dict.fromkeys(keys) if (found := store.get(LabelSet, key))]
         kept = [kept_labels(store, found) for found in drawn]
         table.insert(0, "bias", bias)
@@ -113,7 +113,11 @@ def survival(store: Store, bias: str, options: BiasOptions) -> pd.DataFrame:
     boxes together, as a share of the image). It counts the images of `counted_images`, and of those
     only the ones that imported labels name. `scale` is the training images for each one counted.
     """
-    pairs, used, own = pairs_of(store), counted_images(store), making.imported(store, bias, options)
+    pairs, used, own = (
+        pairs_of(store),
+        counted_images(store),
+        drawing.imported(store, bias, options),
+    )
     if own and not beyond_pilot(store, own):
         used = used & (named_classes(store, own) >= 0)
     positives = pairs.sum_by_class(used[pairs.image]).astype(np.int64)

@@ -12,15 +12,14 @@ from spml_core.errors import UserError
 from spml_core.jobs.queue import Job, Queue
 from spml_core.pipeline.features.feature_sets import feature_choices
 from spml_core.pipeline.runs.job import Train
-from spml_core.pipeline.runs.naming import BASELINE, Place
 from spml_core.pipeline.runs.planning import (
     STARTING_SECONDS,
-    Plan,
     Request,
+    TrainingPlan,
     estimate,
     plan_training,
 )
-from spml_core.pipeline.runs.records import stored_among
+from spml_core.pipeline.runs.records import BASELINE, Place, stored_among
 from spml_core.text import counted
 from spml_core.training.models import MODELS
 from spml_core.workspace.runs import Run
@@ -32,7 +31,7 @@ from spml_core.workspace.store import Store
 class Cell:
     """The runs of one method, bias and fully labelled share: one for each seed."""
 
-    plan: Plan  # of these runs alone
+    plan: TrainingPlan  # of these runs alone
     done: tuple[Run, ...]
     todo: tuple[RunSpec, ...]  # neither stored nor in a job
     job: Job | None  # the first of those that are training it, or will
@@ -53,15 +52,15 @@ class Cell:
 
 
 @dataclass(frozen=True)
-class Grid:
+class TrainingGrid:
     """Nothing in it changes while jobs run. `cells` has what does."""
 
     store: Store
-    plans: tuple[Plan, ...]
+    plans: tuple[TrainingPlan, ...]
     refused: dict[str, UserError]  # the rows that cannot be trained, with the reason
 
     @cached_property
-    def _parts(self) -> dict[Place, Plan]:
+    def _parts(self) -> dict[Place, TrainingPlan]:
         parts = {}
         for plan in self.plans:
             by_place = defaultdict(list)
@@ -123,7 +122,7 @@ class Grid:
                 queue.submit(msgspec.structs.replace(task, runs=rest), title, first)
 
 
-def plan_grid(store: Store, request: Request) -> Grid:
+def plan_grid(store: Store, request: Request) -> TrainingGrid:
     """A row that cannot be trained leaves the others. If none can, that is the user's mistake."""
     plans, refused = [], dict[str, UserError]()
     request = replace(request, features=request.features or feature_choices(store)[0])  # one table
@@ -144,7 +143,7 @@ def plan_grid(store: Store, request: Request) -> Grid:
                 refused[model] = error
     if not plans:
         raise next(iter(refused.values()), UserError("Choose at least one model."))
-    return Grid(store, tuple(plans), refused)
+    return TrainingGrid(store, tuple(plans), refused)
 
 
 def place(spec: RunSpec) -> Place:

@@ -1,20 +1,24 @@
 """What every job that trains has in common: runs are formed into groups, and seen to their end."""
 
-from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from collections import defaultdict, deque
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import chain, islice
+from typing import Any
 
 import numpy as np
 
 from spml_core.arrays import Ints, digest
 from spml_core.errors import UserError
-from spml_core.jobs.context import Context
+from spml_core.jobs.context import Context, Tick
+from spml_core.jobs.pools import run_pieces
 from spml_core.labels import Labels
-from spml_core.pipeline.runs.slices import train_groups
-from spml_core.plugins import Plugin
-from spml_core.text import listed
+from spml_core.plugins import Plugin, all_losses, all_models
+from spml_core.text import counted, listed
 from spml_core.training.features import FeatureSplits
 from spml_core.training.state import CandidateState, RunGroup, RunState
+from spml_core.workspace import checkpoints
 from spml_core.workspace.features import FeatureSet, load_features
 from spml_core.workspace.files import check_intact
 from spml_core.workspace.region_sets import RegionSet, with_regions
@@ -107,3 +111,117 @@ def _groups(assignments: list[Assignment], setup: Setup, dimensions: int) -> Ite
                 for each in members[start : start + size]
             ]
             yield RunGroup(method.model, method.loss, setup.protocol, seed, method.k, rows, runs)
+
+
+SLICE_SECONDS = 60  # between checkpoints
+
+
+def train_groups(
+    groups: Iterator[RunGroup],
+    features: FeatureSplits,
+    *,
+    todo: Iterable[str],
+    legends: Mapping[str, dict[str, str]],
+    context: Context,
+    scheduler: str | None,
+    plugin: Plugin | None = None,
+) -> Iterator[RunState]:
+    """Yield each run once it is finished. Its checkpoint goes when the caller has stored it.
+
+    `legends` has every key of the job, stored ones too, with what to show beside its curves.
+    """
+    store, paused = context.store, deque[RunGroup]()
+    progress = dict.fromkeys(legends, 1.0) | dict.fromkeys(todo, 0.0)
+
+    streams, threads = 1, None
+    if not scheduler:
+        from spml_core.training.hardware import MOST_STREAMS, share_cores
+
+        first = list(islice(groups, MOST_STREAMS))
+        # A user's model may draw from the global random generators, so it has no company.
+        alone = plugin and plugin.table("MODELS")
+        streams, threads = share_cores(
+            1 if alone else len(first), first[0].runs[0].labels.present.size
+        )
+        groups = chain(first, groups)
+
+    def next_group() -> RunGroup | None:
+        if paused:
+            return paused.popleft()
+        group = next(groups, None)
+        for run in group.runs if group else ():
+            checkpoints.restore_checkpoint(store, run)
+        return group
+
+    def show(status: list[dict[str, Any]]) -> None:
+        for run in status:
+            progress[run["key"]] = max(progress[run["key"]], run["progress"])
+        # Of several groups under way, the curves follow one until it is done.
+        followed = {run["key"] for run in context.curves if progress[run["key"]] < 1}
+        if not followed or followed & {run["key"] for run in status}:
+            context.curves = [run | legends[run["key"]] for run in status]
+        shares = list(progress.values())
+        done = f"{shares.count(1)} of {counted(len(shares), 'run')} done"
+        context.report(sum(shares) / len(shares), done)
+
+    for group in run_pieces(
+        train_slice,
+        next_group,
+        (features, plugin, threads),
+        context=context,
+        scheduler=scheduler,
+        streams=streams,
+        on_status=show,
+    ):
+        for run in group.runs:
+            if run.finished:
+                yield run
+                checkpoints.drop_checkpoint(store, run.key)
+                progress[run.key] = 1
+            else:
+                checkpoints.save_checkpoint(store, run)
+        show(_status(group))
+        if unfinished := [run for run in group.runs if not run.finished]:
+            paused.append(replace(group, runs=unfinished))
+
+
+def train_slice(
+    group: RunGroup, shared: tuple[FeatureSplits, Plugin | None, int | None], tick: Tick
+) -> RunGroup:
+    """What a worker runs, here or on a cluster."""
+    from spml_core.training.hardware import threads_limited_to
+
+    features, plugin, threads = shared
+    model = all_models(plugin)[group.model]
+    loss = all_losses(plugin)[group.loss if model.takes_loss else "an"]
+    if plugin and group.loss in plugin.table("LOSSES"):
+        loss = replace(loss, function=plugin.guard_loss(loss.function))
+    report = partial(tick, partial(_status, group))
+    with threads_limited_to(threads):
+        model.fit(group, loss, features, seconds=SLICE_SECONDS, tick=report)
+    return group
+
+
+def _status(group: RunGroup) -> list[dict[str, Any]]:
+    """How far each run is, and the curves of its best candidate so far."""
+    status = []
+    for run in group.runs:
+        best = max(run.candidates, key=lambda candidate: max(candidate.val_maps, default=0))
+        shares = [_share_done(candidate, group) for candidate in run.candidates]
+        status.append(
+            {
+                "key": run.key,
+                "progress": min(sum(shares) / len(shares), 0.99),
+                "losses": list(best.losses),
+                "val_maps": list(best.val_maps),
+            }
+        )
+    return status
+
+
+def _share_done(candidate: CandidateState, group: RunGroup) -> float:
+    typical = Method(loss=group.loss, model=group.model).traits.typical_epochs(
+        group.protocol, len(group.rows)
+    )
+    expected = max(typical, candidate.epochs + 1)
+    return candidate.epochs / expected if candidate.status == "training" else 1

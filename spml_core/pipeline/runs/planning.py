@@ -17,16 +17,16 @@ from spml_core.pipeline.labels.biases import (
     unavailable,
     why_not_simulated,
 )
-from spml_core.pipeline.labels.making import LARGEST_SEED, label_set, planned_set
+from spml_core.pipeline.labels.drawing import LARGEST_SEED, label_set, planned_set
 from spml_core.pipeline.runs.job import Train
-from spml_core.pipeline.runs.methods import check_range, for_model, plan_methods
-from spml_core.pipeline.runs.naming import study_title
-from spml_core.pipeline.runs.records import stored_among
+from spml_core.pipeline.runs.records import stored_among, study_title
+from spml_core.plugins import all_losses, all_models, check_arguments
+from spml_core.readers.side_files.class_tables import match_descriptions
 from spml_core.text import counted, duration, listed
 from spml_core.training.losses import PAPER_LOSSES
-from spml_core.training.models import PAPER_MODEL
+from spml_core.training.models import MODELS, PAPER_MODEL
 from spml_core.training.protocols import PROTOCOLS, SearchProtocol
-from spml_core.workspace.answers import Answered, newest_answers
+from spml_core.workspace.answers import Answered, newest_answers, seen_answers
 from spml_core.workspace.runs import Run, scoring_labels, validation_labels
 from spml_core.workspace.specs import FULL, GIVEN, NONE, Method, RunSpec, Setup
 from spml_core.workspace.store import Store
@@ -59,7 +59,7 @@ class Request:
 
 
 @dataclass(frozen=True)
-class Plan:
+class TrainingPlan:
     store: Store
     request: Request
     features: FeaturePlan
@@ -145,7 +145,7 @@ def bias_choices(store: Store, options: BiasOptions) -> Reasons:
     return reasons | {FULL: partial}
 
 
-def plan_training(store: Store, request: Request) -> Plan:
+def plan_training(store: Store, request: Request) -> TrainingPlan:
     """Check a request and list its runs. Nothing is made until the plan is queued."""
     check_trainable(store)
     _check_numbers(store, request)
@@ -195,7 +195,7 @@ def plan_training(store: Store, request: Request) -> Plan:
         if (baseline := spec.method.traits.baseline)
     )
     beside = tuple(spec for spec in baselines if spec not in asked)
-    return Plan(store, request, features, tuple(asked), left_out, baselines=beside)
+    return TrainingPlan(store, request, features, tuple(asked), left_out, baselines=beside)
 
 
 def answers_for(store: Store, wanted: bool | None) -> Answered | None:
@@ -303,3 +303,67 @@ def _check_shares_alone(store: Store, shares: Sequence[float]) -> None:
             f"The bias {NONE!r} trains on the fully labelled images alone. Give a full fraction "
             f"that leaves at least 2 of the {images:,} training images."
         )
+
+
+def plan_methods(store: Store, request: Request, seen: Answered | None) -> list[Method]:
+    plugin, methods = request.options.plugin, []
+    models = [look_up("model", name, all_models(plugin)) for name in request.models]
+    wanted = request.losses if any(model.takes_loss for model in models) else ["an"]
+    losses = {name: look_up("loss", name, all_losses(plugin)) for name in wanted}
+    known = dict.fromkeys(
+        spelling
+        for name, loss in losses.items()
+        for parameter in loss.search
+        for spelling in (parameter, f"{name}.{parameter}")
+    )
+    for parameter in request.parameters:
+        look_up("parameter of these losses", parameter, known)
+    k = request.k
+    answers, rows = seen_answers(store, seen), store.dataset.splits.val
+    val = answers.over(store.dataset.labels[rows], rows)
+    if k is None and request.validation == "full" and val.fully_labelled.any():
+        k = val.present[val.fully_labelled].sum(axis=1).mean()
+    for name, loss in losses.items():
+        check_arguments(name, loss)
+        if loss.needs_k and k is None:
+            raise UserError(
+                f"{name} needs k, the expected number of classes in an image, and only fully "
+                "labelled validation images can tell it. COCO has 2.9. Give it yourself.",
+                command="--k",
+            )
+        given = request.parameters
+        search = tuple(
+            (key, tuple(map(float, given.get(f"{name}.{key}") or given.get(key) or values)))
+            for key, values in loss.search.items()
+        )
+        for key, values in search:
+            check_range(f"{name}'s {key}", values, *loss.ranges.get(key, (-(10**9), 10**9)))
+        source = plugin.source_of(name) if plugin and name in plugin.table("LOSSES") else None
+        its_k = float(k) if k is not None and (loss.needs_k or source) else None
+        methods.append(Method(loss=name, search=search, k=its_k, source=source))
+    if request.names and not any(model.reads_names for model in models):
+        raise UserError(
+            "Descriptions of classes serve only a model that reads names.",
+            command="--model regions-names",
+        )
+    return [for_model(each, name, request, store) for name in request.models for each in methods]
+
+
+def for_model(method: Method, name: str, request: Request, store: Store) -> Method:
+    if (model := MODELS.get(name)) is None:
+        assert request.options.plugin is not None
+        return Method(loss=name, model=name, source=request.options.plugin.source_of(name))
+    if not model.learns:
+        method = Method(loss="an")  # one row, whatever the losses
+    if model.reads_regions and request.k:  # tells how common classes are, if no image does
+        method = replace(method, k=float(request.k))
+    described = (
+        match_descriptions(request.names, store.dataset.classes) if model.reads_names else {}
+    )
+    return replace(method, model=name, descriptions=tuple(described.items()))
+
+
+def check_range(name: str, numbers: Sequence[float | None], low: float, high: float) -> None:
+    for number in numbers:
+        if number is not None and not low <= number <= high:  # NaN fails too
+            raise UserError(f"{name} must lie between {low:,} and {high:,}, not at {number}.")

@@ -4,8 +4,8 @@ from contextlib import suppress
 
 from spml_core.errors import UserError
 from spml_core.pipeline.labels.biases import BiasOptions
+from spml_core.pipeline.labels.drawing import planned_set
 from spml_core.pipeline.labels.evidence import FREQUENCY_SOURCES
-from spml_core.pipeline.labels.making import planned_set
 from spml_core.plugins import Plugin
 from spml_core.workspace.label_sets import LabelSet
 from spml_core.workspace.store import Store

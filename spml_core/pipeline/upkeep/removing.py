@@ -11,11 +11,10 @@ from spml_core.errors import UserError, look_up
 from spml_core.jobs.queue import Queue
 from spml_core.pipeline.datasets.catalogue import suggest_name
 from spml_core.pipeline.features.feature_sets import stored_features
-from spml_core.pipeline.labels.evidence import IN_USE, Fit
-from spml_core.pipeline.runs.naming import study_title
+from spml_core.pipeline.labels.evidence import IN_USE, Fit, describe_fit
+from spml_core.pipeline.runs.records import study_title
+from spml_core.pipeline.runs.sweep_job import Point
 from spml_core.pipeline.stores import DEMO
-from spml_core.studies.annotators.saving import describe_fit
-from spml_core.studies.missing.job import Point
 from spml_core.text import counted
 from spml_core.workspace import trash
 from spml_core.workspace.answers import Sheet

@@ -11,12 +11,11 @@ from spml_core.jobs.queue import Job, Queue
 from spml_core.jobs.tasks import Task
 from spml_core.pipeline.features.feature_sets import plan_remaking
 from spml_core.pipeline.labels.biases import BiasOptions
-from spml_core.pipeline.labels.making import label_set
-from spml_core.pipeline.runs.job import Train
+from spml_core.pipeline.labels.drawing import label_set
+from spml_core.pipeline.runs.job import Check, Train
+from spml_core.pipeline.runs.sweep_job import Point, Sweep
 from spml_core.pipeline.upkeep.redrawing import options_of
 from spml_core.plugins import Plugin
-from spml_core.studies.budget.job import Check
-from spml_core.studies.missing.job import Point, Sweep
 from spml_core.text import counted
 from spml_core.training.models import MODELS
 from spml_core.workspace.answers import Checks

@@ -7,11 +7,10 @@ from msgspec.structs import replace
 
 from spml_core.errors import look_up
 from spml_core.jobs.tasks import Task
-from spml_core.pipeline.labels.making import label_set
-from spml_core.pipeline.runs.job import Train
+from spml_core.pipeline.labels.drawing import label_set
+from spml_core.pipeline.runs.job import Check, Train
 from spml_core.pipeline.upkeep.redrawing import options_of
 from spml_core.plugins import Plugin, all_losses
-from spml_core.studies.budget.job import Check
 from spml_core.workspace.label_sets import LabelSet
 from spml_core.workspace.specs import Method, RunSpec
 from spml_core.workspace.store import Store

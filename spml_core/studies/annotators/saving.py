@@ -15,7 +15,7 @@ from spml_core.pipeline.labels import evidence
 from spml_core.pipeline.labels.evidence import IN_USE, Fit
 from spml_core.readers.parsing.values import base_name
 from spml_core.studies.annotators.people import People
-from spml_core.text import counted, listed
+from spml_core.text import listed
 from spml_core.workspace import trash
 from spml_core.workspace.store import Store
 
@@ -74,12 +74,4 @@ def _among_test_images(source: Dataset, target: Dataset) -> Bools:
             any(alike(row, other) for name in names(source, row) for other in tested.get(name, ()))
             for row in range(len(source))
         ]
-    )
-
-
-def describe_fit(fit: Fit) -> str:
-    left_out = f", leaving out {counted(fit.left_out, 'test image')}" if fit.left_out else ""
-    return (
-        f"a = {fit.choice.size_exponent:.2f}, b = {fit.choice.distance_exponent:.2f}, "
-        f"fitted to {fit.source} on {counted(fit.images, 'image')}{left_out}"
     )

@@ -13,17 +13,16 @@ from spml_core.jobs.queue import Job, Queue
 from spml_core.pipeline.features.feature_sets import stored_features
 from spml_core.pipeline.labels.biases import why_not_simulated
 from spml_core.pipeline.runs import records
-from spml_core.pipeline.runs.job import Train
+from spml_core.pipeline.runs.job import Check, Train
 from spml_core.pipeline.runs.planning import (
-    Plan,
     Request,
+    TrainingPlan,
     check_trainable,
     plan_training,
     with_labels,
 )
 from spml_core.studies.budget import cheapest
 from spml_core.studies.budget.costs import FEWEST_IMAGES, Prices, equal_share, plan_table
-from spml_core.studies.budget.job import Check
 from spml_core.tagging.review import LONGEST
 from spml_core.text import counted
 from spml_core.training.protocols import ALGORITHM_VERSION
@@ -57,13 +56,13 @@ class Budget:
 
 
 @dataclass(frozen=True)
-class BudgetPlan(Plan):
+class BudgetPlan(TrainingPlan):
     prices: Prices
 
     def queue(self, queue: Queue) -> Job | None:
         """Runs with checked answers wait, in a second job, for the runs that ask the questions."""
         plain = tuple(spec for spec in self.runs if not spec.study.checked)
-        job = Plan.queue(replace(self, runs=plain), queue)
+        job = TrainingPlan.queue(replace(self, runs=plain), queue)
         if not (checked := tuple(spec for spec in self.todo() if spec.study.checked)):
             return job
         task = Check(

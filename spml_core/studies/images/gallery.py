@@ -14,8 +14,8 @@ from spml_core.errors import UserError, look_up
 from spml_core.pipeline.labels import biases
 from spml_core.pipeline.labels.biases import Bias, BiasOptions
 from spml_core.pipeline.labels.evidence import pairs_of
+from spml_core.pipeline.thumbnails import Shot
 from spml_core.studies.images.picture import Picture, describe
-from spml_core.studies.images.shots import Shot
 from spml_core.style import percent
 from spml_core.text import listed
 from spml_core.workspace.store import Store

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from spml_core.pipeline.runs import naming, sight
+from spml_core.pipeline.runs import explanations, records
 from spml_core.workspace.runs import Run
 from spml_core.workspace.store import Store
 
@@ -14,9 +14,9 @@ OTHERS = 3  # classes that are not known to be in the image, the highest scored 
 
 def seeing_runs(store: Store) -> dict[str, str]:
     """The keys of the runs that have heat maps, with titles that tell them apart."""
-    runs = [run for run in store.all(Run) if sight.has_heat_maps(run)]
-    methods = naming.method_labels({run.spec.method for run in runs})
-    studies = {study: naming.study_title(store, study) for study in {r.spec.study for r in runs}}
+    runs = [run for run in store.all(Run) if explanations.has_heat_maps(run)]
+    methods = records.method_labels({run.spec.method for run in runs})
+    studies = {study: records.study_title(store, study) for study in {r.spec.study for r in runs}}
 
     def title(run: Run) -> str:
         spec = run.spec
@@ -24,13 +24,15 @@ def seeing_runs(store: Store) -> dict[str, str]:
         parts += [f"{spec.full_fraction:.0%} fully labelled"] * bool(spec.full_fraction)
         return " · ".join(parts + [studies[spec.study]] * (len(studies) > 1))
 
-    return naming.told_apart({run.key: title(run) for run in sorted(runs, key=title)})
+    return records.told_apart({run.key: title(run) for run in sorted(runs, key=title)})
 
 
 def seen(store: Store, keys: Sequence[str], row: int) -> list[dict[str, Any]]:
     """For the image's classes and a few others: class, state, and a map for each run."""
     maps = [
-        sight.heat_maps(store, sight.named_or_newest(store, key, sight.has_heat_maps), row)
+        explanations.heat_maps(
+            store, explanations.named_or_newest(store, key, explanations.has_heat_maps), row
+        )
         for key in keys
     ]
     highest = np.max([each.max(axis=(1, 2)) for each in maps], axis=0)

@@ -9,13 +9,12 @@ from typing import Any
 import numpy as np
 
 from spml_core.bias.vocabulary import Vocabulary
-from spml_core.datasets.dataset import Dataset
 from spml_core.pipeline.labels import evidence
 from spml_core.pipeline.labels.biases import Bias
+from spml_core.pipeline.thumbnails import Rows, boxes
 from spml_core.workspace.label_sets import LabelSet, named_classes
 from spml_core.workspace.store import Store
 
-Rows = list[dict[str, Any]]
 _CUES = ("boxes", "area", "area_share", "mask_area", "distance", "closeness")
 # Paging through images reads every label set and needs the vocabulary each time.
 _named = lru_cache(maxsize=128)(named_classes)
@@ -72,14 +71,6 @@ def describe(store: Store, row: int, shown: Sequence[Bias]) -> Picture:
         ],
         captions=captions(store, row),
     )
-
-
-def boxes(dataset: Dataset, row: int) -> Rows:
-    if dataset.boxes is None:
-        return []
-    own = dataset.boxes.of(row)
-    found = zip(dataset.boxes.label[own], dataset.boxes.xywh[own].tolist(), strict=True)
-    return [{"class": dataset.classes[label], "xywh": xywh} for label, xywh in found]
 
 
 def captions(store: Store, row: int) -> Rows:

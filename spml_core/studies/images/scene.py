@@ -5,7 +5,7 @@ from functools import cache
 from spml_core.datasets.demo.backdrops import SKIES, backdrop
 from spml_core.datasets.demo.drawing import sprite_sizes
 from spml_core.datasets.demo.world import HEIGHT, KINDS
-from spml_core.studies.images.shots import Shot, data_uri
+from spml_core.pipeline.thumbnails import Shot, data_uri
 
 WIDTH = 660
 _THINGS = {  # x, y and height

@@ -9,9 +9,9 @@ import numpy as np
 import pandas as pd
 
 from spml_core.arrays import Bools, Floats
+from spml_core.bias.hiding import hide_at_random
 from spml_core.errors import UserError
 from spml_core.studies.missing.measures import at_threshold, auroc, over_repeats
-from spml_core.studies.missing.mechanisms import hide_at_random
 from spml_core.studies.missing.shares import check_missing
 from spml_core.studies.missing.synthetic import Experiment, fitted_scores
 

@@ -14,12 +14,19 @@ from spml_core.errors import UserError, look_up
 from spml_core.jobs.queue import Job, Queue
 from spml_core.pipeline.features.feature_sets import FeaturePlan, plan_features
 from spml_core.pipeline.labels.biases import why_not_simulated
-from spml_core.pipeline.labels.making import check_seed
+from spml_core.pipeline.labels.drawing import check_seed
 from spml_core.pipeline.runs.planning import check_trainable, run_seconds
 from spml_core.pipeline.runs.records import run_table
-from spml_core.studies.missing.job import METHOD, VERSION, Point, PointSpec, Sweep
+from spml_core.pipeline.runs.sweep_job import (
+    METHOD,
+    VERSION,
+    Point,
+    PointSpec,
+    Sweep,
+    measure_classes,
+)
 from spml_core.studies.missing.measures import over_repeats, ratio
-from spml_core.studies.missing.multilabel import SWEEP_MECHANISMS, measure_classes, summarise
+from spml_core.studies.missing.multilabel import SWEEP_MECHANISMS, summarise
 from spml_core.studies.missing.shares import check_missing
 from spml_core.text import counted, duration
 from spml_core.training.protocols import PROTOCOLS

@@ -11,9 +11,9 @@ import numpy as np
 from threadpoolctl import ThreadpoolController
 
 from spml_core.arrays import Bools, Floats
+from spml_core.bias.hiding import MECHANISMS, hard_weights
 from spml_core.errors import UserError, look_up
-from spml_core.pipeline.labels.making import check_seed
-from spml_core.studies.missing.mechanisms import MECHANISMS, hard_weights
+from spml_core.pipeline.labels.drawing import check_seed
 from spml_core.studies.missing.shares import check_rate, check_share
 
 LEARNERS = {"logistic": "Logistic regression", "boosting": "Gradient boosting"}

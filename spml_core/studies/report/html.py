@@ -15,15 +15,14 @@ from plotly.offline import get_plotlyjs
 from spml_core.pipeline.datasets import catalogue
 from spml_core.pipeline.datasets.figures import class_counts
 from spml_core.pipeline.datasets.summary import summarise
-from spml_core.pipeline.runs.naming import BASELINE
-from spml_core.pipeline.runs.records import find_study
-from spml_core.pipeline.runs.sight import trust_summary
+from spml_core.pipeline.runs.explanations import trust_summary
+from spml_core.pipeline.runs.records import BASELINE, find_study
 from spml_core.studies.results import per_class, published
 from spml_core.studies.results.figures import of_classes, of_table
 from spml_core.studies.results.figures.for_paper import worst_cell
 from spml_core.studies.results.glossary import glossary
 from spml_core.studies.results.observations import observe
-from spml_core.studies.results.table import Table, all_tables
+from spml_core.studies.results.table import ResultTable, all_tables
 from spml_core.studies.results.table_formats import cell_texts
 from spml_core.workspace.runs import Run
 from spml_core.workspace.store import Store
@@ -35,7 +34,7 @@ _RUN_COLUMNS = [
 ]
 
 
-def render(store: Store, commands: Callable[[Table], list[str]]) -> str:
+def render(store: Store, commands: Callable[[ResultTable], list[str]]) -> str:
     """No photograph goes into it, since most may not be passed on."""
     find_study(store)  # says so if there are no runs
     environment = Environment(
@@ -58,7 +57,7 @@ def render(store: Store, commands: Callable[[Table], list[str]]) -> str:
     )
 
 
-def _section(table: Table) -> dict[str, Any]:
+def _section(table: ResultTable) -> dict[str, Any]:
     found, worst = observe(table.cells), None
     charts = [of_table.heatmap(table.cells), of_table.seed_points(table)]
     if found:

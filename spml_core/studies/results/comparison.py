@@ -9,7 +9,7 @@ import numpy as np
 from spml_core.arrays import Floats
 from spml_core.labels import Labels
 from spml_core.metrics import mean_average_precision, resampled_map
-from spml_core.studies.results.table import Table
+from spml_core.studies.results.table import ResultTable
 from spml_core.workspace.runs import Run, run_scores, scoring_labels
 from spml_core.workspace.store import Store
 
@@ -48,7 +48,7 @@ def compare(store: Store, first: Sequence[Run], second: Sequence[Run]) -> Differ
     return _compare(store, *(tuple(run.key for run in cell) for cell in (first, second)))
 
 
-def under_each_bias(table: Table, row: str, other: str) -> dict[str, Difference]:
+def under_each_bias(table: ResultTable, row: str, other: str) -> dict[str, Difference]:
     """One row minus another, in every column that both have."""
     return {
         column: compare(table.store, table.cell(row, column), table.cell(other, column))

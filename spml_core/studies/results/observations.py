@@ -5,7 +5,7 @@ from itertools import combinations
 
 import pandas as pd
 
-from spml_core.pipeline.runs.naming import BASELINE
+from spml_core.pipeline.runs.records import BASELINE
 from spml_core.studies.results.table import wide
 from spml_core.text import counted
 from spml_core.training.models import MODELS

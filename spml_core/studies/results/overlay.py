@@ -10,9 +10,8 @@ import pandas as pd
 from spml_core.arrays import Floats
 from spml_core.errors import UserError
 from spml_core.jobs.queue import Job, Queue
-from spml_core.pipeline.runs.naming import Place, row_hue
-from spml_core.pipeline.runs.records import class_place, was_trained
-from spml_core.studies.results.table import Table
+from spml_core.pipeline.runs.records import Place, class_place, row_hue, was_trained
+from spml_core.studies.results.table import ResultTable
 from spml_core.text import listed
 from spml_core.training.protocols import Candidate
 from spml_core.workspace.runs import Run, run_scores, scoring_labels
@@ -39,7 +38,7 @@ class Overlay:
 
 
 def of_cells(
-    table: Table, places: Sequence[Place], class_name: str | None, seeds: Sequence[int]
+    table: ResultTable, places: Sequence[Place], class_name: str | None, seeds: Sequence[int]
 ) -> Overlay:
     """A curve for each cell. Without `seeds`, from all of its runs."""
     store, found, hues, untrained, lacking = table.store, {}, {}, [], []

@@ -8,8 +8,7 @@ import pandas as pd
 from spml_core.arrays import Floats, Ints
 from spml_core.pipeline.labels.biases import BiasOptions, why_not_simulated
 from spml_core.pipeline.labels.survival import survival
-from spml_core.pipeline.runs.naming import BASELINE
-from spml_core.pipeline.runs.records import class_place
+from spml_core.pipeline.runs.records import BASELINE, class_place
 from spml_core.text import counted, listed
 from spml_core.workspace.runs import Run, run_scores, scoring_labels, training_labels
 from spml_core.workspace.store import Store

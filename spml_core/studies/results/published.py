@@ -4,7 +4,7 @@ import pandas as pd
 
 from spml_core.bias.rules import PAPER_BIASES
 from spml_core.readers.formats.cole import COCO_CLASSES
-from spml_core.studies.results.table import Table, with_changes
+from spml_core.studies.results.table import ResultTable, with_changes
 from spml_core.training.models import PAPER_MODEL
 from spml_core.training.protocols import PROTOCOLS
 from spml_core.workspace.features import FeatureSet
@@ -52,7 +52,7 @@ def published_cells() -> pd.DataFrame:
     )
 
 
-def departures(table: Table) -> pd.DataFrame:
+def departures(table: ResultTable) -> pd.DataFrame:
     """A table's settings; on COCO, beside the paper's."""
     store, runs = table.store, table.shown_runs()
     study, dataset = runs[0].spec.study, store.dataset

@@ -19,8 +19,7 @@ from spml_core.pipeline.labels.evidence import frequency_sources
 from spml_core.pipeline.runs.job import Train
 from spml_core.pipeline.runs.planning import Request, answers_for, plan_training
 from spml_core.plugins import Plugin, all_losses
-from spml_core.studies.results.measures import MAP, MEASURES
-from spml_core.studies.results.table import Table
+from spml_core.studies.results.table import MAP, MEASURES, ResultTable
 from spml_core.training.models import PAPER_MODEL
 from spml_core.training.protocols import PROTOCOLS
 from spml_core.workspace.specs import RunSpec, Setup
@@ -29,7 +28,7 @@ from spml_core.workspace.store import Store
 Words = tuple[str, ...]
 
 
-def commands(table: Table, format: str, queue: Queue) -> list[str]:
+def commands(table: ResultTable, format: str, queue: Queue) -> list[str]:
     """Lines for a POSIX shell: `spml train` for its runs, and then `spml results`."""
     store, files, lost = table.store, {}, []
     biases = defaultdict[tuple[Words, str, str], list[str]](list)
@@ -56,7 +55,7 @@ def commands(table: Table, format: str, queue: Queue) -> list[str]:
 
 
 def requests(
-    table: Table, queue: Queue, *, one_a_column: bool = False
+    table: ResultTable, queue: Queue, *, one_a_column: bool = False
 ) -> dict[tuple[str, str], Request | None]:
     """For each cell, what plans its first run. None where nothing does."""
     store, found, served = table.store, {}, set()
@@ -70,7 +69,7 @@ def requests(
     return found
 
 
-def _printing(table: Table, format: str) -> Iterator[str]:
+def _printing(table: ResultTable, format: str) -> Iterator[str]:
     yield from ("spml", "results", table.store.name, "--study", table.study)
     yield from ("--full-fraction", _joined([table.full_fraction]), "--format", format)
     if table.measure != MAP:

@@ -1,5 +1,6 @@
 """Stored runs as tables. Runs that differ in more than their seed are never averaged."""
 
+import math
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -8,14 +9,56 @@ from typing import Self
 import pandas as pd
 
 from spml_core.errors import UserError, look_up
-from spml_core.pipeline.runs.naming import BASELINE, Place
-from spml_core.pipeline.runs.records import by_study, find_study, run_table
-from spml_core.studies.results.measures import MAP, MEASURES, Measure
+from spml_core.pipeline.runs.records import BASELINE, Place, by_study, find_study, run_table
 from spml_core.text import as_list, counted
 from spml_core.training.models import MODELS
 from spml_core.workspace.runs import SCORED_ON, Run, scored_on
 from spml_core.workspace.specs import ELSEWHERE, Method
 from spml_core.workspace.store import Store
+
+
+@dataclass(frozen=True)
+class Measure:
+    title: str
+    column: str  # of `records.describe_run`
+    help: str
+    decimals: int = 3
+    reach: float = 0.3  # the change against uniform that gets the strongest colour
+    thresholded: bool = False
+
+    def text(self, value: float, sign: str = "") -> str:
+        """With `sign` "+", a change."""
+        return "undefined" if math.isnan(value) else f"{value:{sign}z.{self.decimals}f}"
+
+
+MEASURES = {
+    "map": Measure(
+        "mAP",
+        "test_map",
+        "Mean average precision, from 0 to 100: how well the images that hold a class are ranked "
+        "above those that do not.",
+        decimals=1,
+        reach=10,
+    ),
+    "auroc": Measure(
+        "AUROC",
+        "auroc",
+        "The chance that an image with a class outscores one without it, averaged over classes. "
+        "Guessing gives 0.5.",
+        reach=0.05,
+    ),
+    "precision": Measure(
+        "precision",
+        "precision",
+        "Of the labels that are predicted, the share that is right.",
+        thresholded=True,
+    ),
+    "recall": Measure(
+        "recall", "recall", "Of the true labels, the share that is predicted.", thresholded=True
+    ),
+}
+MAP = MEASURES["map"]
+
 
 REGIONS_NOTE = (
     "The recipe of the models that see regions was shaped on a sample of COCO, whose classes are "
@@ -25,7 +68,7 @@ REGIONS_NOTE = (
 
 
 @dataclass(frozen=True)
-class Table:
+class ResultTable:
     """The runs of one study and one full fraction. The ceiling belongs to every fraction."""
 
     store: Store
@@ -169,19 +212,19 @@ def model_note(models: Iterable[str]) -> str:
     return REGIONS_NOTE * any(name in MODELS and MODELS[name].reads_regions for name in models)
 
 
-def _tables(store: Store, study: str, runs: Sequence[Run]) -> dict[float, Table]:
+def _tables(store: Store, study: str, runs: Sequence[Run]) -> dict[float, ResultTable]:
     """A study's tables, by full fraction."""
     frame, by_key = run_table(runs), {run.key: run for run in runs}
     ceiling = frame["keeps_all"]
     return {
-        share: Table(
+        share: ResultTable(
             store, study, share, by_key, frame[ceiling | (frame["full_fraction"] == share)]
         )
         for share in sorted(set(frame.loc[~ceiling, "full_fraction"])) or [0.0]
     }
 
 
-def all_tables(store: Store, runs: Iterable[Run]) -> list[Table]:
+def all_tables(store: Store, runs: Iterable[Run]) -> list[ResultTable]:
     return [
         table
         for study, its_runs in by_study(store, runs).items()
@@ -189,7 +232,7 @@ def all_tables(store: Store, runs: Iterable[Run]) -> list[Table]:
     ]
 
 
-def find_table(store: Store, study: str | None, full_fraction: float) -> Table:
+def find_table(store: Store, study: str | None, full_fraction: float) -> ResultTable:
     found = _tables(store, *find_study(store, study))
     return look_up("full fraction", f"{full_fraction:g}", {f"{s:g}": found[s] for s in found})
 

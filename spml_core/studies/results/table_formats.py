@@ -6,19 +6,19 @@ from collections.abc import Callable
 import pandas as pd
 
 from spml_core.studies.results.observations import observe
-from spml_core.studies.results.table import Table, wide
+from spml_core.studies.results.table import ResultTable, wide
 from spml_core.text import escape_latex, to_csv
 from spml_core.training.losses import LOSSES
 
 
-def cell_texts(table: Table) -> pd.DataFrame:
+def cell_texts(table: ResultTable) -> pd.DataFrame:
     """Cells as text, '57.4 ± 0.3 (3)', with a first column `loss`."""
     texts = [f"{_mean(table, cell, '±')} ({cell['seeds']})" for _, cell in table.cells.iterrows()]
     shown = wide(table.cells.assign(text=texts), "text").fillna("")
     return shown.reset_index(names="loss", allow_duplicates=True)
 
 
-def as_text(table: Table) -> str:
+def as_text(table: ResultTable) -> str:
     """With what the table says."""
     lines = [table.caption, cell_texts(table).to_string(index=False)]
     if found := observe(table.showing("map").cells):
@@ -27,13 +27,13 @@ def as_text(table: Table) -> str:
     return "".join(f"{line}\n" for line in lines if line)
 
 
-def as_csv(table: Table) -> str:
+def as_csv(table: ResultTable) -> str:
     shown = table.cells[["row", "column", "full_fraction", "mean", "deviation", "seeds"]]
     shown = shown.rename(columns={"row": "loss", "column": "bias"})
     return to_csv(shown.assign(study=table.caption, model=table.cells["model"]))
 
 
-def as_markdown(table: Table) -> str:
+def as_markdown(table: ResultTable) -> str:
     def escape(text: str) -> str:
         return re.sub(r"([\\`*_\[\]<>|$&~])", r"\\\1", " ".join(text.splitlines()))
 
@@ -44,7 +44,7 @@ def as_markdown(table: Table) -> str:
     return "".join(f"| {' | '.join(row)} |\n" for row in rows) + f"\n{caption}\n"
 
 
-def as_latex(table: Table) -> str:
+def as_latex(table: ResultTable) -> str:
     """Each column's best mean is bold. Counts go in the caption where all cells agree."""
     cells = table.cells
     best = cells.groupby("column", observed=True)["mean"].transform("max") == cells["mean"]
@@ -74,7 +74,7 @@ def comments(*texts: str) -> str:
     return "".join(f"% {line}\n" for text in texts for line in text.splitlines())
 
 
-FORMATS: dict[str, Callable[[Table], str]] = {
+FORMATS: dict[str, Callable[[ResultTable], str]] = {
     "table": as_text,
     "csv": as_csv,
     "markdown": as_markdown,
@@ -82,14 +82,14 @@ FORMATS: dict[str, Callable[[Table], str]] = {
 }
 
 
-def _in_capitals(table: Table, row: str) -> str:
+def _in_capitals(table: ResultTable, row: str) -> str:
     """A built-in loss as papers write it, unless the user named the row."""
     if row in table.renamed.values():
         return row
     return " ".join(word.upper() if word in LOSSES else word for word in row.split(" "))
 
 
-def _mean(table: Table, cell: pd.Series, plus_minus: str) -> str:
+def _mean(table: ResultTable, cell: pd.Series, plus_minus: str) -> str:
     mean = table.measure.text(cell["mean"])
     if pd.isna(cell["deviation"]):
         return mean

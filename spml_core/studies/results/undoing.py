@@ -5,10 +5,10 @@ from dataclasses import replace
 
 from spml_core.errors import UserError
 from spml_core.jobs.queue import Queue
-from spml_core.pipeline.runs.naming import BASELINE
-from spml_core.pipeline.runs.planning import Plan, Request, plan_training
+from spml_core.pipeline.runs.planning import Request, TrainingPlan, plan_training
+from spml_core.pipeline.runs.records import BASELINE
 from spml_core.studies.results.repeating import requests
-from spml_core.studies.results.table import Table
+from spml_core.studies.results.table import ResultTable
 from spml_core.training.models import PAPER_MODEL
 
 LOSS = "an"  # the plainest, so that the gain is the model's
@@ -17,8 +17,8 @@ MOST_SEEDS = 3
 
 
 def plan_undoing(
-    table: Table, queue: Queue, names: Mapping[str, str], scheduler: str | None
-) -> Plan:
+    table: ResultTable, queue: Queue, names: Mapping[str, str], scheduler: str | None
+) -> TrainingPlan:
     """Each model on the table's biases and first seeds, with the paper's beside them.
 
     On the table's own features if they can read class names; else on features that can, which

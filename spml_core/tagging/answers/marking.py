@@ -5,8 +5,8 @@ from dataclasses import replace
 import numpy as np
 
 from spml_core.arrays import Floats
-from spml_core.pipeline.runs import sight
-from spml_core.studies.images.shots import Shot
+from spml_core.pipeline.runs import explanations
+from spml_core.pipeline.thumbnails import Shot
 from spml_core.workspace.runs import Run
 from spml_core.workspace.store import Store
 
@@ -16,9 +16,9 @@ def with_region(shot: Shot, store: Store, run: Run, class_name: str) -> Shot:
     row = shot.row
     assert row is not None
     shot = replace(shot, boxes=[], title=store.dataset.file_names[row])
-    if not sight.has_heat_maps(run):
+    if not explanations.has_heat_maps(run):
         return shot
-    box = hottest_box(sight.heat_map(store, run, row, class_name))
+    box = hottest_box(explanations.heat_map(store, run, row, class_name))
     return replace(shot, region=(box * np.tile(shot.size, 2)).tolist())
 
 

@@ -10,8 +10,8 @@ from spml_core.arrays import Ints, digest
 from spml_core.errors import UserError
 from spml_core.features.backbones import find_backbone
 from spml_core.jobs.queue import Job, Queue
+from spml_core.pipeline.thumbnails import Shot, data_uri
 from spml_core.readers.photos import read_photo
-from spml_core.studies.images.shots import Shot, data_uri
 from spml_core.tagging import quality
 from spml_core.tagging.predict import job
 from spml_core.tagging.predictions import Predictions

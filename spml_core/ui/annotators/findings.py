@@ -6,16 +6,16 @@ import numpy as np
 import streamlit as st
 
 from spml_core.bias.rules import PAPER_BIASES
+from spml_core.pipeline.labels.evidence import describe_fit
+from spml_core.pipeline.thumbnails import Shot
 from spml_core.studies.annotators import figures
 from spml_core.studies.annotators.people import AnnotatorStudy
-from spml_core.studies.annotators.saving import describe_fit
 from spml_core.studies.images import picture
-from spml_core.studies.images.shots import Shot
 from spml_core.style import GREY, colour
 from spml_core.text import counted, escape_markdown
 from spml_core.ui import context, url, widgets
 from spml_core.ui.images import pictures
-from spml_core.ui.images.bars import Cell, Column, Row, bars
+from spml_core.ui.images.pictures import Cell, Column, Row, bars
 
 EXAMPLES = 4
 _NUMBER = st.column_config.NumberColumn

@@ -3,13 +3,13 @@
 import streamlit as st
 
 from spml_core.bias.vocabulary import built_in_vocabulary
+from spml_core.pipeline.labels.evidence import describe_fit
 from spml_core.pipeline.stores import DEMO
 from spml_core.studies.annotators.people import AnnotatorStudy
-from spml_core.studies.annotators.saving import describe_fit
 from spml_core.text import escape_markdown
 from spml_core.ui import context, url, widgets
 from spml_core.ui.bias_options import offers
-from spml_core.ui.label_sets.exchange import on_disk
+from spml_core.ui.widgets import on_disk
 from spml_core.workspace.store import Store
 
 CAPTIONS = ""  # no label set can have this name

@@ -10,8 +10,8 @@ import streamlit as st
 
 from spml_core.arrays import Bools
 from spml_core.errors import UserError
-from spml_core.pipeline.runs.sight import has_heat_maps
-from spml_core.studies.images.shots import FULL
+from spml_core.pipeline.runs.explanations import has_heat_maps
+from spml_core.pipeline.thumbnails import FULL
 from spml_core.tagging.answers.pilot import default_size
 from spml_core.tagging.review import PER_CLASS, PER_CLASS_CHOICES
 from spml_core.text import escape_markdown, to_csv

@@ -2,7 +2,7 @@
 
 import streamlit as st
 
-from spml_core.datasets.download.presets import OFFICIAL_MIRROR
+from spml_core.datasets.download import OFFICIAL_MIRROR
 from spml_core.pipeline.datasets.downloads import Downloads, PresetState
 from spml_core.text import byte_size, escape_markdown
 from spml_core.ui import access, context, jobs, url, widgets

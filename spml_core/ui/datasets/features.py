@@ -12,7 +12,7 @@ from spml_core.pipeline.features.feature_sets import default_backbone
 from spml_core.text import escape_markdown, listed
 from spml_core.ui import access, context, jobs, news, url, widgets
 from spml_core.ui.datasets import adding
-from spml_core.ui.label_sets.exchange import on_disk
+from spml_core.ui.widgets import on_disk
 from spml_core.workspace.store import Store
 
 OTHER = "other"

@@ -1,14 +1,15 @@
 """Photographs on any page, drawn by assets/photos/."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Any, NoReturn
 
 import msgspec
 import streamlit as st
 
+from spml_core.pipeline.thumbnails import Shot
 from spml_core.studies.images.gallery import address
-from spml_core.studies.images.shots import Shot
-from spml_core.ui import components, context
+from spml_core.ui import components, context, url
 
 
 def gallery(
@@ -40,3 +41,47 @@ def draw(*names: str, key: str, data: object, **settings: Any) -> Any:
     plain = msgspec.json.decode(msgspec.json.encode(data))  # NaN, which browsers refuse, is null
     files = (f"photos/{name}" for name in ("parts", *names))
     return components.draw(*files, key=key, data=plain, **settings)
+
+
+@dataclass(frozen=True)
+class Column:
+    name: str
+    note: str = ""
+    colour: str | None = None
+
+
+@dataclass(frozen=True)
+class Cell:
+    value: float  # from 0 to 1, or NaN
+    text: str | None = None  # in place of its percentage
+    title: str = ""  # on hovering
+    flagged: bool = False
+
+
+@dataclass(frozen=True)
+class Row:
+    name: str
+    count: int
+    cells: Sequence[Cell]
+
+
+def bars(
+    first: Column,
+    columns: Sequence[Column],
+    rows: Sequence[Row],
+    chosen: str,
+    *,
+    sort: int,
+    down: bool = False,
+) -> None:
+    """Sorted by a column at first. A click puts its `class` and `column` in the URL."""
+
+    def choose() -> None:
+        if clicked := st.session_state["bars"].clicked:
+            url.put("class", clicked["name"])
+            if clicked["column"]:
+                url.put("column", clicked["column"])
+
+    data = {"first": first, "columns": columns, "rows": rows, "chosen": chosen}
+    data |= {"sort": sort, "down": down}
+    draw("bars", key="bars", data=data, on_clicked_change=choose)

@@ -10,11 +10,11 @@ import streamlit as st
 
 from spml_core.arrays import digest
 from spml_core.errors import UserError
-from spml_core.pipeline.runs.sight import HEAT_MAP_LIMITS
+from spml_core.pipeline.runs.explanations import HEAT_MAP_LIMITS
+from spml_core.pipeline.thumbnails import FULL, Shot
 from spml_core.studies.images import heat
 from spml_core.studies.images.gallery import CUES, SPLITS, Gallery
 from spml_core.studies.images.picture import Picture
-from spml_core.studies.images.shots import FULL, Shot
 from spml_core.style import colour
 from spml_core.text import counted
 from spml_core.ui import context, url, widgets

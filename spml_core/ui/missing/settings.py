@@ -4,7 +4,7 @@ from typing import Any
 
 import streamlit as st
 
-from spml_core.studies.missing.mechanisms import MECHANISMS
+from spml_core.bias.hiding import MECHANISMS
 from spml_core.studies.missing.repairs import AUDITED
 from spml_core.studies.missing.synthetic import LEARNERS, Experiment
 from spml_core.ui import url

@@ -6,8 +6,8 @@ from typing import Any
 import pandas as pd
 import streamlit as st
 
+from spml_core.bias.hiding import MECHANISMS
 from spml_core.studies.missing.exploration import SHARES, Exploration
-from spml_core.studies.missing.mechanisms import MECHANISMS
 from spml_core.text import to_csv
 from spml_core.ui import components, context, url
 from spml_core.ui.missing import settings

@@ -4,7 +4,7 @@ import pandas as pd
 import streamlit as st
 
 from spml_core.pipeline.features.feature_sets import feature_choices
-from spml_core.studies.missing.job import Point
+from spml_core.pipeline.runs.sweep_job import Point
 from spml_core.studies.missing.multilabel import SWEEP_MECHANISMS, THRESHOLDS
 from spml_core.studies.missing.sweeps import SINGLE, class_slice, random_map_at
 from spml_core.style import colour

@@ -5,8 +5,8 @@ from dataclasses import replace
 
 import streamlit as st
 
-from spml_core.pipeline.runs.sight import HEAT_MAP_LIMITS
-from spml_core.studies.images.shots import FULL, THUMBNAIL, Shot
+from spml_core.pipeline.runs.explanations import HEAT_MAP_LIMITS
+from spml_core.pipeline.thumbnails import FULL, THUMBNAIL, Shot
 from spml_core.tagging import figures
 from spml_core.tagging.predictions import Predictions
 from spml_core.text import escape_markdown, listed

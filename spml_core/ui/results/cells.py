@@ -9,14 +9,13 @@ from spml_core.studies.results.glossary import (
     bias_meanings,
     method_meaning,
 )
-from spml_core.studies.results.measures import Measure
-from spml_core.studies.results.table import Table
+from spml_core.studies.results.table import Measure, ResultTable
 from spml_core.text import counted
 from spml_core.ui.tiles import Head, Tile, column_head, row_head
 from spml_core.workspace.specs import Method
 
 
-def heads(cells: pd.DataFrame, table: Table | None = None) -> tuple[list[Head], list[Head]]:
+def heads(cells: pd.DataFrame, table: ResultTable | None = None) -> tuple[list[Head], list[Head]]:
     """The rows and the columns, each with what it means. Published cells have no `table`."""
     methods = table.methods() if table else {loss: Method(loss=loss) for loss in cells["loss"]}
     rows = {row: row_head(row, method, method_meaning(method)) for row, method in methods.items()}

@@ -6,15 +6,14 @@ from functools import partial
 import streamlit as st
 
 from spml_core.api.results import WhichTable
-from spml_core.pipeline.runs.naming import BASELINE, Place
-from spml_core.studies.results.measures import MEASURES
-from spml_core.studies.results.table import Table
+from spml_core.pipeline.runs.records import BASELINE, Place
+from spml_core.studies.results.table import MEASURES, ResultTable
 from spml_core.text import escape_markdown
 from spml_core.ui import context, url
 from spml_core.workspace.runs import Run
 
 
-def choose_table(tables: Sequence[Table]) -> Table:
+def choose_table(tables: Sequence[ResultTable]) -> ResultTable:
     """By default the first."""
     studies = list(dict.fromkeys(table.study for table in tables))
     if len(studies) == 1:
@@ -37,7 +36,7 @@ def choose_table(tables: Sequence[Table]) -> Table:
     return by_share[share]
 
 
-def which(table: Table) -> WhichTable:
+def which(table: ResultTable) -> WhichTable:
     return WhichTable(study=table.study, full_fraction=table.full_fraction)
 
 
@@ -51,7 +50,7 @@ def address(run: Run, full_fraction: float) -> dict[str, str]:
     return {"study": table.study, "share": str(table.full_fraction)} | place
 
 
-def choose_measure(table: Table) -> Table:
+def choose_measure(table: ResultTable) -> ResultTable:
     measure = url.select(
         "Measure",
         "measure",
@@ -65,7 +64,7 @@ def choose_measure(table: Table) -> Table:
 
 
 def choose_cell(
-    table: Table,
+    table: ResultTable,
     prefix: str = "",
     default: tuple[str | None, str] = (None, "size"),
     changed: Callable[[str], None] = lambda key: None,
@@ -80,7 +79,7 @@ def choose_cell(
         return row, select("Bias", "bias", table.columns(row), default[1])
 
 
-def choose_pair(table: Table, word: str) -> tuple[Place, Place]:
+def choose_pair(table: ResultTable, word: str) -> tuple[Place, Place]:
     """At first the user's own method and its best rival; or else size and uniform.
 
     While the two share a row or a column, the second follows the first.

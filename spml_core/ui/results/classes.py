@@ -5,25 +5,24 @@ from dataclasses import replace
 import pandas as pd
 import streamlit as st
 
-from spml_core.pipeline.runs.naming import Place, row_hue
-from spml_core.pipeline.runs.sight import has_heat_maps
+from spml_core.pipeline.runs.explanations import has_heat_maps
+from spml_core.pipeline.runs.records import Place, row_hue
 from spml_core.studies.results import per_class
 from spml_core.studies.results.figures import of_classes
 from spml_core.studies.results.figures.of_table import WORSE
-from spml_core.studies.results.measures import MAP
 from spml_core.studies.results.per_class import FEW_POSITIVES
-from spml_core.studies.results.table import Table
+from spml_core.studies.results.table import MAP, ResultTable
 from spml_core.style import colour, percent
 from spml_core.text import counted, escape_markdown
 from spml_core.ui import context, url, widgets
 from spml_core.ui.images import pictures
-from spml_core.ui.images.bars import Cell, Column, Row, bars
+from spml_core.ui.images.pictures import Cell, Column, Row, bars
 from spml_core.ui.results.choosing import choose_pair, choose_run, which
 
 MOST_THUMBNAILS = 9
 
 
-def show(table: Table) -> None:
+def show(table: ResultTable) -> None:
     first, second = choose_pair(table, "against")
     name, against = table.store.name, ":".join(second)
     classes = context.lab().classes(name, *first, against=against, **which(table))
@@ -54,7 +53,7 @@ def show(table: Table) -> None:
         )
 
 
-def _bars(table: Table, classes: pd.DataFrame, places: list[Place], chosen: str) -> None:
+def _bars(table: ResultTable, classes: pd.DataFrame, places: list[Place], chosen: str) -> None:
     """Each cell's AP, and if there are two, how far the first is behind."""
     hues = [table.cell(*place)[0].spec.bias for place in places]
     if len(set(hues)) < len(hues):  # so it is the rows that tell them apart
@@ -102,7 +101,7 @@ def _causes(classes: pd.DataFrame, against: str, chosen: str) -> None:
         st.caption(" ".join(notes))
 
 
-def _missed(table: Table, place: Place, classes: pd.DataFrame) -> str:
+def _missed(table: ResultTable, place: Place, classes: pd.DataFrame) -> str:
     """Shows the test images in which the chosen class is missed, and returns that class."""
     lab, store = context.lab(), table.store
     positives = classes.set_index("class")["test_positives"]

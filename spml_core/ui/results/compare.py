@@ -3,13 +3,13 @@
 import streamlit as st
 
 from spml_core.studies.results.figures.of_table import gaps, seed_points
-from spml_core.studies.results.table import Table
+from spml_core.studies.results.table import ResultTable
 from spml_core.text import escape_markdown
 from spml_core.ui import context, widgets
 from spml_core.ui.results.choosing import choose_pair, which
 
 
-def show(table: Table) -> None:
+def show(table: ResultTable) -> None:
     first, second = choose_pair(table, "minus")
     answer = st.container()
     widgets.chart(seed_points(table), "seeds")

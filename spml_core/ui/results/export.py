@@ -6,7 +6,7 @@ from typing import Any
 import streamlit as st
 
 from spml_core.studies.results.figures import for_paper, of_curves
-from spml_core.studies.results.table import Table
+from spml_core.studies.results.table import ResultTable
 from spml_core.studies.results.table_formats import cell_texts
 from spml_core.text import escape_markdown
 from spml_core.ui import components, context, url, widgets
@@ -16,7 +16,7 @@ from spml_core.ui.results.choosing import choose_measure, choose_pair
 _FILES = {"latex": ("LaTeX", "tex"), "markdown": ("Markdown", "md"), "csv": ("CSV", "csv")}
 
 
-def show(table: Table) -> None:
+def show(table: ResultTable) -> None:
     left, right = st.columns([2, 3], gap="medium")
     with left:
         measured, (rows, names) = choose_measure(table), _arrangement(table)
@@ -30,7 +30,7 @@ def show(table: Table) -> None:
     _texts(shown)
 
 
-def _downloads(table: Table) -> None:
+def _downloads(table: ResultTable) -> None:
     lab, name = context.lab(), table.store.name
     texts = cell_texts(table).map(escape_markdown).rename(columns=escape_markdown)
     st.table(texts, hide_index=True)
@@ -48,7 +48,7 @@ def _downloads(table: Table) -> None:
         )
 
 
-def _arrangement(table: Table) -> tuple[list[str], dict[str, str]]:
+def _arrangement(table: ResultTable) -> tuple[list[str], dict[str, str]]:
     """The rows to show in their order, and their new names."""
     own = table.rows()
     order = list(dict.fromkeys([*(row for row in url.items("rows") if row in own), *own]))
@@ -85,7 +85,7 @@ def _arrangement(table: Table) -> tuple[list[str], dict[str, str]]:
     return [row for row in order if row not in hidden], names
 
 
-def _texts(table: Table) -> None:
+def _texts(table: ResultTable) -> None:
     lab = context.lab()
     st.markdown("**The commands that repeat it.** Runs that are stored are not trained again.")
     st.code("\n".join(lab.table_commands(table)), "bash", wrap_lines=True)
@@ -95,7 +95,7 @@ def _texts(table: Table) -> None:
             opened.code(lab.format_table(table, format), format, wrap_lines=True)
 
 
-def _figure(table: Table, shown: Table) -> None:
+def _figure(table: ResultTable, shown: ResultTable) -> None:
     """Of the rows as they are arranged. Curves are of the cells chosen under Curves."""
     st.subheader("Figures", anchor=False)
     class_name, places = None, []

@@ -6,12 +6,12 @@ from html import escape
 
 import streamlit as st
 
-from spml_core.pipeline.runs.naming import Place
+from spml_core.pipeline.runs.records import Place
 from spml_core.studies.results import per_class
 from spml_core.studies.results.figures import of_curves
 from spml_core.studies.results.figures.for_paper import first_row
 from spml_core.studies.results.overlay import POOLED, Overlay
-from spml_core.studies.results.table import Table
+from spml_core.studies.results.table import ResultTable
 from spml_core.style import colour
 from spml_core.text import escape_markdown
 from spml_core.ui import context, tiles, url, widgets
@@ -21,7 +21,7 @@ from spml_core.ui.results.choosing import which
 KEY = "picker"
 
 
-def show(table: Table) -> None:
+def show(table: ResultTable) -> None:
     for act, places in tiles.clicks(KEY, again=True):
         kept = [place for place in chosen_cells(table) if place not in places]
         url.put("cells", list(map(":".join, kept + places * (act == "pick"))))
@@ -65,14 +65,14 @@ def show(table: Table) -> None:
             st.info("Click a cell to see its curves.")
 
 
-def chosen_cells(table: Table) -> list[Place]:
+def chosen_cells(table: ResultTable) -> list[Place]:
     """In the table's order, so that a curve keeps its dashes. A stale link gives the first row."""
     wanted = url.items("cells", list(map(":".join, first_row(table))))
     known = [place for place in table.places() if ":".join(place) in wanted]
     return first_row(table) if wanted and not known else known
 
 
-def choose_class(table: Table) -> str | None:
+def choose_class(table: ResultTable) -> str | None:
     positives = zip(
         table.store.dataset.classes, per_class.positives_in_test(table.store), strict=True
     )

@@ -4,8 +4,7 @@ import streamlit as st
 
 from spml_core.pipeline.runs.records import edges, was_trained
 from spml_core.studies.results.figures.of_curves import BY_EPOCH
-from spml_core.studies.results.measures import MEASURES
-from spml_core.studies.results.table import Table
+from spml_core.studies.results.table import MEASURES, ResultTable
 from spml_core.text import counted, escape_markdown, to_csv
 from spml_core.ui import context, url, widgets
 from spml_core.ui.budget.review import labels_to_check
@@ -23,7 +22,7 @@ _COLUMNS = {
 }
 
 
-def show(table: Table) -> None:
+def show(table: ResultTable) -> None:
     store, lab = table.store, context.lab()
     with st.container(horizontal=True, vertical_alignment="bottom"):
         run = choose_run(table.cell(*choose_cell(table)))

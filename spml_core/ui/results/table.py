@@ -5,9 +5,8 @@ import streamlit as st
 from spml_core.studies.results import per_class, published
 from spml_core.studies.results.figures.of_table import changes
 from spml_core.studies.results.glossary import glossary
-from spml_core.studies.results.measures import MAP
 from spml_core.studies.results.observations import UNDOING, Observations, observe
-from spml_core.studies.results.table import Table
+from spml_core.studies.results.table import MAP, ResultTable
 from spml_core.text import counted, escape_markdown
 from spml_core.ui import context, tiles, url, widgets
 from spml_core.ui.results import cells, undo
@@ -16,7 +15,7 @@ from spml_core.ui.results.choosing import choose_measure
 KEY = "table"
 
 
-def show(table: Table) -> None:
+def show(table: ResultTable) -> None:
     for _, ((row, column), *_) in tiles.clicks(KEY)[-1:]:
         for key, value in (("loss", row), ("bias", column), ("section", "Runs")):
             url.put(key, value)
@@ -73,7 +72,7 @@ def show_published() -> None:
     st.caption(" ".join(published.NOTES))
 
 
-def _ours(table: Table) -> None:
+def _ours(table: ResultTable) -> None:
     fewest, most = int(table.cells["seeds"].min()), int(table.cells["seeds"].max())
     seeds = f"{fewest} to " * (fewest < most) + counted(most, "seed")
     changed, spread = (bool(table.cells[name].notna().any()) for name in ("change", "deviation"))
@@ -92,7 +91,7 @@ def _ours(table: Table) -> None:
         st.caption(escape_markdown(table.threshold_note))
 
 
-def _observations(table: Table, found: Observations) -> None:
+def _observations(table: ResultTable, found: Observations) -> None:
     answers = {question: text for question, text in found.sentences.items() if question != UNDOING}
     for column, (question, answer), bars in zip(
         st.columns(len(answers), border=True, width=520 if len(answers) == 1 else "stretch"),

@@ -5,8 +5,8 @@ from collections.abc import Mapping
 import streamlit as st
 
 from spml_core.errors import UserError
-from spml_core.pipeline.runs.sight import trust_summary
-from spml_core.studies.results.table import Table
+from spml_core.pipeline.runs.explanations import trust_summary
+from spml_core.studies.results.table import ResultTable
 from spml_core.text import escape_markdown, to_csv
 from spml_core.training.models import MODELS
 from spml_core.training.two_stage.guesses import LEAST_EVIDENCE
@@ -14,7 +14,7 @@ from spml_core.ui import context, widgets
 from spml_core.ui.results.choosing import choose_cell, choose_run, which
 
 
-def offer(table: Table, names: Mapping[str, str] | None = None) -> None:
+def offer(table: ResultTable, names: Mapping[str, str] | None = None) -> None:
     """One click, with its estimate. With `names`, for those descriptions of classes."""
     lab, name = context.lab(), table.store.name
     try:
@@ -42,13 +42,13 @@ def offer(table: Table, names: Mapping[str, str] | None = None) -> None:
             st.caption(escape_markdown(f"{plan.describe()}{where}"))
 
 
-def with_names(table: Table) -> list[str]:
+def with_names(table: ResultTable) -> list[str]:
     """The rows whose runs judged class names."""
     judged = [bool(run.findings.get("trusted")) for run in table.shown_runs()]
     return list(table.frame.loc[judged, "row"].unique())
 
 
-def show_names(table: Table) -> None:
+def show_names(table: ResultTable) -> None:
     lab, store, judged = context.lab(), table.store, table.arranged(with_names(table), {})
     with st.container(horizontal=True, vertical_alignment="bottom"):
         run = choose_run(judged.cell(*choose_cell(judged)))

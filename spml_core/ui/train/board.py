@@ -4,15 +4,14 @@ from collections.abc import Callable, Mapping
 
 import streamlit as st
 
-from spml_core.pipeline.runs.grid import Cell, Grid, describe
-from spml_core.pipeline.runs.naming import Place
+from spml_core.pipeline.runs.grid import Cell, TrainingGrid, describe
+from spml_core.pipeline.runs.records import Place
 from spml_core.plugins import all_losses
 from spml_core.studies.results.glossary import (
     bias_meanings,
     method_meaning,
 )
-from spml_core.studies.results.measures import MAP
-from spml_core.studies.results.table import model_note
+from spml_core.studies.results.table import MAP, model_note
 from spml_core.style import GREY
 from spml_core.text import counted, escape_markdown
 from spml_core.training.losses import Loss
@@ -27,7 +26,9 @@ Cells = Mapping[Place, Cell]
 Click = tuple[str, Act, list[Place] | None]  # the id of the dataset that was shown; None is all
 
 
-def show(grid: Grid, above: Callable[[Grid, Cells], None] = lambda grid, cells: None) -> None:
+def show(
+    grid: TrainingGrid, above: Callable[[TrainingGrid, Cells], None] = lambda grid, cells: None
+) -> None:
     """It redraws itself each second while one of its cells is in a job."""
     with widgets.messages():
         _obey(grid, take_clicks())
@@ -53,7 +54,7 @@ def take_clicks() -> list[Click]:
     return list(st.session_state.pop("board-clicks", []))
 
 
-def train_all(grid: Grid, cells: Cells) -> None:
+def train_all(grid: TrainingGrid, cells: Cells) -> None:
     """The button for every cell, with how the work stands and the way on to Results."""
     plan, done = grid.plans[0], [run for cell in cells.values() for run in cell.done]
     setup = (
@@ -74,7 +75,7 @@ def train_all(grid: Grid, cells: Cells) -> None:
         st.container().caption(f"{_status(grid, cells)}  \n{escape_markdown(setup)}")
 
 
-def _status(grid: Grid, cells: Cells) -> str:
+def _status(grid: TrainingGrid, cells: Cells) -> str:
     """The jobs themselves are further down than a laptop's screen reaches."""
     jobs = [job for job in context.lab().jobs() if job.store == grid.store.id]
     if any(cell.job for cell in cells.values()) and (going := [job for job in jobs if job.active]):
@@ -91,7 +92,7 @@ def _keep(*click: object) -> None:
     st.session_state.setdefault("board-clicks", []).append(click)
 
 
-def _obey(grid: Grid, clicks: list[Click]) -> None:
+def _obey(grid: TrainingGrid, clicks: list[Click]) -> None:
     lab, ours = context.lab(), [(act, at) for id, act, at in clicks if id == grid.store.id]
     for act, places in ours:
         if act == "train":
@@ -106,7 +107,9 @@ def _obey(grid: Grid, clicks: list[Click]) -> None:
         st.rerun()  # so that what is drawn above shows the job too
 
 
-def _draw(grid: Grid, cells: Cells, losses: dict[str, Loss], of_biases: dict[str, str]) -> None:
+def _draw(
+    grid: TrainingGrid, cells: Cells, losses: dict[str, Loss], of_biases: dict[str, str]
+) -> None:
     def about(meaning: str, side: int, name: str) -> str:
         return f"{meaning} {describe([c for place, c in cells.items() if place[side] == name])}"
 

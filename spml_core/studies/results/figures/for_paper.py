@@ -6,11 +6,11 @@ from textwrap import wrap
 import plotly.graph_objects as go
 
 from spml_core.errors import UserError, look_up
-from spml_core.pipeline.runs.naming import BASELINE, Place
+from spml_core.pipeline.runs.records import BASELINE, Place
 from spml_core.studies.results import overlay, per_class
 from spml_core.studies.results.figures import of_classes, of_curves, of_table
 from spml_core.studies.results.observations import observe
-from spml_core.studies.results.table import Table
+from spml_core.studies.results.table import ResultTable
 from spml_core.text import escape_plotly
 
 KINDS = {
@@ -33,7 +33,11 @@ OF_CLASSES = {"classes": None, "kept": "kept_share", "size": "median_area"}
 
 
 def draw(
-    table: Table, kind: str, cells: Sequence[Place], class_name: str | None, seeds: Sequence[int]
+    table: ResultTable,
+    kind: str,
+    cells: Sequence[Place],
+    class_name: str | None,
+    seeds: Sequence[int],
 ) -> go.Figure:
     """Without `cells`, curves are those of the first row, and classes those of the worst cell."""
     look_up("figure", kind, KINDS)
@@ -73,24 +77,26 @@ def as_page(figure: go.Figure, name: str) -> str:
     return str(figure.to_html(config=config, default_width="820px"))
 
 
-def first_row(table: Table) -> list[Place]:
+def first_row(table: ResultTable) -> list[Place]:
     return [place for place in table.places() if place[0] == table.rows()[0]]
 
 
-def worst_cell(table: Table) -> Place:
+def worst_cell(table: ResultTable) -> Place:
     """The one that loses most against uniform; the first, if none can be set against it."""
     cells = table.showing("map").cells
     return table.places()[int(cells["change"].argmin()) if cells["change"].notna().any() else 0]
 
 
-def _two_rows(table: Table, cells: Sequence[Place]) -> list[str]:
+def _two_rows(table: ResultTable, cells: Sequence[Place]) -> list[str]:
     rows = list(dict.fromkeys(row for row, _ in cells or table.challenge() or table.places()))[:2]
     if len(rows) < 2 or set(table.columns(rows[0])).isdisjoint(table.columns(rows[1])):
         raise UserError("That figure needs cells of two different losses, under one bias.")
     return rows
 
 
-def _classes(table: Table, cause: str | None, cells: Sequence[Place]) -> tuple[go.Figure, str]:
+def _classes(
+    table: ResultTable, cause: str | None, cells: Sequence[Place]
+) -> tuple[go.Figure, str]:
     if len(cells) > 2:
         raise UserError("A figure of classes takes one cell, or two to set against each other.")
     first = cells[0] if cells else worst_cell(table)

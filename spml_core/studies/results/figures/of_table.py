@@ -3,10 +3,9 @@
 import pandas as pd
 import plotly.graph_objects as go
 
-from spml_core.pipeline.runs.naming import row_hue
+from spml_core.pipeline.runs.records import row_hue
 from spml_core.studies.results.comparison import under_each_bias
-from spml_core.studies.results.measures import MAP, Measure
-from spml_core.studies.results.table import Table, wide
+from spml_core.studies.results.table import MAP, Measure, ResultTable, wide
 from spml_core.style import GREY, colour, finish
 from spml_core.text import escape_plotly
 
@@ -42,7 +41,7 @@ def heatmap(cells: pd.DataFrame, measure: Measure = MAP) -> go.Figure:
     return finish(figure, x=f"Test {measure.title}{changed}", height=70 + 50 * max(len(z), 2))
 
 
-def changes(table: Table, by_name: pd.Series) -> go.Figure:
+def changes(table: ResultTable, by_name: pd.Series) -> go.Figure:
     """Mean change against uniform, for each of a table's columns or each of its rows."""
     figure = go.Figure(
         go.Bar(
@@ -58,7 +57,7 @@ def changes(table: Table, by_name: pd.Series) -> go.Figure:
     return figure.update_layout(margin_t=5, xaxis_title_standoff=6)
 
 
-def gaps(table: Table, row: str, other: str) -> go.Figure:
+def gaps(table: ResultTable, row: str, other: str) -> go.Figure:
     """One row minus another under each bias, with its interval."""
     found, hues = under_each_bias(table, row, other), _hues(table)
     figure = go.Figure()
@@ -77,7 +76,7 @@ def gaps(table: Table, row: str, other: str) -> go.Figure:
     return figure.update_layout(showlegend=False, margin_t=5, xaxis_showgrid=True)
 
 
-def seed_points(table: Table) -> go.Figure:
+def seed_points(table: ResultTable) -> go.Figure:
     """A point for each run, on a line for each row and column."""
     figure, runs, measure = go.Figure(), table.frame, table.measure
     rows, columns = table.rows(), table.columns()
@@ -102,7 +101,7 @@ def seed_points(table: Table) -> go.Figure:
     return figure.update_layout(showlegend=True, xaxis_showgrid=True)
 
 
-def _hues(table: Table) -> dict[str, str]:
+def _hues(table: ResultTable) -> dict[str, str]:
     """The colour of each column and each row."""
     names = dict(table.cells[["column", "bias"]].to_numpy())
     names |= {row: row_hue(method) for row, method in table.methods().items()}

@@ -1,20 +1,63 @@
-"""Which classes each bias starves, and in which images."""
+"""The parts of the Label sets page: what each bias leaves of a class, downloads and imports."""
 
 from collections.abc import Hashable, Mapping
 from dataclasses import replace
+from functools import partial
+from itertools import chain, count
 from typing import Any
 
 import pandas as pd
 import streamlit as st
 
 from spml_core.api.base import BiasSettings
+from spml_core.pipeline.labels.drawing import remarks
+from spml_core.pipeline.labels.exports import FORMATS, title
 from spml_core.pipeline.labels.survival import Starvation, about
 from spml_core.studies.images.gallery import Selection
 from spml_core.style import colour, percent
 from spml_core.text import counted, escape_markdown
-from spml_core.ui import context, url, widgets
+from spml_core.ui import context, news, url, widgets
 from spml_core.ui.images import pictures
-from spml_core.ui.images.bars import Cell, Column, Row, bars
+from spml_core.ui.images.pictures import Cell, Column, Row, bars
+from spml_core.workspace.store import Store
+
+
+def downloads(store: Store) -> None:
+    if not (found := {each.key: each for each in context.lab().label_sets(store.name)}):
+        return
+    # Numbered, since label sets from two versions of a file or a fit can read alike.
+    names = {key: f"{n}. {title(found[key])}" for n, key in enumerate(found, 1)}
+    with st.container(horizontal=True, vertical_alignment="bottom"):
+        key = url.select("Label set", "label_set", list(found), format_func=names.get, width=300)
+        kind = url.select("Format", "format", list(FORMATS), format_func=FORMATS.get, width=360)
+        stem = f"{store.name}-{title(found[key])}".replace(", seed ", "-seed")
+        export = partial(context.lab().export_labels, store.name, key, kind)
+        widgets.download("Download", export, f"{stem}.{kind}")
+    st.caption(escape_markdown(remarks(found[key])))
+
+
+def import_form(store: Store, default_name: str, select: str) -> None:
+    """Upload a CSV as a label set, and put its name in the URL under `select`."""
+    taken = {each.bias for each in context.lab().label_sets(store.name)}
+    numbered = (f"{default_name}-{number}" for number in count(2))
+    free = next(name for name in chain([default_name], numbered) if name not in taken)
+    with st.form("import-labels", border=False):
+        file = st.file_uploader(
+            "A CSV with one row for each image",
+            help="Columns: image_id or file_name, and class.",
+        )
+        with st.container(horizontal=True, vertical_alignment="bottom"):
+            name = st.text_input("Name", free, width=200).strip()
+            submitted = st.form_submit_button("Import", icon=":material/upload:")
+    if submitted and file is None:
+        st.warning("Choose a file first.")
+    elif submitted and file is not None:
+        with widgets.messages(), widgets.on_disk(file) as path:
+            report = context.lab().import_labels(store.name, path, name)
+            news.leave("imports", f"Imported {file.name} as {name}.", *report)
+            url.put(select, name)
+            st.rerun()
+
 
 Line = Mapping[Hashable, Any]  # one class under one bias
 EXAMPLES = 6

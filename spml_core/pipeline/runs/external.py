@@ -1,19 +1,74 @@
-"""Scores from an array, a DataFrame or a file, in the order of a split's images and classes."""
+"""What a method that trains elsewhere is handed: the very images and labels that a run gets."""
 
+import io
+from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from PIL import Image
 
 from spml_core.arrays import Floats, Ints
 from spml_core.datasets.dataset import Dataset
 from spml_core.errors import UserError
+from spml_core.labels import Labels
+from spml_core.pipeline.datasets.downloads import photo
 from spml_core.readers.parsing.loader import Loader
 from spml_core.readers.parsing.tables import FILE, IMAGE_ID, Table, read_table
 from spml_core.readers.parsing.values import AmbiguousNumber, parse_numbers
 from spml_core.readers.side_files.matching import ImageFinder, class_places
 from spml_core.text import counted, listed
+from spml_core.training.features import Features
 from spml_core.training.given_scores import checked
+from spml_core.training.models.own import Examples
+from spml_core.workspace.features import load_features
+from spml_core.workspace.runs import training_labels
+from spml_core.workspace.specs import RunSpec
+from spml_core.workspace.store import Store
+from spml_core.workspace.workspace import Workspace
+
+
+@dataclass(frozen=True, eq=False)
+class SplitArrays(Examples):
+    file_names: list[str]
+    photo: Callable[[int], Image.Image]  # of the image in this row, in RGB
+
+
+@dataclass(frozen=True, eq=False)
+class Arrays:
+    classes: list[str]
+    train: SplitArrays
+    val: SplitArrays
+    test: SplitArrays
+
+    def as_npz(self) -> bytes:
+        """`classes`, and `SPLIT_features`, `_present`, `_absent` and `_file_names`."""
+        file, names = io.BytesIO(), ("features", "present", "absent", "file_names")
+        splits = {"train": self.train, "val": self.val, "test": self.test}
+        arrays = {f"{s}_{name}": getattr(splits[s], name) for s in splits for name in names}
+        np.savez(file, allow_pickle=False, classes=self.classes, **arrays)
+        return file.getvalue()
+
+
+def hand_out(workspace: Workspace, store: Store, spec: RunSpec) -> Arrays:
+    dataset, features = store.dataset, load_features(store, spec.study.features)
+
+    def split(rows: Ints, vectors: Features, labels: Labels) -> SplitArrays:
+        return SplitArrays(
+            **vars(Examples.of(vectors, labels)),
+            file_names=[dataset.file_names[row] for row in rows],
+            photo=lambda at: photo(workspace, dataset, int(rows[at])).image,
+        )
+
+    splits = dataset.splits
+    return Arrays(
+        list(dataset.classes),
+        split(splits.train, features.train, training_labels(store, spec)),
+        split(splits.val, features.val, dataset.labels[splits.val]),
+        split(splits.test, features.test, dataset.labels[splits.test]),
+    )
+
 
 _EXPECTED = "file_name or image_id, and a column for each class"
 

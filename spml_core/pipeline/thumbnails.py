@@ -7,15 +7,17 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
+from typing import Any
 
 from PIL import Image, ImageOps
 
+from spml_core.datasets.dataset import Dataset
 from spml_core.errors import UserError
 from spml_core.pipeline.datasets.downloads import photo
-from spml_core.studies.images.picture import Rows, boxes
 from spml_core.workspace.store import Store
 from spml_core.workspace.workspace import Workspace
 
+Rows = list[dict[str, Any]]
 THUMBNAIL, FULL = 320, 1280  # pixels on the longer side
 
 
@@ -71,3 +73,11 @@ def _copy(home: Path, store: Store, row: int, pixels: int) -> tuple[str | None, 
 def _extent(found: Rows) -> list[float]:
     corners = [(x + w, y + h) for x, y, w, h in (box["xywh"] for box in found)] or [(640, 480)]
     return [max(1, *side) for side in zip(*corners, strict=True)]
+
+
+def boxes(dataset: Dataset, row: int) -> Rows:
+    if dataset.boxes is None:
+        return []
+    own = dataset.boxes.of(row)
+    found = zip(dataset.boxes.label[own], dataset.boxes.xywh[own].tolist(), strict=True)
+    return [{"class": dataset.classes[label], "xywh": xywh} for label, xywh in found]

@@ -6,11 +6,15 @@ import numpy as np
 from msgspec import Struct
 from msgspec.structs import asdict
 
-from spml_core.arrays import digest
+from spml_core import metrics
+from spml_core.arrays import Array, Floats, digest
+from spml_core.bias.hiding import hide_at_random, hide_smallest
+from spml_core.bias.pairs import make_pairs
+from spml_core.datasets.dataset import Dataset
 from spml_core.jobs.context import Context
 from spml_core.jobs.tasks import Task
+from spml_core.labels import Labels
 from spml_core.pipeline.runs.groups import Assignment, train_all
-from spml_core.studies.missing.multilabel import measure_classes, recorded_labels
 from spml_core.training.features import FeatureSplits
 from spml_core.training.models import MODELS
 from spml_core.training.state import RunState
@@ -20,6 +24,7 @@ from spml_core.workspace.specs import Method, Setup, identifying_setup
 from spml_core.workspace.store import Address, Record, Store
 
 METHOD = Method(loss="an")
+THRESHOLDS = tuple(step / 20 for step in range(1, 20))
 VERSION = 1  # of the hiding and the measuring; part of every point's key
 
 
@@ -83,3 +88,42 @@ def _store_point(store: Store, spec: PointSpec, run: RunState, features: Feature
     point = Point(key=spec.key, spec=spec, lr=winner.settings.lr, epoch=epoch, val_map=val_map)
     scores = MODELS[METHOD.model].score(winner.best, features.test)
     store.put(point, measure_classes(scoring_labels(store, "test"), scores, run.labels))
+
+
+def recorded_labels(dataset: Dataset, mechanism: str, missing: float, seed: int) -> Labels:
+    """The training positives that remain. An image may lose all of its own."""
+    train, rng = dataset.splits.train, np.random.default_rng([seed, 4])
+    present = dataset.labels.present[train]
+    if mechanism == "random":
+        kept = hide_at_random(present, missing, rng)
+    else:
+        kept = hide_smallest(present, missing, rng, _object_sizes(dataset)[train])
+    return Labels.of(kept, fully_labelled=False)
+
+
+def measure_classes(labels: Labels, logits: Floats, recorded: Labels) -> dict[str, Array]:
+    """All that the curves need of one model: (L,) arrays, and (THRESHOLDS, L) counts."""
+    risk = (1 + np.tanh(logits.astype(float) / 2)) / 2  # the sigmoid, without overflow
+    counts = [
+        ((predicted & labels.present).sum(axis=0), (predicted & labels.known).sum(axis=0))
+        for predicted in (risk >= threshold for threshold in THRESHOLDS)
+    ]
+    hits, guesses = np.stack(counts, axis=1)
+    return {
+        "ap": 100 * metrics.average_precision(labels, logits),
+        "auroc": metrics.auroc(labels, logits),
+        "mean_risk": risk.mean(axis=0),
+        "hits": hits,
+        "predicted": guesses,
+        "positives": labels.present.sum(axis=0),
+        "recorded": recorded.present.sum(axis=0),
+    }
+
+
+def _object_sizes(dataset: Dataset) -> Floats:
+    """(N, L) a class's summed box area: as a share of its image, or in pixels without sizes."""
+    pairs = make_pairs(dataset)
+    unsized = (np.isnan(pairs.area_share) & ~np.isnan(pairs.area)).any()
+    sizes = np.zeros(dataset.labels.present.shape, np.float32)
+    sizes[pairs.image, pairs.label] = pairs.area if unsized else pairs.area_share
+    return sizes

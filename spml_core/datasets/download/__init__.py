@@ -1,1 +1,0 @@
-"""Get COCO from its official host or a mirror. Only a preset's addresses are ever fetched."""
