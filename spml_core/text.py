@@ -92,7 +92,12 @@ def escape_latex(text: str) -> str:
 
 
 def to_csv(table: "pd.DataFrame") -> str:
-    """CSV in which an apostrophe keeps a spreadsheet from running text as a formula."""
+    """Return a CSV for people. Without the byte-order mark, Excel would garble its accents."""
+    return "\ufeff" + to_plain_csv(table)
+
+
+def to_plain_csv(table: "pd.DataFrame") -> str:
+    """Return a CSV for programs. An apostrophe keeps spreadsheets from running text as formulas."""
 
     def defuse(cell: object) -> object:
         return "'" + cell if isinstance(cell, str) and _FORMULA_START.match(cell) else cell

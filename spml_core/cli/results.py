@@ -24,7 +24,7 @@ from spml_core.studies.results import per_class
 from spml_core.studies.results.figures.for_paper import KINDS, as_page
 from spml_core.studies.results.table import MEASURES, ResultTable
 from spml_core.studies.results.table_formats import FORMATS
-from spml_core.text import as_list, to_csv
+from spml_core.text import as_list, to_plain_csv
 
 commands = typer.Typer()
 
@@ -192,8 +192,8 @@ def export(
     lab = Lab()
     run = lab.find_run(name, loss, bias, seed, study=study, full_fraction=full_fraction)
     if scores and labels:
-        write_file(scores, to_csv(lab.scores(name, run)))
-        write_file(labels, to_csv(lab.test_labels(name)))
+        write_file(scores, to_plain_csv(lab.scores(name, run)))
+        write_file(labels, to_plain_csv(lab.test_labels(name)))
     if weights:
         write_file(weights, lab.weights(name, run))
 

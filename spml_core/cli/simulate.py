@@ -21,7 +21,7 @@ from spml_core.errors import UserError
 from spml_core.studies.missing.article import SHARES
 from spml_core.studies.missing.repairs import AUDITED
 from spml_core.studies.missing.synthetic import LEARNERS, Experiment
-from spml_core.text import to_csv
+from spml_core.text import to_plain_csv
 
 commands = typer.Typer()
 simulate = typer.Typer(subcommand_metavar="[CALCULATOR]")
@@ -75,7 +75,7 @@ def experiment(
     setting["evaluation"] = evaluation
     table = lab.simulate(rates, threshold=threshold, repeats=repeats, **setting)
     if scores:
-        write_file(scores, to_csv(lab.simulated_scores(rates[0], **setting)))
+        write_file(scores, to_plain_csv(lab.simulated_scores(rates[0], **setting)))
     ends = ("", "_low", "_high") if repeats > 1 else ("",)
     _report(table, [name + end for name in MEASURES for end in ends], json)
 

@@ -12,7 +12,7 @@ from spml_core.arrays import Ints
 from spml_core.datasets.dataset import Dataset
 from spml_core.datasets.splits import cole_order
 from spml_core.errors import look_up
-from spml_core.text import to_csv
+from spml_core.text import to_plain_csv
 from spml_core.workspace.label_sets import LabelSet, named_classes
 from spml_core.workspace.store import Store
 
@@ -41,7 +41,9 @@ def export(store: Store, label_set: LabelSet, kind: str, split: str) -> bytes:
 
 def as_csv(store: Store, label_set: LabelSet, split: str = "train") -> str:
     dataset, named = store.dataset, named_classes(store, label_set)
-    return to_csv(_table(dataset, named, _named_rows(dataset, named, split)).drop(columns="split"))
+    return to_plain_csv(
+        _table(dataset, named, _named_rows(dataset, named, split)).drop(columns="split")
+    )
 
 
 def as_coco(store: Store, label_set: LabelSet, split: str = "train") -> bytes:
@@ -109,8 +111,8 @@ def _arrays(store: Store, label_set: LabelSet, part: int) -> dict[str, bytes]:
     classes = pd.DataFrame({"class": dataset.classes})
     return {
         "npy": matrix.getvalue(),
-        "rows.csv": to_csv(_table(dataset, named, rows).reset_index(names="row")).encode(),
-        "classes.csv": to_csv(classes.reset_index(names="column")).encode(),
+        "rows.csv": to_plain_csv(_table(dataset, named, rows).reset_index(names="row")).encode(),
+        "classes.csv": to_plain_csv(classes.reset_index(names="column")).encode(),
     }
 
 

@@ -7,7 +7,7 @@ import pandas as pd
 
 from spml_core.studies.results.observations import observe
 from spml_core.studies.results.table import ResultTable, wide
-from spml_core.text import escape_latex, to_csv
+from spml_core.text import escape_latex, to_plain_csv
 from spml_core.training.losses import LOSSES
 
 
@@ -30,7 +30,7 @@ def as_text(table: ResultTable) -> str:
 def as_csv(table: ResultTable) -> str:
     shown = table.cells[["row", "column", "full_fraction", "mean", "deviation", "seeds"]]
     shown = shown.rename(columns={"row": "loss", "column": "bias"})
-    return to_csv(shown.assign(study=table.caption, model=table.cells["model"]))
+    return to_plain_csv(shown.assign(study=table.caption, model=table.cells["model"]))
 
 
 def as_markdown(table: ResultTable) -> str:

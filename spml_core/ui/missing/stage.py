@@ -8,7 +8,7 @@ import streamlit as st
 
 from spml_core.bias.hiding import MECHANISMS
 from spml_core.studies.missing.exploration import SHARES, Exploration
-from spml_core.text import to_csv
+from spml_core.text import to_plain_csv
 from spml_core.ui import components, context, url
 from spml_core.ui.missing import settings
 from spml_core.ui.missing.showing import measures_table, picture
@@ -120,4 +120,4 @@ def _numbers(view: str, lines: Lines, defaults: dict[str, str]) -> None:
         shown = picked["shown"] if picked["shown"] in VIEWS[view][0] else defaults["shown"]
         line = lines.get((shown, picked["repair"])) or lines[shown, defaults["repair"]]
         trial = line.trials[min(SHARES.index(missing), len(line.trials) - 1)]
-        download("This model's test scores", lambda: to_csv(trial.rows()), "scores.csv")
+        download("This model's test scores", lambda: to_plain_csv(trial.rows()), "scores.csv")

@@ -5,7 +5,7 @@ import streamlit as st
 from spml_core.pipeline.runs.records import edges, was_trained
 from spml_core.studies.results.figures.of_curves import BY_EPOCH
 from spml_core.studies.results.table import MEASURES, ResultTable
-from spml_core.text import counted, escape_markdown, to_csv
+from spml_core.text import counted, escape_markdown, to_plain_csv
 from spml_core.ui import context, url, widgets
 from spml_core.ui.budget.review import labels_to_check
 from spml_core.ui.results import overlays
@@ -28,10 +28,14 @@ def show(table: ResultTable) -> None:
         run = choose_run(table.cell(*choose_cell(table)))
         stem = f"{run.spec.method.name}-{run.spec.bias}-{run.spec.seed}".replace(" ", "-")
         widgets.download(
-            "Test scores", lambda: to_csv(lab.scores(store.name, run.key)), f"{stem}-scores.csv"
+            "Test scores",
+            lambda: to_plain_csv(lab.scores(store.name, run.key)),
+            f"{stem}-scores.csv",
         )
         widgets.download(
-            "True labels", lambda: to_csv(lab.test_labels(store.name)), f"{stem}-scores.labels.csv"
+            "True labels",
+            lambda: to_plain_csv(lab.test_labels(store.name)),
+            f"{stem}-scores.labels.csv",
         )
         if run.weights:
             weights = f"{stem}-weights.npz"
