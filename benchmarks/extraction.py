@@ -21,8 +21,8 @@ from spml_core.devices import best_device
 from spml_core.errors import UserError
 from spml_core.features.backbones import BACKBONES
 from spml_core.features.extract import Extractor, extract, extract_regions, load_extractor
-from spml_core.features.hub import model_folder
 from spml_core.features.running import fast_precision, load_pretrained
+from spml_core.features.weights import model_folder
 from spml_core.readers.photos import read_photo
 
 IMAGES, SHARD, SIDE = 128, 64, 224
@@ -56,7 +56,7 @@ def product(extractor: Extractor, paths: Sequence[Path], regions: bool = False) 
 
 def in_float32(name: str) -> Extractor:
     with patch.dict(os.environ, SPML_PRECISION="float32"):
-        return load_pretrained(model_folder(BACKBONES[name].source), name, SIDE)
+        return load_pretrained(model_folder(BACKBONES[name]), name, SIDE)
 
 
 def race(
@@ -85,7 +85,7 @@ def difference(features: Floats, reference: Floats) -> str:
 
 def measure_preset(name: str, paths: Sequence[Path]) -> None:
     extractor = in_float32(name)
-    model = AutoModel.from_pretrained(model_folder(BACKBONES[name].source)).to(extractor.device)
+    model = AutoModel.from_pretrained(model_folder(BACKBONES[name])).to(extractor.device)
     loops: dict[str, Method] = {
         f"a plain loop, batch {size}": partial(plain, model, size, extractor.device)
         for size in PLAIN_BATCHES

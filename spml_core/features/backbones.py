@@ -122,14 +122,18 @@ def backbone_identity(backbone: Backbone) -> str:
     if backbone.folder is None:
         return digest(backbone.source, PRETRAINED_VERSION)
     check_model_files(backbone.folder, backbone.name)
+    files = [*backbone.folder.glob("*.json"), *backbone.folder.glob("*.safetensors")]
+    return digest({file.name: file_hash(file) for file in files}, PRETRAINED_VERSION)
+
+
+def file_hash(path: Path) -> str:
+    """The file's SHA-256, which is computed again only when the file has changed."""
     try:
-        files = sorted([*backbone.folder.glob("*.json"), *backbone.folder.glob("*.safetensors")])
-        hashes = {
-            file.name: _sha256(file, file.stat().st_size, file.stat().st_ctime_ns) for file in files
-        }
+        stat = path.stat()
+        # A copy can keep its modification time, and on Windows st_ctime is the creation time.
+        return _sha256(path, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns, stat.st_ino)
     except OSError as error:
-        raise UserError(f"Cannot read {error.filename}: {error.strerror}.") from error
-    return digest(hashes, PRETRAINED_VERSION)
+        raise UserError(f"Cannot read {path}: {error.strerror}.") from error
 
 
 def check_model_files(folder: Path, name: str) -> None:

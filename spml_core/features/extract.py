@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
 from typing import TypeVar
@@ -12,8 +13,15 @@ from PIL import Image
 from spml_core.arrays import Array, Floats
 from spml_core.errors import UserError
 from spml_core.features import builtin
-from spml_core.features.backbones import Backbone, backbone_identity, choose_resolution
+from spml_core.features.backbones import Backbone, choose_resolution
 from spml_core.features.extractor import Extractor, Seen
+from spml_core.features.weights import (
+    Progress,
+    folder_identity,
+    ignore_progress,
+    model_folder,
+    weights_identity,
+)
 
 __all__ = ["Extractor", "Seen", "extract", "extract_regions", "load_extractor"]
 
@@ -24,15 +32,38 @@ T = TypeVar("T")
 def load_extractor(
     backbone: Backbone,
     resolution: int | None = None,
-    downloading: Callable[[int, int], None] = lambda done, total: None,
+    downloading: Progress = ignore_progress,
+    *,
+    revision: str | None = None,
 ) -> Extractor:
-    """Loads once in each process, and downloads a hub model the first time that it is used."""
-    resolution, folder = choose_resolution(backbone, resolution), backbone.folder
-    if backbone.source and folder is None:
-        from spml_core.features.hub import model_folder
+    """Load a backbone, once in each process. A hub model is downloaded when it is first used.
 
-        folder = model_folder(backbone.source, progress=downloading)
-    return _load(folder, backbone.name, resolution, backbone_identity(backbone))
+    Parameters
+    ----------
+    backbone
+        The result of `find_backbone`.
+    resolution
+        The side of the square that photographs are resized to. The default is the backbone's.
+    downloading
+        Called during a download with the bytes received and the file's size.
+    revision
+        A commit on the hub. The default is the one on this machine, or else the newest.
+
+    Returns
+    -------
+    The extractor, whose `weights` and `revision` say exactly what was loaded.
+
+    Examples
+    --------
+    >>> extractor = load_extractor(find_backbone("builtin"))
+    >>> extract(extractor, [lambda: Image.new("RGB", (64, 48))]).shape
+    (1, 486)
+    """
+    resolution = choose_resolution(backbone, resolution)
+    if not backbone.source:
+        return _load_builtin(resolution, weights_identity(backbone))
+    folder = model_folder(backbone, downloading, revision=revision)
+    return _load_pretrained(backbone, folder, resolution, folder_identity(folder))
 
 
 def extract(extractor: Extractor, photos: Photos) -> Floats:
@@ -68,10 +99,16 @@ def _finite(features: Array) -> Array:
 
 
 @lru_cache(maxsize=2)
-def _load(folder: Path | None, name: str, resolution: int, _identity: str) -> Extractor:
-    if folder is None:
-        embedders = builtin.embed, builtin.embed_tiles
-        return Extractor(*embedders, resolution, builtin.DIMENSIONS, 8, ThreadPoolExecutor(2))
+def _load_builtin(resolution: int, weights: str) -> Extractor:
+    embedders, threads = (builtin.embed, builtin.embed_tiles), ThreadPoolExecutor(2)
+    return Extractor(*embedders, resolution, builtin.DIMENSIONS, 8, threads, weights=weights)
+
+
+@lru_cache(maxsize=2)
+def _load_pretrained(backbone: Backbone, folder: Path, resolution: int, weights: str) -> Extractor:
     from spml_core.features.running import load_pretrained
 
-    return load_pretrained(folder, name, resolution)
+    extractor = load_pretrained(folder, backbone.name, resolution)
+    if folder_identity(folder) != weights:
+        raise UserError(f"The files of {backbone.name} changed while it was loading. Try again.")
+    return replace(extractor, weights=weights, revision=None if backbone.folder else folder.name)

@@ -28,3 +28,5 @@ class Extractor:
     threads: Executor  # each decodes a batch and then embeds it
     device: str = "cpu"
     precision: str = "float32"
+    weights: str = ""  # the `weights_identity` of the files that were loaded
+    revision: str | None = None  # their commit, for a model from the hub

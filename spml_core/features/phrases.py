@@ -10,16 +10,16 @@ from spml_core.arrays import Floats
 from spml_core.devices import best_device
 from spml_core.errors import UserError
 from spml_core.features.backbones import Backbone
-from spml_core.features.hub import model_folder
 from spml_core.features.pretrained import load_whole, quietly
 from spml_core.features.running import fast_precision
+from spml_core.features.weights import model_folder
 
 TEMPLATES = ("a photo of a {}.", "{}", "there is a {} in the scene.")
 
 
 def embed_phrases(backbone: Backbone, phrases: Sequence[str]) -> Iterator[Floats]:
     """For each phrase a vector (D,), whose product with a unit image vector is their logit."""
-    folder = backbone.folder or model_folder(backbone.source, tokenizer=True)
+    folder = model_folder(backbone, tokenizer=True)
     model, _ = load_whole(folder, backbone.name)
     if model.config.model_type != "siglip" or not (folder / "tokenizer.json").is_file():
         raise UserError(

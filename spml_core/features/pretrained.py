@@ -4,7 +4,7 @@ import inspect
 import json
 import math
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from logging import ERROR
 from pathlib import Path
 from typing import Any
@@ -16,7 +16,7 @@ from transformers.utils import logging
 
 from spml_core.errors import UserError
 from spml_core.features.clustering import cluster
-from spml_core.features.hub import INSTEAD
+from spml_core.features.weights import INSTEAD, PREPROCESSING
 
 # Weights that a checkpoint may lack, since features do not depend on them.
 _UNUSED = ("pooler.", "mask_token", "num_batches_tracked")
@@ -139,13 +139,11 @@ def _image_side(model: Any, name: str) -> Any:
 
 
 def _read_preprocessing(folder: Path, name: str) -> dict[str, Any]:
-    for file in ("preprocessor_config.json", "processor_config.json"):
-        try:
-            settings = json.loads((folder / file).read_bytes())
-            settings = dict(settings.get("image_processor", settings))
-            _normalisation(settings)
-        except (OSError, ValueError, KeyError, TypeError, AttributeError, RuntimeError):
-            continue
+    file = next((folder / each for each in PREPROCESSING if (folder / each).is_file()), folder)
+    with suppress(OSError, ValueError, KeyError, TypeError, AttributeError, RuntimeError):
+        settings = json.loads(file.read_bytes())
+        settings = dict(settings.get("image_processor", settings))
+        _normalisation(settings)
         return dict(settings)
     raise UserError(
         f"{name} does not say how its images are normalised. Put the model's "

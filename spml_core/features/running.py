@@ -19,6 +19,7 @@ from spml_core.features.extractor import Extractor, Seen
 from spml_core.features.pretrained import Pretrained
 
 MOST_THREADS = 8
+HALF_PRECISION_TOLERANCE = 0.03  # of the features' length. A model that moves further uses 32 bits
 PRECISIONS = {"float32": torch.float32, "bfloat16": torch.bfloat16, "float16": torch.float16}
 
 
@@ -49,7 +50,7 @@ def load_pretrained(folder: Path, name: str, resolution: int) -> Extractor:
     if any(isinstance(module, nn.BatchNorm2d) for module in model.modules()):
         model = if_faithful(_fold_batch_norm, 1e-2)
     if (precision := fast_precision(device)) != torch.float32:
-        model = if_faithful(lambda each: each.model.to(precision), 0.2)
+        model = if_faithful(lambda each: each.model.to(precision), HALF_PRECISION_TOLERANCE)
     return _extractor(model, device, resolution, expected.shape[1])
 
 

@@ -45,7 +45,7 @@ def test_importing_features_needs_a_row_order(workspace, tmp_path):
 
 
 def test_builtin_is_offered_when_the_hub_fails(workspace, monkeypatch):
-    from spml_core.features.hub import INSTEAD
+    from spml_core.features.weights import INSTEAD
 
     monkeypatch.setattr(Queue, "_start_worker", lambda *_: None)
     queue = Queue(workspace)

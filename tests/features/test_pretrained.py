@@ -13,8 +13,8 @@ from spml_core.errors import UserError
 from spml_core.features import running
 from spml_core.features.backbones import BACKBONES
 from spml_core.features.extract import extract, load_extractor
-from spml_core.features.hub import model_folder
 from spml_core.features.pretrained import Pretrained
+from spml_core.features.weights import model_folder
 from spml_core.readers.photos import read_photo
 from tests.features.checkpoints import ARCHITECTURES, TINY, normalised, resnet
 from tests.support import free_port, need
@@ -59,6 +59,18 @@ def test_16_bits_give_nearly_the_same_features(name, precision, save, pixels, mo
     assert extractor.precision == precision
     assert (seen.pooled.dtype, seen.regions.dtype) == (np.float32, np.float16)
     assert 0 < np.linalg.norm(seen.pooled - expected) < 0.03 * np.linalg.norm(expected)
+
+
+@pytest.mark.parametrize(("error", "precision"), [(0.01, "float16"), (0.05, "float32")])
+def test_16_bits_are_used_only_if_the_features_stay_close(error, precision, save, monkeypatch):
+    monkeypatch.setenv("SPML_PRECISION", "float16")
+    forward = Pretrained.forward
+
+    def inexact(self, pixels):
+        return forward(self, pixels) * (1 + error * (self.model.dtype == torch.float16))
+
+    monkeypatch.setattr(Pretrained, "forward", inexact)
+    assert load_extractor(save(ARCHITECTURES["dinov2"][0]()), 32).precision == precision
 
 
 def test_a_model_that_overflows_in_16_bits_stays_in_32(save, monkeypatch):
@@ -139,7 +151,7 @@ def test_a_resolution_that_the_model_cannot_take(save):
 @pytest.mark.parametrize("name", ["resnet50", "dinov2-small"])
 def test_presets_reproduce_the_samples_features_offline(name, real_data, monkeypatch):
     try:
-        model_folder(BACKBONES[name].source)
+        model_folder(BACKBONES[name])
     except UserError as error:
         need(False, f"a model download ({error})")
     monkeypatch.setattr(constants, "ENDPOINT", f"http://127.0.0.1:{free_port()}")
