@@ -28,6 +28,9 @@ CLASS_SPREAD = {"log slope": 0.25, "offset": 0.8}
 GUESS_IMAGES = 100  # in choosing a threshold, the probabilities count as this many labelled images
 HALF_TRUSTED = 100  # with this many positives, a class's threshold is half its own, half common
 THRESHOLDS = np.linspace(0.05, 0.95, 91)
+CACHED = 2**16  # scores that are worked on at once, so that they stay in the processor's cache
+LARGEST_LOGIT = 80  # its exponential is still a normal float32
+TOLERANCE = 1e-7  # a fit ends when its loss falls by a smaller share, which is float32's precision
 
 RESCALING_STEPS = 30
 MOST_IMAGES, MOST_LABELS = 2048, 2048 * 80  # in one chunk, to stay in the processor's cache
@@ -53,13 +56,49 @@ class Calibration:
 
 
 def sigmoid(logits: Floats) -> Floats:
-    return np.asarray(np.exp(-np.logaddexp(0, -logits)))
+    return np.asarray(1 / (1 + np.exp(-np.clip(logits, -LARGEST_LOGIT, LARGEST_LOGIT))))
+
+
+def _chunks(scores: Floats) -> list[slice]:
+    size = max(1, CACHED // scores.shape[1])
+    return [slice(start, start + size) for start in range(0, len(scores), size)]
+
+
+def _log_loss(
+    scores: Floats, targets: Array, weights: Array
+) -> Callable[[Floats, Floats], tuple[float, Floats]]:
+    """Return the weighted cross-entropy of sigmoid(slopes x scores + offsets) as a function.
+
+    The function takes the (L,) slopes and offsets. It returns the loss, and its (2, L) gradient
+    with respect to the log slopes and the offsets. `weights` are (N, L) or (N, 1).
+    """
+    scores, weights = scores.astype(np.float32), weights.astype(np.float32)
+    wanted = weights * targets
+    constant = np.stack(
+        [(wanted * scores).sum(axis=0, dtype=float), wanted.sum(axis=0, dtype=float)]
+    )
+
+    def loss(slopes: Floats, offsets: Floats) -> tuple[float, Floats]:
+        total, gradient = -(slopes @ constant[0] + offsets @ constant[1]), -constant
+        line = np.array([slopes, offsets], np.float32)
+        for rows in _chunks(scores):
+            z = scores[rows] * line[0] + line[1]
+            odds = np.exp(z.clip(-LARGEST_LOGIT, LARGEST_LOGIT))
+            whole = 1 + odds
+            total += (weights[rows] * np.maximum(np.log(whole), z)).sum(dtype=float)
+            expected = weights[rows] * odds / whole
+            gradient[0] += np.einsum("nl,nl->l", expected, scores[rows])
+            gradient[1] += expected.sum(axis=0)
+        gradient[0] *= slopes
+        return total, gradient
+
+    return loss
 
 
 def fit_platt(scores: Floats, labels: Labels) -> tuple[Floats, Floats]:
     """Platt scaling: fit a slope and an offset for each class to standardised (N, L) scores."""
     from scipy.optimize import minimize
-    from scipy.special import expit, logit
+    from scipy.special import logit
 
     known, classes = labels.known, scores.shape[1]
     positives, negatives = labels.present.sum(axis=0), labels.absent.sum(axis=0)
@@ -67,19 +106,20 @@ def fit_platt(scores: Floats, labels: Labels) -> tuple[Floats, Floats]:
     start = np.concatenate([np.zeros(classes), logit((positives + 1) / (known.sum(axis=0) + 2))])
     # In units of their standard errors, all classes converge alike.
     unit = np.tile(1 / np.sqrt(np.minimum(positives, negatives) + 2), 2)
+    log_loss = _log_loss(scores, targets, known)
 
     def cost(step: Array) -> tuple[float, Array]:
         log_slopes, offsets = np.split(start + unit * step, 2)
-        scaled = scores * np.exp(log_slopes)
-        z, apart = scaled + offsets, (log_slopes - log_slopes.mean()) / SLOPE_SPREAD
-        errors = (expit(z) - targets) * known
-        by_slope = (errors * scaled).sum(axis=0) + apart / SLOPE_SPREAD
-        total = (np.logaddexp(0, z) - targets * z).sum(where=known) + apart @ apart / 2
-        return total, unit * np.concatenate([by_slope, errors.sum(axis=0)])
+        misfit, gradient = log_loss(np.exp(log_slopes), offsets)
+        apart = (log_slopes - log_slopes.mean()) / SLOPE_SPREAD
+        gradient[0] += apart / SLOPE_SPREAD
+        return misfit + apart @ apart / 2, unit * gradient.ravel()
 
     bounds = np.repeat([3.0, 50.0], classes) / unit
     limits = {"bounds": np.column_stack([-bounds, bounds]), "options": {"maxiter": 40}}
-    step = minimize(cost, np.zeros_like(start), jac=True, method="L-BFGS-B", **limits).x
+    step = minimize(
+        cost, np.zeros_like(start), jac=True, method="L-BFGS-B", tol=TOLERANCE, **limits
+    ).x
     log_slopes, offsets = np.split(start + unit * step, 2)
     return np.exp(log_slopes), offsets
 
@@ -87,9 +127,12 @@ def fit_platt(scores: Floats, labels: Labels) -> tuple[Floats, Floats]:
 def offsets_for_shares(logits: Floats, shares: Floats) -> Floats:
     """Return the (L,) offsets that make each class's mean probability equal to its share."""
     low, high = np.full_like(shares, -50), np.full_like(shares, 50)
+    logits = logits.astype(np.float32)
     for _ in range(20):
         middle = (low + high) / 2
-        too_likely = sigmoid(logits + middle).mean(axis=0) > shares
+        shift = middle.astype(np.float32)
+        total = sum(sigmoid(logits[rows] + shift).sum(axis=0) for rows in _chunks(logits))
+        too_likely = total > shares * len(logits)
         low, high = np.where(too_likely, low, middle), np.where(too_likely, middle, high)
     return middle
 
@@ -104,8 +147,8 @@ def guessed(scores: Floats, named: Bools, shares: Floats) -> Calibration:
     slopes = fit_platt((scores - mean) / deviation, Labels.of(named))[0] / deviation
     centred = slopes * (scores - mean)
     offsets = offsets_for_shares(centred, shares) - slopes * mean
-    probabilities = sigmoid(slopes * scores + offsets)
-    return Calibration(slopes, offsets, _thresholds(probabilities, probabilities[:0], named[:0]))
+    nothing = np.zeros(len(scores), bool)
+    return _with_thresholds(slopes, offsets, scores, nothing, named[nothing], np.ones(0))
 
 
 def fitted(
@@ -121,9 +164,7 @@ def fitted(
         return guess
     factors, shifts = _correction(guess.logits(scores[labelled]), present, weights)
     slopes, offsets = factors * guess.slopes, factors * guess.offsets + shifts
-    probabilities = sigmoid(slopes * scores + offsets)
-    thresholds = _thresholds(probabilities, probabilities[labelled], present, weights)
-    return Calibration(slopes, offsets, thresholds)
+    return _with_thresholds(slopes, offsets, scores, labelled, present, weights)
 
 
 def _correction(logits: Floats, present: Bools, weights: Floats) -> tuple[Floats, Floats]:
@@ -137,6 +178,7 @@ def _correction(logits: Floats, present: Bools, weights: Floats) -> tuple[Floats
     # In units of their standard errors, all parameters converge alike.
     positives = weights @ present
     unit = 1 / np.sqrt(np.append(positives.sum(), positives) + spreads**-2)
+    log_loss = _log_loss(logits, present, weights[:, None])
 
     def parts(step: Array) -> tuple[Floats, Floats, Floats]:
         values = unit * step.reshape(unit.shape)
@@ -145,45 +187,55 @@ def _correction(logits: Floats, present: Bools, weights: Floats) -> tuple[Floats
 
     def cost(step: Array) -> tuple[float, Array]:
         values, factors, shifts = parts(step)
-        z = factors * logits + shifts
-        errors = weights[:, None] * (sigmoid(z) - present)
-        by_class = np.stack([factors * (errors * logits).sum(axis=0), errors.sum(axis=0)])
+        misfit, by_class = log_loss(factors, shifts)
         gradient = np.column_stack([by_class.sum(axis=1), by_class]) + values / spreads**2
-        misfit = weights @ (np.logaddexp(0, z) - present * z).sum(axis=1)
         return misfit + np.square(values / spreads).sum() / 2, (unit * gradient).ravel()
 
     start = np.zeros(unit.size)
-    found = minimize(cost, start, jac=True, method="L-BFGS-B", options={"maxiter": 50})
+    found = minimize(
+        cost, start, jac=True, method="L-BFGS-B", tol=TOLERANCE, options={"maxiter": 50}
+    )
     return parts(found.x)[1:]
 
 
-def _thresholds(
-    expected: Floats, probabilities: Floats, present: Bools, weights: Floats | None = None
-) -> Floats:
-    """The common threshold with the best micro-F1, and each class's own shrunk towards it.
+def _with_thresholds(
+    slopes: Floats,
+    offsets: Floats,
+    scores: Floats,
+    labelled: Bools,
+    present: Bools,
+    weights: Floats,
+) -> Calibration:
+    """Choose the common threshold with the best micro-F1, and shrink each class's own towards it.
 
     Hits are counted on the labelled images, and on all images as the probabilities expect them.
     """
-    weights = np.ones(len(present)) if weights is None else weights
+    line = np.array([slopes, offsets], np.float32)
+    expected = np.empty(scores.shape, np.float32)
+    for rows in _chunks(scores):
+        expected[rows] = sigmoid(scores[rows] * line[0] + line[1])
     even = np.full(len(expected), GUESS_IMAGES / len(expected))
-    hits, guesses = _counts(expected, expected, even) + _counts(probabilities, present, weights)
-    positives = even @ expected + weights @ present
-    f1 = 2 * hits.sum(axis=1) / (guesses.sum(axis=1) + positives.sum())
+    counted = _counts(expected[labelled], present, weights)
+    hits, guesses = _counts(expected, expected, even) + counted
+    positives = GUESS_IMAGES * expected.sum(dtype=float) / len(expected)
+    positives += weights @ present.sum(axis=1)
+    f1 = 2 * hits.sum(axis=1) / (guesses.sum(axis=1) + positives)
     common = THRESHOLDS[f1.argmax()]
     # A further prediction raises micro-F1 if it is right more often than F1 / 2.
     own = THRESHOLDS[(hits - f1.max() / 2 * guesses).argmax(axis=0)]
     trust = present.sum(axis=0) / (present.sum(axis=0) + HALF_TRUSTED)
-    return np.asarray(trust * own + (1 - trust) * common)
+    return Calibration(slopes, offsets, trust * own + (1 - trust) * common)
 
 
 def _counts(probabilities: Floats, truth: Array, weights: Floats) -> Floats:
     """(2, thresholds, L) the hits and the predictions at each threshold."""
     classes, size = probabilities.shape[1], len(THRESHOLDS) + 1
-    passed = np.searchsorted(THRESHOLDS, probabilities, side="right")
-    bins = (passed * classes + np.arange(classes)).ravel()
+    # With many classes, nearly all probabilities lie below every threshold.
+    image, label = np.divmod(np.flatnonzero(probabilities >= THRESHOLDS[0]), classes)
+    bins = np.searchsorted(THRESHOLDS, probabilities[image, label], side="right") * classes + label
     counts = [
-        np.bincount(bins, (weights[:, None] * each).ravel(), size * classes).reshape(size, classes)
-        for each in (truth, np.ones_like(probabilities))
+        np.bincount(bins, weights[image] * each, size * classes).reshape(size, classes)
+        for each in (truth[image, label], 1)
     ]
     return np.cumsum(np.array(counts)[:, :0:-1], axis=1, dtype=float)[:, ::-1]
 
