@@ -1,6 +1,7 @@
 import streamlit as st
 
 from spml_core.bias.rules import PAPER_BIASES
+from spml_core.pipeline.labels.drawing import SEEDS
 from spml_core.pipeline.labels.survival import FEW
 from spml_core.text import counted
 from spml_core.ui import context, label_sets, news, url, widgets
@@ -29,7 +30,7 @@ with st.expander("More biases", icon=":material/tune:"):
 with st.expander("Download label sets", icon=":material/download:"):
     drawing = st.container(horizontal=True, vertical_alignment="bottom")
     with drawing:
-        seeds = url.numbers("Seeds: each draws one", "seeds", range(10), [0, 1, 2], width=300)
+        seeds = url.numbers("Seeds: each draws one", "seeds", range(10), SEEDS, width=300)
     label_sets.downloads(store)
 
 if names:

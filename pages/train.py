@@ -1,6 +1,7 @@
 import streamlit as st
 
 from spml_core.errors import UserError
+from spml_core.pipeline.runs.grid import plan_grid
 from spml_core.studies.results.figures.of_curves import BY_EPOCH
 from spml_core.text import escape_markdown
 from spml_core.ui import context, jobs, widgets
@@ -19,7 +20,7 @@ for note in lab.outdated_features(store.name):
     picture.warning(escape_markdown(note.message))
 
 try:
-    grid = lab.plan_grid(store.name, **form.ask(store))
+    grid = plan_grid(store, form.ask(store))
 except UserError as error:
     board.take_clicks()  # or they would fall on whatever is chosen next
     picture.error(escape_markdown(error.message), icon=":material/error:")

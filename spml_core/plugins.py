@@ -253,3 +253,8 @@ def _run(plugin: Plugin) -> dict[str, Any]:
 
     with plugin.blamed():
         return vars(load(ModuleType(__name__), plugin.file_name, plugin.source))
+
+
+def read_plugin(path: str | Path | None) -> Plugin | None:
+    """Read the plugin file, if one is given. Nothing is cached, so an edit takes effect at once."""
+    return Plugin.read(path) if path else None

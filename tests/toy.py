@@ -7,7 +7,8 @@ import numpy as np
 from spml_core.datasets.demo import make_demo
 from spml_core.jobs.queue import Queue
 from spml_core.jobs.waiting import wait
-from spml_core.pipeline.runs.planning import Request, plan_training
+from spml_core.pipeline.runs.planning import plan_training
+from spml_core.pipeline.runs.settings import TrainingSettings
 from spml_core.workspace.features import FeatureSet, put_features
 from spml_core.workspace.region_sets import RegionSet, put_phrases
 
@@ -42,7 +43,7 @@ def add_regions(store, count=8):
 
 def plan(store, **settings):
     quick = {"losses": ["an"], "biases": ["uniform"], "seeds": [0], "epochs": 3}
-    return plan_training(store, Request(**quick | {"learning_rates": [1e-2]} | settings))
+    return plan_training(store, TrainingSettings(**quick | {"learning_rates": [1e-2]} | settings))
 
 
 def train(workspace, store, **settings):

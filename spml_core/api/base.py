@@ -1,25 +1,15 @@
 """What the calls of all studies share. `Lab` joins them."""
 
 from pathlib import Path
-from typing import Protocol, TypedDict, Unpack
+from typing import TypedDict, Unpack
 
 from spml_core.jobs.queue import Job, Queue
-from spml_core.jobs.waiting import wait
+from spml_core.jobs.waiting import Plan, wait
 from spml_core.pipeline.labels.biases import BiasOptions
 from spml_core.pipeline.stores import open_store
-from spml_core.plugins import Plugin
+from spml_core.plugins import read_plugin
 from spml_core.workspace.store import Store
 from spml_core.workspace.workspace import Workspace
-
-
-class Plan(Protocol):
-    """Work that is checked and estimated, and of which nothing is made until it is queued."""
-
-    def describe(self) -> str:
-        """What is still to do, and how long it should take."""
-
-    def queue(self, queue: Queue) -> Job | None:
-        """None if all of it is stored."""
 
 
 class BiasSettings(TypedDict, total=False):
@@ -47,4 +37,4 @@ class Calls:
 
     def _options(self, **settings: Unpack[BiasSettings]) -> BiasOptions:
         """The plugin is read afresh each time, so that an edit takes effect at once."""
-        return BiasOptions(**settings, plugin=Plugin.read(self._plugin) if self._plugin else None)
+        return BiasOptions(**settings, plugin=read_plugin(self._plugin))

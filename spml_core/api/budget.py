@@ -1,11 +1,10 @@
 """`Lab`'s calls on what full labels cost and buy."""
 
-from collections.abc import Sequence
-from typing import Unpack
+from typing import Any
 
 import pandas as pd
 
-from spml_core.api.runs import RunCalls, TrainingSettings
+from spml_core.api.runs import RunCalls
 from spml_core.errors import UserError, look_up
 from spml_core.studies.budget import cheapest, curve
 from spml_core.studies.budget.costs import Prices
@@ -15,24 +14,14 @@ from spml_core.text import as_list
 from spml_core.workspace.runs import Run, fully_labelled
 
 
-class BudgetSettings(TrainingSettings, total=False):
-    single_seconds: float  # an annotator's time to name one class in an image
-    full_seconds: float  # and to label an image fully
-    answer_seconds: float  # and to say whether an image has a given class
-    per_class: Sequence[int]  # questions of each class, for the plans with checked answers
-    study: str | None  # a stored one, in place of features and protocol
-
-
 class BudgetCalls(RunCalls):
-    def budget(
-        self, name: str, *, target: float | None = None, **settings: Unpack[BudgetSettings]
-    ) -> Budget:
+    def budget(self, name: str, *, target: float | None = None, **settings: Any) -> Budget:
         """Measure mAP against labelling cost, and name the cheapest plan that reaches a target."""
         cheapest.check_target(target or 0)
         self._carry_out(plan := self.plan_budget(name, **settings))
         return plan.result(target)
 
-    def plan_budget(self, name: str, **settings: Unpack[BudgetSettings]) -> BudgetPlan:
+    def plan_budget(self, name: str, **settings: Any) -> BudgetPlan:
         """What `budget` would train, to hand to `start`."""
         store, title = self._store(name), settings.pop("study", None)
         single = settings.pop("single_seconds", Prices.single)
@@ -42,7 +31,8 @@ class BudgetCalls(RunCalls):
         if title and (settings.get("features") or settings.get("protocol")):
             raise UserError("A study has its features and protocol. Give a study, or those two.")
         study = look_up("study", title, curve.studies(store)) if title else None
-        return curve.plan_budget(store, self._request(curve.CURVE, settings), prices, study, checks)
+        training = curve.CURVE.updated(options=self._options(), **settings)
+        return curve.plan_budget(store, training, prices, study, checks)
 
     def images_to_label(self, name: str, run: str) -> pd.DataFrame:
         """A run's fully labelled share, as a file for annotators."""

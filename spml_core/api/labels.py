@@ -9,6 +9,7 @@ import pandas as pd
 from spml_core.api.base import BiasSettings, Calls
 from spml_core.pipeline.labels import drawing, exports
 from spml_core.pipeline.labels.biases import BiasOffer, offers
+from spml_core.pipeline.labels.drawing import SEEDS
 from spml_core.pipeline.labels.survival import Starvation, starvation, survival
 from spml_core.text import as_list
 from spml_core.workspace.label_sets import LabelSet
@@ -27,7 +28,7 @@ class LabelCalls(Calls):
         self,
         name: str,
         biases: Sequence[str],
-        seeds: Sequence[int] = (0, 1, 2),
+        seeds: Sequence[int] = SEEDS,
         *,
         draw: bool = False,
         **settings: Unpack[BiasSettings],

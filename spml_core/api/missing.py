@@ -7,6 +7,7 @@ from typing import Any
 import pandas as pd
 
 from spml_core.api.base import Calls
+from spml_core.pipeline.labels.drawing import SEEDS
 from spml_core.studies.missing import article, exploration, repairs, sweeps
 from spml_core.studies.missing.exploration import Exploration
 from spml_core.studies.missing.multilabel import check_threshold
@@ -84,7 +85,7 @@ class MissingCalls(Calls):
         missing: Sequence[float] = sweeps.RATES,
         *,
         mechanisms: Sequence[str] | None = None,
-        seeds: Sequence[int] = (0, 1, 2),
+        seeds: Sequence[int] = SEEDS,
         features: str | None = None,
         one_class: str | None = None,
         threshold: float = 0.5,

@@ -8,7 +8,8 @@ import pandas as pd
 from spml_core.api.base import Calls
 from spml_core.arrays import Ints
 from spml_core.errors import UserError
-from spml_core.pipeline.runs.planning import Request, TrainingPlan
+from spml_core.pipeline.runs.planning import TrainingPlan
+from spml_core.pipeline.runs.settings import TrainingSettings
 from spml_core.tagging import quality, retraining, review
 from spml_core.tagging.predict import tagging
 from spml_core.tagging.predict.tagging import PredictionPlan
@@ -91,7 +92,10 @@ class PredictCalls(Calls):
         """What `retrain` would do, to hand to `start`."""
         if run and model:
             raise UserError("A run has its model. Give a run to repeat, or a model to start anew.")
-        store, request = self._store(name), Request(options=self._options(), scheduler=scheduler)
+        store, request = (
+            self._store(name),
+            TrainingSettings(options=self._options(), scheduler=scheduler),
+        )
         if not model and (run or review.reviewable(store.all(Run))):
             return retraining.plan_again(store, review.find_run(store, key=run), request)
         return retraining.plan_first(store, model, request)

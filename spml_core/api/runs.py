@@ -1,108 +1,41 @@
 """`Lab`'s calls that train runs, and read one of them."""
 
 import warnings
-from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import replace
-from pathlib import Path
-from typing import Any, Unpack
+from collections.abc import Collection
+from typing import Any
 
 import pandas as pd
 
-from spml_core.api.base import BiasSettings, Calls
+from spml_core.api.base import Calls
 from spml_core.arrays import Floats
-from spml_core.errors import UserError, look_up
 from spml_core.jobs.queue import Job, Queue
-from spml_core.pipeline.labels.biases import BiasOptions
 from spml_core.pipeline.runs import explanations, grid, planning, records
 from spml_core.pipeline.runs.grid import Cell, TrainingGrid
-from spml_core.pipeline.runs.planning import Request, TrainingPlan
+from spml_core.pipeline.runs.planning import TrainingPlan
 from spml_core.pipeline.runs.records import Place
-from spml_core.plugins import Plugin
-from spml_core.readers.side_files.class_tables import read_descriptions
-from spml_core.text import as_list
-from spml_core.training.losses import PAPER_LOSSES
-from spml_core.workspace.outputs import note_inputs
+from spml_core.pipeline.runs.settings import TrainingSettings
 from spml_core.workspace.runs import Run
-from spml_core.writing import full_path
-
-# Names, or the objects themselves: in a list, or in a dict that names them.
-Definitions = Sequence[object] | Mapping[str, object]
-
-
-class FurtherSettings(BiasSettings, total=False):
-    models: Definitions | None
-    learning_rates: Sequence[float] | None
-    batch_sizes: Sequence[int] | None
-    epochs: int | None
-    validation: str  # full or single
-    k: float | None  # classes per image
-    answers: bool | None  # train on the newest; by default, unless they are simulated
-    names: str | Path | Mapping[str, str] | None  # classes in other words, or a CSV of them
-
-
-class TrainingSettings(FurtherSettings, total=False):
-    """A list may be text with commas, or one value. None is the default."""
-
-    losses: Definitions | None
-    biases: Sequence[str] | None
-    seeds: Sequence[int] | None
-    protocol: str | None
-    features: str | None
-    full_fractions: Sequence[float] | None
-    parameters: Mapping[str, Sequence[float]] | None
-    scheduler: str | None
-
-
-_LISTS: dict[str, Any] = {"seeds": int, "batch_sizes": int, "learning_rates": float}
-_LISTS |= {"full_fractions": float, "models": str, "losses": str, "biases": str}
 
 
 class RunCalls(Calls):
-    def train(
-        self,
-        name: str,
-        *,
-        losses: Definitions = PAPER_LOSSES,
-        biases: Sequence[str] | None = None,
-        seeds: Sequence[int] = (0, 1, 2),
-        protocol: str = "fast",
-        features: str | None = None,
-        full_fractions: Sequence[float] = (0.0,),
-        parameters: Mapping[str, Sequence[float]] | None = None,
-        scheduler: str | None = None,
-        **settings: Unpack[FurtherSettings],
-    ) -> pd.DataFrame:
-        """Train every combination that is not stored yet, in this process. A row for each run.
-
-        The defaults give the paper's table. Missing label sets and features are made first.
-        """
-        plan = self.plan_training(
-            name,
-            losses=losses,
-            biases=biases,
-            seeds=seeds,
-            protocol=protocol,
-            features=features,
-            full_fractions=full_fractions,
-            parameters=parameters,
-            scheduler=scheduler,
-            **settings,
-        )
+    def train(self, name: str, **settings: Any) -> pd.DataFrame:
+        """Train every combination that is not stored yet, in this process. A row for each run."""
+        plan = self.plan_training(name, **settings)
         for bias, reason in plan.left_out.items():
             warnings.warn(f"Left out {bias}: {reason}", stacklevel=2)
         self._carry_out(plan)
         return records.describe_runs(plan.finished())
 
-    def plan_training(self, name: str, **settings: Unpack[TrainingSettings]) -> TrainingPlan:
+    def plan_training(self, name: str, **settings: Any) -> TrainingPlan:
         """What `train` would do and how long it should take, to hand to `start`."""
-        store, request = self._store(name), self._request(Request(), settings)
-        if isinstance(file := settings.get("names"), str | Path):
-            note_inputs(store, file)
-        return planning.plan_training(store, request)
+        return planning.plan_training(self._store(name), self._settings(**settings))
 
-    def plan_grid(self, name: str, **settings: Unpack[TrainingSettings]) -> TrainingGrid:
+    def _settings(self, **typed: Any) -> TrainingSettings:
+        return TrainingSettings(options=self._options()).updated(**typed)
+
+    def plan_grid(self, name: str, **settings: Any) -> TrainingGrid:
         """What `plan_training` plans, as cells that can be trained and cancelled one by one."""
-        return grid.plan_grid(self._store(name), self._request(Request(), settings))
+        return grid.plan_grid(self._store(name), self._settings(**settings))
 
     def cells(self, planned: TrainingGrid) -> dict[Place, Cell]:
         """Each cell's finished runs and progress, by row and column, such as ("an", "size")."""
@@ -148,46 +81,3 @@ class RunCalls(Calls):
         store = self._store(name)
         found = explanations.named_or_newest(store, run, explanations.has_heat_maps)
         return explanations.heat_map(store, found, store.dataset.find(str(image)), class_name)
-
-    def _request(self, defaults: Request, settings: Mapping[str, Any]) -> Request:
-        for key in settings:
-            look_up("setting", key, TrainingSettings.__annotations__)
-        given = {key: value for key, value in settings.items() if value is not None}
-        options = self._options(
-            **{k: given.pop(k) for k in given.keys() & BiasSettings.__optional_keys__}
-        )
-        for key in given.keys() & {"losses", "models"}:
-            given[key], options = _named(key.upper(), given[key], options)
-        given |= {
-            key: as_list(key, given[key], _LISTS[key]) for key in _LISTS.keys() & given.keys()
-        }
-        if isinstance(names := given.get("names"), Mapping):
-            given["names"] = list(names.items())
-        elif names is not None:
-            given["names"] = read_descriptions(full_path(names))
-        searched = {
-            k: as_list(k, values, float) for k, values in given.pop("parameters", {}).items()
-        }
-        return replace(defaults, **given, parameters=searched, options=options)
-
-
-def _named(table: str, given: Any, options: BiasOptions) -> tuple[object, BiasOptions]:
-    """Objects join the plugin, and their names stand for them."""
-    if isinstance(given, str):
-        return given, options
-    if not isinstance(given, Mapping):
-        each = given if isinstance(given, Iterable) and not hasattr(given, "fit") else [given]
-        pairs = [(_name_of(definition), definition) for definition in each]
-        if len(given := dict(pairs)) < len({(n, n if n == d else id(d)) for n, d in pairs}):
-            raise UserError("Several objects have one name. Give them in a dict that names them.")
-    for name, definition in given.items():
-        if not isinstance(definition, str):
-            plugin = options.plugin or Plugin("in this program", "")
-            options = replace(options, plugin=plugin.with_object(table, name, definition))
-    return list(given), options
-
-
-def _name_of(definition: object) -> str:
-    named = getattr(definition, "function", definition)
-    name = named if isinstance(named, str) else getattr(named, "__name__", type(named).__name__)
-    return name.strip("<>")  # of a lambda

@@ -18,7 +18,7 @@ from spml_core.cli.common import (
 from spml_core.cli.jobs import CommandLab, Detach, Foreground, Scheduler
 from spml_core.cli.labels import DistanceExponent, FrequencySource, SizeExponent
 from spml_core.cli.results import StudyTitle
-from spml_core.cli.train import Features, Seeds
+from spml_core.cli.train import DEFAULT_SEEDS, Features, Seeds
 from spml_core.pipeline.labels.biases import BiasOptions
 from spml_core.studies.budget import cheapest
 from spml_core.studies.budget.costs import Prices
@@ -58,7 +58,7 @@ def measure_budget(
     full_fraction: Annotated[
         str, typer.Option(help="Shares of the training images to label fully.")
     ] = ",".join(f"{share:g}" for share in CURVE.full_fractions),
-    seeds: Seeds = "0,1,2",
+    seeds: Seeds = DEFAULT_SEEDS,
     features: Features = None,
     protocol: Annotated[str | None, typer.Option(help="fast (the default) or paper.")] = None,
     study: StudyTitle = None,

@@ -10,8 +10,10 @@ import numpy as np
 import typer
 
 from spml_core.errors import UserError
+from spml_core.pipeline.stores import open_store
 from spml_core.text import Item, as_list
 from spml_core.workspace.outputs import check_outputs
+from spml_core.workspace.store import Store
 from spml_core.workspace.workspace import Workspace
 from spml_core.writing import full_path, write_whole
 
@@ -26,6 +28,11 @@ PluginFile = Annotated[
 ]
 
 json_stream: list[TextIO] = []  # stdout, while all else that is printed goes to stderr
+
+
+def open_dataset(name: str) -> Store:
+    """The current version of a dataset, in the workspace that SPML_HOME names."""
+    return open_store(Workspace(), name)
 
 
 def comma_list(option: str, text: str, kind: type[Item]) -> list[Item]:

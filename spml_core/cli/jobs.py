@@ -1,18 +1,18 @@
 """`spml jobs`, and the waiting that other commands share."""
 
-from dataclasses import asdict
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Annotated
 
 import pandas as pd
 import typer
 
-from spml_core.api.base import Plan
 from spml_core.api.lab import Lab
 from spml_core.cli.common import Json, print_json, print_table, tell
 from spml_core.errors import UserError
 from spml_core.jobs.queue import Job, Queue
-from spml_core.jobs.waiting import wait
+from spml_core.jobs.waiting import Plan, wait
+from spml_core.workspace.workspace import Workspace
 
 commands = typer.Typer()
 
@@ -61,8 +61,45 @@ def print_jobs(found: list[Job], as_json: bool) -> None:
         print("No jobs.")
 
 
+@dataclass(frozen=True)
+class Runner:
+    """Carries out plans as a command's flags say. By default it waits for a background worker."""
+
+    detach: bool = False
+    foreground: bool = False
+    as_json: bool = False
+
+    def __post_init__(self) -> None:
+        if self.detach and self.foreground:
+            raise UserError("Choose one of --detach and --foreground.")
+
+    def run(self, plan: Plan) -> None:
+        """Print the estimate and wait for the work. With --detach, the command ends here."""
+        if estimate := plan.describe():
+            tell(estimate)
+        queue = Queue(Workspace(), start_workers=not self.foreground)
+        job = plan.queue(queue)
+        if self.detach:
+            print_jobs([job] if job else [], self.as_json)
+            raise typer.Exit
+        if job:
+            _follow(queue, job)
+
+
+def _follow(queue: Queue, job: Job) -> None:
+    if job.needs:
+        _follow(queue, queue.job(job.needs))
+    tell(f"Job {job.id}: {job.title}")
+    try:
+        wait(queue, job)
+    except KeyboardInterrupt:
+        if queue.job(job.id).active:
+            tell(f"The job goes on. To stop it: spml jobs --cancel {job.id}")
+        raise
+
+
 class CommandLab(Lab):
-    """Waits for a background worker and shows its progress, or does as the flags say."""
+    """For a command that is exactly one of `Lab`'s calls. A `Runner` carries out its plans."""
 
     def __init__(
         self,
@@ -71,29 +108,8 @@ class CommandLab(Lab):
         foreground: bool = False,
         as_json: bool = False,
     ) -> None:
-        if detach and foreground:
-            raise UserError("Choose one of --detach and --foreground.")
+        self._runner = Runner(detach, foreground, as_json)
         super().__init__(plugin=plugin)
-        self._queue = Queue(self._workspace, start_workers=not foreground)
-        self._detach, self._as_json = detach, as_json
 
     def _carry_out(self, plan: Plan) -> None:
-        if estimate := plan.describe():
-            tell(estimate)
-        job = plan.queue(self._queue)
-        if self._detach:
-            print_jobs([job] if job else [], self._as_json)
-            raise typer.Exit
-        if job:
-            self._follow(job)
-
-    def _follow(self, job: Job) -> None:
-        if job.needs:
-            self._follow(self._queue.job(job.needs))
-        tell(f"Job {job.id}: {job.title}")
-        try:
-            wait(self._queue, job)
-        except KeyboardInterrupt:
-            if self._queue.job(job.id).active:
-                tell(f"The job goes on. To stop it: spml jobs --cancel {job.id}")
-            raise
+        self._runner.run(plan)

@@ -7,7 +7,7 @@ from typer import Option
 
 from spml_core.cli.common import Json, Name, comma_list, print_json, print_table
 from spml_core.cli.jobs import CommandLab, Detach, Foreground, Scheduler
-from spml_core.cli.train import Features, Seeds
+from spml_core.cli.train import DEFAULT_SEEDS, Features, Seeds
 from spml_core.studies.missing.measures import MEASURES
 from spml_core.studies.missing.sweeps import RATES
 
@@ -23,7 +23,7 @@ def sweep(
     mechanism: Annotated[
         str | None, Option(help="random, smallest, or by default both, where there are boxes.")
     ] = None,
-    seeds: Seeds = "0,1,2",
+    seeds: Seeds = DEFAULT_SEEDS,
     features: Features = None,
     one_class: Annotated[str | None, Option("--class", help="Report on this class alone.")] = None,
     threshold: Annotated[float, Option(help="For precision and recall; steps of 0.05.")] = 0.5,

@@ -10,16 +10,21 @@ from spml_core.cli.common import (
     Name,
     PluginFile,
     comma_list,
+    open_dataset,
     print_json,
     tell,
 )
-from spml_core.cli.jobs import CommandLab, Detach, Foreground, Scheduler
+from spml_core.cli.jobs import Detach, Foreground, Runner, Scheduler
 from spml_core.cli.labels import DistanceExponent, FrequencySource, SizeExponent
 from spml_core.cli.results import print_tables
 from spml_core.errors import UserError
 from spml_core.pipeline.labels.biases import BiasOptions
+from spml_core.pipeline.labels.drawing import SEEDS
 from spml_core.pipeline.runs.explanations import trust_summary
+from spml_core.pipeline.runs.planning import plan_training
 from spml_core.pipeline.runs.records import describe_runs
+from spml_core.pipeline.runs.settings import TrainingSettings
+from spml_core.plugins import read_plugin
 from spml_core.studies.results.table import all_tables
 from spml_core.training.losses import PAPER_LOSSES
 from spml_core.training.models import MODELS, PAPER_MODEL
@@ -27,6 +32,7 @@ from spml_core.training.models import MODELS, PAPER_MODEL
 commands = typer.Typer()
 
 Seeds = Annotated[str, typer.Option("--seeds", "--seed", help="Each draws its own label set.")]
+DEFAULT_SEEDS = ",".join(map(str, SEEDS))
 Features = Annotated[
     str | None, typer.Option(help="Stored features or a backbone. By default, the newest.")
 ]
@@ -47,7 +53,7 @@ def train(
         Path | None,
         typer.Option(help="A CSV of class,description. `regions-names` reads those instead."),
     ] = None,
-    seeds: Seeds = "0,1,2",
+    seeds: Seeds = DEFAULT_SEEDS,
     protocol: Annotated[str, typer.Option(help="fast or paper.")] = "fast",
     lr: Annotated[str | None, typer.Option(help="Learning rates to search.")] = None,
     batch_size: Annotated[str | None, typer.Option(help="Batch sizes to search.")] = None,
@@ -80,9 +86,9 @@ def train(
     as_json: Json = False,
 ) -> None:
     """Train every combination of loss, bias and seed. By default, the paper's whole table."""
-    lab = CommandLab(plugin, detach, foreground, as_json)
-    plan = lab.plan_training(
-        name,
+    runner = Runner(detach, foreground, as_json)
+    settings = TrainingSettings().updated(
+        plugin=read_plugin(plugin),
         models=comma_list("--model", model, str),
         losses=comma_list("--loss", loss, str),
         biases=None if bias is None else comma_list("--bias", bias, str),
@@ -103,9 +109,10 @@ def train(
         distance_exponent=distance_exponent,
         scheduler=scheduler,
     )
+    plan = plan_training(open_dataset(name), settings)
     for left_out, reason in plan.left_out.items():
         tell(f"Left out {left_out}: {reason}")
-    lab._carry_out(plan)
+    runner.run(plan)
     if as_json:
         print_json(describe_runs(plan.finished()))
     else:

@@ -2,6 +2,7 @@
 
 import sys
 import threading
+from typing import Protocol
 
 from tqdm import tqdm
 
@@ -10,6 +11,16 @@ from spml_core.jobs.lanes import run_job
 from spml_core.jobs.queue import Job, Queue
 
 POLL_SECONDS = 0.2
+
+
+class Plan(Protocol):
+    """Work that has been checked and estimated. Nothing is made until the plan is queued."""
+
+    def describe(self) -> str:
+        """Say what is still to do, and how long it should take."""
+
+    def queue(self, queue: Queue) -> Job | None:
+        """Queue what is still to do, and return the last job. Return None if all is stored."""
 
 
 def wait(queue: Queue, job: Job) -> None:

@@ -7,13 +7,8 @@ import msgspec
 from spml_core.errors import UserError
 from spml_core.features.backbones import reads_names
 from spml_core.pipeline.features.feature_sets import FeaturePlan, stored_features
-from spml_core.pipeline.runs.planning import (
-    Request,
-    TrainingPlan,
-    answers_for,
-    bias_choices,
-    plan_training,
-)
+from spml_core.pipeline.runs.planning import TrainingPlan, answers_for, bias_choices, plan_training
+from spml_core.pipeline.runs.settings import TrainingSettings
 from spml_core.tagging.answers.recording import can_simulate
 from spml_core.workspace.features import FeatureSet
 from spml_core.workspace.runs import Run
@@ -28,7 +23,7 @@ class Repetition(TrainingPlan):
         pass
 
 
-def plan_again(store: Store, run: Run, request: Request) -> TrainingPlan:
+def plan_again(store: Store, run: Run, request: TrainingSettings) -> TrainingPlan:
     spec, plugin = run.spec, request.options.plugin
     if spec.method.source and spec.method.source != (plugin and plugin.source):
         raise UserError(
@@ -42,7 +37,7 @@ def plan_again(store: Store, run: Run, request: Request) -> TrainingPlan:
     return Repetition(store, request, stored, (msgspec.structs.replace(spec, study=study),), {})
 
 
-def plan_first(store: Store, model: str | None, request: Request) -> TrainingPlan:
+def plan_first(store: Store, model: str | None, request: TrainingSettings) -> TrainingPlan:
     """On a fully labelled dataset it plays a team that named one class in every image."""
     models = [model or default_model(store)]
     request = replace(request, models=models, losses=["an"], seeds=[0], answers=True)

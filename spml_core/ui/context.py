@@ -7,8 +7,10 @@ from typing import NoReturn
 import streamlit as st
 
 from spml_core.api.lab import Lab
+from spml_core.jobs.queue import Queue
+from spml_core.pipeline.labels.biases import BiasOptions
 from spml_core.pipeline.stores import DEMO, dataset_names, open_store
-from spml_core.plugins import Plugin
+from spml_core.plugins import Plugin, read_plugin
 from spml_core.serving import DASHBOARD
 from spml_core.ui import news, selections, url
 from spml_core.workspace.store import Store
@@ -28,9 +30,17 @@ def store() -> Store:
 
 
 def plugin() -> Plugin | None:
-    """Read afresh each time, so that an edit takes effect without a restart."""
-    path = os.environ.get("SPML_PLUGIN")
-    return Plugin.read(path) if path else None
+    return read_plugin(os.environ.get("SPML_PLUGIN"))
+
+
+def bias_options() -> BiasOptions:
+    """The default options, with the dashboard's plugin."""
+    return BiasOptions(plugin=plugin())
+
+
+def queue() -> Queue:
+    """A background worker takes what is put here: `plan.queue(context.queue())` starts a plan."""
+    return Queue(workspace())
 
 
 def scheduler() -> str | None:

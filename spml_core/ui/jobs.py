@@ -5,17 +5,13 @@ from functools import partial
 
 import streamlit as st
 
-from spml_core.jobs.queue import Job, Queue
+from spml_core.jobs.queue import Job
 from spml_core.pipeline.features.job import Extract
 from spml_core.text import duration, escape_markdown
 from spml_core.ui import context, url
 from spml_core.ui.widgets import messages
 
 _BADGES = {"done": "green", "failed": "red", "crashed": "red", "running": "blue"}
-
-
-def queue() -> Queue:
-    return Queue(context.workspace())
 
 
 def watch(
@@ -100,8 +96,8 @@ def _button(label: str, job: Job, act: Callable[[], object]) -> None:
 
 def _offer_builtin(job: Job) -> None:
     """Where a backbone failed, in this job or the one before: the extractor that needs none."""
-    first = queue().job(job.needs) if job.needs else job
-    store, task = context.workspace().stores().get(job.dataset), queue().task(first.id)
+    first = context.queue().job(job.needs) if job.needs else job
+    store, task = context.workspace().stores().get(job.dataset), context.queue().task(first.id)
     if not (store and first.error and isinstance(task, Extract) and task.backbone != "builtin"):
         return
     if st.button("Extract with builtin now", key=f"builtin-{job.id}", type="primary"):

@@ -1,6 +1,7 @@
 import numpy as np
 
-from spml_core.pipeline.runs.planning import Request, plan_training
+from spml_core.pipeline.runs.planning import plan_training
+from spml_core.pipeline.runs.settings import TrainingSettings
 from spml_core.workspace.features import FeatureSet, put_features
 from spml_core.workspace.runs import fully_labelled
 from tests.budget.study import carry_out
@@ -16,7 +17,7 @@ def test_full_labels_alone_owe_nothing_to_the_other_images(workspace, store):
     for name, shift in (("same", 0), ("shifted", 20)):
         features[unused] += shift
         put_features(store, FeatureSet(key=name, name=name, dimensions=noise.shape[1]), features)
-        request = Request(
+        request = TrainingSettings(
             losses=["an"], biases=["none"], seeds=[0], full_fractions=[0.25], features=name
         )
         scores += [run.test_map for run in carry_out(workspace, plan_training(store, request))]

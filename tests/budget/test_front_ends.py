@@ -9,7 +9,8 @@ from playwright.sync_api import expect
 from spml_core import Lab
 from spml_core.datasets.splits import make_splits
 from spml_core.pipeline.labels import drawing
-from spml_core.pipeline.runs.planning import Request, plan_training
+from spml_core.pipeline.runs.planning import plan_training
+from spml_core.pipeline.runs.settings import TrainingSettings
 from spml_core.studies.budget import cheapest
 from spml_core.studies.budget.cheapest import Recommendation
 from spml_core.workspace.runs import Run, training_labels
@@ -67,7 +68,7 @@ def test_the_lists_follow_the_recommended_plan(store, monkeypatch):
 def test_the_annotators_file_holds_no_answers_and_no_formulas(workspace):
     formulas = tuple(f"={name}" for name in SCENES.classes)
     store = add(workspace, "odd", replace(SCENES, classes=formulas))
-    request = Request(losses=["an"], biases=["size"], seeds=[0], epochs=1)
+    request = TrainingSettings(losses=["an"], biases=["size"], seeds=[0], epochs=1)
     carry_out(workspace, plan_training(store, request))
     report = command("review odd --length 40 --out check.csv --json")["json"]
     file = pd.read_csv("check.csv")
@@ -84,7 +85,7 @@ def test_a_pilot_has_no_curve_but_gets_its_list(workspace, tmp_path):
     own = pd.DataFrame({"file_name": SCENES.file_names, "class": names}).iloc[SCENES.splits.train]
     own.to_csv(file, index=False)
     drawing.import_label_set(store, "own", file)
-    carry_out(workspace, plan_training(store, Request(losses=["an"], seeds=[0], epochs=1)))
+    carry_out(workspace, plan_training(store, TrainingSettings(losses=["an"], seeds=[0], epochs=1)))
     app = open_page("budget", dataset="pilot", to_check="1000")
     assert app.info[0].value.replace("\\", "") in reason and not measure_buttons(app)
     assert "%" not in words(app) and not app.get("plotly_chart")  # no precision is claimed

@@ -14,7 +14,8 @@ from spml_core.jobs.queue import Queue
 from spml_core.jobs.waiting import wait
 from spml_core.labels import Labels
 from spml_core.pipeline.runs import groups
-from spml_core.pipeline.runs.planning import Request, plan_training
+from spml_core.pipeline.runs.planning import plan_training
+from spml_core.pipeline.runs.settings import TrainingSettings
 from spml_core.pipeline.runs.sweep_job import measure_classes, recorded_labels
 from spml_core.studies.missing.multilabel import summarise
 from spml_core.studies.missing.sweeps import plan_sweep, random_map_at
@@ -54,7 +55,7 @@ def scenes():
 def swept(tmp_path_factory, scenes):
     workspace = Workspace(tmp_path_factory.mktemp("swept"))
     store = with_features(workspace, scenes)
-    request = Request(losses=["an"], biases=["size", "full"], seeds=[0])
+    request = TrainingSettings(losses=["an"], biases=["size", "full"], seeds=[0])
     runs = carry_out(plan_training(store, request), workspace).finished()
     carry_out(plan_training(store, replace(request, epochs=1)), workspace)  # another protocol
     return carry_out(plan_sweep(store, **SWEEP), workspace), runs, workspace

@@ -20,6 +20,7 @@ from spml_core.workspace.outputs import note_inputs
 from spml_core.workspace.store import Store
 from spml_core.workspace.workspace import check_name
 
+SEEDS = (0, 1, 2)  # the default wherever label sets are drawn or runs are trained
 LARGEST_SEED = 2**32 - 1
 
 

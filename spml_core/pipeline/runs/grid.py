@@ -12,14 +12,9 @@ from spml_core.errors import UserError
 from spml_core.jobs.queue import Job, Queue
 from spml_core.pipeline.features.feature_sets import feature_choices
 from spml_core.pipeline.runs.job import Train
-from spml_core.pipeline.runs.planning import (
-    STARTING_SECONDS,
-    Request,
-    TrainingPlan,
-    estimate,
-    plan_training,
-)
+from spml_core.pipeline.runs.planning import STARTING_SECONDS, TrainingPlan, estimate, plan_training
 from spml_core.pipeline.runs.records import BASELINE, Place, stored_among
+from spml_core.pipeline.runs.settings import TrainingSettings
 from spml_core.text import counted
 from spml_core.training.models import MODELS
 from spml_core.workspace.runs import Run
@@ -122,7 +117,7 @@ class TrainingGrid:
                 queue.submit(msgspec.structs.replace(task, runs=rest), title, first)
 
 
-def plan_grid(store: Store, request: Request) -> TrainingGrid:
+def plan_grid(store: Store, request: TrainingSettings) -> TrainingGrid:
     """A row that cannot be trained leaves the others. If none can, that is the user's mistake."""
     plans, refused = [], dict[str, UserError]()
     request = replace(request, features=request.features or feature_choices(store)[0])  # one table
@@ -176,7 +171,7 @@ def _against_uniform(cell: Cell, cells: dict[Place, Cell]) -> Cell:
     return replace(cell, change=cell.mean - uniform.mean)
 
 
-def _refusal(store: Store, request: Request, loss: str) -> UserError | None:
+def _refusal(store: Store, request: TrainingSettings, loss: str) -> UserError | None:
     try:
         plan_training(store, _with_losses(request, [loss]))
     except UserError as error:
@@ -184,7 +179,7 @@ def _refusal(store: Store, request: Request, loss: str) -> UserError | None:
     return None
 
 
-def _with_losses(request: Request, losses: Sequence[str]) -> Request:
+def _with_losses(request: TrainingSettings, losses: Sequence[str]) -> TrainingSettings:
     """Without the parameters that are addressed to other losses."""
     others = tuple(f"{loss}." for loss in request.losses if loss not in losses)
     kept = {key: v for key, v in request.parameters.items() if not key.startswith(others)}

@@ -1,7 +1,7 @@
 """From a request for runs to a plan with a time on it, and from the plan to a job."""
 
 import itertools
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from msgspec.structs import replace
@@ -20,13 +20,14 @@ from spml_core.pipeline.labels.biases import (
 from spml_core.pipeline.labels.drawing import LARGEST_SEED, label_set, planned_set
 from spml_core.pipeline.runs.job import Train
 from spml_core.pipeline.runs.records import stored_among, study_title
+from spml_core.pipeline.runs.settings import TrainingSettings
 from spml_core.plugins import all_losses, all_models, check_arguments
 from spml_core.readers.side_files.class_tables import match_descriptions
 from spml_core.text import counted, duration, listed
-from spml_core.training.losses import PAPER_LOSSES
-from spml_core.training.models import MODELS, PAPER_MODEL
+from spml_core.training.models import MODELS
 from spml_core.training.protocols import PROTOCOLS, SearchProtocol
 from spml_core.workspace.answers import Answered, newest_answers, seen_answers
+from spml_core.workspace.outputs import note_inputs
 from spml_core.workspace.runs import Run, scoring_labels, validation_labels
 from spml_core.workspace.specs import FULL, GIVEN, NONE, Method, RunSpec, Setup
 from spml_core.workspace.store import Store
@@ -35,33 +36,10 @@ STARTING_SECONDS = 3  # for a worker to load torch
 VALIDATION = {"full": "Full labels", "single": "One positive an image"}
 
 
-@dataclass(frozen=True, kw_only=True)
-class Request:
-    """Every combination of these lists. By default, the paper's table."""
-
-    models: Sequence[str] = (PAPER_MODEL,)
-    losses: Sequence[str] = PAPER_LOSSES
-    biases: Sequence[str] | None = None  # None: those of the paper's four that can be supplied
-    seeds: Sequence[int] = (0, 1, 2)
-    full_fractions: Sequence[float] = (0.0,)
-    features: str | None = None
-    protocol: str = "fast"
-    learning_rates: Sequence[float] = ()
-    batch_sizes: Sequence[int] = ()
-    epochs: int | None = None
-    parameters: Mapping[str, Sequence[float]] = field(default_factory=dict)
-    validation: str = "full"
-    k: float | None = None
-    names: Sequence[tuple[str, str]] = ()  # classes, and descriptions to read in their place
-    answers: bool | None = None  # train on the newest; by default, unless they are simulated
-    options: BiasOptions = field(default_factory=BiasOptions)
-    scheduler: str | None = None
-
-
 @dataclass(frozen=True)
 class TrainingPlan:
     store: Store
-    request: Request
+    request: TrainingSettings
     features: FeaturePlan
     runs: tuple[RunSpec, ...]
     left_out: dict[str, UserError]  # biases that the dataset cannot supply, with the reason
@@ -145,8 +123,9 @@ def bias_choices(store: Store, options: BiasOptions) -> Reasons:
     return reasons | {FULL: partial}
 
 
-def plan_training(store: Store, request: Request) -> TrainingPlan:
+def plan_training(store: Store, request: TrainingSettings) -> TrainingPlan:
     """Check a request and list its runs. Nothing is made until the plan is queued."""
+    note_inputs(store, request.names_file)
     check_trainable(store)
     _check_numbers(store, request)
     biases, left_out = _biases(store, request)
@@ -228,7 +207,7 @@ def check_trainable(store: Store) -> None:
             )
 
 
-def choose_protocol(request: Request) -> SearchProtocol:
+def choose_protocol(request: TrainingSettings) -> SearchProtocol:
     protocol = look_up("protocol", request.protocol, PROTOCOLS)
     return replace(
         protocol,
@@ -260,7 +239,7 @@ def _drawn_by(spec: RunSpec) -> str:
     return spec.bias if spec.biased else "uniform"
 
 
-def _biases(store: Store, request: Request) -> tuple[list[str], dict[str, UserError]]:
+def _biases(store: Store, request: TrainingSettings) -> tuple[list[str], dict[str, UserError]]:
     reasons = bias_choices(store, request.options)
     reasons.setdefault(NONE, why_not_simulated(store))
     wanted = PAPER_BIASES if request.biases is None else request.biases
@@ -274,7 +253,7 @@ def _biases(store: Store, request: Request) -> tuple[list[str], dict[str, UserEr
     return usable, left_out
 
 
-def _check_numbers(store: Store, request: Request) -> None:
+def _check_numbers(store: Store, request: TrainingSettings) -> None:
     classes = len(store.dataset.classes)
     if (
         not (request.models and request.losses and request.seeds and request.full_fractions)
@@ -305,7 +284,7 @@ def _check_shares_alone(store: Store, shares: Sequence[float]) -> None:
         )
 
 
-def plan_methods(store: Store, request: Request, seen: Answered | None) -> list[Method]:
+def plan_methods(store: Store, request: TrainingSettings, seen: Answered | None) -> list[Method]:
     plugin, methods = request.options.plugin, []
     models = [look_up("model", name, all_models(plugin)) for name in request.models]
     wanted = request.losses if any(model.takes_loss for model in models) else ["an"]
@@ -349,7 +328,7 @@ def plan_methods(store: Store, request: Request, seen: Answered | None) -> list[
     return [for_model(each, name, request, store) for name in request.models for each in methods]
 
 
-def for_model(method: Method, name: str, request: Request, store: Store) -> Method:
+def for_model(method: Method, name: str, request: TrainingSettings, store: Store) -> Method:
     if (model := MODELS.get(name)) is None:
         assert request.options.plugin is not None
         return Method(loss=name, model=name, source=request.options.plugin.source_of(name))

@@ -15,12 +15,12 @@ from spml_core.pipeline.labels.biases import why_not_simulated
 from spml_core.pipeline.runs import records
 from spml_core.pipeline.runs.job import Check, Train
 from spml_core.pipeline.runs.planning import (
-    Request,
     TrainingPlan,
     check_trainable,
     plan_training,
     with_labels,
 )
+from spml_core.pipeline.runs.settings import TrainingSettings
 from spml_core.studies.budget import cheapest
 from spml_core.studies.budget.costs import FEWEST_IMAGES, Prices, equal_share, plan_table
 from spml_core.tagging.review import LONGEST
@@ -31,7 +31,7 @@ from spml_core.workspace.runs import Run
 from spml_core.workspace.specs import FULL, NONE, Method, RunSpec, Setup
 from spml_core.workspace.store import Store
 
-CURVE = Request(
+CURVE = TrainingSettings(
     losses=("an",),
     biases=("uniform", "size"),
     full_fractions=(0.0, 0.02, 0.05, 0.1, 0.2, 0.5),
@@ -118,7 +118,7 @@ def studies(store: Store) -> dict[str, Setup]:
 
 def plan_budget(
     store: Store,
-    request: Request,
+    request: TrainingSettings,
     prices: Prices,
     study: Setup | None = None,
     checks: Sequence[int] = (),
@@ -163,7 +163,7 @@ def has_curve(runs: Sequence[Run]) -> bool:
     return any(run.spec.full_fraction for run in runs)
 
 
-def _within(store: Store, request: Request, study: Setup) -> Request:
+def _within(store: Store, request: TrainingSettings, study: Setup) -> TrainingSettings:
     features = {record.key: name for name, record in stored_features(store).items()}
     k = request.k
     if k is None and study.validation != "full":  # as the user gave it for that study

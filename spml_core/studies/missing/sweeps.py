@@ -14,7 +14,7 @@ from spml_core.errors import UserError, look_up
 from spml_core.jobs.queue import Job, Queue
 from spml_core.pipeline.features.feature_sets import FeaturePlan, plan_features
 from spml_core.pipeline.labels.biases import why_not_simulated
-from spml_core.pipeline.labels.drawing import check_seed
+from spml_core.pipeline.labels.drawing import SEEDS, check_seed
 from spml_core.pipeline.runs.planning import check_trainable, run_seconds
 from spml_core.pipeline.runs.records import run_table
 from spml_core.pipeline.runs.sweep_job import (
@@ -128,7 +128,7 @@ def plan_sweep(
     *,
     rates: Sequence[float] = RATES,
     mechanisms: Sequence[str] | None = None,
-    seeds: Sequence[int] = (0, 1, 2),
+    seeds: Sequence[int] = SEEDS,
     features: str | None = None,
     scheduler: str | None = None,
 ) -> SweepPlan:

@@ -17,7 +17,8 @@ from spml_core.pipeline.features.feature_sets import plan_features, stored_featu
 from spml_core.pipeline.labels.biases import BiasOptions
 from spml_core.pipeline.labels.evidence import frequency_sources
 from spml_core.pipeline.runs.job import Train
-from spml_core.pipeline.runs.planning import Request, answers_for, plan_training
+from spml_core.pipeline.runs.planning import answers_for, plan_training
+from spml_core.pipeline.runs.settings import TrainingSettings
 from spml_core.plugins import Plugin, all_losses
 from spml_core.studies.results.table import MAP, MEASURES, ResultTable
 from spml_core.training.models import PAPER_MODEL
@@ -56,7 +57,7 @@ def commands(table: ResultTable, format: str, queue: Queue) -> list[str]:
 
 def requests(
     table: ResultTable, queue: Queue, *, one_a_column: bool = False
-) -> dict[tuple[str, str], Request | None]:
+) -> dict[tuple[str, str], TrainingSettings | None]:
     """For each cell, what plans its first run. None where nothing does."""
     store, found, served = table.store, {}, set()
     shared = _shared(store, table.shown_runs()[0].spec.study, table.full_fraction)
@@ -80,7 +81,7 @@ def _printing(table: ResultTable, format: str) -> Iterator[str]:
         yield from ("--rename", f"{old}={new}")
 
 
-def _shared(store: Store, study: Setup, full_fraction: float) -> Request | None:
+def _shared(store: Store, study: Setup, full_fraction: float) -> TrainingSettings | None:
     """What all runs of the table have in common."""
     protocol, named = study.protocol, {r.key: (n, r) for n, r in stored_features(store).items()}
     if study.features not in named or protocol.name not in PROTOCOLS:
@@ -91,7 +92,7 @@ def _shared(store: Store, study: Setup, full_fraction: float) -> Request | None:
     if usual_size and plan_features(store, record.backbone).key == record.key:
         name = record.backbone or name  # which a new workspace can extract
     usual = PROTOCOLS[protocol.name]
-    return Request(
+    return TrainingSettings(
         features=name,
         protocol=protocol.name,
         learning_rates=protocol.learning_rates * (protocol.learning_rates != usual.learning_rates),
@@ -104,8 +105,8 @@ def _shared(store: Store, study: Setup, full_fraction: float) -> Request | None:
 
 
 def _request(
-    store: Store, shared: Request, spec: RunSpec, plugins: Sequence[Plugin]
-) -> Request | None:
+    store: Store, shared: TrainingSettings, spec: RunSpec, plugins: Sequence[Plugin]
+) -> TrainingSettings | None:
     """The plainest one that plans this very run. A run keeps only a hash of its bias's options."""
     method = spec.method
     cell = replace(shared, models=[method.model], losses=[method.loss], biases=[spec.bias])
@@ -143,7 +144,7 @@ def _plugins(store: Store, queue: Queue) -> list[Plugin]:
     return list(dict.fromkeys(replace(plugin, objects=()) for plugin in given))
 
 
-def _flags(request: Request) -> Words:
+def _flags(request: TrainingSettings) -> Words:
     """For all but the loss, bias and seed."""
     options, plain = request.options, BiasOptions()
     flags = {
@@ -170,7 +171,7 @@ def _flags(request: Request) -> Words:
     return (*(word for pair in pairs for word in pair), *switch)
 
 
-def _names_file(request: Request) -> str:
+def _names_file(request: TrainingSettings) -> str:
     return f"names-{digest(request.names)[:6]}.csv"
 
 

@@ -5,8 +5,9 @@ from dataclasses import replace
 
 from spml_core.errors import UserError
 from spml_core.jobs.queue import Queue
-from spml_core.pipeline.runs.planning import Request, TrainingPlan, plan_training
+from spml_core.pipeline.runs.planning import TrainingPlan, plan_training
 from spml_core.pipeline.runs.records import BASELINE
+from spml_core.pipeline.runs.settings import TrainingSettings
 from spml_core.studies.results.repeating import requests
 from spml_core.studies.results.table import ResultTable
 from spml_core.training.models import PAPER_MODEL
@@ -27,7 +28,7 @@ def plan_undoing(
     cells = [request for request in requests(table, queue, one_a_column=True).values() if request]
     if not cells:
         raise UserError("The labels of this table's runs can no longer be made.")
-    options = max(cells, key=lambda cell: cell.options != Request().options).options
+    options = max(cells, key=lambda cell: cell.options != TrainingSettings().options).options
     own = replace(
         cells[0],
         models=MODELS_TO_TRY,

@@ -1,13 +1,13 @@
 """The annotators' times, what to measure, and the button that measures it."""
 
-from typing import cast
+from typing import Any
 
 import streamlit as st
 
-from spml_core.api.budget import BudgetSettings
 from spml_core.errors import UserError
 from spml_core.pipeline.features.feature_sets import feature_choices
 from spml_core.pipeline.labels import biases
+from spml_core.pipeline.labels.drawing import SEEDS
 from spml_core.plugins import all_losses
 from spml_core.studies.budget import curve
 from spml_core.studies.budget.costs import LEAST_SECONDS, MOST_SECONDS, Prices
@@ -31,7 +31,7 @@ def choose_prices() -> Prices:
     )
 
 
-def choose_runs(store: Store, prices: Prices) -> BudgetSettings:
+def choose_runs(store: Store, prices: Prices) -> dict[str, Any]:
     reasons = biases.availability(store, biases.BiasOptions(plugin=context.plugin()))
     studies = curve.studies(store)
     with st.container(horizontal=True):
@@ -54,7 +54,7 @@ def choose_runs(store: Store, prices: Prices) -> BudgetSettings:
     )
     features, protocol = None, None
     with st.container(horizontal=True):
-        seeds = url.numbers("Seeds", "seeds", range(10), [0, 1, 2])
+        seeds = url.numbers("Seeds", "seeds", range(10), SEEDS)
         title = NEW_STUDY
         if studies:
             meaning = "Features and protocol. Runs of different studies never share a curve."
@@ -63,7 +63,7 @@ def choose_runs(store: Store, prices: Prices) -> BudgetSettings:
             features = url.select("Features", "features", feature_choices(store))
             protocol = url.select("Protocol", "protocol", list(PROTOCOLS))
     explain_unavailable(reasons)
-    settings = BudgetSettings(
+    return dict(
         losses=losses,
         biases=names,
         seeds=seeds,
@@ -76,8 +76,8 @@ def choose_runs(store: Store, prices: Prices) -> BudgetSettings:
         single_seconds=prices.single,
         full_seconds=prices.full,
         answer_seconds=prices.answer,
+        **of_biases,
     )
-    return cast(BudgetSettings, {**settings, **of_biases})
 
 
 def measure(plan: BudgetPlan, *, begun: bool) -> None:
@@ -85,7 +85,7 @@ def measure(plan: BudgetPlan, *, begun: bool) -> None:
     active = jobs.watch(
         jobs.of_dataset("train", "check", "extract"), news=lambda: len(plan.finished())
     )
-    rest = plan.unqueued(jobs.queue(), active)
+    rest = plan.unqueued(context.queue(), active)
     if not rest.todo():
         return
     with st.container(horizontal=True, vertical_alignment="center"):

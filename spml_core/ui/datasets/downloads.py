@@ -14,7 +14,7 @@ _AWAITED = "awaited-download"
 def open_when_added() -> None:
     """Choose the preset that was clicked on, once its annotations are in."""
     id = st.session_state.get(_AWAITED)
-    if id and (job := jobs.queue().job(id)).state == "done":
+    if id and (job := context.queue().job(id)).state == "done":
         del st.session_state[_AWAITED]
         if st.query_params.get("section") == "Get COCO":  # never leave a half-filled form
             news = f"Added {job.dataset}. Its photographs are fetched as you look at them."

@@ -7,9 +7,15 @@ from typing import Any, NoReturn
 import msgspec
 import streamlit as st
 
+from spml_core.pipeline import thumbnails
 from spml_core.pipeline.thumbnails import Shot
 from spml_core.studies.images.gallery import address
 from spml_core.ui import components, context, url
+
+
+def shots(rows: Sequence[int], pixels: int = thumbnails.THUMBNAIL) -> list[Shot]:
+    """Small copies of these photographs of the chosen dataset, with their boxes."""
+    return thumbnails.shots(context.workspace(), context.store(), rows, pixels)
 
 
 def gallery(

@@ -3,14 +3,15 @@
 import os
 from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
 
 import streamlit as st
 
-from spml_core.api.runs import TrainingSettings
 from spml_core.bias.rules import PAPER_BIASES
 from spml_core.pipeline.features.feature_sets import feature_choices, stored_features
-from spml_core.pipeline.labels.biases import BiasOptions
+from spml_core.pipeline.labels.drawing import SEEDS
 from spml_core.pipeline.runs import planning
+from spml_core.pipeline.runs.settings import TrainingSettings
 from spml_core.plugins import EXAMPLE, all_losses, all_models
 from spml_core.text import as_list, escape_markdown, number
 from spml_core.training.losses import LOSSES, PAPER_LOSSES, Loss
@@ -44,7 +45,7 @@ def ask(store: Store) -> TrainingSettings:
     """At first the paper's table, with the user's own losses and whatever else was trained."""
     losses, stored = all_losses(context.plugin()), stored_features(store)
     models = {name: model for name, model in all_models(context.plugin()).items() if model.learns}
-    reasons = planning.bias_choices(store, BiasOptions(plugin=context.plugin()))
+    reasons = planning.bias_choices(store, context.bias_options())
     usable = [name for name, reason in reasons.items() if reason is None]
     specs = [run.spec for run in store.all(Run)]
     own = [name for name in losses if name not in LOSSES]
@@ -56,7 +57,7 @@ def ask(store: Store) -> TrainingSettings:
         *(models.keys() - MODELS.keys()),
         *(spec.method.model for spec in specs),
     )
-    settings = TrainingSettings()
+    settings: dict[str, Any] = {}
     left, middle, right = st.columns([4, 4, 3])
     with left:
         helps = _explained({name: loss.help for name, loss in losses.items()})
@@ -79,7 +80,7 @@ def ask(store: Store) -> TrainingSettings:
                 width=240,
             )
             with st.container(width=250):
-                settings["seeds"] = url.numbers("Seeds", "seeds", range(10), [0, 1, 2])
+                settings["seeds"] = url.numbers("Seeds", "seeds", range(10), SEEDS)
             settings["protocol"] = url.select(
                 "Protocol",
                 "protocol",
@@ -89,11 +90,13 @@ def ask(store: Store) -> TrainingSettings:
                 help="**paper** repeats the paper's search: small batches, 8 settings, 25 epochs. "
                 "**fast** uses large batches and stops early. They may rank losses differently.",
             )
-        settings.update(bias_settings(biases))  # type: ignore[typeddict-item]
+        settings.update(bias_settings(biases))
         settings.update(_more({name: losses[name] for name in chosen}))
         context.link("datasets", "Other backbones and imported features", section="Features")
         explain_unavailable(reasons)
-    return settings | TrainingSettings(losses=chosen, biases=biases)
+    return TrainingSettings(options=context.bias_options()).updated(
+        losses=chosen, biases=biases, **settings
+    )
 
 
 def _among(known: Iterable[str], *wanted: str) -> list[str]:
@@ -106,7 +109,7 @@ def _explained(meanings: dict[str, str]) -> str:
     return "\n\n".join(lines)
 
 
-def _more(losses: dict[str, Loss]) -> TrainingSettings:
+def _more(losses: dict[str, Loss]) -> dict[str, Any]:
     with st.container(horizontal=True):
         rates = url.text("Learning rates", "lr", placeholder="the protocol's")
         sizes = url.text("Batch sizes", "batch_size", placeholder="the protocol's")
@@ -141,7 +144,7 @@ def _more(losses: dict[str, Loss]) -> TrainingSettings:
             for name, loss in losses.items()
             for parameter, values in loss.search.items()
         }
-    return TrainingSettings(
+    return dict(
         learning_rates=as_list("Learning rates", rates, float),
         batch_sizes=as_list("Batch sizes", sizes, int),
         epochs=number("Most epochs", epochs, int),
