@@ -71,6 +71,11 @@ def photos(pattern, numbers=ALL):
     return {pattern.format(number): jpeg() for number in numbers}
 
 
+def filed(*paths):
+    """Photographs that differ by their numbers, which are the last character of each stem."""
+    return {f"{path}.jpg": jpeg() + path[-1].encode() for path in paths}
+
+
 def coco(numbers=ALL, name="img{}.jpg", first_id=1):
     """Ids start again in every file, as labelling tools write them."""
     document = {"images": [], "annotations": []}

@@ -9,6 +9,7 @@ from tests.datasets.exports import (
     CLASSES,
     boxes_of,
     coco,
+    filed,
     jpeg,
     marks_csv,
     objects,
@@ -21,11 +22,6 @@ from tests.datasets.exports import (
     write,
     yolo,
 )
-
-
-def filed(*paths):
-    """Photographs that differ by their numbers, which are the last character of each stem."""
-    return {f"{path}.jpg": jpeg() + path[-1].encode() for path in paths}
 
 
 def classes_by_photo(dataset):

@@ -20,6 +20,19 @@ from spml_core.readers.parts.boxes import enclosing, has_mask, measure_mask
 from spml_core.readers.parts.part import Part, Source
 from spml_core.text import listed
 
+_CLASSES = (
+    "person, bicycle, car, motorcycle, airplane, bus, train, truck, boat, traffic light, "
+    "fire hydrant, stop sign, parking meter, bench, bird, cat, dog, horse, sheep, cow, elephant, "
+    "bear, zebra, giraffe, backpack, umbrella, handbag, tie, suitcase, frisbee, skis, snowboard, "
+    "sports ball, kite, baseball bat, baseball glove, skateboard, surfboard, tennis racket, "
+    "bottle, wine glass, cup, fork, knife, spoon, bowl, banana, apple, sandwich, orange, "
+    "broccoli, carrot, hot dog, pizza, donut, cake, chair, couch, potted plant, bed, "
+    "dining table, toilet, tv, laptop, mouse, remote, keyboard, cell phone, microwave, oven, "
+    "toaster, sink, refrigerator, book, clock, vase, scissors, teddy bear, hair drier, toothbrush"
+)
+COCO_CLASSES = tuple(_CLASSES.split(", "))
+_OFFICIAL_NAME = re.compile(r"(?:.*[/\\])?(?:COCO_[a-z]+20\d\d_)?(\d{12})\.jpg")
+_OFFICIAL_SIDE = 640  # pixels, which no photograph of COCO exceeds
 _ROTATION = re.compile(rb'"rotation"\s*:\s*"?([-+\d.eE]+)')
 _COCO_KEYS = re.compile(r'"(images|licenses)"\s*:\s*\[|"(image_id|iscrowd|synset)"')
 _OTHER_TASKS = re.compile(r"caption|keypoints|panoptic|stuff_|image_info|click|spotting")
@@ -81,7 +94,7 @@ def _read_file(source: Source, subset: str | None, path: Path) -> Part:
     loader, name = source.loader, source.name_of(path)
     records = read_records(loader, path)
     _refuse_other_tasks(name, records)
-    if any(image.not_exhaustive_category_ids for image in records.images):
+    if is_lvis := any(image.not_exhaustive_category_ids for image in records.images):
         loader.note(
             "LVIS is not exhaustively annotated: a class may be in an image without a label, "
             "so class probabilities and scores are biased."
@@ -120,8 +133,16 @@ def _read_file(source: Source, subset: str | None, path: Path) -> Part:
         *(image, label, xywh, mask_area),
         sizes=np.array(sizes),
         class_ids=class_ids,
+        published=(is_lvis or {*class_ids.values()} <= {*COCO_CLASSES})
+        and all(map(_is_official, images, file_names, sizes)),
         unlisted="either" if xywh is None and len(set(image)) == len(image) else "absent",
     )
+
+
+def _is_official(image_id: str, file_name: str, size: tuple[float, float]) -> bool:
+    """Whether an image is named after its id as COCO's are, and is no larger than they are."""
+    found = _OFFICIAL_NAME.fullmatch(file_name)
+    return found is not None and found[1] == image_id.zfill(12) and max(size) <= _OFFICIAL_SIDE
 
 
 def _refuse_other_tasks(name: str, records: Records) -> None:

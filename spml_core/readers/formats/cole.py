@@ -8,6 +8,8 @@ import numpy as np
 from spml_core.arrays import Array, Ints
 from spml_core.datasets.dataset import Dataset
 from spml_core.errors import UserError
+from spml_core.readers.formats.coco import COCO_CLASSES
+from spml_core.readers.formats.voc import VOC_CLASSES
 from spml_core.readers.parsing.loader import Loader
 from spml_core.readers.parsing.npy_files import open_array
 from spml_core.readers.parsing.values import as_text, stem
@@ -18,22 +20,10 @@ _OBSERVED = re.compile(r"formatted_train_(?:(\w{1,40})_)?labels_obs\.npy")
 _ARRAY = re.compile(r"formatted_(train|val)_(labels|images)\.npy")
 
 # The folder does not name its classes. These are the orders that their scripts write.
-_COCO = (
-    "person, bicycle, car, motorcycle, airplane, bus, train, truck, boat, traffic light, "
-    "fire hydrant, stop sign, parking meter, bench, bird, cat, dog, horse, sheep, cow, elephant, "
-    "bear, zebra, giraffe, backpack, umbrella, handbag, tie, suitcase, frisbee, skis, snowboard, "
-    "sports ball, kite, baseball bat, baseball glove, skateboard, surfboard, tennis racket, "
-    "bottle, wine glass, cup, fork, knife, spoon, bowl, banana, apple, sandwich, orange, "
-    "broccoli, carrot, hot dog, pizza, donut, cake, chair, couch, potted plant, bed, "
-    "dining table, toilet, tv, laptop, mouse, remote, keyboard, cell phone, microwave, oven, "
-    "toaster, sink, refrigerator, book, clock, vase, scissors, teddy bear, hair drier, toothbrush"
-)
-_VOC = (
-    "aeroplane, bicycle, bird, boat, bottle, bus, car, cat, chair, cow, diningtable, dog, horse, "
-    "motorbike, person, pottedplant, sheep, sofa, train, tvmonitor"
-)
-COCO_CLASSES = tuple(_COCO.split(", "))
-_KNOWN = {"COCO": (r"(COCO_\w+_)?\d{12}", _COCO), "PASCAL VOC": (r"20\d\d_\d{6}", _VOC)}
+_KNOWN = {
+    "COCO": (r"(COCO_\w+_)?\d{12}", COCO_CLASSES),
+    "PASCAL VOC": (r"20\d\d_\d{6}", VOC_CLASSES),
+}
 
 
 def feature_files(path: Path, loader: Loader) -> list[Path]:
@@ -123,10 +113,12 @@ def _part(loader: Loader, folder: Path, phase: str) -> Part:
     names = [as_text(n.decode(errors="replace") if isinstance(n, bytes) else n) for n in names]
     classes = [f"class {column}" for column in range(labels.shape[1])]
     image, label = np.nonzero(labels)
-    return Part(name, folder, phase, classes, _ids(loader, name, names), names, image, label)
+    ids = _ids(loader, name, names)
+    return Part(name, folder, phase, classes, ids, names, image, label, published=True)
 
 
 def _load(loader: Loader, path: Path) -> Array:
+    loader.accounted.add(str(path))
     return open_array(loader.check(path))
 
 
@@ -155,14 +147,13 @@ def _class_names(loader: Loader, folder: Path, part: Part) -> list[str]:
                 "columns. Write one name to a line, in the order of the columns."
             )
         return names
-    for dataset, (pattern, text) in _KNOWN.items():
-        names = text.split(", ")
+    for dataset, (pattern, names) in _KNOWN.items():
         if len(names) == len(part.classes) and all(
             re.fullmatch(pattern, stem(name)) for name in part.file_names
         ):
             loader.note(
                 f"The arrays name no classes. The images are {dataset}'s, so its names are used."
             )
-            return names
+            return list(names)
     loader.note("The arrays name no classes, so they are numbered. A classes.txt would name them.")
     return part.classes

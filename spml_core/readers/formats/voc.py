@@ -15,6 +15,11 @@ from spml_core.readers.parts.boxes import enclosing
 from spml_core.readers.parts.part import Part, Source, numbered, rows_by_subset
 from spml_core.readers.parts.photo_search import PhotoIndex, index_photos
 
+_CLASSES = (
+    "aeroplane, bicycle, bird, boat, bottle, bus, car, cat, chair, cow, diningtable, dog, horse, "
+    "motorbike, person, pottedplant, sheep, sofa, train, tvmonitor"
+)
+VOC_CLASSES = tuple(_CLASSES.split(", "))
 _CORNERS = ("xmin", "ymin", "xmax", "ymax")
 
 
@@ -25,6 +30,7 @@ class XmlFile(NamedTuple):
     file_name: str
     size: tuple[float, ...]
     objects: list[tuple[str, list[float]]]  # class, and corners with an angle
+    database: str  # such as "The VOC2007 Database"
 
 
 def find(source: Source) -> list[Path]:
@@ -56,7 +62,13 @@ def _xml_file(path: Path, root: Element) -> XmlFile:
     # An object's <part>s have names and boxes too, but are no objects.
     objects = [(as_text(item.findtext("name")), _corners(item)) for item in root.iter("object")]
     size = tuple(as_number(root.findtext(f"size/{side}")) for side in ("width", "height"))
-    return XmlFile(path, as_text(root.findtext("filename")), size, objects)
+    return XmlFile(
+        path,
+        as_text(root.findtext("filename")),
+        size,
+        objects,
+        as_text(root.findtext("source/database")),
+    )
 
 
 def _corners(element: Element) -> list[float]:
@@ -146,6 +158,7 @@ def _part(source: Source, subset: str | None, xmls: list[XmlFile]) -> Part:
         image=np.array([row for row, _, _ in objects]),
         label=label,
         declared=False,
+        published={*classes} <= {*VOC_CLASSES} and all("VOC20" in xml.database for xml in xmls),
         xywh=enclosing(source.loader, source.subset_title(subset), xywh, corners[:, 4]),
         sizes=np.array([xml.size for xml in xmls]),
     )

@@ -1,4 +1,4 @@
-"""The one door through which users' files are read: it keeps the limits and the import report."""
+"""Opening users' files, folders and zips within the limits, and keeping the import report."""
 
 import gzip
 import lzma
@@ -8,10 +8,11 @@ import shutil
 import stat
 import tempfile
 import zlib
-from collections import deque
-from collections.abc import Sequence
+from collections import defaultdict, deque
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
+from itertools import islice
 from pathlib import Path, PureWindowsPath
 from zipfile import BadZipFile, ZipFile, ZipInfo, is_zipfile
 
@@ -22,10 +23,29 @@ from spml_core.datasets.notes import Note, tally
 from spml_core.errors import UserError
 from spml_core.readers import limits
 from spml_core.readers.limits import SUFFIXES
-from spml_core.text import byte_size
+from spml_core.text import byte_size, counted, listed
 
 _UNICODE = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"]
 _WINDOWS = [f"cp{page}" for page in (932, 949, *range(1250, 1258))] + ["gb18030", "big5"]
+# On a few words chardet's scores nearly tie, and then the commonest code page is the best guess.
+_HEAD_START = {"Windows-1252": 0.005}
+
+# What NAS devices, operating systems and Lightroom put among photographs. Letter case matters,
+# since `Recycler` or `trash` may be a class.
+_CLUTTER_NAMES = re.compile(
+    r"\..*|__MACOSX|Network Trash Folder|Temporary Items|lost\+found"
+    r"|@eaDir|@tmp|#recycle|#snapshot|~snapshot|@Recycle|@Recently-Snapshot|@__thumb|@Transcode"
+    r"|(?i:\$recycle\.bin|(eh)?thumbs\.db|desktop\.ini)|RECYCLER|System Volume Information"
+    r"|.*\.lrdata"
+)
+_MOST_COUNTED = 20_000  # a folder of snapshots may be far larger than the dataset
+
+# Why a listing leaves something out.
+_CLUTTER = "thumbnails, recycle bins, hidden or system files"
+_MISNAMED = "the name is not valid UTF-8, so rename it"
+_UNREADABLE = "there is no permission to read it"
+_DEAD_LINK = "it leads nowhere, or out of the folder that may be read"
+_TOO_DEEP = f"over {limits.FOLDER_DEPTH} folders deep"
 
 
 _DAMAGE = (BadZipFile, zlib.error, lzma.LZMAError, EOFError, UnicodeDecodeError)
@@ -33,17 +53,34 @@ _DAMAGE = (BadZipFile, zlib.error, lzma.LZMAError, EOFError, UnicodeDecodeError)
 
 @dataclass
 class Loader:
+    """Reads files for all the readers, and collects their notes for the import report.
+
+    Example
+    -------
+    >>> loader = Loader()
+    >>> text = loader.read_text(Path("labels.csv"))
+    >>> report = [str(note) for note in loader.notes]
+    """
+
     within: list[Path] = field(default_factory=list)  # if any, nothing is read outside these
     encoding: str | None = None  # of text files; detected by default
     notes: list[Note] = field(default_factory=list)
+    accounted: set[str] = field(default_factory=set)  # files that were used, or that a note covers
 
     def note(self, text: str, kind: str = "", command: str = "") -> None:
+        """Add a line to the report, unless it is there already. See `Note` for the arguments."""
         if (note := Note(text, kind, command)) not in self.notes:
             self.notes.append(note)
 
     def count(self, things: int | Sequence[str], noun: str, outcome: str, kind: str = "") -> None:
+        """Report a number of things, such as '2 boxes clipped.', unless there are none."""
         if things:
             self.note(tally(things, noun, outcome), kind)
+
+    def leave_out(self, files: Sequence[str], noun: str, outcome: str) -> None:
+        """Report files that are not used, so that they are not counted again as unread."""
+        self.accounted.update(files)
+        self.count([file.rpartition(os.sep)[2] for file in files], noun, outcome)
 
     def allows(self, path: str | Path) -> bool:
         return not self.within or is_below(path, self.within)
@@ -68,9 +105,11 @@ class Loader:
         return re.sub(r"\r\n?", "\n", text).lstrip("\ufeff \t\n")
 
     def read_bytes(self, path: Path, size: int | None = None) -> bytes:
-        """All of them or the first `size`, gunzipped if need be."""
+        """The whole file or its first `size` bytes, gunzipped if need be."""
         if not (path := self.check(path)).is_file():
             raise UserError(f"{path} is not a file. Choose the file itself.")
+        if size is None:
+            self.accounted.add(str(path))
         stored = path.stat().st_size
         most = min(limits.FILE_BYTES, limits.most_unpacked(stored))
         try:
@@ -90,7 +129,7 @@ class Loader:
         )
 
     def read_text(self, path: Path, encoding: str | None = None) -> str:
-        """`encoding` is the one that the file declares."""
+        """The file as text with Unix line ends. `encoding` is one that the file itself declares."""
         data = self.read_bytes(path)
         encoding = self.encoding or encoding or self._guess_encoding(data)
         try:
@@ -106,7 +145,10 @@ class Loader:
         # Only the accented words: among much plain text, a few names would be outweighed.
         words = [data] if data.isascii() or b"\0" in data[:200] else re.split(rb'[\s",;<>]', data)
         sample = b" ".join(dict.fromkeys(word for word in words if not word.isascii())) or data
-        found = chardet.detect(sample, include_encodings=_UNICODE + _WINDOWS)
+        found = max(
+            chardet.detect_all(sample, True, include_encodings=_UNICODE + _WINDOWS),
+            key=lambda guess: guess["confidence"] + _HEAD_START.get(guess["encoding"] or "", 0),
+        )
         if (encoding := (found["encoding"] or "utf-8").lower()) not in _UNICODE:
             guess = f"Text that is not UTF-8 was read as {encoding}. If names look wrong"
             self.note(f"{guess}, give the encoding.", command="--encoding")
@@ -115,40 +157,72 @@ class Loader:
     def files_in(
         self, folder: Path, depth: int = limits.FOLDER_DEPTH, linked_photos: bool = False
     ) -> list[str]:
-        """The files below a folder, from listings alone. Links that leave it are left out."""
+        """List the files below a folder, and report what is skipped on the way.
+
+        Parameters
+        ----------
+        folder : the folder to search. No file in it is opened.
+        depth : how many levels of subfolders to search. 0 is a glance at the folder's own files,
+            which reports nothing but links.
+        linked_photos : whether to follow links to photographs and folders that lie elsewhere.
+
+        Returns
+        -------
+        The absolute paths, sorted. Hidden files, thumbnails and recycle bins are not among them.
+        """
         if not self.allows(folder):
             return []
         files: list[str] = []
+        skipped: dict[str, list[str]] = defaultdict(list)
         own, seen, waiting = [folder], set(), deque([(str(folder), 0)])
         while waiting:
             current, level = waiting.popleft()
             if (real := os.path.realpath(current)) in seen:
                 continue
             seen.add(real)
-            for entry in entries(current):
-                if not entry.name.isascii() and re.search("[\udc80-\udcff]", entry.name):
-                    self.note("Files whose names are not UTF-8 were skipped. Rename them.")
+            try:
+                found = list(os.scandir(current))
+            except OSError:
+                skipped[_UNREADABLE].append(current)
+                continue
+            for entry in found:
+                if is_clutter(entry.name):
+                    skipped[_CLUTTER].append(entry.path)
+                elif not entry.name.isascii() and re.search("[\udc80-\udcff]", entry.name):
+                    skipped[_MISNAMED].append(entry.path)
+                elif entry.is_symlink() and not (exists(entry) and self.allows(entry.path)):
+                    skipped[_DEAD_LINK].append(entry.path)
+                elif entry.is_symlink() and not (linked_photos or self._follows(entry, own)):
                     continue
-                if entry.is_symlink() and not self._follows(entry, own, linked_photos):
-                    continue
-                if entry.is_file():
+                elif entry.is_file():
                     files.append(entry.path)
-                elif level < depth and entry.is_dir():
+                elif entry.is_dir() and level < depth:
                     waiting.append((entry.path, level + 1))
+                elif entry.is_dir():
+                    skipped[_TOO_DEEP].append(entry.path)
             if len(files) + len(seen) > limits.FILES:
                 raise UserError(
                     f"{folder} holds over {limits.FILES:,} files. Choose the dataset's own folder."
                 )
+        for cause, paths in skipped.items() if depth else ():
+            self._report_skipped(folder.name, cause, paths)
         return sorted(files)
 
-    def _follows(self, link: os.DirEntry[str], own: list[Path], linked_photos: bool) -> bool:
+    def _report_skipped(self, place: str, cause: str, paths: list[str]) -> None:
+        names = {os.fsencode(path).decode(errors="replace").rpartition(os.sep)[2] for path in paths}
+        what = counted(len(paths), "link" if cause == _DEAD_LINK else "folder")
+        if cause not in (_DEAD_LINK, _UNREADABLE):
+            count = sum(1 for _ in islice(_files_among(paths), _MOST_COUNTED + 1))
+            what = counted(count, "file")
+            what = f"Over {_MOST_COUNTED:,} files" if count > _MOST_COUNTED else what
+            if not count:
+                return
+        self.note(f"{what} in {place} skipped ({cause}): {listed(sorted(names))}.", "skipped")
+
+    def _follows(self, link: os.DirEntry[str], own: list[Path]) -> bool:
         """`images -> /big/disk` is common, so such a link adds to the dataset's own folders."""
-        if not (exists(link) and self.allows(link.path)):
-            return False
-        if linked_photos:
-            return True
         if link.is_file() and not link.name.lower().endswith(SUFFIXES):
-            return True  # no file_name can open it
+            return True  # only photographs are opened by a name that an annotation gives
         if link.is_dir() and (is_photo_folder(link.name) or is_annotation_folder(link.name)):
             own.append(Path(link.path))
         if not (inside := is_below(link.path, own)):
@@ -161,8 +235,16 @@ class Loader:
         return inside
 
 
+def _files_among(paths: Sequence[str]) -> Iterator[str]:
+    for path in paths:
+        if os.path.islink(path) or not os.path.isdir(path):  # noqa: PTH112, PTH114
+            yield path
+        else:
+            yield from (name for _, _, names in os.walk(path) for name in names)
+
+
 def entries(folder: str | Path) -> list[os.DirEntry[str]]:
-    """A folder's entries, without hidden ones and macOS's leavings; none if it is unreadable."""
+    """A folder's entries, without clutter. An unreadable folder has none."""
     try:
         with os.scandir(folder) as found:
             return [entry for entry in found if not is_clutter(entry.name)]
@@ -176,7 +258,8 @@ def exists(path: os.PathLike[str]) -> bool:
 
 
 def is_clutter(name: str) -> bool:
-    return name.startswith(".") or name == "__MACOSX"
+    """Whether a file or folder is hidden, or holds a system's thumbnails or deleted files."""
+    return _CLUTTER_NAMES.fullmatch(name) is not None
 
 
 def is_photo_folder(name: str) -> bool:
@@ -199,7 +282,10 @@ def is_zip(path: Path) -> bool:
 
 
 def unpack(loader: Loader, path: Path, below: Path, on_failure: ExitStack) -> Path:
-    """The folder of the zip's content. The same zip again is not unpacked again."""
+    """Unpack a zip into a new folder under `below`, and return the folder of its content.
+
+    A zip that is there already is not unpacked again. `on_failure` removes what was unpacked.
+    """
     try:
         with ZipFile(path) as archive:
             members = _checked_members(loader, path, archive)
@@ -228,13 +314,13 @@ def _checked_members(loader: Loader, path: Path, archive: ZipFile) -> list[ZipIn
     def refuse(cause: str) -> UserError:
         return UserError(f"{path.name} {cause}. Pack its folder again, or add that by path.")
 
-    listed = archive.infolist()
-    size, most = sum(each.file_size for each in listed), limits.most_unpacked(path.stat().st_size)
-    if size > most or len(listed) > limits.FILES:
+    packed = archive.infolist()
+    size, most = sum(each.file_size for each in packed), limits.most_unpacked(path.stat().st_size)
+    if size > most or len(packed) > limits.FILES:
         raise refuse(f"is too large: over {byte_size(most)} or {limits.FILES:,} files")
     members: dict[str, ZipInfo] = {}
-    links = []
-    for member in listed:
+    links, clutter = [], []
+    for member in packed:
         with suppress(UnicodeError):  # macOS writes UTF-8 without saying so
             member.filename = member.filename.encode("cp437").decode()
         name = PureWindowsPath(member.filename)
@@ -242,11 +328,18 @@ def _checked_members(loader: Loader, path: Path, archive: ZipFile) -> list[ZipIn
             raise refuse(f"has a member that leads outside its folder ({member.filename})")
         if stat.S_ISLNK(member.external_attr >> 16):
             links.append(member.filename)
-        elif not member.filename.endswith(("/", "\\")) and not any(map(is_clutter, name.parts)):
+        elif member.filename.endswith(("/", "\\")):
+            continue
+        elif hidden := next(filter(is_clutter, name.parts), None):
+            clutter.append(hidden)
+        else:
             member.filename = name.as_posix()
             if members.setdefault(member.filename, member).CRC != member.CRC:
                 raise refuse(f"holds two different files called {member.filename}")
     loader.count(links, "link", f"in {path.name} not unpacked")
+    if clutter:
+        what, names = counted(len(clutter), "file"), listed(sorted(set(clutter)))
+        loader.note(f"{what} in {path.name} skipped ({_CLUTTER}): {names}.", "skipped")
     if not members:
         raise refuse("is empty")
     return list(members.values())

@@ -103,6 +103,7 @@ class Part:
     declared: bool = True  # false where the classes are only what each label was typed as
     class_ids: dict[str, str] = field(default_factory=dict)  # the file's own ids, to names
     named: bool = True  # false where numbers stand in for the classes' names
+    published: bool = False  # the images and classes are COCO's, VOC's or Cole et al.'s own
     # What a class is in an image that lists it nowhere. With one label in every image the part
     # cannot tell by itself: see `settle_unlisted`.
     unlisted: Literal["absent", "unknown", "either"] = "absent"
@@ -155,6 +156,15 @@ class Part:
                 replace(self.with_images(places), name=f"{self.name} ({subset})", subset=subset)
             )
         return parts
+
+
+def is_benchmark(parts: Sequence[Part]) -> bool:
+    """Whether a source is a published benchmark, or a subset of one, and not a team's own data.
+
+    A benchmark keeps its official splits, and the paper's rule that images without a class are in
+    no split, so that its results can be compared with published ones.
+    """
+    return all(part.published for part in parts)
 
 
 def numbered(names: Sequence[T]) -> tuple[list[T], Ints]:
