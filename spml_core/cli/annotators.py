@@ -7,7 +7,16 @@ from typing import Annotated, Any
 import typer
 
 from spml_core.api.lab import Lab
-from spml_core.cli.common import Json, Name, PluginFile, print_json, print_table, tell, write_file
+from spml_core.cli.common import (
+    Json,
+    Name,
+    PluginFile,
+    Writes,
+    print_json,
+    print_table,
+    tell,
+    write_file,
+)
 from spml_core.errors import UserError
 from spml_core.pipeline.labels.evidence import describe_fit
 from spml_core.studies.annotators.people import AnnotatorStudy
@@ -53,7 +62,9 @@ def score_annotators(
 @commands.command("vocabulary")
 def edit_vocabulary(
     name: Name,
-    out: Annotated[Path | None, typer.Option(help="Write the vocabulary here, to edit.")] = None,
+    out: Annotated[
+        Path | None, Writes(".txt"), typer.Option(help="Write the vocabulary here, to edit.")
+    ] = None,
     use: Annotated[Path | None, typer.Option(help="Use this edited copy from now on.")] = None,
     reset: Annotated[bool, typer.Option("--reset", help="Go back to the built-in one.")] = False,
 ) -> None:

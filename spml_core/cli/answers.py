@@ -10,6 +10,7 @@ from spml_core.api.lab import Lab
 from spml_core.cli.common import (
     Json,
     Name,
+    Writes,
     comma_list,
     print_json,
     print_table,
@@ -30,7 +31,9 @@ def choose_pilot(
     size: Annotated[
         int | None, typer.Option(help="How many images. By default, up to 300.")
     ] = None,
-    out: Annotated[Path | None, typer.Option(help="Write them to this CSV file.")] = None,
+    out: Annotated[
+        Path | None, Writes(".csv"), typer.Option(help="Write them to this CSV file.")
+    ] = None,
     as_json: Json = False,
 ) -> None:
     """Choose images to label fully, so that each class is likely to be among them."""
@@ -72,7 +75,9 @@ def take_answers(
         int | None, typer.Option(metavar="N", help="Answer N questions a class from them.")
     ] = None,
     run: RunKey = None,
-    out: Annotated[Path | None, typer.Option(help="Write all answers to this CSV file.")] = None,
+    out: Annotated[
+        Path | None, Writes(".csv"), typer.Option(help="Write all answers to this CSV file.")
+    ] = None,
     as_json: Json = False,
 ) -> None:
     """Take back a filled-in pilot or list of labels to check; or list, undo or export answers."""

@@ -10,6 +10,7 @@ from spml_core.cli.common import (
     Json,
     Name,
     PluginFile,
+    Writes,
     comma_list,
     print_json,
     print_table,
@@ -65,7 +66,9 @@ def measure_budget(
     frequency_source: FrequencySource = None,
     size_exponent: SizeExponent = BiasOptions.size_exponent,
     distance_exponent: DistanceExponent = BiasOptions.distance_exponent,
-    out: Annotated[Path | None, typer.Option(help="Write the plans to this CSV file.")] = None,
+    out: Annotated[
+        Path | None, Writes(".csv"), typer.Option(help="Write the plans to this CSV file.")
+    ] = None,
     plugin: PluginFile = None,
     scheduler: Scheduler = None,
     detach: Detach = False,

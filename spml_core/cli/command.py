@@ -5,20 +5,66 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext, redirect_stdout
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any, get_args, get_type_hints
 
-from typer.core import TyperCommand
+import typer
+from typer.core import TyperCommand, TyperGroup
 
-from spml_core.cli.common import guard_outputs, json_stream, tell
+from spml_core.cli.common import Writes, forced, json_stream, tell
 from spml_core.errors import Notice, UserError
 from spml_core.workspace.files import Damaged
 from spml_core.workspace.workspace import Workspace
 
 
-class Command(TyperCommand):
+class _GuardsOutputs:
+    """Gives `--force` to a command that has options marked with `Writes`, and checks them."""
+
+    callback: Any
+    params: list[Any]
+
+    def __init__(self, *arguments: Any, **options: Any) -> None:
+        super().__init__(*arguments, **options)
+        hints = get_type_hints(self.callback, include_extras=True)
+        self.outputs = {
+            option: mark
+            for option in self.params
+            for mark in get_args(hints.get(option.name))
+            if isinstance(mark, Writes)
+        }
+        for option, mark in self.outputs.items():
+            option.metavar = "PATH" if mark.folder else "FILE" + "|".join(mark.suffixes)
+        if self.outputs:
+            self.params.append(_force_option())
+
+    def guard(self, context: Any) -> None:
+        forced.set(bool(self.outputs) and context.params.pop("force"))
+        for option, mark in self.outputs.items():
+            if path := context.params[option.name]:
+                mark.check(context, option.opts[0], Path(path))
+
+
+def _force_option() -> Any:
+    def holder(
+        force: Annotated[
+            bool, typer.Option("--force", help="Replace an existing file, even if it was edited.")
+        ] = False,
+    ) -> None: ...
+
+    (application := typer.Typer(add_completion=False)).command()(holder)
+    return typer.main.get_command(application).params[0]
+
+
+class Group(_GuardsOutputs, TyperGroup):
+    """A command that has subcommands, and also does work of its own."""
+
     def invoke(self, context: Any) -> Any:
-        if out := context.params.get("out"):
-            guard_outputs(context, Path(out))
+        self.guard(context)
+        return super().invoke(context)
+
+
+class Command(_GuardsOutputs, TyperCommand):
+    def invoke(self, context: Any) -> Any:
+        self.guard(context)
         with _notices(), _only_json() if context.params.get("as_json") else nullcontext():
             try:
                 return super().invoke(context)

@@ -2,6 +2,7 @@
 
 import sys
 from contextlib import suppress
+from contextvars import ContextVar
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, TextIO
 
@@ -12,10 +13,10 @@ import typer
 from spml_core.errors import UserError
 from spml_core.pipeline.stores import open_store
 from spml_core.text import Item, as_list
-from spml_core.workspace.outputs import check_outputs
+from spml_core.workspace.outputs import check_outputs, write_output
 from spml_core.workspace.store import Store
 from spml_core.workspace.workspace import Workspace
-from spml_core.writing import full_path, write_whole
+from spml_core.writing import full_path
 
 if TYPE_CHECKING:  # `spml list` answers sooner without it
     import pandas as pd
@@ -28,6 +29,7 @@ PluginFile = Annotated[
 ]
 
 json_stream: list[TextIO] = []  # stdout, while all else that is printed goes to stderr
+forced = ContextVar("forced", default=False)  # whether the running command was given --force
 
 
 def open_dataset(name: str) -> Store:
@@ -62,8 +64,30 @@ def print_table(table: "pd.DataFrame", decimals: int = 2) -> None:
     print(table.to_string(index=False, na_rep="-", float_format=f"{{:.{decimals}f}}".format))
 
 
+class Writes:
+    """Marks a command's option as an output, and names the suffixes that it can write.
+
+    The command then gains `--force`, and the path is checked before any work starts. A name with
+    no suffix gets the first format or, with `folder`, is a folder whose files the command guards.
+
+        out: Annotated[Path, Writes(".csv", ".json"), typer.Option(help="The file to write.")]
+    """
+
+    def __init__(self, *suffixes: str, folder: bool = False) -> None:
+        self.suffixes, self.folder = suffixes, folder
+
+    def check(self, context: typer.Context, flag: str, path: Path) -> None:
+        suffix = path.suffix.lower()
+        if self.folder and suffix not in self.suffixes and (not suffix or full_path(path).is_dir()):
+            return
+        if suffix and suffix not in self.suffixes:
+            kinds = " or ".join([*self.suffixes, *["a folder"] * self.folder])
+            raise UserError(f"{flag} cannot write {path}. It writes {kinds}.")
+        guard_outputs(context, path)
+
+
 def guard_outputs(context: typer.Context, *paths: Path | None) -> None:
-    """Call it before any work. A parameter named `out` is guarded without it."""
+    """Check, before any work, the outputs whose names a command makes up itself."""
     outputs, given = [path for path in paths if path], []
     for value in context.params.values():
         for text in value if isinstance(value, list | tuple) else [value]:
@@ -73,11 +97,11 @@ def guard_outputs(context: typer.Context, *paths: Path | None) -> None:
         with suppress(ValueError):
             inputs.remove(path)
     in_lists = [item for text in map(str, inputs) if "," in text for item in text.split(",")]
-    check_outputs(Workspace(), outputs, [*inputs, *in_lists])
+    check_outputs(Workspace(), outputs, [*inputs, *in_lists], force=forced.get())
 
 
 def write_file(path: Path, content: str | bytes) -> None:
-    check_outputs(Workspace(), [path])  # again: hours may have passed
-    with write_whole(full_path(path)) as file:
-        file.write(content.encode() if isinstance(content, str) else content)
+    """Checks the path again, since hours may have passed."""
+    data = content.encode() if isinstance(content, str) else content
+    write_output(Workspace(), path, data, force=forced.get())
     tell(f"Wrote {path}")

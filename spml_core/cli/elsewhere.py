@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 from typer import Option
 
-from spml_core.cli.common import Json, Name, PluginFile, print_json, write_file
+from spml_core.cli.common import Json, Name, PluginFile, Writes, print_json, write_file
 from spml_core.cli.jobs import CommandLab
 from spml_core.cli.labels import DistanceExponent, FrequencySource, SizeExponent
 from spml_core.cli.results import Fraction
@@ -23,7 +23,7 @@ Seed = Annotated[int, Option(help="The seed of the label set.")]
 @commands.command()
 def arrays(
     name: Name,
-    out: Annotated[Path, Option(help="The .npz file to write.")],
+    out: Annotated[Path, Writes(".npz"), Option(help="The .npz file to write.")],
     bias: Bias = "uniform",
     seed: Seed = 0,
     full_fraction: Fraction = 0,

@@ -15,6 +15,7 @@ from spml_core.cli.common import (
     Json,
     Name,
     PluginFile,
+    Writes,
     comma_list,
     guard_outputs,
     print_json,
@@ -58,6 +59,7 @@ def make_labels(
     seeds: Annotated[str, typer.Option("--seed", "--seeds", help="One seed or several.")] = "0",
     to: Annotated[
         Path | None,
+        Writes(*_SUFFIXES, folder=True),
         typer.Option(
             "--out",
             help="Write a .csv, a .json (COCO), a .npy with its rows and classes beside it, or a "
@@ -134,8 +136,6 @@ def list_biases(name: Name, plugin: PluginFile = None, as_json: Json = False) ->
 
 def _check_out(out: Path, split: str | None, label_sets: int) -> None:
     suffix = out.suffix.lower()
-    if suffix not in (*_SUFFIXES, "") and not full_path(out).is_dir():
-        raise UserError(f"--out takes a .csv, .json, .npy, .zip or a folder, not {out.name}.")
     if split and suffix not in (".csv", ".json"):
         raise UserError("--split is for .csv and .json. Arrays hold a whole annotation file.")
     if label_sets > 1:

@@ -6,7 +6,16 @@ from typing import Annotated
 import typer
 
 from spml_core.api.lab import Lab
-from spml_core.cli.common import Json, Name, PluginFile, print_json, print_table, tell, write_file
+from spml_core.cli.common import (
+    Json,
+    Name,
+    PluginFile,
+    Writes,
+    print_json,
+    print_table,
+    tell,
+    write_file,
+)
 from spml_core.cli.jobs import CommandLab, Detach, Foreground, Scheduler
 from spml_core.cli.results import StudyTitle
 from spml_core.pipeline.runs import records
@@ -26,7 +35,9 @@ def predict(
     name: Name,
     photos: Annotated[list[Path], typer.Argument(help="Photographs, or folders of them.")],
     run: RunKey = None,
-    out: Annotated[Path | None, typer.Option(help="Write the result to this CSV file.")] = None,
+    out: Annotated[
+        Path | None, Writes(".csv"), typer.Option(help="Write the result to this CSV file.")
+    ] = None,
     foreground: Foreground = False,
     as_json: Json = False,
 ) -> None:
@@ -70,7 +81,7 @@ def print_quality(lab: Lab, name: str, run: str) -> None:
 @commands.command()
 def complete(
     name: Name,
-    out: Annotated[Path, typer.Option(help="The CSV file to write.")],
+    out: Annotated[Path, Writes(".csv"), typer.Option(help="The CSV file to write.")],
     run: RunKey = None,
     as_json: Json = False,
 ) -> None:
@@ -90,7 +101,7 @@ def complete(
 @commands.command("model")
 def export_model(
     name: Name,
-    out: Annotated[Path, typer.Option(help="The .npz file to write.")],
+    out: Annotated[Path, Writes(".npz"), typer.Option(help="The .npz file to write.")],
     run: RunKey = None,
     as_json: Json = False,
 ) -> None:
@@ -107,7 +118,9 @@ def export_model(
 @commands.command("review")
 def review_labels(
     name: Name,
-    out: Annotated[Path | None, typer.Option(help="Write the list to this CSV file.")] = None,
+    out: Annotated[
+        Path | None, Writes(".csv"), typer.Option(help="Write the list to this CSV file.")
+    ] = None,
     length: Annotated[int, typer.Option(help="How many labels to list.")] = review.LENGTH,
     per_class: Annotated[
         int | None, typer.Option(help="List so many of each class instead. A model gains more.")

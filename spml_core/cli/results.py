@@ -12,6 +12,7 @@ from spml_core.api.lab import Lab
 from spml_core.cli.common import (
     Json,
     Name,
+    Writes,
     guard_outputs,
     print_json,
     print_table,
@@ -143,7 +144,11 @@ def classes(
 def figure(
     name: Name,
     kind: Annotated[str, typer.Argument(help=f"One of: {', '.join(KINDS)}.")],
-    out: Annotated[Path, typer.Option(help="An .html page that saves it as SVG, or Plotly .json.")],
+    out: Annotated[
+        Path,
+        Writes(".html", ".json"),
+        typer.Option(help="An .html page that saves it as SVG, or Plotly .json."),
+    ],
     cells: Annotated[
         list[str] | None, typer.Option(metavar="LOSS:BIAS,..", help="For curves and classes.")
     ] = None,
@@ -156,7 +161,6 @@ def figure(
     full_fraction: Fraction = 0,
 ) -> None:
     """Write one figure of a results table."""
-    look_up("kind of file", out.suffix.lower(), dict.fromkeys([".html", ".json"]))
     drawn = Lab().figure(
         name,
         kind,
@@ -179,8 +183,12 @@ def export(
     loss: Row = "an",
     bias: Column = "uniform",
     seed: Annotated[int, typer.Option(help="The run's seed.")] = 0,
-    scores: Annotated[Path | None, typer.Option(help="A .csv of each test image's logits.")] = None,
-    weights: Annotated[Path | None, typer.Option(help="An .npz of the trained layer.")] = None,
+    scores: Annotated[
+        Path | None, Writes(".csv"), typer.Option(help="A .csv of each test image's logits.")
+    ] = None,
+    weights: Annotated[
+        Path | None, Writes(".npz"), typer.Option(help="An .npz of the trained layer.")
+    ] = None,
     study: StudyTitle = None,
     full_fraction: Fraction = 0,
 ) -> None:
@@ -202,7 +210,9 @@ def export(
 def report(
     context: typer.Context,
     name: Name,
-    out: Annotated[Path | None, typer.Option(help="By default NAME-report.html.")] = None,
+    out: Annotated[
+        Path | None, Writes(".html", ".htm"), typer.Option(help="By default NAME-report.html.")
+    ] = None,
 ) -> None:
     """Write a dataset's study as one HTML file that needs nothing else."""
     guard_outputs(context, out := out or Path(f"{name}-report.html"))

@@ -9,10 +9,11 @@ from typer import Option
 
 from spml_core.api.lab import Lab
 from spml_core.bias.hiding import MECHANISMS
+from spml_core.cli.command import Group
 from spml_core.cli.common import (
     Json,
+    Writes,
     comma_list,
-    guard_outputs,
     print_json,
     print_table,
     write_file,
@@ -24,7 +25,7 @@ from spml_core.studies.missing.synthetic import LEARNERS, Experiment
 from spml_core.text import to_plain_csv
 
 commands = typer.Typer()
-simulate = typer.Typer(subcommand_metavar="[CALCULATOR]")
+simulate = typer.Typer(cls=Group, subcommand_metavar="[CALCULATOR]")
 commands.add_typer(simulate, name="simulate")
 
 RATES = ",".join(f"{rate:g}" for rate in SHARES)
@@ -53,7 +54,9 @@ def experiment(
     repair: Annotated[bool, Option("--repair", help="Compare the repairs.")] = False,
     audited: Annotated[int, Option(help="Recorded negatives that --repair audits.")] = AUDITED,
     scores: Annotated[
-        Path | None, Option(help="Also write each test row's score to this CSV (one share).")
+        Path | None,
+        Writes(".csv"),
+        Option(help="Also write each test row's score to this CSV (one share)."),
     ] = None,
     json: Json = False,
 ) -> None:
@@ -69,7 +72,6 @@ def experiment(
         _report(table, [*REPAIR_COLUMNS, *MEASURES[1:]], json)
         return
     _refuse_options(context, "without --repair", "audited")
-    guard_outputs(context, scores)
     if scores and (len(rates) > 1 or repeats > 1):
         raise UserError("--scores writes one model's scores. Give one --missing and no --repeats.")
     setting["evaluation"] = evaluation

@@ -1,5 +1,6 @@
 """The one guard between a command's outputs and everything that a user already has."""
 
+import hashlib
 import os
 import tempfile
 from collections.abc import Iterable, Sequence
@@ -11,7 +12,7 @@ from spml_core.errors import UserError
 from spml_core.readers.limits import SUFFIXES
 from spml_core.workspace.store import Record, Store
 from spml_core.workspace.workspace import Workspace
-from spml_core.writing import disk_errors, full_path
+from spml_core.writing import disk_errors, full_path, write_whole
 
 _DATABASE = "workspace.sqlite"
 _OF_THE_WORKSPACE = ("datasets", "imports", "coco", "locks", "workspace.lock", "worker.log")
@@ -37,9 +38,17 @@ def note_inputs(store: Store, *paths: str | Path | None) -> None:
 
 
 def check_outputs(
-    workspace: Workspace, outputs: Sequence[Path], inputs: Iterable[str | Path] = ()
+    workspace: Workspace,
+    outputs: Sequence[Path],
+    inputs: Iterable[str | Path] = (),
+    *,
+    force: bool = False,
 ) -> None:
-    """Refuse outputs that cannot be written, or would replace anything but an earlier output."""
+    """Refuse outputs that cannot be written, or that would destroy someone's work.
+
+    An output replaces an empty file, or an earlier output that has not been changed. With `force`
+    it replaces other files too, but never an input, a photograph or a part of the workspace.
+    """
     targets, read = list(map(full_path, outputs)), list(map(full_path, inputs))
     for index, (path, target) in enumerate(zip(outputs, targets, strict=True)):
         if target in targets[:index] or _among(target, targets[:index]):
@@ -47,8 +56,35 @@ def check_outputs(
         if target.name.startswith(_DATABASE) or _in_workspace(workspace.home, target):
             raise UserError(f"{path} belongs to the workspace. Write to another place.")
         _check_writable(path, target)
-        if target.exists() and (what := _what_it_is(workspace, target, read)):
+        if not target.exists():
+            continue
+        unchanged = _is_unchanged_output(workspace, target)
+        if what := _what_it_is(workspace, target, read, unchanged):
             raise UserError(f"{path} {what}, and is never replaced. Write to another name.")
+        if not (force or unchanged or target.stat().st_size == 0):
+            edited = workspace.setting(_setting(target))
+            state = "has been changed since it was written" if edited else "already exists"
+            raise UserError(f"{path} {state}. Write to another name, or replace it with --force.")
+
+
+def write_output(workspace: Workspace, path: Path, content: bytes, *, force: bool = False) -> None:
+    """Write a user's file whole, and remember its content so that later edits are noticed."""
+    check_outputs(workspace, [path], force=force)
+    with write_whole(target := full_path(path)) as file:
+        file.write(content)
+    if not workspace.database.read_only:
+        workspace.set_setting(_setting(target), hashlib.sha256(content).hexdigest())
+
+
+def _setting(target: Path) -> str:
+    return f"output:{hashlib.sha256(os.fsencode(target)).hexdigest()}"
+
+
+def _is_unchanged_output(workspace: Workspace, target: Path) -> bool:
+    if not (written := workspace.setting(_setting(target))):
+        return False
+    with disk_errors(target), target.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest() == written
 
 
 def _in_workspace(home: Path, path: Path) -> bool:
@@ -66,7 +102,10 @@ def _check_writable(path: Path, target: Path) -> None:
                 raise UserError(f"{path} is read-only. Write to another name.")
 
 
-def _what_it_is(workspace: Workspace, file: Path, inputs: Sequence[Path]) -> str | None:
+def _what_it_is(
+    workspace: Workspace, file: Path, inputs: Sequence[Path], is_output: bool
+) -> str | None:
+    """Why this file must stay even with `force`, or None."""
     if _among(file, inputs):
         return "is one of the files that this command reads"
     # No command writes either, so this covers plugins and what they import.
@@ -78,7 +117,7 @@ def _what_it_is(workspace: Workspace, file: Path, inputs: Sequence[Path]) -> str
         with suppress(UserError):  # a damaged dataset names no more files
             if _among(file, filter(None, store.dataset.photos)):
                 return f"is a photograph of {store.name!r}"
-            if _lay_beside_the_source(store, file):
+            if not is_output and _lay_beside_the_source(store, file):
                 return f"may be one of the files that {store.name!r} was read from"
     return None
 

@@ -1,13 +1,16 @@
 """No output replaces what a user has, and one that cannot be written is found before any work."""
 
 import os
+import re
 import shutil
 from pathlib import Path
 from zipfile import ZipFile
 
 import pytest
 
-from spml_core import Lab
+from spml_core import Lab, UserError
+from spml_core.workspace.outputs import write_output
+from spml_core.workspace.workspace import Workspace
 from tests.release.surface import command, commands, refusal
 
 pytestmark = pytest.mark.usefixtures("released")
@@ -16,7 +19,11 @@ EXPORT = "export zipped --loss an --bias size"
 
 def assert_spared(path, line=None):
     before = Path(path).read_bytes()
-    assert Path(path).name in refusal(line or f"{EXPORT} --scores {path}")
+    if line:
+        assert Path(path).name in refusal(f"{line} --force")
+    else:  # whatever its suffix
+        with pytest.raises(UserError, match=Path(path).name):
+            write_output(Workspace(), Path(path), b"new", force=True)
     assert Path(path).read_bytes() == before
 
 
@@ -79,13 +86,48 @@ def test_the_workspace_is_spared(released):
 def test_a_commands_own_inputs_and_outputs_are_spared():
     assert_spared("answers.csv", "labels zipped --from-csv answers.csv --out ./answers.csv")
     assert_spared("vocabulary.txt", "vocabulary zipped --use vocabulary.txt --out vocabulary.txt")
-    assert "x" in refusal(f"{EXPORT} --scores x --weights ./x")
+    assert "x" in refusal(f"{EXPORT} --scores x --weights ./x --force")
     assert not Path("x").exists()
 
 
 def test_an_earlier_output_is_replaced():
     first, second = (command(f"{EXPORT} --seed {seed} --scores out.csv") for seed in (0, 1))
     assert first != second
+
+
+@pytest.mark.parametrize(
+    ("line", "file"),
+    [
+        ("labels zipped --out mine.csv", "mine.csv"),
+        ("labels zipped --out mine.npy", "mine.rows.csv"),
+        (f"{EXPORT} --scores mine.csv", "mine.labels.csv"),
+        (f"{EXPORT} --weights mine.npz", "mine.npz"),
+        ("simulate --size 200 --missing 0.5 --scores mine.csv", "mine.csv"),
+    ],
+)
+def test_only_an_empty_file_or_an_unchanged_output_is_replaced_without_force(line, file):
+    file, files = Path(file), set(Path().iterdir())
+    file.write_text("someone's document")
+    assert file.name in refusal(line)
+    assert (file.read_text(), set(Path().iterdir()) - files) == ("someone's document", {file})
+    file.write_text("")
+    command(line)
+    command(line)
+    file.write_bytes(edited := file.read_bytes()[:-1] + b"x")
+    assert "--force" in refusal(line)
+    assert file.read_bytes() == edited
+    command(f"{line} --force")
+    assert file.read_bytes() != edited
+    file.write_bytes(edited)
+    assert file.name in refusal(line)
+
+
+def test_a_folder_of_outputs_keeps_edited_files_too():
+    command("labels zipped --out cole")
+    (classes := Path("cole/formatted_classes.csv")).write_text("mine")
+    assert classes.name in refusal("labels zipped --out cole")
+    command("labels zipped --out cole --force")
+    assert classes.read_text() != "mine"
 
 
 @pytest.mark.parametrize(
@@ -110,7 +152,9 @@ def test_every_command_with_an_output_goes_through_the_guard():
     for name, shape in commands().items():
         if "--out" in shape["flags"]:
             arguments = " nobody" * shape["arguments"]
-            assert "nowhere" in refusal(f"{name[5:]}{arguments} --out nowhere/x.csv"), name
+            said = refusal(f"{name[5:]}{arguments} --out x.docx --force")
+            first = re.search(r"It writes (\.\w+)", said)[1]
+            assert "nowhere" in refusal(f"{name[5:]}{arguments} --out nowhere/x{first}"), name
 
 
 def test_files_that_may_not_be_read_or_written_are_named(as_a_user):
