@@ -1,7 +1,6 @@
 import streamlit as st
 
-from spml_core.ui import context, label_sets, news, widgets
-from spml_core.ui.annotators import findings, sources
+from spml_core.ui import annotators, context, label_sets, news, widgets
 
 widgets.heading("Annotators", "Which bias do real people have?")
 store = context.store()
@@ -10,13 +9,13 @@ news.show("imports")
 study = None
 with st.container(), widgets.messages():
     with st.spinner("Matching the answers and fitting to them"):
-        pilot, study = sources.choose_people(store)
+        pilot, study = annotators.choose_people(store)
     if study:
-        findings.examples(study)
-        findings.scores(study)
-        findings.classes(study)
+        annotators.examples(study)
+        annotators.scores(study)
+        annotators.classes(study)
         if study.fitted_here:
-            sources.use_fit(store.name, pilot)
+            annotators.use_fit(store.name, pilot)
 
 with st.expander("Test your own annotators", expanded=not study, icon=":material/upload:"):
     st.caption(
@@ -25,4 +24,4 @@ with st.expander("Test your own annotators", expanded=not study, icon=":material
     )
     label_sets.import_form(store, "pilot", select="pilot")
 if store.dataset.captions is not None:
-    sources.vocabulary(store)
+    annotators.vocabulary(store)

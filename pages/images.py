@@ -3,26 +3,26 @@ import streamlit as st
 from spml_core.bias.rules import PAPER_BIASES
 from spml_core.ui import context, widgets
 from spml_core.ui.bias_options import bias_settings, choose_biases, explain_unavailable, offers
-from spml_core.ui.images import choosing, viewer
+from spml_core.ui.images import viewer
 
 widgets.heading("Images", "Asked for one class, which would an annotator name? Try each bias.")
 messages, top = st.container(), st.container()
 
 with st.container(horizontal=True, vertical_alignment="center", gap="xsmall", key="filters"):
-    selection = choosing.filters()
+    selection = viewer.filters()
     with st.popover("More biases"):
         reasons = {offer.bias: offer.unshowable for offer in offers() if not offer.imported}
         custom = ["custom"] * any(key.endswith("_exponent") for key in st.query_params)
         names = choose_biases(reasons, [*PAPER_BIASES, "fitted", *custom])
         settings = bias_settings(names)
         explain_unavailable(reasons)
-    runs = choosing.heat_runs()
+    runs = viewer.heat_runs()
 
 gallery = context.lab().images(context.store().name, selection, **settings)
 with messages:
-    choosing.start(gallery, selection)
+    viewer.start(gallery, selection)
 with top:
     viewer.show(gallery, names, runs)
 if len(gallery.rows):
-    choosing.thumbnails(gallery, choosing.bias(names))
+    viewer.thumbnails(gallery, viewer.chosen_bias(names))
 context.link("label_sets", "Next: which classes lose their labels?")

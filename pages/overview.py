@@ -3,11 +3,11 @@ import streamlit as st
 from spml_core.bias.rules import BIASES, PAPER_BIASES
 from spml_core.pipeline.datasets import catalogue
 from spml_core.pipeline.datasets.figures import class_counts
-from spml_core.studies.images import finding
-from spml_core.studies.images.scene import EXPONENTS, FREQUENCIES, scene
+from spml_core.studies import overview
+from spml_core.studies.overview import EXPONENTS, FREQUENCIES, scene
 from spml_core.text import escape_markdown
 from spml_core.ui import context, experiment, jobs, url, widgets
-from spml_core.ui.images import choosing, pictures
+from spml_core.ui.images import pictures, viewer
 from spml_core.ui.images.viewer import card
 
 
@@ -17,7 +17,7 @@ def playground() -> None:
     data = {
         "shot": vars(scene()) | {"present": list(FREQUENCIES), "cues": cues, "measured": True},
         "biases": [card(b, BIASES[b].help) | {"exponents": EXPONENTS[b]} for b in PAPER_BIASES],
-        "bias": choosing.bias(PAPER_BIASES),
+        "bias": viewer.chosen_bias(PAPER_BIASES),
     }
     pictures.draw(
         *("frame", "viewer", "playground"),
@@ -51,12 +51,12 @@ with story:
 with measured:
     st.markdown(
         "**A model's score out of 100, on real photographs.** One random label an image costs "
-        f"{finding.cost('uniform'):.1f} points. One that is picked the way people's captions pick "
-        f"costs {finding.cost('fitted'):.1f}."
+        f"{overview.cost('uniform'):.1f} points. One that is picked the way people's captions pick "
+        f"costs {overview.cost('fitted'):.1f}."
     )
-    widgets.chart(finding.figure(), "finding")
+    widgets.chart(overview.figure(), "finding")
     st.caption(
-        f"The score is mAP (mean average precision), measured with {finding.IMAGES:,} photographs "
+        f"The score is mAP (mean average precision), measured with {overview.IMAGES:,} photographs "
         "of COCO and a linear layer on ResNet-50 features. Captions stand in for annotators."
     )
 st.caption(

@@ -4,16 +4,16 @@ from spml_core.errors import UserError
 from spml_core.studies.results.published import is_coco
 from spml_core.text import escape_markdown
 from spml_core.ui import context, experiment, jobs, url, widgets
-from spml_core.ui.results import choosing, classes, compare, export, overlays, runs, table, undo
+from spml_core.ui.results import choosing, classes, curves, export, runs, table
 from spml_core.ui.train import board
 from spml_core.workspace.runs import Run
 
 SECTIONS = {
     "Table": table.show,
-    "Compare": compare.show,
-    "Curves": overlays.show,
+    "Compare": runs.compare,
+    "Curves": curves.show,
     "Classes": classes.show,
-    "Names": undo.show_names,
+    "Names": table.show_names,
     "Runs": runs.show,
     "Export": export.show,
 }
@@ -31,7 +31,7 @@ if tables and not (working and wanted and all(each.study != wanted for each in t
     with row:
         chosen = choosing.choose_table(tables)
     with sections:
-        offered = [name for name in SECTIONS if name != "Names" or undo.with_names(chosen)]
+        offered = [name for name in SECTIONS if name != "Names" or table.with_names(chosen)]
         section = url.section("section", offered)
     if note := f"{chosen.scoring_note} {chosen.origin_note}".strip():
         st.caption(f":material/info: {escape_markdown(note)}")

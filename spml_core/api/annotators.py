@@ -6,8 +6,7 @@ from pathlib import Path
 from spml_core.api.base import Calls
 from spml_core.pipeline.labels import evidence
 from spml_core.pipeline.labels.evidence import IN_USE, Fit
-from spml_core.studies.annotators.people import AnnotatorStudy, find_people, study
-from spml_core.studies.annotators.saving import save_fit
+from spml_core.studies.annotators import AnnotatorStudy, find_people, save_fit, study
 
 
 class AnnotatorCalls(Calls):

@@ -8,10 +8,9 @@ import plotly.graph_objects as go
 from spml_core.api.results import ResultCalls, WhichTable
 from spml_core.errors import look_up
 from spml_core.jobs.queue import Queue
-from spml_core.studies.results import repeating
-from spml_core.studies.results.figures import for_paper
+from spml_core.studies.results import export, figures
+from spml_core.studies.results.export import FORMATS, comments
 from spml_core.studies.results.table import ResultTable, split_names
-from spml_core.studies.results.table_formats import FORMATS, comments
 from spml_core.text import as_list
 
 
@@ -36,7 +35,7 @@ class ExportCalls(ResultCalls):
     def table_commands(self, table: ResultTable, format: str = "latex") -> list[str]:
         """Shell commands that train a table's runs, unless they are stored, and then print it."""
         look_up("format", format, FORMATS)
-        return repeating.commands(table, format, Queue(self._workspace, start_workers=False))
+        return export.commands(table, format, Queue(self._workspace, start_workers=False))
 
     def arrange(
         self,
@@ -68,7 +67,7 @@ class ExportCalls(ResultCalls):
         `cells` name their rows as the figure does: after `rename`.
         """
         table = self._arranged(name, how)
-        return for_paper.draw(
+        return figures.draw(
             table, kind, table.named(cells), class_name, as_list("seeds", seeds, int)
         )
 

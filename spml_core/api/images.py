@@ -5,9 +5,7 @@ from typing import Unpack
 
 from spml_core.api.base import BiasSettings, Calls
 from spml_core.pipeline.thumbnails import THUMBNAIL, Shot, shots
-from spml_core.studies.images.gallery import Gallery, Selection, select
-from spml_core.studies.images.heat import seeing_runs
-from spml_core.studies.images.picture import Picture
+from spml_core.studies.images import Gallery, Picture, Selection, seeing_runs, select
 
 
 class ImageCalls(Calls):

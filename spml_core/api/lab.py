@@ -36,6 +36,6 @@ class Lab(
 
     def report(self, name: str) -> str:
         """Every table of a dataset with its charts, settings and versions, as one HTML page."""
-        from spml_core.studies.report.html import render
+        from spml_core.studies.results.report import render
 
         return render(self._store(name), self.table_commands)

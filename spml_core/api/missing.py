@@ -8,11 +8,11 @@ import pandas as pd
 
 from spml_core.api.base import Calls
 from spml_core.pipeline.labels.drawing import SEEDS
-from spml_core.studies.missing import article, exploration, repairs, sweeps
+from spml_core.studies.missing import article, exploration, repairs
+from spml_core.studies.missing import sweep as sweeps
 from spml_core.studies.missing.exploration import Exploration
-from spml_core.studies.missing.multilabel import check_threshold
-from spml_core.studies.missing.simulation import measure, run_trials
-from spml_core.studies.missing.synthetic import Experiment
+from spml_core.studies.missing.simulation import Experiment, measure, run_trials
+from spml_core.studies.missing.sweep import check_threshold
 from spml_core.text import as_list
 
 

@@ -10,9 +10,10 @@ from spml_core.errors import look_up
 from spml_core.jobs.queue import Job, Queue
 from spml_core.pipeline.runs.planning import TrainingPlan
 from spml_core.pipeline.runs.records import BASELINE, of_study
-from spml_core.studies.results import comparison, overlay, per_class, undoing
+from spml_core.studies.results import comparison, follow_up, per_class
+from spml_core.studies.results import curves as overlay
 from spml_core.studies.results.comparison import Difference
-from spml_core.studies.results.overlay import Overlay
+from spml_core.studies.results.curves import Overlay
 from spml_core.studies.results.table import ResultTable, all_tables, find_table, wide
 from spml_core.text import as_list
 from spml_core.workspace.runs import Run
@@ -113,7 +114,7 @@ class ResultCalls(Calls):
     ) -> TrainingPlan:
         """The models that see regions and read class names, on a table's biases, for `start`."""
         table, queue = self._table(name, **which), Queue(self._workspace, start_workers=False)
-        return undoing.plan_undoing(table, queue, names or {}, scheduler)
+        return follow_up.plan_undoing(table, queue, names or {}, scheduler)
 
     def _table(
         self, name: str, study: str | None = None, full_fraction: float = 0.0

@@ -1,11 +1,16 @@
 """P(i) ∝ f_i A_i^a D_i^-b, fitted to what people named first."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cache
+from importlib.resources import files
 
+import msgspec
 import numpy as np
 
 from spml_core.arrays import Array, Floats, Ints
 from spml_core.bias.pairs import EPSILON, Pairs
+from spml_core.bias.vocabulary import usual_name
 
 RIDGE = 0.1  # on log f; a prior with a deviation of about 3
 LARGEST_EXPONENT = 5.0
@@ -58,3 +63,55 @@ def fit_choice(pairs: Pairs, first: Ints) -> Choice:
     best = minimize(loss_and_gradient, start, jac=True, method="L-BFGS-B", bounds=bounds, tol=1e-11)
     a, b, *log_f = (best.x * scale).tolist()
     return Choice(a, b, tuple(np.exp(log_f - np.mean(log_f)).tolist()))
+
+
+class CocoFit(msgspec.Struct, frozen=True):
+    source: str
+    images: int
+    left_out: int  # test images of the sample in docs/results.md
+    size_exponent: float
+    distance_exponent: float
+    frequencies: dict[str, float]
+
+    def choice(self, classes: Sequence[str]) -> Choice | None:
+        """None if one of the classes is not COCO's."""
+        known = {usual_name(name): f for name, f in self.frequencies.items()}
+        if any(usual_name(name) not in known for name in classes):
+            return None
+        f = tuple(known[usual_name(name)] for name in classes)
+        return Choice(self.size_exponent, self.distance_exponent, f)
+
+
+@cache
+def coco_fit() -> CocoFit:
+    stored = files(__package__).joinpath("coco_fit.json").read_bytes()
+    return msgspec.json.decode(stored, type=CocoFit)
+
+
+SMALLEST_PROBABILITY = 1e-6  # so that one impossible answer leaves the log loss finite
+Z_95 = 1.959964
+
+
+def score(pairs: Pairs, probabilities: Floats, first: Ints) -> dict[str, float]:
+    """Log loss and top-1 accuracy (ties shared) for each answer, with 95% intervals.
+
+    `first` (P,) counts how often each entry was named first, and is 0 in images not to be scored.
+    """
+    likeliest = probabilities >= pairs.max_by_image(probabilities)[pairs.image] * (1 - 1e-9)
+    answers = pairs.sum_by_image(first)
+    scores: dict[str, float] = {}
+    for name, values, most in (
+        ("log_loss", -np.log(np.maximum(probabilities, SMALLEST_PROBABILITY)), np.inf),
+        ("top1", likeliest / pairs.sum_by_image(likeliest)[pairs.image], 1.0),
+    ):
+        mean, margin = _mean(pairs.sum_by_image(first * values)[answers > 0], answers[answers > 0])
+        low, high = np.clip([mean - margin, mean + margin], 0, most).tolist()
+        scores |= {name: mean, f"{name}_low": low, f"{name}_high": high}
+    return scores
+
+
+def _mean(totals: Floats, answers: Floats) -> tuple[float, float]:
+    """One image's answers agree with each other, so the margin treats images as the sample."""
+    mean = float(totals.sum() / answers.sum())
+    error = (totals - mean * answers).std(ddof=1) / answers.mean() / np.sqrt(len(answers))
+    return mean, float(Z_95 * error)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from spml_core.arrays import Array, Floats, Ints
-from spml_core.datasets.dataset import Dataset
+from spml_core.datasets.dataset import Boxes, Clicks, Dataset
 
 EPSILON = 1e-6
 
@@ -102,3 +102,17 @@ def _search(keys: Ints, image: Ints, label: Ints, n_classes: int) -> Ints:
     wanted = image.astype(np.int64, copy=False) * n_classes + label
     at = np.searchsorted(keys, wanted)
     return np.where(np.append(keys, -1)[at] == wanted, at, -1)
+
+
+def count_hits(clicks: Clicks, boxes: Boxes, n_classes: int) -> Floats:
+    """(L,) the clicks that lie in a box of their own class in their own image, edges included."""
+    first = np.searchsorted(boxes.image, clicks.image)
+    counts = np.searchsorted(boxes.image, clicks.image, side="right") - first
+    # Every click beside every box of its image.
+    click = np.repeat(np.arange(len(counts)), counts)
+    box = np.arange(len(click)) + np.repeat(first - (counts.cumsum() - counts), counts)
+    own = boxes.label[box] == clicks.label[click]
+    click, xywh = click[own], boxes.xywh[box[own]]
+    xy = clicks.xy[click]
+    inside = ((xy >= xywh[:, :2]) & (xy <= xywh[:, :2] + xywh[:, 2:])).all(axis=1)
+    return np.bincount(clicks.label[np.unique(click[inside])], minlength=n_classes).astype(float)

@@ -22,9 +22,9 @@ from spml_core.cli.common import (
 from spml_core.errors import UserError, look_up
 from spml_core.pipeline.runs.explanations import HEAT_MAP_LIMITS
 from spml_core.studies.results import per_class
-from spml_core.studies.results.figures.for_paper import KINDS, as_page
+from spml_core.studies.results.export import FORMATS
+from spml_core.studies.results.figures import KINDS, as_page
 from spml_core.studies.results.table import MEASURES, ResultTable
-from spml_core.studies.results.table_formats import FORMATS
 from spml_core.text import as_list, to_plain_csv
 
 commands = typer.Typer()

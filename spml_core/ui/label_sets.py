@@ -13,7 +13,7 @@ from spml_core.api.base import BiasSettings
 from spml_core.pipeline.labels.drawing import remarks
 from spml_core.pipeline.labels.exports import FORMATS, title
 from spml_core.pipeline.labels.survival import Starvation, about
-from spml_core.studies.images.gallery import Selection
+from spml_core.studies.images import Selection
 from spml_core.style import colour, percent
 from spml_core.text import counted, escape_markdown
 from spml_core.ui import context, news, url, widgets

@@ -7,7 +7,7 @@ from typing import Literal
 import streamlit as st
 
 from spml_core.pipeline.runs.records import Place, row_hue
-from spml_core.studies.results.figures.of_table import BETTER, WORSE
+from spml_core.studies.results.figures import BETTER, WORSE
 from spml_core.studies.results.glossary import BIASES_IN_BRIEF, method_in_brief
 from spml_core.style import colour
 from spml_core.ui import components

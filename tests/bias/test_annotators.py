@@ -4,22 +4,18 @@ import numpy as np
 import pytest
 from sklearn.metrics import log_loss, top_k_accuracy_score
 
-from spml_core.bias.choice import fit_choice
-from spml_core.bias.coco_fit import coco_fit
-from spml_core.bias.mentions import match_labels
+from spml_core.bias.choice import coco_fit, fit_choice, score
 from spml_core.bias.pairs import make_pairs
-from spml_core.bias.sampling import draw, normalise
-from spml_core.bias.scoring import score
-from spml_core.bias.vocabulary import Vocabulary, built_in_vocabulary
+from spml_core.bias.rules import draw, normalise
+from spml_core.bias.vocabulary import Vocabulary, built_in_vocabulary, match_labels
 from spml_core.datasets.dataset import Captions
 from spml_core.errors import UserError
 from spml_core.labels import Labels
 from spml_core.pipeline.labels import biases, drawing, evidence, exports
 from spml_core.pipeline.labels.biases import BiasOptions
 from spml_core.readers.reading import read_dataset
-from spml_core.studies.annotators import people as annotators
-from spml_core.studies.annotators import saving
-from spml_core.studies.annotators.people import find_people
+from spml_core.studies import annotators
+from spml_core.studies.annotators import find_people
 from tests.bias.scenes import captioned, scenes
 from tests.release.surface import command
 
@@ -115,16 +111,16 @@ def test_a_saved_fit_leaves_out_the_targets_test_images_and_no_others(workspace,
         "copy", replace(copy, labels=Labels.of(copy.labels.present[:, ::-1]), boxes=boxes)
     )
     assert biases.availability(target, DEFAULT)["fitted"]
-    fit = saving.save_fit(people, target)
+    fit = annotators.save_fit(people, target)
     assert fit.left_out == (source.labels.present[splits.test].sum(axis=1) > 1).sum()
     assert fit.images == evidence.fit_in_use(store).images - fit.left_out
     assert list(fit.choice.frequencies) == sorted(fit.choice.frequencies, reverse=True)
     assert drawing.label_set(target, "fitted", 0, DEFAULT).frequencies == fit.choice.frequencies
     # Other pictures under the same ids agree only by chance.
     unrelated = workspace.add("unrelated", scenes(seed=1, splits=splits, sizes=source.sizes * 2))
-    assert saving.save_fit(people, unrelated).left_out <= 4
+    assert annotators.save_fit(people, unrelated).left_out <= 4
     with pytest.raises(UserError, match=r"scenes.*letters.*a, b, c, d, e"):
-        saving.save_fit(people, workspace.add("letters", scenes(classes=tuple("abcde"))))
+        annotators.save_fit(people, workspace.add("letters", scenes(classes=tuple("abcde"))))
 
 
 def test_a_pilot_shows_its_own_bias(workspace, tmp_path):
@@ -172,10 +168,10 @@ def test_val2014s_captions_are_covered_and_predicted(workspace, real_data, sampl
     target = workspace.add("sample", sample)
     assert "hold only" in str(biases.availability(target, BiasOptions("captions"))["semantic"])
     with pytest.raises(UserError, match="too few captions"):
-        saving.save_fit(find_people(target, None), target)
+        annotators.save_fit(find_people(target, None), target)
     tested = np.isin(dataset.image_ids, [sample.image_ids[row] for row in sample.splits.test])
     assert (
-        saving.save_fit(people, target).left_out
+        annotators.save_fit(people, target).left_out
         == (tested & people.choosing & (dataset.split_names != "test")).sum()
     )
     saved, shipped = evidence.fit_in_use(target), coco_fit()
@@ -194,7 +190,7 @@ def test_cocos_fit_serves_its_classes_under_any_spelling_until_there_is_an_own(w
     assert coco.source in drawn.note and len(coco.frequencies) == 80
     own = workspace.add("with captions", captioned(store.dataset))
     assert "with captions" in evidence.fit_in_use(own).source
-    saving.save_fit(find_people(own, None), store)
+    annotators.save_fit(find_people(own, None), store)
     assert drawing.label_set(store, "fitted", 0, DEFAULT).frequencies != drawn.frequencies
     others = workspace.add("with a yeti", scenes(classes=(*classes[:4], "yeti")))
     boxless = workspace.add("boxless", scenes(classes=classes, boxes=None))

@@ -15,8 +15,8 @@ from spml_core.datasets.dataset import Boxes
 from spml_core.datasets.demo import make_demo
 from spml_core.labels import Labels
 from spml_core.pipeline.runs.explanations import HEAT_MAP_LIMITS
-from spml_core.studies.images.gallery import Selection
-from spml_core.studies.images.scene import FREQUENCIES, scene
+from spml_core.studies.images import Selection
+from spml_core.studies.overview import FREQUENCIES, scene
 from spml_core.style import percent
 from spml_core.workspace.workspace import Workspace
 from tests import toy

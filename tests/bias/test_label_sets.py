@@ -14,7 +14,7 @@ from spml_core.labels import Labels
 from spml_core.pipeline.labels import biases, drawing, exports, survival
 from spml_core.pipeline.labels.biases import BiasOptions
 from spml_core.plugins import Plugin
-from spml_core.studies.images.gallery import Selection, select
+from spml_core.studies.images import Selection, select
 from spml_core.workspace.label_sets import LabelSet, named_classes
 from tests.bias.scenes import as_pilot, scenes
 from tests.release.surface import command, refusal

@@ -7,7 +7,7 @@ import pytest
 from spml_core import Lab
 from spml_core.datasets.splits import make_splits
 from spml_core.labels import Labels
-from spml_core.studies.images import finding
+from spml_core.studies import overview
 from spml_core.workspace.label_sets import LabelSet
 from tests import toy
 from tests.bias.scenes import as_pilot, scenes
@@ -95,7 +95,7 @@ def test_the_overviews_finding_is_the_one_in_the_docs():
     at = next(n for n, line in enumerate(lines) if line.startswith("| Loss") and "`fitted`" in line)
     an = dict(zip(*(re.findall(r"\| `?([^ `]+)", lines[n]) for n in (at, at + 2)), strict=True))
     an["full"] = re.search(r"With every label, `an` scores ([\d.]+)", " ".join(lines))[1]
-    assert all(score == float(an[bias]) for bias, (_, score) in finding.TEST_MAP.items())
+    assert all(score == float(an[bias]) for bias, (_, score) in overview.TEST_MAP.items())
 
 
 def test_links_reach_what_has_no_control(workspace, store, monkeypatch):

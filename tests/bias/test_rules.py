@@ -9,17 +9,15 @@ from hypothesis import strategies as st
 
 from spml_core import Lab
 from spml_core.bias import rules
-from spml_core.bias.pairs import make_pairs
-from spml_core.bias.rules import BIASES
-from spml_core.bias.sampling import draw, normalise
-from spml_core.bias.spotting import count_hits
+from spml_core.bias.pairs import count_hits, make_pairs
+from spml_core.bias.rules import BIASES, draw, normalise
 from spml_core.datasets.dataset import Boxes, Clicks
 from spml_core.errors import UserError
 from spml_core.labels import Labels
 from spml_core.pipeline.labels import biases, drawing, evidence
 from spml_core.pipeline.labels.biases import BiasOptions
 from spml_core.readers.reading import read_dataset
-from spml_core.studies.images.gallery import Selection, select
+from spml_core.studies.images import Selection, select
 from tests.bias.scenes import as_pilot, captioned, scenes
 from tests.release.surface import command
 from tests.support import reference

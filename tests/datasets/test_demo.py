@@ -9,7 +9,7 @@ import pytest
 from spml_core.arrays import digest
 from spml_core.datasets.dataset import Boxes
 from spml_core.datasets.demo import draw_scene, drawing, make_demo
-from spml_core.datasets.demo.world import KINDS
+from spml_core.datasets.demo.scenes import KINDS
 from spml_core.labels import Labels
 
 

@@ -12,8 +12,7 @@ from spml_core.errors import UserError
 from spml_core.studies.missing import measures
 from spml_core.studies.missing.article import beside_published
 from spml_core.studies.missing.exploration import DRAW_ORDER
-from spml_core.studies.missing.simulation import run_trials
-from spml_core.studies.missing.synthetic import Experiment
+from spml_core.studies.missing.simulation import Experiment, run_trials
 
 ARTICLE = Experiment()
 

@@ -17,8 +17,7 @@ from spml_core.pipeline.runs import groups
 from spml_core.pipeline.runs.planning import plan_training
 from spml_core.pipeline.runs.settings import TrainingSettings
 from spml_core.pipeline.runs.sweep_job import measure_classes, recorded_labels
-from spml_core.studies.missing.multilabel import summarise
-from spml_core.studies.missing.sweeps import plan_sweep, random_map_at
+from spml_core.studies.missing.sweep import plan_sweep, random_map_at, summarise
 from spml_core.workspace.features import FeatureSet, put_features
 from spml_core.workspace.workspace import Workspace
 from tests.release.surface import command

@@ -10,8 +10,8 @@ from scipy.special import expit
 from sklearn import metrics
 
 from spml_core import UserError
-from spml_core.studies.results.figures import of_curves
-from spml_core.studies.results.overlay import ranking_curves
+from spml_core.studies.results import curves
+from spml_core.studies.results.curves import ranking_curves
 from spml_core.style import colour
 
 SCORES = st.lists(st.integers(-9, 9).map(lambda z: z / 2 + 0.1), min_size=1, max_size=40)
@@ -64,7 +64,7 @@ def test_one_class_and_one_seed_can_be_chosen(lab):
 def test_the_band_spans_the_seeds_and_the_line_is_their_mean(lab):
     found = lab.curves("toy", ["an:size"])
     seeds = found.points.query("kind == 'roc'").groupby("x")["y"]
-    band, line = of_curves.draw(found, "roc").data
+    band, line = curves.draw(found, "roc").data
     assert line.y == pytest.approx(seeds.mean().to_numpy())
     assert band.y == pytest.approx([*seeds.min(), *seeds.max()[::-1]])
 
@@ -72,16 +72,16 @@ def test_the_band_spans_the_seeds_and_the_line_is_their_mean(lab):
 def test_seeds_that_stop_apart_are_not_averaged_past_the_first_stop(lab):
     found = lab.curves("toy", ["an:size"])
     found = replace(found, points=found.points.query("seed != 0 or x <= 2"))
-    _, alone, line = of_curves.draw(found, "loss").data
+    _, alone, line = curves.draw(found, "loss").data
     assert list(line.x) == [1, 2]
     assert np.nanmax(alone.x) == 3
 
 
 def test_a_curve_has_the_colour_of_what_tells_it_apart(lab):
-    by_bias = of_curves.pens(lab.curves("toy", "an:size,an:uniform,em:size"))
+    by_bias = curves.pens(lab.curves("toy", "an:size,an:uniform,em:size"))
     assert [ink for ink, _ in by_bias.values()] == list(map(colour, ["size", "uniform", "size"]))
     assert len(set(by_bias.values())) == 3
-    by_row = of_curves.pens(lab.curves("toy", "an:size,regions an:size"))
+    by_row = curves.pens(lab.curves("toy", "an:size,regions an:size"))
     assert [ink for ink, _ in by_row.values()] == [colour("an"), colour("regions")]
 
 

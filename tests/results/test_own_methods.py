@@ -11,8 +11,7 @@ from sklearn.metrics import average_precision_score, precision_score
 
 from benchmarks import coverage
 from spml_core import Lab, Loss, UserError
-from spml_core.object_keys import object_key
-from spml_core.plugins import EXAMPLE
+from spml_core.plugins import EXAMPLE, object_key
 from spml_core.workspace.runs import Run, training_labels
 from tests import toy
 from tests.release.surface import command, refusal

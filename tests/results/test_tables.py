@@ -14,11 +14,11 @@ from spml_core.labels import Labels
 from spml_core.pipeline.runs.records import edges
 from spml_core.studies.results import per_class
 from spml_core.studies.results.comparison import compare
-from spml_core.studies.results.figures.of_table import heatmap
+from spml_core.studies.results.export import FORMATS
+from spml_core.studies.results.figures import heatmap
 from spml_core.studies.results.observations import UNDOING, observe
 from spml_core.studies.results.published import COCO_CLASSES, is_coco, published_cells
 from spml_core.studies.results.table import summarise, wide
-from spml_core.studies.results.table_formats import FORMATS
 from spml_core.workspace.runs import Run, run_scores
 from tests import toy
 from tests.release.surface import command

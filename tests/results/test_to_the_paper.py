@@ -14,7 +14,7 @@ import pytest
 
 from spml_core import Lab, UserError
 from spml_core.plugins import EXAMPLE
-from spml_core.studies.results.figures.for_paper import KINDS
+from spml_core.studies.results.figures import KINDS
 from tests import toy
 from tests.release.surface import refusal
 from tests.results.outside import printed, put_scores_alone

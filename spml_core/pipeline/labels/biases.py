@@ -12,8 +12,7 @@ import numpy as np
 from spml_core.arrays import Bools, Floats, digest
 from spml_core.bias.choice import LARGEST_EXPONENT
 from spml_core.bias.pairs import Pairs
-from spml_core.bias.rules import BIASES, RESERVED, BiasRule
-from spml_core.bias.sampling import normalise
+from spml_core.bias.rules import BIASES, RESERVED, BiasRule, normalise
 from spml_core.errors import UserError, look_up
 from spml_core.pipeline.labels import evidence
 from spml_core.plugins import Plugin

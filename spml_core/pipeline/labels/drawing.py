@@ -7,8 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from spml_core.arrays import Ints, digest
-from spml_core.bias.rules import RESERVED
-from spml_core.bias.sampling import draw
+from spml_core.bias.rules import RESERVED, draw
 from spml_core.errors import UserError, look_up
 from spml_core.pipeline.labels import biases
 from spml_core.pipeline.labels.biases import BiasOptions

@@ -7,12 +7,9 @@ import numpy as np
 from msgspec.structs import replace
 
 from spml_core.arrays import Bools, Floats, Ints, digest
-from spml_core.bias.choice import Choice, fit_choice
-from spml_core.bias.coco_fit import coco_fit
-from spml_core.bias.mentions import Mentions, match_captions
-from spml_core.bias.pairs import Pairs, make_pairs
-from spml_core.bias.spotting import count_hits
-from spml_core.bias.vocabulary import Vocabulary, built_in_vocabulary
+from spml_core.bias.choice import Choice, coco_fit, fit_choice
+from spml_core.bias.pairs import Pairs, count_hits, make_pairs
+from spml_core.bias.vocabulary import Mentions, Vocabulary, built_in_vocabulary, match_captions
 from spml_core.errors import UserError
 from spml_core.readers.parsing.loader import Loader
 from spml_core.text import counted

@@ -10,10 +10,9 @@ import pandas as pd
 
 from spml_core.errors import UserError
 from spml_core.studies.missing import article, measures
+from spml_core.studies.missing.measures import check_share
 from spml_core.studies.missing.repairs import repair_every_way
-from spml_core.studies.missing.shares import check_share
-from spml_core.studies.missing.simulation import Trial, run_trials
-from spml_core.studies.missing.synthetic import Experiment, Rows
+from spml_core.studies.missing.simulation import Experiment, Rows, Trial, run_trials
 
 SHARES = tuple(step / 20 for step in range(20))
 DRAW_ORDER = tuple(dict.fromkeys(article.SHARES + SHARES))  # so the article's draws are among them

@@ -10,10 +10,14 @@ import numpy as np
 
 from spml_core.arrays import Bools, Floats
 from spml_core.errors import UserError
-from spml_core.studies.missing.measures import at_threshold, calibration, reliability
-from spml_core.studies.missing.shares import check_c, check_rate
-from spml_core.studies.missing.simulation import Trial
-from spml_core.studies.missing.synthetic import Experiment, fitted_scores
+from spml_core.studies.missing.measures import (
+    at_threshold,
+    calibration,
+    check_c,
+    check_rate,
+    reliability,
+)
+from spml_core.studies.missing.simulation import Experiment, Trial, fitted_scores
 
 AUDITED = 500
 HELD_OUT = 0.25  # of the training rows, for Elkan and Noto's estimate

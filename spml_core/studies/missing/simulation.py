@@ -1,19 +1,127 @@
-"""The article's two experiments: positives go missing in training, or in evaluation."""
+"""The synthetic experiment: its settings, its rows, and the small models fitted to them.
+
+scikit-learn is imported where it is used, so that other commands start without it.
+"""
 
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cache, cached_property, lru_cache
+from typing import Any
 
 import numpy as np
 import pandas as pd
+from threadpoolctl import ThreadpoolController
 
 from spml_core.arrays import Bools, Floats
-from spml_core.bias.hiding import hide_at_random
-from spml_core.errors import UserError
-from spml_core.studies.missing.measures import at_threshold, auroc, over_repeats
-from spml_core.studies.missing.shares import check_missing
-from spml_core.studies.missing.synthetic import Experiment, fitted_scores
+from spml_core.bias.hiding import MECHANISMS, hard_weights, hide_at_random
+from spml_core.errors import UserError, look_up
+from spml_core.pipeline.labels.drawing import check_seed
+from spml_core.studies.missing.measures import (
+    at_threshold,
+    auroc,
+    check_missing,
+    check_rate,
+    check_share,
+    over_repeats,
+)
+
+LEARNERS = {"logistic": "Logistic regression", "boosting": "Gradient boosting"}
+MOST_ROWS = 1_000_000
+
+
+@dataclass(frozen=True, kw_only=True)
+class Experiment:
+    """The defaults are those of the article "Full Annotation"."""
+
+    prevalence: float = 0.15  # before 2% of all rows are given a random class
+    separation: float = 1.0  # half the distance between the clusters' centres, along an axis
+    size: int = 20_000  # rows, of which 40% are for testing
+    seed: int = 0
+    learner: str = "logistic"
+    mechanism: str = "random"
+    noise: float = 0.0  # the share of training labels that are flipped
+
+    def __post_init__(self) -> None:
+        look_up("learner", self.learner, LEARNERS)
+        look_up("mechanism", self.mechanism, MECHANISMS)
+        check_share("The label noise", self.noise)
+        check_rate("The prevalence", self.prevalence)
+        if not 0 <= self.separation <= 100:
+            raise UserError(f"The class separation must be from 0 to 100, not {self.separation:g}.")
+        if not 20 <= self.size <= MOST_ROWS:
+            raise UserError(f"The sample size must be from 20 to {MOST_ROWS:,}, not {self.size:,}.")
+        check_seed(self.seed)
+
+    @property
+    def train(self) -> "Rows":
+        return _rows(self.prevalence, self.separation, self.size, self.seed)[0]
+
+    @property
+    def test(self) -> "Rows":
+        return _rows(self.prevalence, self.separation, self.size, self.seed)[1]
+
+
+@dataclass(frozen=True, eq=False)
+class Rows:
+    x: Floats
+    y: Bools  # the true labels
+
+    @cached_property
+    def difficulty(self) -> Floats:
+        """How negative each row looks to a logistic regression that knows every label."""
+        return 1 - fitted_scores("logistic", self.x, self.y, self.x)
+
+    def weights(self, mechanism: str) -> Floats | None:
+        """Each positive's chance of being the next one missed. None if all are alike."""
+        return hard_weights(self.difficulty[self.y]) if mechanism == "hard" else None
+
+
+def fitted_scores(learner: str, x: Floats, labels: Bools, x_new: Floats) -> Floats:
+    """Fit to `labels`, and return each new row's estimated chance of a positive label."""
+    from sklearn.ensemble import HistGradientBoostingClassifier
+    from sklearn.linear_model import LogisticRegression
+
+    model = LogisticRegression(max_iter=3000)
+    if learner == "boosting":
+        model = HistGradientBoostingClassifier(
+            max_iter=40, max_bins=63, early_stopping=False, random_state=0
+        )
+    # On data this small threads only wait for each other, worst of all beside a running job.
+    with _thread_pools().limit(limits=1):
+        scores: Floats = model.fit(x, labels).predict_proba(x_new)[:, 1].copy()
+    return scores
+
+
+@cache
+def _thread_pools() -> Any:
+    return ThreadpoolController()
+
+
+@lru_cache(maxsize=2)
+def _rows(prevalence: float, separation: float, size: int, seed: int) -> tuple[Rows, Rows]:
+    from sklearn.datasets import make_classification
+    from sklearn.model_selection import train_test_split
+
+    x, y = make_classification(
+        n_samples=size,
+        n_features=12,
+        n_informative=6,
+        weights=[1 - prevalence],
+        flip_y=0.02,
+        class_sep=separation or 1e-12,  # scikit-learn refuses 0, which is a fair question
+        random_state=seed,
+    )
+    x_train, x_test, y_train, y_test = train_test_split(x, y == 1, test_size=0.4, random_state=seed)
+    for name, labels in (("training", y_train), ("test", y_test)):
+        if labels.all() or not labels.any():
+            raise UserError(
+                f"These settings leave one class only among the {name} rows. "
+                "Raise the sample size, or move the prevalence towards one half."
+            )
+    # Stored by column, such a narrow matrix is fitted a third sooner.
+    return Rows(np.asfortranarray(x_train), y_train), Rows(x_test, y_test)
+
 
 MOST_REPEATS = 100
 

@@ -9,7 +9,7 @@ import streamlit as st
 
 from spml_core.pipeline import thumbnails
 from spml_core.pipeline.thumbnails import Shot
-from spml_core.studies.images.gallery import address
+from spml_core.studies.images import address
 from spml_core.ui import components, context, url
 
 

@@ -12,14 +12,22 @@ from spml_core.arrays import digest
 from spml_core.errors import UserError
 from spml_core.pipeline.runs.explanations import HEAT_MAP_LIMITS
 from spml_core.pipeline.thumbnails import FULL, Shot
-from spml_core.studies.images import heat
-from spml_core.studies.images.gallery import CUES, SPLITS, Gallery
-from spml_core.studies.images.picture import Picture
+from spml_core.studies import images
+from spml_core.studies.images import (
+    CUES,
+    MANY,
+    ORDERS,
+    SPLITS,
+    Gallery,
+    Picture,
+    Selection,
+    address,
+)
 from spml_core.style import colour
-from spml_core.text import counted
-from spml_core.ui import context, url, widgets
+from spml_core.text import counted, escape_markdown
+from spml_core.ui import context, news, url, widgets
 from spml_core.ui.bias_options import offers
-from spml_core.ui.images import choosing, pictures
+from spml_core.ui.images import pictures
 
 MOST_AT_ONCE = 12  # images in one answer
 _NUMBER = st.column_config.NumberColumn
@@ -63,7 +71,7 @@ def show(gallery: Gallery, names: Sequence[str], runs: dict[str, str]) -> None:
     biases = [card(bias.name, descriptions[bias.name]) | {"note": bias.note} for bias in shown]
     drawn = len(context.lab().label_sets(store.name))
     key = digest(store.id, gallery.rows, [bias.variant for bias in shown], drawn, list(runs))
-    _viewer(_View(gallery, biases, runs, key, (choosing.page(gallery), choosing.bias(names))))
+    _viewer(_View(gallery, biases, runs, key, (page(gallery), chosen_bias(names))))
 
 
 def card(bias: str, description: str) -> dict[str, Any]:
@@ -74,12 +82,12 @@ def card(bias: str, description: str) -> dict[str, Any]:
 @st.fragment
 def _viewer(view: _View) -> None:
     gallery, names = view.gallery, [bias["name"] for bias in view.biases]
-    if (choosing.page(gallery), choosing.bias(names)) != view.page:
+    if (page(gallery), chosen_bias(names)) != view.page:
         st.rerun()
-    if (row := choosing.in_url()) is None:
+    if (row := in_url()) is None:
         return
     at, asked = gallery.place(row), st.session_state.pop("viewer-asked", {})
-    if not (echo := st.session_state.get("viewer-at") == (view.key, at, choosing.bias(names))):
+    if not (echo := st.session_state.get("viewer-at") == (view.key, at, chosen_bias(names))):
         st.session_state.pop("viewer-at", None)
     wanted = asked.get("want", [at])[:MOST_AT_ONCE]
     rows = {place: row if place == at else int(gallery.rows[place]) for place in wanted}
@@ -90,7 +98,7 @@ def _viewer(view: _View) -> None:
         "at": at,
         "echo": echo,
         "biases": view.biases,
-        "bias": choosing.bias(names),
+        "bias": chosen_bias(names),
         "runs": list(view.runs.values()),
         "class": st.query_params.get("class"),
         "limits": HEAT_MAP_LIMITS,
@@ -111,8 +119,8 @@ def _note(view: _View) -> None:
     """Put where the browser is into the URL, and keep what it wants for the answer."""
     asked = st.session_state[view.element].asked
     if asked and asked["view"] == view.key:
-        if asked["at"] >= 0 and (row := view.gallery.rows[asked["at"]]) != choosing.in_url():
-            choosing.show(int(row))
+        if asked["at"] >= 0 and (row := view.gallery.rows[asked["at"]]) != in_url():
+            go_to(int(row))
         if asked["bias"]:
             url.put("bias", asked["bias"])
         st.session_state["viewer-asked"] = asked
@@ -125,7 +133,7 @@ def _described(view: _View, row: int, shot: Shot) -> dict[str, Any]:
     remarks = [shot.problem] if shot.problem else []
     if view.runs:
         try:
-            seen = heat.seen(store, list(view.runs), row)
+            seen = images.seen(store, list(view.runs), row)
         except UserError as error:
             remarks.append(error.message)
     elif unknown:
@@ -162,3 +170,135 @@ def _numbers(picture: Picture, names: Sequence[str]) -> None:
         st.caption("Outside training, draws serve only exports and single-positive validation.")
     drawn = pd.DataFrame(picture.drawn).astype({"seed": "Int64"})
     widgets.table(drawn.rename(columns=str.capitalize), "drawn", placeholder="–")
+
+
+PAGE, BIG_PAGE = 24, 96  # thumbnails; the second with a link's `big_gallery`
+
+
+def filters() -> Selection:
+    def choose(label: str, key: str, titles: dict[str, str], width: int) -> str:
+        return url.select(
+            label,
+            key,
+            list(titles),
+            format_func=titles.get,
+            on_change=_forget,
+            label_visibility="collapsed",
+            width=width,
+        )
+
+    classes = {name: name for name in sorted(context.store().dataset.classes, key=str.casefold)}
+    counts = {str(n): counted(n, "class", "classes") for n in range(MANY)}
+    counts[str(MANY)] = f"{MANY}+ classes"
+    name = choose("Class", "class", {"": "Any class"} | classes, 135)
+    split = choose("Split", "split", {"": "Any split"} | SPLITS, 115)
+    count = choose("Classes in the image", "count", {"": "Any number of classes"} | counts, 195)
+    order = choose("Order", "order", ORDERS, 185)
+    st.text_input(
+        "Go to",
+        key="go-to",
+        placeholder="Go to id or file",
+        on_change=_find,
+        label_visibility="collapsed",
+        width=120,
+    )
+    return Selection(name or None, split or None, int(count) if count else None, order)
+
+
+def heat_runs() -> dict[str, str]:
+    """Up to two runs whose heat maps take the place of the chances."""
+    if not (titles := context.lab().heat_runs(context.store().name)):
+        return {}
+    keys, title = ["", *titles], ({"": "None"} | titles).get
+    with st.popover("Heat maps"), st.container(width=380):
+        first = url.select("Show where this run sees each class", "run", keys, format_func=title)
+        second = url.select("And beside it", "other_run", keys, format_func=title)
+    return {key: titles[key] for key in (first, second) if key}
+
+
+def start(gallery: Gallery, selection: Selection) -> None:
+    """Settle which image is shown, and say what stood in the way."""
+    if "id" in st.query_params and in_url() is None:
+        st.warning(escape_markdown(f"The link's image, {st.query_params['id']}, is not here."))
+        _forget()
+    news.show("images")
+    if not len(gallery.rows):
+        st.info("No image passes these filters.")
+        st.button("Clear the filters", on_click=_clear)
+    elif in_url() is None:
+        go_to(gallery.telling() if selection == Selection() else int(gallery.rows[0]))
+
+
+def thumbnails(gallery: Gallery, bias: str | None) -> None:
+    size, total = _page_size(), len(gallery.rows)
+    first = page(gallery) * size
+    rows = gallery.rows[first : first + size].tolist()
+    shots = [
+        gallery.thumbnail(shot, row, bias)
+        for row, shot in zip(rows, context.lab().shots(gallery.store.name, rows), strict=True)
+    ]
+    pictures.gallery(shots, "gallery", height=105, on_click=lambda place: _reveal(rows[place]))
+    with st.container(horizontal=True, vertical_alignment="center"):
+        for label, to in (("Previous page", first - size), ("Next page", first + size)):
+            target = int(gallery.rows[to % total])
+            st.button(label, on_click=go_to, args=(target,), disabled=not 0 <= to < total)
+        under = f" Each names its likeliest class under {bias}."
+        under *= any(shot.chances for shot in shots)
+        st.caption(escape_markdown(f"{first + 1:,} to {first + len(rows):,} of {total:,}.{under}"))
+
+
+def in_url() -> int | None:
+    """The row that `id` names, or else `image`, which is a row."""
+    dataset = context.store().dataset
+    if (wanted := st.query_params.get("id")) is None:
+        return None if (row := url.bounded("image", 0, len(dataset) - 1, -1)) < 0 else row
+    try:
+        return dataset.find(wanted)
+    except UserError:
+        return None
+
+
+def page(gallery: Gallery) -> int:
+    return max(gallery.place(in_url()), 0) // _page_size()
+
+
+def chosen_bias(names: Sequence[str]) -> str | None:
+    """The one that the boxes show."""
+    wanted = (st.query_params.get("bias"), "size", *names)
+    return next((name for name in wanted if name in names), None)
+
+
+def go_to(row: int) -> None:
+    ((key, value),) = address(context.store().dataset, row).items()
+    url.put(key, value)
+    st.query_params.pop("image" if key == "id" else "id", None)
+
+
+def _reveal(row: int) -> None:
+    """Show it, and scroll to the viewer."""
+    go_to(row)
+    st.session_state["reveal"] = True
+
+
+def _page_size() -> int:
+    return BIG_PAGE if st.query_params.get("big_gallery") == "True" else PAGE
+
+
+def _forget() -> None:
+    """New filters start from their own first image."""
+    for key in ("id", "image"):
+        st.query_params.pop(key, None)
+
+
+def _find() -> None:
+    if wanted := st.session_state["go-to"].strip():
+        try:
+            _reveal(context.store().dataset.find(wanted))
+            st.session_state["go-to"] = ""
+        except UserError as error:
+            news.leave("images", error.message, kind="warning")
+
+
+def _clear() -> None:
+    for key in ("class", "split", "count"):
+        url.put(key, "")

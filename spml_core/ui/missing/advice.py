@@ -3,7 +3,7 @@
 import streamlit as st
 
 from spml_core.ui import context
-from spml_core.ui.missing.settings import reset
+from spml_core.ui.missing.experiment import reset
 
 # Title, reason, button, and the selections that the button makes. With none, it opens Budget.
 Point = tuple[str, str, str, dict[str, str]]

@@ -1,10 +1,12 @@
 """The article's worked examples, on numbers that the user picks."""
 
+import pandas as pd
 import streamlit as st
 
-from spml_core.studies.missing import figures
+from spml_core.studies.missing import article
 from spml_core.ui import context, url
-from spml_core.ui.widgets import chart, messages
+from spml_core.ui.missing.experiment import MEASURES, measures_table
+from spml_core.ui.widgets import chart, messages, table
 
 ROWS = 100
 
@@ -22,7 +24,7 @@ def _one_risk() -> None:
         prior = _unit("True rate", "prior", 0.2, "The share of all examples that are positive.")
         c = _unit("c", "c", 0.5, "The chance that a positive gets a label.")
     found = context.lab().repair_one_risk(risk=risk, prior=prior, c=c)
-    chart(figures.one_risk(found, risk), "one-risk")
+    chart(article.one_risk(found, risk), "one-risk")
     st.markdown(
         f"A true risk of {risk:g} is learnt as c × {risk:g} = **{found.recorded_risk:.3g}**. "
         f"Prior-odds correction gives **{found.prior_odds:.3g}**, and division by c gives "
@@ -62,7 +64,7 @@ def perfect_model() -> None:
         hidden = url.number("Of them, unlabelled", "hidden", 0, ROWS - 1, 20)
     with right, messages():
         found = context.lab().judge_perfect_model(rows=ROWS, positives=positives, hidden=hidden)
-        chart(figures.judged_rows(ROWS, positives, hidden), "perfect-model")
+        chart(article.judged_rows(ROWS, positives, hidden), "perfect-model")
         st.markdown(
             f"The model is right about every example, and scores precision "
             f"**{found.precision:.3g}**, recall **{found.recall:.3g}** and AUROC "
@@ -76,3 +78,35 @@ def _unit(label: str, key: str, default: float, meaning: str) -> float:
 
 def _count(label: str, key: str, default: int, meaning: str) -> int:
     return url.number(label, key, 0, 10**9, default, widget=st.number_input, help=meaning)
+
+
+def check_article() -> None:
+    ours, checked = context.lab().simulate(), context.lab().check_article()
+    agreed = f"{checked.agrees.sum()} of the {len(checked)} figures"
+    (st.success if checked.agrees.all() else st.warning)(
+        f"Computed now, on its synthetic data, {agreed} agree with the published ones to four "
+        "decimals. The slider gives the same figures, and so does `spml simulate`."
+    )
+    left, right = st.columns([3, 2], gap="medium")
+    with left:
+        measures_table(ours, "article-table")
+        st.markdown(f"The true rate of positives in the test set is **{ours.true_rate[0]:.4f}**.")
+    right.markdown(_claims(ours))
+    with st.expander("Figure by figure, beside the published ones"):
+        names = {name: title for name, (title, _) in MEASURES.items()} | {"true_rate": "True rate"}
+        shown = checked.assign(measure=checked.measure.map(names)).rename(columns=str.title)
+        table(shown, "article-check", placeholder="")
+
+
+def _claims(ours: pd.DataFrame) -> str:
+    first, last, peak = ours.iloc[0], ours.iloc[-1], ours.iloc[int(ours.precision.argmax())]
+    return (
+        f"- **Recall collapses**, from {first.recall:.4f} to {last.recall:.4f}.\n"
+        f"- **Precision hides the damage.** It climbs from {first.precision:.4f} to "
+        f"{peak.precision:.4f} at {peak.missing:.0%}, and its {last.precision:.4f} at "
+        f"{last.missing:.0%} rests on {last.predicted_positives:.0f} predicted positives.\n"
+        f"- **The ranking survives here.** AUROC stays between {ours.auroc.min():.4f} and "
+        f"{ours.auroc.max():.4f}. Another learner or mechanism need not keep it.\n"
+        f"- **The target has changed.** Mean risk ends at {last.mean_risk:.4f}, close to the "
+        f"rate of labelled positives ({last.recorded_rate:.4f}) and far from the true one."
+    )

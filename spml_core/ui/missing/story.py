@@ -8,7 +8,7 @@ from typing import NamedTuple
 import streamlit as st
 
 from spml_core.ui import context, url
-from spml_core.ui.missing import advice, article, calculator, stage, sweep
+from spml_core.ui.missing import advice, calculator, experiment, sweep
 from spml_core.ui.widgets import messages
 
 
@@ -30,30 +30,30 @@ SECTIONS = {
         "Take one class, say dog: examples with a dog are **positives**, the rest **negatives**. "
         "A model gives each a **risk**, its guess at the chance of a dog, and says “dog” from a "
         "**threshold** on. Drag the slider, or the threshold.",
-        [partial(stage.show, "training")],
+        [partial(experiment.show, "training")],
     ),
     "The article's table": Section(
         "Check the article's table",
         "The article *Full Annotation* publishes this experiment's results at five shares.",
-        [article.show],
+        [calculator.check_article],
     ),
     "Mechanism": Section(
         "Hide the hard ones",
         "People seldom miss labels at random. They miss the **hard** positives, which look like "
         "negatives. The model then stays sure of the easy ones, and never learns the rest.",
-        [partial(stage.show, "mechanism")],
+        [partial(experiment.show, "mechanism")],
     ),
     "Evaluation": Section(
         "What if the test labels have gaps?",
         "Now leave the model alone, and hide positives in the labels that judge it. Whenever it "
         "finds one of those, that counts as a false alarm.",
-        [partial(stage.show, "evaluation"), calculator.perfect_model],
+        [partial(experiment.show, "evaluation"), calculator.perfect_model],
     ),
     "Repair": Section(
         "Repair the model",
         "If every positive has the same chance **c** of a label, the model learns c × the true "
         "risk, and dividing by c undoes that. A repair works if its line follows the diagonal.",
-        [partial(stage.show, "repair")],
+        [partial(experiment.show, "repair")],
     ),
     "Calculator": Section(
         "Work it out for your own numbers",
@@ -94,7 +94,7 @@ def show() -> None:
         label_visibility="collapsed",
         wrap=True,
     )
-    if section.lower() in stage.VIEWS:
+    if section.lower() in experiment.VIEWS:
         with bar:
             url.toggle("Change the experiment", "settings")
     st.markdown(SECTIONS[section].opening)

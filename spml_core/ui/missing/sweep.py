@@ -5,12 +5,17 @@ import streamlit as st
 
 from spml_core.pipeline.features.feature_sets import feature_choices
 from spml_core.pipeline.runs.sweep_job import Point
-from spml_core.studies.missing.multilabel import SWEEP_MECHANISMS, THRESHOLDS
-from spml_core.studies.missing.sweeps import SINGLE, class_slice, random_map_at
+from spml_core.studies.missing.sweep import (
+    SINGLE,
+    SWEEP_MECHANISMS,
+    THRESHOLDS,
+    class_slice,
+    random_map_at,
+)
 from spml_core.style import colour
 from spml_core.text import counted, escape_markdown
 from spml_core.ui import context, jobs, url
-from spml_core.ui.missing.showing import measures_table, picture
+from spml_core.ui.missing.experiment import measures_table, picture
 from spml_core.workspace.runs import Run
 from spml_core.workspace.store import Store
 

@@ -7,9 +7,8 @@ import streamlit as st
 
 from spml_core.pipeline.runs.explanations import has_heat_maps
 from spml_core.pipeline.runs.records import Place, row_hue
-from spml_core.studies.results import per_class
-from spml_core.studies.results.figures import of_classes
-from spml_core.studies.results.figures.of_table import WORSE
+from spml_core.studies.results import figures, per_class
+from spml_core.studies.results.figures import WORSE
 from spml_core.studies.results.per_class import FEW_POSITIVES
 from spml_core.studies.results.table import MAP, ResultTable
 from spml_core.style import colour, percent
@@ -78,7 +77,7 @@ def _bars(table: ResultTable, classes: pd.DataFrame, places: list[Place], chosen
 
 
 def _causes(classes: pd.DataFrame, against: str, chosen: str) -> None:
-    causes = [cause for cause in of_classes.CAUSES if classes[cause].notna().any()]
+    causes = [cause for cause in figures.CAUSES if classes[cause].notna().any()]
     for column, cause in zip(st.columns(2), causes, strict=False):
         # A chart of its own for each class: Plotly takes a second click for a deselection.
         key = f"{cause}-{st.session_state.get('class-clicks', 0)}"
@@ -89,14 +88,12 @@ def _causes(classes: pd.DataFrame, against: str, chosen: str) -> None:
                 url.put("class", classes["class"][point["customdata"][0]])
 
         with column.container(key=cause):
-            figure = of_classes.class_scatter(classes, cause, against, chosen)
+            figure = figures.class_scatter(classes, cause, against, chosen)
             widgets.chart(figure, key, on_select=choose, selection_mode="points")
     few = bool((classes["test_positives"] < FEW_POSITIVES).any())
     notes = [f"Grey classes have fewer than {FEW_POSITIVES} test positives."] * few
-    if len(classes) > of_classes.MOST_POINTS:
-        notes.append(
-            f"The points are the {of_classes.MOST_POINTS} classes with most test positives."
-        )
+    if len(classes) > figures.MOST_POINTS:
+        notes.append(f"The points are the {figures.MOST_POINTS} classes with most test positives.")
     if causes and notes:
         st.caption(" ".join(notes))
 

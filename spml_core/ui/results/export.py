@@ -5,12 +5,13 @@ from typing import Any
 
 import streamlit as st
 
-from spml_core.studies.results.figures import for_paper, of_curves
+from spml_core.studies.results import figures
+from spml_core.studies.results.curves import AXES, BY_EPOCH
+from spml_core.studies.results.export import cell_texts
 from spml_core.studies.results.table import ResultTable
-from spml_core.studies.results.table_formats import cell_texts
 from spml_core.text import escape_markdown
 from spml_core.ui import components, context, url, widgets
-from spml_core.ui.results import overlays
+from spml_core.ui.results import curves
 from spml_core.ui.results.choosing import choose_measure, choose_pair
 
 _FILES = {"latex": ("LaTeX", "tex"), "markdown": ("Markdown", "md"), "csv": ("CSV", "csv")}
@@ -100,21 +101,21 @@ def _figure(table: ResultTable, shown: ResultTable) -> None:
     st.subheader("Figures", anchor=False)
     class_name, places = None, []
     with st.container(horizontal=True, vertical_alignment="bottom"):
-        kinds = for_paper.KINDS
+        kinds = figures.KINDS
         kind = url.select("Figure", "figure", list(kinds), format_func=kinds.get, width=280)
-        if kind in of_curves.AXES and kind not in of_curves.BY_EPOCH:
+        if kind in AXES and kind not in BY_EPOCH:
             with st.container(width=220):
-                class_name = overlays.choose_class(table)
+                class_name = curves.choose_class(table)
         data = {"figure": ".st-key-paper-figure", "name": f"{table.store.name}-{kind}"}
         with st.container(width=150):
             components.draw("save_figure", key="save-figure", data=data)
-    if kind in of_curves.AXES:
-        places = overlays.chosen_cells(table)
+    if kind in AXES:
+        places = curves.chosen_cells(table)
         st.caption("Of the cells that are chosen under Curves.")
-    elif kind in ("gaps", *for_paper.OF_CLASSES):
+    elif kind in ("gaps", *figures.OF_CLASSES):
         places = list(choose_pair(table, "against"))
     renamed = [(shown.renamed.get(row, row), column) for row, column in places]
     cells = [place for place in renamed if place in shown.places()]
     with widgets.messages():
-        figure = for_paper.draw(shown, kind, cells, class_name, ())
+        figure = figures.draw(shown, kind, cells, class_name, ())
         widgets.chart(figure, "paper-figure", theme=None, width=820)

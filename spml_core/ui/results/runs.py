@@ -3,13 +3,14 @@
 import streamlit as st
 
 from spml_core.pipeline.runs.records import edges, was_trained
-from spml_core.studies.results.figures.of_curves import BY_EPOCH
+from spml_core.studies.results.curves import BY_EPOCH
+from spml_core.studies.results.figures import gaps, seed_points
 from spml_core.studies.results.table import MEASURES, ResultTable
 from spml_core.text import counted, escape_markdown, to_plain_csv
 from spml_core.ui import context, url, widgets
 from spml_core.ui.budget.review import labels_to_check
-from spml_core.ui.results import overlays
-from spml_core.ui.results.choosing import choose_cell, choose_run
+from spml_core.ui.results import curves
+from spml_core.ui.results.choosing import choose_cell, choose_pair, choose_run, which
 from spml_core.workspace.runs import Run
 
 _NUMBER = st.column_config.NumberColumn
@@ -41,13 +42,13 @@ def show(table: ResultTable) -> None:
             weights = f"{stem}-weights.npz"
             widgets.download("Weights", lambda: lab.weights(store.name, run.key), weights)
     _figures(run)
-    overlays.draw(lab.search_curves(store.name, run.key), "search", BY_EPOCH, height=280)
+    curves.draw(lab.search_curves(store.name, run.key), "search", BY_EPOCH, height=280)
     if was_trained(run) and run.spec.method.traits.reads_regions and run.spec.biased:
         st.caption("This model trains in two stages. The second starts afresh, on mended labels.")
     names = sorted(store.dataset.classes)
     chosen = url.multiselect("Curves of classes", "curves", names, [], placeholder="Add a class")
     found = lab.class_curves(store.name, run.key, chosen)
-    overlays.draw(found, "classes", ("precision-recall", "roc"), height=280)
+    curves.draw(found, "classes", ("precision-recall", "roc"), height=280)
     for note in found.notes:
         st.caption(escape_markdown(note))
     if run.weights and url.toggle("Show the training labels that it finds missing", "review"):
@@ -83,3 +84,25 @@ def _figures(run: Run) -> None:
         st.caption(f":material/flag: Its best setting is at the edge of the search: {edge}.")
     if run.diverged:
         st.caption(f":material/flag: {counted(len(run.diverged), 'setting')} diverged.")
+
+
+def compare(table: ResultTable) -> None:
+    first, second = choose_pair(table, "minus")
+    answer = st.container()
+    widgets.chart(seed_points(table), "seeds")
+    if first == second:
+        answer.info("Choose two different cells.")
+        return
+    with answer, st.spinner("Resampling the test images"):
+        cells = map(":".join, (first, second))
+        difference = context.lab().compare(table.store.name, *cells, **which(table))
+        answer.info(escape_markdown(difference.verdict()), icon=":material/straighten:")
+        if difference.error_from_seeds is not None:
+            answer.caption(
+                f"Standard error: {difference.error_from_seeds:.2f} from seeds, and "
+                f"{difference.error_from_images:.2f} from resampling the test images."
+            )
+        two_rows = first[1] == second[1] and gaps(table, first[0], second[0])
+    if two_rows:
+        with answer:
+            widgets.chart(two_rows, "gaps")

@@ -8,7 +8,7 @@ from spml_core.jobs.queue import Queue
 from spml_core.pipeline.runs.planning import TrainingPlan, plan_training
 from spml_core.pipeline.runs.records import BASELINE
 from spml_core.pipeline.runs.settings import TrainingSettings
-from spml_core.studies.results.repeating import requests
+from spml_core.studies.results.export import requests
 from spml_core.studies.results.table import ResultTable
 from spml_core.training.models import PAPER_MODEL
 

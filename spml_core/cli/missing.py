@@ -12,24 +12,29 @@ from spml_core.bias.hiding import MECHANISMS
 from spml_core.cli.command import Group
 from spml_core.cli.common import (
     Json,
+    Name,
     Writes,
     comma_list,
     print_json,
     print_table,
     write_file,
 )
+from spml_core.cli.jobs import CommandLab, Detach, Foreground, Scheduler
+from spml_core.cli.train import DEFAULT_SEEDS, Features, Seeds
 from spml_core.errors import UserError
 from spml_core.studies.missing.article import SHARES
+from spml_core.studies.missing.measures import MEASURES
 from spml_core.studies.missing.repairs import AUDITED
-from spml_core.studies.missing.synthetic import LEARNERS, Experiment
+from spml_core.studies.missing.simulation import LEARNERS, Experiment
+from spml_core.studies.missing.sweep import RATES
 from spml_core.text import to_plain_csv
 
 commands = typer.Typer()
 simulate = typer.Typer(cls=Group, subcommand_metavar="[CALCULATOR]")
 commands.add_typer(simulate, name="simulate")
 
-RATES = ",".join(f"{rate:g}" for rate in SHARES)
-MEASURES = ["auroc", "precision", "recall", "mean_risk"]
+DEFAULT_SHARES = ",".join(f"{rate:g}" for rate in SHARES)
+PRINTED = ["auroc", "precision", "recall", "mean_risk"]
 REPAIR_COLUMNS = ["repair", "c", "c_low", "c_high", "clipped", "brier", "calibration_error"]
 Missing = Annotated[str, Option(help="Shares of positives left unlabelled, from 0 to below 1.")]
 Threshold = Annotated[float, Option(help="A score at or above it is a predicted positive.")]
@@ -38,7 +43,7 @@ Threshold = Annotated[float, Option(help="A score at or above it is a predicted 
 @simulate.callback(invoke_without_command=True)
 def experiment(
     context: typer.Context,
-    missing: Missing = RATES,
+    missing: Missing = DEFAULT_SHARES,
     threshold: Threshold = 0.5,
     prevalence: Annotated[float, Option(help="The share of positives.")] = Experiment.prevalence,
     separation: Annotated[float, Option(help="Higher is easier.")] = Experiment.separation,
@@ -69,7 +74,7 @@ def experiment(
     if repair:
         _refuse_options(context, "with --repair", "evaluation", "repeats", "scores")
         table = lab.compare_repairs(rates, threshold=threshold, audited=audited, **setting)
-        _report(table, [*REPAIR_COLUMNS, *MEASURES[1:]], json)
+        _report(table, [*REPAIR_COLUMNS, *PRINTED[1:]], json)
         return
     _refuse_options(context, "without --repair", "audited")
     if scores and (len(rates) > 1 or repeats > 1):
@@ -79,7 +84,7 @@ def experiment(
     if scores:
         write_file(scores, to_plain_csv(lab.simulated_scores(rates[0], **setting)))
     ends = ("", "_low", "_high") if repeats > 1 else ("",)
-    _report(table, [name + end for name in MEASURES for end in ends], json)
+    _report(table, [name + end for name in PRINTED for end in ends], json)
 
 
 @simulate.command()
@@ -142,3 +147,47 @@ def _report_one(result: object, json: bool) -> None:
         print_json(result)
     else:
         print_table(pd.DataFrame([vars(result)]), decimals=4)
+
+
+DEFAULT_RATES = ",".join(f"{rate:g}" for rate in RATES)
+
+
+@commands.command()
+def sweep(
+    name: Name,
+    missing: Annotated[str, Option(help="Shares of training positives to hide.")] = DEFAULT_RATES,
+    mechanism: Annotated[
+        str | None, Option(help="random, smallest, or by default both, where there are boxes.")
+    ] = None,
+    seeds: Seeds = DEFAULT_SEEDS,
+    features: Features = None,
+    one_class: Annotated[str | None, Option("--class", help="Report on this class alone.")] = None,
+    threshold: Annotated[float, Option(help="For precision and recall; steps of 0.05.")] = 0.5,
+    scheduler: Scheduler = None,
+    detach: Detach = False,
+    foreground: Foreground = False,
+    as_json: Json = False,
+) -> None:
+    """Hide more and more of a dataset's positives, beside its single-positive runs of `an`."""
+    swept = CommandLab(None, detach, foreground, as_json).sweep(
+        name,
+        comma_list("--missing", missing, float),
+        mechanisms=None if mechanism is None else comma_list("--mechanism", mechanism, str),
+        seeds=comma_list("--seeds", seeds, int),
+        features=features,
+        one_class=one_class,
+        threshold=threshold,
+        scheduler=scheduler,
+    )
+    plan, curves = swept.plan, swept.curves
+    if as_json:
+        print_json(curves)
+        return
+    print_table(
+        curves[["mechanism", "bias", "missing", "seeds", *MEASURES]].fillna({"bias": ""}), 4
+    )
+    data = "Synthetic data" if plan.store.dataset.synthetic else "Test split"
+    print(
+        f"\n{data}, {plan.features.name} features, `an` under `fast`. The rate of positives is "
+        f"{curves.true_rate[0]:.4f}. A dash is undefined."
+    )

@@ -17,13 +17,12 @@ from spml_core.pipeline.datasets.figures import class_counts
 from spml_core.pipeline.datasets.summary import summarise
 from spml_core.pipeline.runs.explanations import trust_summary
 from spml_core.pipeline.runs.records import BASELINE, find_study
-from spml_core.studies.results import per_class, published
-from spml_core.studies.results.figures import of_classes, of_table
-from spml_core.studies.results.figures.for_paper import worst_cell
+from spml_core.studies.results import figures, per_class, published
+from spml_core.studies.results.export import cell_texts
+from spml_core.studies.results.figures import worst_cell
 from spml_core.studies.results.glossary import glossary
 from spml_core.studies.results.observations import observe
 from spml_core.studies.results.table import ResultTable, all_tables
-from spml_core.studies.results.table_formats import cell_texts
 from spml_core.workspace.runs import Run
 from spml_core.workspace.store import Store
 
@@ -38,7 +37,7 @@ def render(store: Store, commands: Callable[[ResultTable], list[str]]) -> str:
     """No photograph goes into it, since most may not be passed on."""
     find_study(store)  # says so if there are no runs
     environment = Environment(
-        loader=PackageLoader("spml_core.studies.report", "."), autoescape=True
+        loader=PackageLoader("spml_core.studies.results", "."), autoescape=True
     )
     environment.filters |= {"chart": _chart, "table": _table}
     tables = sorted(all_tables(store, store.all(Run)), key=lambda t: t.full_fraction)
@@ -48,7 +47,7 @@ def render(store: Store, commands: Callable[[ResultTable], list[str]]) -> str:
         scarcity=per_class.scarcity_warning(store),
         sections=[_section(table) | {"commands": commands(table)} for table in tables],
         glossary=glossary(store.all(Run)),
-        published=published.is_coco(store) and of_table.heatmap(published.published_cells()),
+        published=published.is_coco(store) and figures.heatmap(published.published_cells()),
         paper=published.PAPER,
         notes=published.NOTES,
         versions={"Python": platform.python_version()} | _versions(),
@@ -59,14 +58,14 @@ def render(store: Store, commands: Callable[[ResultTable], list[str]]) -> str:
 
 def _section(table: ResultTable) -> dict[str, Any]:
     found, worst = observe(table.cells), None
-    charts = [of_table.heatmap(table.cells), of_table.seed_points(table)]
+    charts = [figures.heatmap(table.cells), figures.seed_points(table)]
     if found:
         bars = [found.by_bias, found.by_loss][: 1 + (len(found.by_loss) > 1)]
-        charts += [of_table.changes(table, changes) for changes in bars]
+        charts += [figures.changes(table, changes) for changes in bars]
         row, column = worst_cell(table)
         cells = table.cell(row, column), table.cell(row, BASELINE)
         classes = per_class.class_table(table.store, *cells)
-        worst = (row, column, of_classes.class_bars(classes, f"{row} on {BASELINE}"))
+        worst = (row, column, figures.class_bars(classes, f"{row} on {BASELINE}"))
     runs = table.frame[_RUN_COLUMNS].rename(columns={"row": "loss", "column": "bias"})
     names = trust_summary(table.store, table.shown_runs())
     return {

@@ -7,15 +7,14 @@ from html import escape
 import streamlit as st
 
 from spml_core.pipeline.runs.records import Place
-from spml_core.studies.results import per_class
-from spml_core.studies.results.figures import of_curves
-from spml_core.studies.results.figures.for_paper import first_row
-from spml_core.studies.results.overlay import POOLED, Overlay
+from spml_core.studies.results import curves, per_class
+from spml_core.studies.results.curves import POOLED, Overlay
+from spml_core.studies.results.figures import first_row
 from spml_core.studies.results.table import ResultTable
 from spml_core.style import colour
 from spml_core.text import escape_markdown
 from spml_core.ui import context, tiles, url, widgets
-from spml_core.ui.results import cells
+from spml_core.ui.results import choosing
 from spml_core.ui.results.choosing import which
 
 KEY = "picker"
@@ -35,7 +34,7 @@ def show(table: ResultTable) -> None:
         seeds = url.multiselect("Seeds", "seeds", offered, [], placeholder="All")
     name = table.store.name
     found = context.lab().curves(name, chosen, class_name=class_name, seeds=seeds, **which(table))
-    pens, biases = of_curves.pens(found), dict(table.cells[["column", "bias"]].to_numpy())
+    pens, biases = curves.pens(found), dict(table.cells[["column", "bias"]].to_numpy())
     shown = [
         replace(
             tile,
@@ -45,11 +44,11 @@ def show(table: ResultTable) -> None:
             act="drop" if picked else "pick",
             colour=pens.get(f"{tile.row} on {tile.column}", [colour(biases[tile.column])])[0],
         )
-        for tile in cells.figures(table.cells, table.measure)
+        for tile in choosing.figures(table.cells, table.measure)
     ]
     with picker:
         hint = "Test mAP. Click a cell, a row or a column to show or hide its curves."
-        tiles.draw(KEY, "picker", *cells.heads(table.cells, table), shown, hint=hint)
+        tiles.draw(KEY, "picker", *choosing.heads(table.cells, table), shown, hint=hint)
     notes = [note for note in found.notes if note != table.scoring_note]
     if (found.points.groupby("curve")["seed"].nunique() > 1).any():
         notes.append(
@@ -60,7 +59,7 @@ def show(table: ResultTable) -> None:
         notes.append("The curves by epoch are for all classes.")
     left.caption(escape_markdown(" ".join(notes)))
     with right:
-        draw(found, "curves", list(of_curves.AXES))
+        draw(found, "curves", list(curves.AXES))
         if not chosen:
             st.info("Click a cell to see its curves.")
 
@@ -86,12 +85,12 @@ def draw(overlay: Overlay, key: str, kinds: Sequence[str], height: int = 250) ->
     kinds = [kind for kind in kinds if kind in overlay.kinds()]
     if not kinds:
         return
-    keys = "".join(_key(name, *pen) for name, pen in of_curves.pens(overlay).items())
+    keys = "".join(_key(name, *pen) for name, pen in curves.pens(overlay).items())
     st.html(f'<div class="curve-legend">{keys}</div>')
     for start in range(0, len(kinds), 2):
         for column, kind in zip(st.columns(min(len(kinds), 2)), kinds[start:], strict=False):
             with column:
-                figure = of_curves.draw(overlay, kind, legend=False, height=height)
+                figure = curves.draw(overlay, kind, legend=False, height=height)
                 widgets.chart(figure, f"{key}-{kind}")
 
 

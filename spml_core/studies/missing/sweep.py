@@ -1,4 +1,4 @@
-"""The missing-label curves of a dataset: planning their job, and reading them as a table."""
+"""The training experiment on a dataset's own labels: what is hidden, and what is measured."""
 
 import itertools
 from collections import defaultdict
@@ -9,7 +9,7 @@ from functools import lru_cache
 import numpy as np
 import pandas as pd
 
-from spml_core.arrays import Array
+from spml_core.arrays import Array, Floats
 from spml_core.errors import UserError, look_up
 from spml_core.jobs.queue import Job, Queue
 from spml_core.pipeline.features.feature_sets import FeaturePlan, plan_features
@@ -19,20 +19,45 @@ from spml_core.pipeline.runs.planning import check_trainable, run_seconds
 from spml_core.pipeline.runs.records import run_table
 from spml_core.pipeline.runs.sweep_job import (
     METHOD,
+    THRESHOLDS,
     VERSION,
     Point,
     PointSpec,
     Sweep,
     measure_classes,
 )
-from spml_core.studies.missing.measures import over_repeats, ratio
-from spml_core.studies.missing.multilabel import SWEEP_MECHANISMS, summarise
-from spml_core.studies.missing.shares import check_missing
+from spml_core.studies.missing.measures import check_missing, over_repeats, ratio
 from spml_core.text import counted, duration
 from spml_core.training.protocols import PROTOCOLS
 from spml_core.workspace.runs import Run, by_identity, run_scores, scoring_labels, training_labels
 from spml_core.workspace.specs import Setup
 from spml_core.workspace.store import Store
+
+SWEEP_MECHANISMS = {"random": "At random", "smallest": "Smallest first"}
+
+
+def summarise(measured: Mapping[str, Array], classes: slice, threshold: float) -> dict[str, float]:
+    """AP and AUROC are means over classes; precision and recall pool their image-class pairs."""
+    check_threshold(threshold)
+    at = THRESHOLDS.index(threshold), classes
+    hits = measured["hits"][at].sum()
+    return {
+        "map": _mean_of_defined(measured["ap"][classes]),
+        "auroc": _mean_of_defined(measured["auroc"][classes]),
+        "precision": ratio(hits, measured["predicted"][at].sum()),
+        "recall": ratio(hits, measured["positives"][classes].sum()),
+        "mean_risk": float(measured["mean_risk"][classes].mean()),
+    }
+
+
+def check_threshold(threshold: float) -> None:
+    if threshold not in THRESHOLDS:
+        raise UserError(f"Choose a threshold from 0.05, 0.1, ... 0.95, not {threshold:g}.")
+
+
+def _mean_of_defined(values: Floats) -> float:
+    return ratio(np.nansum(values), np.count_nonzero(~np.isnan(values)))
+
 
 RATES = (0.0, 0.2, 0.4, 0.6, 0.7, 0.8, 0.9)
 SINGLE = "single-positive"  # in place of a mechanism, for stored runs

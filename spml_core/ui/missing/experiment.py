@@ -1,18 +1,110 @@
-"""The synthetic experiments: one slider and one picture, which the browser redraws by itself."""
+"""How the measures are named, tabled, and sent to the browser."""
 
 from collections.abc import Mapping
 from typing import Any
 
+import msgspec
+import numpy as np
 import pandas as pd
 import streamlit as st
 
 from spml_core.bias.hiding import MECHANISMS
 from spml_core.studies.missing.exploration import SHARES, Exploration
+from spml_core.studies.missing.repairs import AUDITED
+from spml_core.studies.missing.simulation import LEARNERS, Experiment
 from spml_core.text import to_plain_csv
 from spml_core.ui import components, context, url
-from spml_core.ui.missing import settings
-from spml_core.ui.missing.showing import measures_table, picture
-from spml_core.ui.widgets import download
+from spml_core.ui.widgets import download, table
+
+MEASURES = {
+    "map": ("mAP", "Average precision by class, from 0 to 100"),
+    "auroc": ("AUROC", "How often positives outrank negatives"),
+    "precision": ("Precision", "The share of its finds that are right"),
+    "recall": ("Recall", "The share of positives that it finds"),
+    "mean_risk": ("Mean risk", "Should equal the true rate of positives"),
+    "calibration_error": ("Calibration gap", "Distance from honest risks; 0 is best"),
+    "brier": ("Brier score", "Squared error of the risks; 0 is best"),
+    "c": ("Labels kept", "c, the share of positives that have a label"),
+    "clipped": ("Cut off", "The share of risks that division took over 1"),
+}
+
+
+def picture(*assets: str, measures: list[str], **data: object) -> None:
+    """Sent as bytes, because Streamlit's own JSON has no place for NaN."""
+
+    def plain(item: pd.DataFrame | np.ndarray | np.generic) -> object:
+        return item.to_dict("records") if isinstance(item, pd.DataFrame) else item.tolist()
+
+    data["measures"] = {name: MEASURES[name] for name in measures}
+    names = [f"missing/{name}" for name in ("chart", *assets)]
+    components.draw(*names, key=assets[-1], data=msgspec.json.encode(data, enc_hook=plain))
+
+
+def measures_table(frame: pd.DataFrame, name: str, *first: str) -> None:
+    """The CSV has every column, ranges included."""
+    columns = {
+        measure: st.column_config.NumberColumn(title, format="%.4f", help=meaning)
+        for measure, (title, meaning) in MEASURES.items()
+        if measure in frame
+    }
+    share = {"missing": st.column_config.NumberColumn("Unlabelled", format="percent")}
+    table(
+        frame,
+        name,
+        column_order=[*first, *share, *columns],
+        column_config=columns | share | {column: column.capitalize() for column in first},
+        placeholder="–",
+    )
+
+
+ARTICLE = vars(Experiment()) | {"repeats": 1, "audited": AUDITED}
+SIZES = (200, 500, 1_000, 2_000, 5_000, 10_000, 20_000, 50_000, 100_000)
+# Label, least, most, step, format and meaning.
+SLIDERS: dict[str, tuple[str, Any, Any, Any, str, str]] = {
+    "prevalence": ("Share of positives", 0.01, 0.6, 0.01, "percent", "Before 2% get any class."),
+    "separation": ("Separation", 0.0, 3.0, 0.1, "%.1f", "Of the two classes. Higher is easier."),
+    "noise": ("Wrong labels", 0.0, 0.5, 0.01, "percent", "Training labels flipped, both ways."),
+    "seed": ("Seed", 0, 50, 1, "%d", "Draws other examples, of another difficulty."),
+    "repeats": ("Repeats", 1, 10, 1, "%d", "Each hides other positives. A band shows their range."),
+    "audited": ("Audit size", 50, 5000, 50, "%d", "Unlabelled examples that the audit checks."),
+}
+# Label, options and meaning.
+CHOICES: dict[str, tuple[str, dict[Any, str], str]] = {
+    "size": ("Examples", {size: f"{size:,}" for size in SIZES}, "40% of them are for testing."),
+    "learner": ("Learner", LEARNERS, "Not every learner keeps its ranking: watch AUROC."),
+    "mechanism": ("Positives go missing", MECHANISMS, "Hard ones look most like negatives."),
+}
+
+
+def read(*left_out: str) -> dict[str, Any]:
+    """From the URL, so that they hold while their controls are put away."""
+    chosen = {key: url.bounded(key, at[1], at[2], ARTICLE[key]) for key, at in SLIDERS.items()}
+    chosen |= {key: url.one_of(key, list(CHOICES[key][1]), ARTICLE[key]) for key in CHOICES}
+    return {key: value for key, value in chosen.items() if key not in left_out}
+
+
+def controls(chosen: dict[str, Any]) -> None:
+    for key in chosen:
+        if key in SLIDERS:
+            label, low, high, step, form, meaning = SLIDERS[key]
+            url.number(label, key, low, high, ARTICLE[key], step=step, format=form, help=meaning)
+        else:
+            label, titles, meaning = CHOICES[key]
+            url.select(label, key, list(titles), ARTICLE[key], format_func=titles.get, help=meaning)
+    st.button("The article's settings", on_click=reset, icon=":material/undo:")
+
+
+def departures(chosen: dict[str, Any]) -> list[str]:
+    """The labels of the settings that are not the article's."""
+    return [(SLIDERS | CHOICES)[key][0].lower() for key in chosen if chosen[key] != ARTICLE[key]]
+
+
+def reset(**then: str) -> None:
+    for key in ("missing", "threshold", "shown", "repair", *ARTICLE):
+        st.query_params.pop(key, None)
+    for key, value in then.items():
+        url.put(key, value)
+
 
 PLACES = {"training": "Missing in training", "test": "Missing in the test labels"}
 REPAIRS = {
@@ -34,12 +126,12 @@ Lines = Mapping[tuple[str, str], Exploration]  # by what is shown, and by repair
 
 def show(view: str) -> None:
     titles, first, unused = VIEWS[view]
-    chosen, stage = settings.read(*unused), st.container()
+    chosen, stage = read(*unused), st.container()
     if st.query_params.get("settings") == "True":
         with stage:
             stage, beside = st.columns([7, 2], gap="medium")
         with beside.container(gap="xxsmall"):
-            settings.controls(chosen)
+            controls(chosen)
     repairs = REPAIRS if view == "repair" else {"none": REPAIRS["none"]}
     defaults = {"shown": first, "repair": "known-c" if view == "repair" else "none"}
     above = stage.container()  # so that the spinner does not push the picture down
@@ -84,7 +176,7 @@ def _lines(view: str, chosen: dict[str, Any]) -> Lines:
 
 
 def _caption(chosen: dict[str, Any], lines: Lines) -> str:
-    changed, last = settings.departures(chosen), min(len(line.trials) for line in lines.values())
+    changed, last = departures(chosen), min(len(line.trials) for line in lines.values())
     return (
         "Synthetic data, as in the article *Full Annotation*"
         + (f" except for **{', '.join(changed)}**. " if changed else ". ")

@@ -1,24 +1,106 @@
-"""Which images to browse, and in what order."""
+"""One image: its labels, boxes and captions, and its classes under every bias."""
 
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from itertools import combinations, compress
+from typing import Any
 
 import numpy as np
 
 from spml_core.arrays import Floats, Ints
 from spml_core.bias.rules import PAPER_BIASES
+from spml_core.bias.vocabulary import Vocabulary
 from spml_core.datasets.dataset import Dataset
 from spml_core.errors import UserError, look_up
-from spml_core.pipeline.labels import biases
+from spml_core.pipeline.labels import biases, evidence
 from spml_core.pipeline.labels.biases import Bias, BiasOptions
 from spml_core.pipeline.labels.evidence import pairs_of
-from spml_core.pipeline.thumbnails import Shot
-from spml_core.studies.images.picture import Picture, describe
+from spml_core.pipeline.runs import explanations, records
+from spml_core.pipeline.thumbnails import Rows, Shot, boxes
 from spml_core.style import percent
 from spml_core.text import listed
+from spml_core.workspace.label_sets import LabelSet, named_classes
+from spml_core.workspace.runs import Run
 from spml_core.workspace.store import Store
+
+_CUES = ("boxes", "area", "area_share", "mask_area", "distance", "closeness")
+# Paging through images reads every label set and needs the vocabulary each time.
+_named = lru_cache(maxsize=128)(named_classes)
+_vocabulary = lru_cache(maxsize=2)(Vocabulary)
+
+
+@dataclass(frozen=True)
+class Picture:
+    """Probabilities and cues are empty where a label is unknown: it could be the one named."""
+
+    id: str
+    file_name: str
+    size: list[float]  # the declared width and height, 0 where unknown
+    split: str
+    labels: dict[str, list[str]]  # the classes that are present, absent and unknown
+    boxes: Rows  # class, xywh
+    probabilities: dict[str, dict[str, float]]  # by bias, then class
+    cues: dict[str, dict[str, float]]  # what they are made from: by cue, then class
+    drawn: Rows  # by each stored label set: bias, seed, class, note
+    captions: Rows  # text, and mentions: class, start, stop
+
+
+def describe(store: Store, row: int, shown: Sequence[Bias]) -> Picture:
+    dataset, pairs = store.dataset, evidence.pairs_of(store)
+    entries, labels = pairs.of(row), dataset.labels[row : row + 1]
+    names = [dataset.classes[label] for label in pairs.label[entries]]
+    cues = {cue: getattr(pairs, cue)[entries] for cue in _CUES if dataset.boxes}
+    for bias in shown:
+        if bias.frequencies is not None:
+            cues[f"f_i ({bias.name})"] = np.take(bias.frequencies, pairs.label[entries])
+        if bias.name == "caption":
+            cues["first_mentions"] = evidence.caption_answers(store).first[entries]
+
+    def by_class(values: Any) -> dict[str, float]:
+        return dict(zip(names, values.tolist(), strict=True))
+
+    return Picture(
+        id=dataset.image_ids[row],
+        file_name=dataset.file_names[row],
+        size=dataset.sizes[row].tolist(),
+        split=str(dataset.split_names[row]),
+        labels={
+            state: list(compress(dataset.classes, getattr(labels, state)[0]))
+            for state in ("present", "absent", "unknown")
+        },
+        boxes=boxes(dataset, row),
+        probabilities={bias.name: by_class(bias.probabilities[entries]) for bias in shown},
+        cues={cue: by_class(values) for cue, values in cues.items() if not np.isnan(values).all()},
+        drawn=[
+            {"bias": each.bias, "seed": None if each.imported else each.seed}
+            | {"class": dataset.classes[label], "note": each.note}
+            for each in store.all(LabelSet)
+            if (label := _named(store, each)[row]) >= 0
+        ],
+        captions=captions(store, row),
+    )
+
+
+def captions(store: Store, row: int) -> Rows:
+    dataset = store.dataset
+    if dataset.captions is None:
+        return []
+    first, last = np.searchsorted(dataset.captions.image, [row, row + 1])
+    vocabulary = _vocabulary(evidence.vocabulary_text(store), dataset.classes)
+    present = np.flatnonzero(dataset.labels.present[row]).tolist()
+    return [
+        {
+            "text": text,
+            "mentions": [
+                {"class": dataset.classes[label], "start": start, "stop": stop}
+                for label, start, stop in vocabulary.mentions(text, present)
+            ],
+        }
+        for text in dataset.captions.text[first:last]
+    ]
+
 
 ORDERS = {
     "disagree": "Biases disagree most",
@@ -137,3 +219,42 @@ def _ordered(store: Store, order: str, compared: tuple[Bias, ...]) -> Ints:
     gaps = disagreement(store, compared)
     # With one class or none there is nothing to agree or disagree on, so those images come last.
     return np.lexsort((gaps if order == "agree" else -gaps, counts < 2))
+
+
+OTHERS = 3  # classes that are not known to be in the image, the highest scored first
+
+
+def seeing_runs(store: Store) -> dict[str, str]:
+    """The keys of the runs that have heat maps, with titles that tell them apart."""
+    runs = [run for run in store.all(Run) if explanations.has_heat_maps(run)]
+    methods = records.method_labels({run.spec.method for run in runs})
+    studies = {study: records.study_title(store, study) for study in {r.spec.study for r in runs}}
+
+    def title(run: Run) -> str:
+        spec = run.spec
+        parts = [methods[spec.method], spec.bias, f"seed {spec.seed}"]
+        parts += [f"{spec.full_fraction:.0%} fully labelled"] * bool(spec.full_fraction)
+        return " · ".join(parts + [studies[spec.study]] * (len(studies) > 1))
+
+    return records.told_apart({run.key: title(run) for run in sorted(runs, key=title)})
+
+
+def seen(store: Store, keys: Sequence[str], row: int) -> list[dict[str, Any]]:
+    """For the image's classes and a few others: class, state, and a map for each run."""
+    maps = [
+        explanations.heat_maps(
+            store, explanations.named_or_newest(store, key, explanations.has_heat_maps), row
+        )
+        for key in keys
+    ]
+    highest = np.max([each.max(axis=(1, 2)) for each in maps], axis=0)
+    present, absent = store.dataset.labels.present[row], store.dataset.labels.absent[row]
+    order = np.argsort(-highest, kind="stable")
+    return [
+        {
+            "class": store.dataset.classes[label],
+            "state": "present" if present[label] else "absent" if absent[label] else "unknown",
+            "maps": [each[label].astype(float).round(3).tolist() for each in maps],
+        }
+        for label in (*order[present[order]], *order[~present[order]][:OTHERS])
+    ]

@@ -1,24 +1,33 @@
 """Which bias real people have: scoring the biases against them."""
 
+from collections import defaultdict
 from dataclasses import dataclass, replace
 from functools import lru_cache
+from itertools import compress
 from pathlib import Path
 
+import msgspec
 import numpy as np
 import pandas as pd
+import plotly.graph_objects as go
 
 from spml_core.arrays import Bools, Floats, Ints
 from spml_core.bias import rules
-from spml_core.bias.mentions import Mentions, match_labels
+from spml_core.bias.choice import score
 from spml_core.bias.pairs import Pairs
-from spml_core.bias.sampling import normalise
-from spml_core.bias.scoring import score
+from spml_core.bias.rules import normalise
+from spml_core.bias.vocabulary import Mentions, match_labels, usual_name
+from spml_core.datasets.dataset import Dataset
 from spml_core.datasets.splits import hold_out
 from spml_core.errors import UserError
 from spml_core.pipeline.labels import biases, evidence
 from spml_core.pipeline.labels.biases import Bias, BiasOptions
-from spml_core.pipeline.labels.evidence import Fit
+from spml_core.pipeline.labels.evidence import IN_USE, Fit
+from spml_core.readers.parsing.values import base_name
 from spml_core.readers.side_files.single_positives import read_single_positives
+from spml_core.style import GREY, colour, finish
+from spml_core.text import escape_plotly, listed
+from spml_core.workspace import trash
 from spml_core.workspace.label_sets import LabelSet, imported_sets, named_classes
 from spml_core.workspace.outputs import note_inputs
 from spml_core.workspace.store import Store
@@ -179,3 +188,93 @@ def _by_class(people: People, weights: Floats) -> pd.DataFrame:
         "weight": weights,
     }
     return pd.DataFrame(table).sort_values("named_share", ascending=False, ignore_index=True)
+
+
+def save_fit(people: People, target: Store) -> Fit:
+    """Make a fit to these people the `fitted` bias of `target`, without its test images.
+
+    The fit that it replaces goes to the trash.
+    """
+    source, pairs = people.store, people.pairs
+    if people.proxy and not evidence.can_fit_captions(source):
+        raise UserError(
+            f"{source.name} has too few captions outside its test split for a fit. "
+            "Add more, or fit to another dataset."
+        )
+    index = {usual_name(name): label for label, name in enumerate(pairs.classes)}
+    if missing := [name for name in target.dataset.classes if usual_name(name) not in index]:
+        raise UserError(
+            f"A fit from {source.name} cannot serve {target.name}, which has other classes: "
+            f"{listed(missing)}. Fit to a dataset with the same classes."
+        )
+    images = evidence.outside_test(source) & people.choosing
+    shared = images & _among_test_images(source.dataset, target.dataset) & (source != target)
+    fit = evidence.fit_to(pairs, people.answers, images & ~shared, people.source)
+    f = tuple(fit.choice.frequencies[index[usual_name(name)]] for name in target.dataset.classes)
+    choice = replace(fit.choice, frequencies=f)
+    fit = msgspec.structs.replace(fit, choice=choice, left_out=int(shared.sum()))
+    if (earlier := target.get(Fit, IN_USE)) and earlier != fit:
+        trash.remove(target, [earlier])
+    return target.put(fit)
+
+
+def _among_test_images(source: Dataset, target: Dataset) -> Bools:
+    """(N,) the images of `source` that are test images of `target`.
+
+    Unrelated datasets share ids and file names by chance, so the content has to agree as well.
+    """
+
+    def names(dataset: Dataset, row: int) -> tuple[str, str]:
+        return dataset.image_ids[row], base_name(dataset.file_names[row])
+
+    def classes(dataset: Dataset, row: int) -> set[str]:
+        return {usual_name(name) for name in compress(dataset.classes, dataset.labels.present[row])}
+
+    def alike(row: int, other: int) -> bool:
+        ours, theirs = classes(source, row), classes(target, other)
+        same_size = (source.sizes[row] == target.sizes[other]).all()
+        return ours == theirs or bool(same_size and ours & theirs)
+
+    tested = defaultdict(list)
+    for other in target.splits.test.tolist():
+        for name in names(target, other):
+            tested[name].append(other)
+    return np.array(
+        [
+            any(alike(row, other) for name in names(source, row) for other in tested.get(name, ()))
+            for row in range(len(source))
+        ]
+    )
+
+
+_MEASURES = {
+    "log_loss": ("Log loss: lower is better", ".2f"),
+    "top1": ("How often its likeliest class is the one named first", ".0%"),
+}
+
+
+def scores(table: pd.DataFrame, measure: str) -> go.Figure:
+    """One measure for each bias, with its interval; the best at the top."""
+    title, style = _MEASURES[measure]
+    table = table.sort_values(measure, ascending=measure == "top1")
+    values, high = table[measure], table[f"{measure}_high"]
+    names = [escape_plotly(name) for name in table["bias"]]
+    bars = go.Bar(
+        x=values,
+        y=names,
+        orientation="h",
+        marker_color=[colour(name) for name in table["bias"]],
+        error_x={
+            "color": GREY,
+            "array": high - values,
+            "arrayminus": values - table[f"{measure}_low"],
+        },
+        hovertemplate=f"%{{y}}: %{{x:{style}}}<extra></extra>",
+    )
+    texts = [f"&nbsp;&nbsp;&nbsp;{value:{style}}" for value in values]
+    labels = go.Scatter(
+        x=high, y=names, text=texts, mode="text", textposition="middle right", hoverinfo="skip"
+    )
+    figure = finish(go.Figure([bars, labels]), x=title, height=90 + 30 * len(table))
+    figure.update_xaxes(tickformat=style, range=[0, 1.25 * high.max()])
+    return figure.update_layout(showlegend=False, margin_t=5, yaxis_type="category")

@@ -1,1 +1,0 @@
-"""Which bias do real people have?"""

@@ -1,1 +1,0 @@
-"""Which class would be named in this picture?"""

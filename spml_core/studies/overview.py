@@ -1,0 +1,59 @@
+"""The Overview's scene, in layers so that its objects can be moved. Each bias favours another."""
+
+from functools import cache
+
+import plotly.graph_objects as go
+
+from spml_core.datasets.demo.drawing import SKIES, backdrop, sprite_sizes
+from spml_core.datasets.demo.scenes import HEIGHT, KINDS
+from spml_core.pipeline.thumbnails import Shot, data_uri
+from spml_core.style import colour, finish
+
+WIDTH = 660
+_THINGS = {  # x, y and height
+    "tree": (28, 62, 250),
+    "kite": (528, 36, 84),
+    "ball": (326, 236, 34),
+    "person": (410, 196, 140),
+    "dog": (250, 306, 62),
+}
+FREQUENCIES = {name: KINDS[name].appeal for name in _THINGS}
+# The exponents a and b that turn f × area^a / distance^b into each of the paper's biases.
+EXPONENTS = {"uniform": (0, 0), "size": (1, 0), "location": (0, 1), "semantic": (0, 0)}
+
+
+@cache
+def scene() -> Shot:
+    boxes = [
+        {
+            "class": name,
+            "xywh": [x, y, round(height * KINDS[name].aspect), height],
+            "sprite": data_uri(sprite_sizes(name, 0)[-1].convert("RGBA")),
+        }
+        for name, (x, y, height) in _THINGS.items()
+    ]
+    ground = backdrop("park", SKIES[0]).crop((0, 0, WIDTH, HEIGHT))
+    return Shot(data_uri(ground), ground.size, boxes)
+
+
+IMAGES = 6554
+TEST_MAP = {  # of `an` on resnet50 features, the mean of three seeds
+    "full": ("Every label", 63.5),
+    "uniform": ("One, at random (uniform)", 57.7),
+    "location": ("One, the central (location)", 57.4),
+    "size": ("One, the big (size)", 53.5),
+    "fitted": ("One, as captions do (fitted)", 47.0),
+}
+
+
+def cost(bias: str) -> float:
+    return TEST_MAP["full"][1] - TEST_MAP[bias][1]
+
+
+def figure() -> go.Figure:
+    names, scores = zip(*TEST_MAP.values(), strict=True)
+    bars = go.Bar(x=scores, y=names, orientation="h", texttemplate="%{x:.1f}", hoverinfo="skip")
+    bars.update(marker_color=[colour(bias) for bias in TEST_MAP], textfont_color="white")
+    figure = finish(go.Figure(bars), height=135).update_layout(margin={"t": 0, "b": 0})
+    figure.update_xaxes(visible=False, fixedrange=True)
+    return figure.update_yaxes(autorange="reversed", fixedrange=True, tickfont_size=13)
