@@ -11,8 +11,11 @@ FOLDER_DEPTH = 12
 PIXELS = 150_000_000  # of one photograph
 CLASSES = 5_000
 LABEL_CELLS = 2 * GB  # images times classes
-# Of the files that are taken for photographs.
-SUFFIXES = (".jpg", ".jpeg", ".jfif", ".png", ".webp", ".bmp", ".tif", ".tiff", ".gif", ".avif")
+# Files with these suffixes are taken for pictures without being opened.
+SUFFIXES = (
+    *(".jpg", ".jpeg", ".jpe", ".jfif", ".mpo", ".png", ".webp", ".bmp", ".gif", ".avif"),
+    *(".heic", ".heif", ".hif", ".tif", ".tiff", ".jp2", ".j2k", ".pgm", ".ppm"),
+)
 
 
 def describe() -> str:

@@ -1,28 +1,56 @@
-"""Opening photographs: any colour mode, the right way up, and cut short if need be."""
+"""Decoding photographs: any format and colour mode, the right way up, as 8-bit RGB."""
 
 import io
-import threading
+import logging
+import struct
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any, BinaryIO
 
 import numpy as np
-from PIL import ExifTags, Image, ImageFile, ImageOps
+import pi_heif
+from PIL import ExifTags, Image
 
 from spml_core.arrays import Array
 from spml_core.datasets import demo
 from spml_core.datasets.dataset import Dataset
+from spml_core.datasets.rendering import Rendering, scale_in_words
 from spml_core.errors import UserError
-from spml_core.readers import limits
+from spml_core.readers import file_kinds, limits
+from spml_core.readers.bands import (
+    Bands,
+    Unreadable,
+    choose_bands,
+    is_off_scale,
+    own_scale,
+    shown_bands,
+)
 
-# Pillow knows more formats, among them EPS, which it hands to Ghostscript to run.
-_FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "TIFF", "GIF", "AVIF")
-_lenient = threading.Lock()
+# What is doubtful about a picture that was read, in words that read on from "3 files".
+TRUNCATED = "with truncated content, so that part of the picture is blank"
+PAGES = "with several pages or frames, of which only the first is used"
+DAMAGED = "with damaged or incomplete content (replace with a good copy)"
 
-# Pillow warns from 89 megapixels on; limits.PIXELS is checked here instead.
-warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
+_TURNS = {
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
+_SIDEWAYS = (5, 6, 7, 8)
+_TIFF_MODES = {"SEPARATED": "CMYK", "CIELAB": "LAB", "YCBCR": "YCbCr"}
+
+pi_heif.register_heif_opener(thumbnails=False, depth_images=False, aux_images=False)
+# The decoders complain without naming the file. What matters is reported here, with its name.
+warnings.filterwarnings("ignore", module=r"PIL\.")
+for _library in ("PIL", "tifffile", "imagecodecs"):
+    logging.getLogger(_library).setLevel(logging.CRITICAL)
 
 
 @dataclass(frozen=True)
@@ -31,7 +59,23 @@ class Photo:
     warnings: tuple[str, ...] = ()
 
 
+@dataclass(frozen=True)
+class Decoded:
+    """A file's pixels as they are stored: not yet scaled or turned upright."""
+
+    pixels: Image.Image | Bands
+    orientation: int = 1  # as EXIF numbers it
+    caveat: str = ""
+
+    def upright(self, scale: tuple[float, ...]) -> Image.Image:
+        return _turned(self.as_stored(scale), self.orientation)
+
+    def as_stored(self, scale: tuple[float, ...]) -> Image.Image:
+        return self.pixels.image(scale) if isinstance(self.pixels, Bands) else self.pixels
+
+
 def open_photo(dataset: Dataset, row: int) -> Photo:
+    """The photograph in one row of a dataset, decoded with that dataset's settings."""
     if dataset.synthetic:
         return Photo(demo.draw_scene(dataset, row))
     name = dataset.file_names[row]
@@ -43,98 +87,256 @@ def open_photo(dataset: Dataset, row: int) -> Photo:
 
 
 def read_photo(
-    path_or_bytes: str | Path | bytes, declared_size: Sequence[float] | Array, name: str
+    path_or_bytes: str | Path | bytes,
+    declared_size: Sequence[float] | Array,
+    name: str,
+    rendering: Rendering = Rendering(),  # noqa: B008, as it is frozen
 ) -> Photo:
-    """Decode a photograph. `declared_size` is (width, height), or zeros where unknown."""
-    notes = []
-    with _opened(path_or_bytes, name) as image:
-        try:
-            image.load()
-        except OSError:
-            notes.append(f"{name} is truncated: the missing part is blank.")
-            with _lenient:  # Pillow's switch is global
-                ImageFile.LOAD_TRUNCATED_IMAGES = True
-                try:
-                    image.load()
-                finally:
-                    ImageFile.LOAD_TRUNCATED_IMAGES = False
-        if _exif_contradicts(image, declared_size):
-            notes.append(f"{name}: EXIF rotation ignored to match the declared size.")
-        else:
-            ImageOps.exif_transpose(image, in_place=True)
-        return Photo(_to_rgb(image), tuple(notes))
+    """Decode a photograph, whatever its suffix says.
+
+    Parameters
+    ----------
+    path_or_bytes : the file, or its content.
+    declared_size : the (width, height) that its annotations give, or zeros where there is none.
+    name : what messages call it.
+    rendering : the bands and the scale of the dataset or model that it is read for.
+
+    Returns
+    -------
+    The picture in RGB, and a sentence for each guess or repair that it took. A file that cannot
+    be read raises a `UserError` that names the cause.
+
+    >>> read_photo("tile.tif", (0, 0), "tile.tif", Rendering.of("4,3,2", 3000)).image.mode
+    'RGB'
+    """
+    try:
+        decoded = decode(path_or_bytes, name, rendering)
+    except FileNotFoundError as error:
+        moved = f"The photograph {name} is no longer at {error.filename}."
+        raise UserError(f"{moved} Put it back, or name its folder.", command="--images") from error
+    except Unreadable as error:
+        raise UserError(f"The photograph {name} cannot be read: it is a file {error}.") from error
+    notes = [f"{name} is a file {decoded.caveat}."] if decoded.caveat else []
+    scale = rendering.scale
+    if isinstance(bands := decoded.pixels, Bands):
+        if bands.count not in (1, 3) and not rendering.bands:
+            notes.append(f"{name} has {bands.count} bands, and was read from the first ones.")
+        if bands.is_deep and not scale:
+            scale = own_scale(bands.levels())
+            notes.append(f"{name} has more than 8 bits, and was read with {scale_in_words(scale)}.")
+        elif bands.is_deep and is_off_scale(np.array(bands.levels()), scale):
+            notes.append(f"{name} is nearly all black or white with {scale_in_words(scale)}.")
+    image = decoded.as_stored(scale)
+    if _fits_unturned(image.size, decoded.orientation, declared_size):
+        return Photo(image, (*notes, f"{name}: EXIF rotation ignored to match the declared size."))
+    return Photo(_turned(image, decoded.orientation), tuple(notes))
+
+
+def decode(
+    path_or_bytes: str | Path | bytes, name: str, rendering: Rendering, least_side: int = 0
+) -> Decoded:
+    """Decode a file or raise `Unreadable`. With `least_side`, a JPEG is reduced as it is read."""
+    with _opened(path_or_bytes, name) as (file, format):
+        if format == "TIFF":
+            return _decode_tiff(file, rendering)
+        if format == "JPEG2000":
+            return _decode_jpeg_2000(file, rendering)
+        return _decode_with_pillow(file, format, rendering, least_side)
 
 
 def upright_size(path: str) -> tuple[int, int]:
     """(width, height) as a viewer shows it, from the header alone; zeros if it is unreadable."""
-    with suppress(UserError), _opened(path, path) as image:
-        return (image.height, image.width) if _is_sideways(image) else image.size
-    return 0, 0
+    (width, height), orientation = _header(path)
+    return (height, width) if orientation in _SIDEWAYS else (width, height)
 
 
 def ignores_exif(path: str, declared_size: Array) -> bool:
     """Whether `read_photo` will leave this photograph unrotated, from the header alone."""
-    with suppress(UserError), _opened(path, path) as image:
-        return _exif_contradicts(image, declared_size)
-    return False
+    return _fits_unturned(*_header(path), declared_size)
 
 
 def is_damaged(path: str) -> bool:
-    """Decoding every photograph would take hours, so a JPEG that opens and closes as one passes."""
-    with suppress(OSError, UserError), Path(path).open("rb", buffering=0) as file:
-        ends = file.read(2), file.seek(-2, io.SEEK_END) and file.read(2)
-        if ends == (b"\xff\xd8", b"\xff\xd9"):
-            return False
-        with _opened(path, path) as image:
-            image.draft("L", (1, 1))
-            (image.load if image.format == "JPEG" else image.verify)()
-        return False
+    with suppress(Unreadable, FileNotFoundError):
+        return decode(path, path, Rendering(), 1).caveat == TRUNCATED
     return True
 
 
 @contextmanager
-def _opened(file: str | Path | bytes, name: str) -> Iterator[Image.Image]:
-    Image.init()
-    formats = [kind for kind in _FORMATS if kind in Image.OPEN]
+def _opened(source: str | Path | bytes, name: str) -> Iterator[tuple[BinaryIO, str]]:
+    """The file and its format. Whatever then goes wrong in a decoder becomes `Unreadable`."""
     try:
-        with Image.open(
-            io.BytesIO(file) if isinstance(file, bytes) else file, "r", formats
-        ) as image:
-            if image.width * image.height > limits.PIXELS:
-                raise Image.DecompressionBombError
-            yield image
-    except FileNotFoundError as error:
-        moved = f"The photograph {name} is no longer at {error.filename}."
-        raise UserError(f"{moved} Put it back, or name its folder.", command="--images") from error
+        with io.BytesIO(source) if isinstance(source, bytes) else Path(source).open("rb") as file:
+            head = file.read(file_kinds.HEAD)
+            format, by_suffix = file_kinds.format_of(head), file_kinds.unread_suffix(name)
+            if not head:
+                raise Unreadable("of 0 bytes (replace with a good copy)")
+            if not format or (format == "TIFF" and by_suffix == file_kinds.RAW):
+                raise Unreadable(by_suffix or file_kinds.unread_content(head) or file_kinds.OTHER)
+            file.seek(0)
+            yield file, format
+    except (Unreadable, FileNotFoundError, MemoryError):
+        raise
     except Image.DecompressionBombError as error:
-        raise UserError(
-            f"The photograph {name} is over the limit of {limits.PIXELS // 10**6} megapixels. "
-            "Replace it with a smaller copy; the boxes can stay as they are."
-        ) from error
-    except (OSError, ValueError, SyntaxError, EOFError) as error:
-        cause = getattr(error, "strerror", None) or "it is damaged, or not an image"
-        raise UserError(
-            f"The photograph {name} cannot be read ({cause}). Replace it with a good copy."
-        ) from error
+        raise _too_large() from error
+    except Exception as error:  # on damaged bytes, decoders raise errors of every type
+        refusal = getattr(error, "strerror", None)
+        raise Unreadable(f"that cannot be opened ({refusal})" if refusal else DAMAGED) from error
 
 
-def _is_sideways(image: Image.Image) -> bool:
-    if image.format == "PNG" and "exif" not in image.info:
-        return False  # asking would decode the whole file
-    return image.getexif().get(ExifTags.Base.Orientation) in (5, 6, 7, 8)
+def _header(path: str) -> tuple[tuple[int, int], int]:
+    """The stored (width, height) and the orientation."""
+    with suppress(Unreadable, FileNotFoundError), _opened(path, path) as (file, format):
+        if format == "TIFF":
+            import tifffile
+
+            page = tifffile.TiffFile(file).pages.first
+            return (page.imagewidth, page.imagelength), _tiff_orientation(page)
+        if format == "JPEG2000":
+            return _jpeg_2000_shape(file.read())[:2], 1
+        image = Image.open(file, formats=[format])
+        if format == "PNG" and "exif" not in image.info:
+            return image.size, 1  # asking would decode the whole file
+        return image.size, _orientation(image)
+    return (0, 0), 1
 
 
-def _exif_contradicts(image: Image.Image, declared_size: Sequence[float] | Array) -> bool:
+def _decode_with_pillow(
+    file: BinaryIO, format: str, rendering: Rendering, least_side: int
+) -> Decoded:
+    image: Any = Image.open(file, formats=[format])
+    _check_size(*image.size)
+    if format == "PNG" and ";16" in str(image.tile[0].args) and image.mode != "I;16":
+        import imagecodecs  # Pillow would keep only the high byte of each value
+
+        file.seek(0)
+        orientation = _orientation(image) if "exif" in image.info else 1
+        values = imagecodecs.png_decode(file.read())
+        return Decoded(_with_last_as_alpha(values, rendering), orientation)
+    # The further pictures in a JPEG or HEIC file are previews and depth maps.
+    has_frames = format not in ("JPEG", "HEIF") and getattr(image, "is_animated", False)
+    caveat = PAGES if has_frames else ""
+    if least_side:
+        image.draft(None, (least_side, least_side))
+    try:
+        image.load()
+    except OSError:
+        image, caveat = _what_is_left(image, file, format), TRUNCATED
+    orientation = _orientation(image)
+    if image.mode.startswith(("I", "F")) or (image.mode == "RGBA" and format == "PNG"):
+        bands = _with_last_as_alpha(np.asarray(image), rendering)
+        if bands.is_deep or bands.opacity is None:
+            return Decoded(bands, orientation, caveat)
+    if image.has_transparency_data:
+        white = Image.new("RGBA", image.size, "white")
+        image = Image.alpha_composite(white, image.convert("RGBA"))
+    return Decoded(image.convert("RGB"), orientation, caveat)
+
+
+def _what_is_left(image: Any, file: BinaryIO, format: str) -> Any:
+    """The part before the damage. Pillow's own switch for this is global, so not for threads."""
+    if format == "JPEG":
+        file.seek(0)
+        image = Image.open(io.BytesIO(file.read() + b"\xff\xd9"), formats=[format])
+    else:
+        image.tile = []
+    image.load()
+    if format != "JPEG" and not image.getbbox():
+        raise Unreadable(DAMAGED)
+    return image
+
+
+def _decode_tiff(file: BinaryIO, rendering: Rendering) -> Decoded:
+    import tifffile
+
+    tiff = tifffile.TiffFile(file)
+    first, kinds = tiff.pages.first, tifffile.PHOTOMETRIC
+    if first.is_dng or first.photometric == kinds.CFA or (first.is_reduced and first.subifds):
+        raise Unreadable(file_kinds.RAW)
+    _check_size(first.imagewidth, first.imagelength, first.size)
+    # The other pages are previews, masks, and the smaller levels of a pyramid.
+    pages = [first, *(page for page in tiff.pages[1:] if not page.aspage().subfiletype & 0b101)]
+    orientation, caveat = _tiff_orientation(first), PAGES if len(pages) > 1 else ""
+    no_data = first.nodata if "GDAL_NODATA" in first.tags else None
+    is_grey = first.samplesperpixel == 1 and first.photometric <= kinds.MINISBLACK
+    if is_grey and first.bitspersample > 1 and all(page.shape == first.shape for page in pages):
+        shown = [pages[place].aspage() for place in shown_bands(len(pages), rendering)]
+        values = np.dstack(list(map(_tiff_values, shown)))
+        return Decoded(Bands(values, len(pages), None, no_data), orientation)
+    has_alpha = bool(first.extrasamples and first.extrasamples[-1])
+    bands = choose_bands(_tiff_values(first), rendering, has_alpha=has_alpha, no_data=no_data)
+    return Decoded(bands, orientation, caveat)
+
+
+def _tiff_values(page: Any) -> Array:
+    """(height, width, bands), with palettes and other colour spaces turned into RGB."""
+    planes = page.asarray(maxworkers=1, squeeze=False)[:, 0]
+    values: Array = np.moveaxis(planes, 0, 2).reshape(page.imagelength, page.imagewidth, -1)
+    space, white = page.photometric.name, 2**page.bitspersample - 1
+    if space == "PALETTE":
+        colours = page.colormap.T // (256 if page.colormap.max() > 255 else 1)
+        return np.asarray(colours.astype(np.uint8)[values[..., 0].astype(np.uint16)])
+    is_converted = space == "YCBCR" and "JPEG" in page.compression.name  # by the JPEG decoder
+    if (mode := _TIFF_MODES.get(space)) and not is_converted:
+        high_bytes = values[..., : Image.getmodebands(mode)] >> (page.bitspersample - 8)
+        size, content = (page.imagewidth, page.imagelength), high_bytes.astype(np.uint8).tobytes()
+        return np.asarray(Image.frombytes(mode, size, content).convert("RGB"))
+    if values.dtype.kind == "c":  # radar, of which the amplitude is the picture
+        return np.asarray(np.abs(values))
+    if page.bitspersample < 8:
+        values, white = values.astype(np.uint8) * np.uint8(255 // white), 255
+    if space == "MINISWHITE":
+        values = (white if values.dtype.kind == "u" else 0) - values
+    return values
+
+
+def _decode_jpeg_2000(file: BinaryIO, rendering: Rendering) -> Decoded:
+    import imagecodecs  # Pillow reads at most four bands, and colour only with 8 bits
+
+    width, height, count = _jpeg_2000_shape(content := file.read())
+    _check_size(width, height, width * height * count)
+    return Decoded(_with_last_as_alpha(imagecodecs.jpeg2k_decode(content, planar=False), rendering))
+
+
+def _jpeg_2000_shape(content: bytes) -> tuple[int, int, int]:
+    """Width, height and the number of bands, from the SIZ marker."""
+    start = content.index(b"\xff\x4f\xff\x51") + 8
+    right, bottom, left, top, count = struct.unpack_from(">4I16xH", content, start)
+    return right - left, bottom - top, count
+
+
+def _with_last_as_alpha(values: Array, rendering: Rendering) -> Bands:
+    values = np.atleast_3d(values)
+    return choose_bands(values, rendering, has_alpha=values.shape[2] in (2, 4))
+
+
+def _check_size(width: int, height: int, values: int = 0) -> None:
+    if width * height > limits.PIXELS or values > 4 * limits.PIXELS:
+        raise _too_large()
+
+
+def _too_large() -> Unreadable:
+    limit = f"over the limit of {limits.PIXELS // 10**6} megapixels"
+    return Unreadable(f"{limit} (replace with a smaller copy; any boxes can stay as they are)")
+
+
+def _orientation(image: Image.Image) -> int:
+    try:
+        return int(image.getexif().get(ExifTags.Base.Orientation, 1))
+    except (SyntaxError, ValueError, TypeError, struct.error):  # the picture itself is sound
+        return 1
+
+
+def _tiff_orientation(page: Any) -> int:
+    return int(page.tags.valueof("Orientation", 1))
+
+
+def _turned(image: Image.Image, orientation: int) -> Image.Image:
+    return image.transpose(_TURNS[orientation]) if orientation in _TURNS else image
+
+
+def _fits_unturned(
+    stored_size: tuple[int, int], orientation: int, declared_size: Sequence[float] | Array
+) -> bool:
     """The boxes were drawn on the unrotated pixels if those have the declared shape."""
-    width, height = declared_size
-    return _is_sideways(image) and bool((width - height) * (image.width - image.height) > 0)
-
-
-def _to_rgb(image: Image.Image) -> Image.Image:
-    if image.mode.startswith(("I", "F")):  # convert() would clip these at 255
-        values = np.nan_to_num(np.asarray(image, dtype=np.float32)).clip(min=0)
-        white = next((top for top in (1, 255, 4095, 65535) if values.max() <= top), values.max())
-        image = Image.fromarray((values * (255 / white)).round().astype(np.uint8))
-    elif image.has_transparency_data:
-        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
-    return image.convert("RGB")
+    (width, height), (across, down) = declared_size, stored_size
+    return orientation in _SIDEWAYS and bool((width - height) * (across - down) > 0)

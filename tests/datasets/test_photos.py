@@ -63,7 +63,7 @@ def test_each_failure_names_the_file(tmp_path, monkeypatch):
         "cannot be read",
         "cannot be read",
         "is no longer at",
-        "is over the limit",
+        "cannot be read.* over the limit",
     ]
     for row, cause in enumerate(causes):
         with pytest.raises(UserError, match=f"img{row}.jpg {cause}"):

@@ -10,7 +10,7 @@ from itertools import takewhile
 from pathlib import Path
 from urllib.parse import unquote
 
-from spml_core.readers.limits import SUFFIXES
+from spml_core.readers.file_kinds import is_picture
 from spml_core.readers.parsing.loader import (
     entries,
     is_annotation_folder,
@@ -34,7 +34,7 @@ class PhotoIndex:
     def __init__(self, files: Sequence[str]) -> None:
         self.by_name: dict[str, list[str]] = defaultdict(list)
         for file in dict.fromkeys(files):
-            if file.lower().endswith(SUFFIXES):
+            if is_picture(file):
                 self.by_name[file.rpartition(os.sep)[2]].append(file)
 
     @cached_property
