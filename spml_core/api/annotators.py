@@ -5,7 +5,7 @@ from pathlib import Path
 
 from spml_core.api.base import Calls
 from spml_core.pipeline.labels import evidence
-from spml_core.pipeline.labels.evidence import IN_USE, Fit
+from spml_core.pipeline.labels.evidence import Fit, saved_fit
 from spml_core.studies.annotators import AnnotatorStudy, find_people, save_fit, study
 
 
@@ -25,7 +25,7 @@ class AnnotatorCalls(Calls):
         return replace(found, saved=saved, replaced=None if earlier == saved else earlier)
 
     def saved_fit(self, name: str) -> Fit | None:
-        return self._store(name).get(Fit, IN_USE)
+        return saved_fit(self._store(name))
 
     def vocabulary(self, name: str) -> str:
         """The words by which the dataset's captions are matched to its classes."""

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import PureWindowsPath
+from typing import Any
 
 import numpy as np
 
@@ -33,6 +34,8 @@ class Splits:
     train: Ints
     val: Ints
     test: Ints
+    # The splits that were held out of the source's training images, and not given by the source.
+    carved: tuple[str, ...] = ()
 
     def by_name(self) -> dict[str, Ints]:
         return {"train": self.train, "val": self.val, "test": self.test}
@@ -61,6 +64,32 @@ class Clicks:
 
 
 @dataclass(frozen=True, eq=False)
+class PhotoFiles:
+    """What each photograph's file was like when the dataset was read."""
+
+    contents: Ints  # (N,) a 64-bit hash of its bytes, or 0 where there was no file to read
+    stamps: Ints  # (N, 3) its size and times, which tell whether it has to be read again
+
+
+@dataclass(frozen=True, eq=False)
+class Identity:
+    """The ids that photographs and classes keep from one version of a dataset to the next."""
+
+    photos: Ints  # (N,)
+    classes: Ints  # (L,)
+    issued: tuple[int, int]  # how many ids photographs and classes have had. None is used twice.
+    # The class that each name in the source stands for. This is how edits survive an update.
+    source_names: tuple[str, ...]
+    source_classes: Ints
+    dropped: Ints  # the classes that the user dropped
+    merges: Ints  # (P, 2) a class that was merged and the new class that it is part of, in order
+    merged_labels: Labels  # (N, P) the given labels of those parts
+    # (K, 3) a photograph and a class whose label changed in the source against an answer, and the
+    # length of the answer log at that time.
+    relabelled: Ints
+
+
+@dataclass(frozen=True, eq=False)
 class Dataset:
     """Images with their labels. Rows follow the source files, one file after another."""
 
@@ -81,6 +110,9 @@ class Dataset:
     synthetic: bool = False  # the demo: photographs are drawn from the boxes
     preset: str | None = None  # the COCO download that can fetch its photographs
     from_arrays: bool = False  # read from Cole et al.'s folder
+    files: PhotoFiles | None = None  # None for the demo, and in workspaces of formats 1 and 2
+    identity: Identity | None = None  # None in a first version, whose ids are its rows and columns
+    options: dict[str, Any] | None = None  # how the source was read, so that it can be read again
 
     def __post_init__(self) -> None:
         columns = (self.file_names, self.photos, self.sizes, self.part)
@@ -91,6 +123,16 @@ class Dataset:
 
     def __len__(self) -> int:
         return len(self.image_ids)
+
+    @cached_property
+    def photo_ids(self) -> Ints:
+        """(N,) each photograph's lasting id, which survives moves, renames and edits."""
+        return self.identity.photos if self.identity else np.arange(len(self))
+
+    @cached_property
+    def class_ids(self) -> Ints:
+        """(L,) each class's lasting id, which survives renames."""
+        return self.identity.classes if self.identity else np.arange(len(self.classes))
 
     @cached_property
     def key(self) -> str:
@@ -150,3 +192,16 @@ class Dataset:
                     "and each split needs at least 2 labelled images)"
                 )
         return None
+
+
+def positions(wanted: Ints, among: Ints) -> Ints:
+    """Return the index in `among` of each wanted id, or -1 where it is not there.
+
+    This finds the rows or columns of one version of a dataset in another.
+
+    >>> positions(np.array([7, 5]), np.array([3, 7])).tolist()
+    [1, -1]
+    """
+    index = np.full(max(wanted.max(initial=0), among.max(initial=0)) + 1, -1)
+    index[among] = np.arange(len(among))
+    return index[wanted]

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from spml_core.arrays import Ints
+from spml_core.arrays import Array, Ints
 from spml_core.datasets.dataset import Dataset, Splits
 
 SPLIT_SEED = 1200
@@ -33,8 +33,33 @@ def make_splits(
 ) -> Splits:
     """Keep the splits that are given, and hold the others out of `train`: test first."""
     train = by_id_as_text(train, image_ids)
+    carved = ("val",) * (val is None) + ("test",) * (test is None)
     if test is None:
         train, test = hold_out(train)
     if val is None:
         train, val = hold_out(train)
-    return Splits(train, by_id_as_text(val, image_ids), by_id_as_text(test, image_ids))
+    return Splits(train, by_id_as_text(val, image_ids), by_id_as_text(test, image_ids), carved)
+
+
+def keep_splits(fresh: Dataset, earlier: Array) -> Splits:
+    """Return the splits of a dataset that was read again, in which no photograph has moved.
+
+    `earlier` names each photograph's split so far, or "none". A split that the source gives
+    takes precedence. Where one file or folder had to be divided, its photographs stay where they
+    were, and the new ones fill up whichever splits have become too small.
+    """
+    names = fresh.split_names.copy()
+    for part in np.unique(fresh.part):
+        rows = np.flatnonzero((fresh.part == part) & (fresh.split_names != "none"))
+        choices, wanted = np.unique(names[rows], return_counts=True)
+        staying = np.isin(earlier[rows], choices)
+        names[rows[staying]] = earlier[rows[staying]]
+        room = (wanted - (earlier[rows, None] == choices).sum(axis=0)).clip(min=0).cumsum()
+        if len(new := np.random.default_rng(len(rows)).permutation(rows[~staying])):
+            turns = (np.arange(len(new)) + 0.5) / len(new) * room[-1]
+            names[new] = choices[np.searchsorted(room, turns, side="right")]
+    ordered = {
+        name: by_id_as_text(np.flatnonzero(names == name), fresh.image_ids)
+        for name in fresh.splits.by_name()
+    }
+    return Splits(**ordered, carved=fresh.splits.carved)

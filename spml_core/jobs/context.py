@@ -62,7 +62,7 @@ class Context:
     def store(self) -> Store:
         for store in self.workspace.stores().values():
             if store.id == self.task.store:
-                return store
+                return next(each for each in store.versions() if each.version == self.task.version)
         raise UserError(f"The dataset {self.task.dataset!r} was removed. Restore it, and retry.")
 
     def check(self) -> None:
@@ -84,16 +84,17 @@ class Context:
         self._status = (self._status[0], message, None)
 
     def _watch(self) -> None:
-        ended = False
+        ended, written = False, None
         while not ended:
             ended = self._ended.wait(POLL_SECONDS)
             try:
-                cancel = self.queue.database.write(
-                    "UPDATE jobs SET progress = ?, message = ?, seconds_left = ?, curves = ? "
-                    "WHERE id = ? RETURNING cancel",
-                    *(*self._status, msgspec.json.encode(self.curves), self.id),
-                )[0][0]
-                if cancel:
+                if written != (news := (*self._status, msgspec.json.encode(self.curves))):
+                    self.queue.database.write(
+                        "UPDATE jobs SET progress = ?, message = ?, seconds_left = ?, curves = ? "
+                        "WHERE id = ?",
+                        *(*(written := news), self.id),
+                    )
+                if self.queue.database.read("SELECT cancel FROM jobs WHERE id = ?", self.id)[0][0]:
                     raise Cancelled
                 if self.task.store:
                     _ = self.store

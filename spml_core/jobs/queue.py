@@ -76,15 +76,15 @@ class Queue:
         with self.database.transaction() as connection:
             same = "SELECT id FROM jobs WHERE key = ? AND state IN (?, ?) AND NOT cancel"
             row = connection.execute(same, (key, *ACTIVE)).fetchone()
-            if row is None:
+            if (id := row and row["id"]) is None:
                 lane = "" if task.stays_here else task.lane
                 names = (key, task.kind, lane, title, task.dataset, task.store)
-                row = connection.execute(
+                id = connection.execute(
                     "INSERT INTO jobs (key, kind, lane, title, dataset, store, task, needs, "
-                    "created) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?) RETURNING id",
+                    "created) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
                     (*names, msgspec.json.encode(task), needs and needs.id, time.time()),
-                ).fetchall()[0]
-        return self._queued(row["id"])
+                ).lastrowid
+        return self._queued(id)
 
     def jobs(self) -> list[Job]:
         """Newest first."""
@@ -106,7 +106,8 @@ class Queue:
     def cancel(self, id: int) -> Job:
         self._row(id, "id")
         self.database.write(
-            "UPDATE jobs SET cancel = 1, state = iif(state = 'queued', 'cancelled', state) "
+            "UPDATE jobs SET cancel = 1, "
+            "state = CASE state WHEN 'queued' THEN 'cancelled' ELSE state END "
             "WHERE id = ? AND state IN (?, ?)",
             *(id, *ACTIVE),
         )
@@ -141,12 +142,13 @@ class Queue:
     def claim(self, id: int) -> bool:
         """Call it holding the job's lock. False if the job was cancelled or taken meanwhile."""
         claim = "UPDATE jobs SET state = 'running', started = ? WHERE id = ? AND state = 'queued'"
-        return bool(self.database.write(f"{claim} RETURNING id", time.time(), id))
+        return bool(self.database.write(claim, time.time(), id))
 
     def end(self, id: int, state: str, error: str | None = None) -> None:
         self.database.write(
             "UPDATE jobs SET state = ?1, error = ?2, finished = ?3, seconds_left = NULL, "
-            "progress = iif(?1 = 'done', 1, progress) WHERE id = ?4 AND state IN (?5, ?6)",
+            "progress = CASE ?1 WHEN 'done' THEN 1 ELSE progress END "
+            "WHERE id = ?4 AND state IN (?5, ?6)",
             *(state, error, time.time(), id, *ACTIVE),
         )
 

@@ -8,14 +8,18 @@ if TYPE_CHECKING:
     from spml_core.jobs.context import Context
 
 
-class Task(msgspec.Struct, frozen=True, kw_only=True, tag=str.lower):
-    """Stored as JSON under its class's name, so a field added after a release needs a default."""
+class Task(msgspec.Struct, frozen=True, kw_only=True, tag_field="type"):
+    """The work of one job. It is stored as JSON, so a field added after a release needs a default.
+
+    Each kind of task gives itself a `tag`, under which it is stored. A released tag never changes.
+    """
 
     # Slow work has a lane of its own, so that a click on Train does not wait behind it.
     lane: ClassVar[str] = "train"
 
     dataset: str
     store: str | None = None  # the id of the stored dataset; the job stops if that is removed
+    version: int = 1  # of that dataset, which may be updated while the job waits
 
     @property
     def kind(self) -> str:

@@ -5,7 +5,7 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from itertools import chain
 from pathlib import Path
-from typing import Unpack
+from typing import Any, Unpack
 
 from spml_core.datasets.dataset import Dataset
 from spml_core.errors import UserError, look_up
@@ -23,6 +23,7 @@ from spml_core.readers.parts.choices import Choices, Proposal, ReadOptions
 from spml_core.readers.parts.part import Part, Source
 from spml_core.readers.parts.photo_search import find_photos
 from spml_core.readers.parts.twins import merge_twins
+from spml_core.readers.photo_files import Survey
 from spml_core.readers.photos import is_damaged
 from spml_core.readers.side_files.captions_and_clicks import read_captions, read_clicks
 from spml_core.readers.side_files.class_tables import read_frequencies
@@ -30,6 +31,7 @@ from spml_core.readers.side_files.single_positives import beyond_pilot
 from spml_core.text import listed
 
 Where = str | Path
+FILE_OPTIONS = ("test", "images", "captions", "spotting", "frequencies", "single_positives")
 
 
 def read_dataset(
@@ -44,6 +46,7 @@ def read_dataset(
     unpack_to: Path | None = None,
     within: Path | None = None,
     proposals: list[Proposal] | None = None,
+    survey: Survey | None = None,
     **how: Unpack[ReadOptions],
 ) -> Dataset:
     """Read `path`, whose format is detected. The result's `notes` are the import report.
@@ -53,11 +56,12 @@ def read_dataset(
     and the table's other images are the training split.
     With `within`, nothing outside that folder is read.
     `proposals` gains the mapping of each table that is met, also when reading then fails.
+    `survey` knows the files of an earlier reading, which are then not opened again.
     """
     choices = Choices.of(**how)
     if single_positives and choices.complete is None:
         choices = replace(choices, complete=True)
-    loader = Loader([within] if within else [], choices.encoding)
+    loader = Loader([within] if within else [], choices.encoding, survey=survey or Survey())
     with ExitStack() as on_failure:
 
         def opened(path: Where) -> Path:
@@ -97,8 +101,31 @@ def read_dataset(
             clicks = read_clicks(loader, loader.check(spotting), dataset, ids)
             dataset = replace(dataset, clicks=clicks)
         on_failure.pop_all()
-    dataset = replace(dataset, from_arrays=parts[0].name.endswith(".npy"))
-    return replace(dataset, source=str(loader.check(path)), notes=tuple(loader.notes))
+    given = test, images, list(captions), spotting, frequencies, single_positives
+    return replace(
+        dataset,
+        from_arrays=parts[0].name.endswith(".npy"),
+        source=str(loader.check(path)),
+        notes=tuple(loader.notes),
+        files=loader.survey.files(dataset.photos),
+        options=_options_to_keep(loader, dataset, choices, given),
+    )
+
+
+def _options_to_keep(
+    loader: Loader, dataset: Dataset, choices: Choices, files: Sequence[Where | list[Where] | None]
+) -> dict[str, Any]:
+    """What an update needs in order to read the source in the same way."""
+    options = choices.given()
+    if dataset.labels.fully_labelled.all() or dataset.labels.positives_only:
+        # Otherwise one more label in one row could change what all the other rows mean.
+        options.setdefault("complete", not dataset.labels.positives_only)
+    for name, given in zip(FILE_OPTIONS, files, strict=True):
+        if isinstance(given, list) and given:
+            options[name] = [str(loader.check(file)) for file in given]
+        elif given and not isinstance(given, list):
+            options[name] = str(loader.check(given))
+    return options
 
 
 def _full_parts(source: Source, test: Source | None) -> list[Part]:

@@ -213,6 +213,8 @@ def save_fit(people: People, target: Store) -> Fit:
     f = tuple(fit.choice.frequencies[index[usual_name(name)]] for name in target.dataset.classes)
     choice = replace(fit.choice, frequencies=f)
     fit = msgspec.structs.replace(fit, choice=choice, left_out=int(shared.sum()))
+    if target.dataset.identity:
+        fit = msgspec.structs.replace(fit, classes=tuple(target.dataset.class_ids.tolist()))
     if (earlier := target.get(Fit, IN_USE)) and earlier != fit:
         trash.remove(target, [earlier])
     return target.put(fit)

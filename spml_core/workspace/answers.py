@@ -1,55 +1,71 @@
-"""Annotators' answers. They are only ever added to, so no tab or process can lose another's."""
+"""The log of annotators' answers.
 
-import hashlib
+The log only grows, so no browser tab or process can lose another's work, and undoing is one more
+entry. It names photographs and classes by their lasting ids, so it applies to every version of a
+dataset.
+"""
+
 import time
 import uuid
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
-from pathlib import Path
 from typing import NamedTuple
 
 import msgspec
 import numpy as np
 
 from spml_core.arrays import Bools, Ints, digest
+from spml_core.datasets.dataset import Dataset, positions
 from spml_core.labels import Labels
 from spml_core.text import counted
 from spml_core.workspace.store import Record, Store
 
 
 class Answer(NamedTuple):
+    """Callers give a row and a column of their version of the dataset. A sheet holds their ids."""
+
     image: int
     label: int
     present: bool | None  # None takes an answer back
-    implied: bool = False  # by leaving a box as it was, so it yields to any answer before it
+    implied: bool = False  # by leaving a box as it was, so any earlier answer takes precedence
+
+
+class FullLabels(NamedTuple):
+    """A fully labelled photograph: every class of its sheet that is not listed here is absent."""
+
+    image: int
+    present: tuple[int, ...]
+    others: tuple[int, ...]  # classes that were not answered, or that have an `Answer` of their own
+    implied: bool  # whether the absent classes were only left unticked
 
 
 class Sheet(Record, frozen=True, kw_only=True):
-    """What was answered at one time: a click, or a file."""
+    """One entry of the log: what was answered at one time, with a click or in a file."""
 
-    kind, noun = "answers", "answer sheet"
+    kind, noun, lasting = "answers", "answer sheet", True
 
     round: int
     time: float
     file: str = ""  # the name of the file that it was read from
     simulated: bool = False
     answers: tuple[Answer, ...] = ()
+    full: tuple[FullLabels, ...] = ()
+    classes: tuple[tuple[int, int], ...] = ()  # the ids of the classes at that time, as ranges
     undoes: tuple[str, ...] = ()  # the keys of earlier sheets
-    # The photographs' sizes and hashes, to know them again under other names.
+    # Format 2 identified answered photographs here, as SIZE:HASH. Datasets now hold the hashes.
     fingerprints: tuple[tuple[int, str], ...] = ()
-    carried: bool = False  # over from an earlier import of the dataset
 
 
 class Answered(msgspec.Struct, frozen=True, kw_only=True):
-    """Which answers a run saw."""
+    """Which answers a run was trained on."""
 
     key: str  # of their content
-    sheets: int  # the first so many, which never change
-    round: int  # the last
-    images: int  # that they label fully
-    labels: int  # answered in other images
+    sheets: int  # the length of the log at that time
+    round: int  # the last one
+    images: int  # the number of images that they label fully
+    labels: int  # the number of answers about other images
     simulated: bool
 
     def describe(self) -> str:
@@ -66,15 +82,18 @@ class Checks(Record, frozen=True, kw_only=True):
 
 @dataclass(frozen=True, eq=False)
 class Answers:
-    """What stands after all corrections, by image and class."""
+    """The answers that stand after all corrections, by row and column of one version."""
 
     store: Store
-    written: int  # sheets
+    written: int  # the length of the log
     sheets: list[Sheet]  # those that are not undone
     image: Ints
     label: Ints
     present: Bools
-    sheet: Ints  # the place in `sheets` of each answer's own
+    sheet: Ints  # for each answer, the index in `sheets` of the one that gave it
+    # The rows and columns of given labels that are unknown after all: the class is a merged one,
+    # and annotators denied the part of it that was given.
+    denied: Ints
 
     def __len__(self) -> int:
         return len(self.image)
@@ -85,7 +104,7 @@ class Answers:
 
     @cached_property
     def labels(self) -> Labels:
-        """Of all the dataset's images."""
+        """The answers as labels of all the dataset's images."""
         masks = np.zeros((2, *self.store.dataset.labels.present.shape), bool)
         masks[(~self.present).astype(int), self.image, self.label] = True
         return Labels(*masks)
@@ -93,17 +112,19 @@ class Answers:
     @cached_property
     def completed(self) -> Bools:
         """(N,) the images that these answers make fully labelled."""
-        given = self.store.dataset.labels
-        known = given.only(~given.fully_labelled).updated(self.labels)
-        return np.asarray(known.fully_labelled & self.labels.known.any(axis=1))
+        rows, completed = np.unique(self.image), np.zeros(len(self.store.dataset), bool)
+        given = self.store.dataset.labels[rows]
+        completed[rows] = self.over(given.only(~given.fully_labelled), rows).fully_labelled
+        return completed
 
     @cached_property
     def stamp(self) -> Answered | None:
-        if not len(self):
+        if not len(self) + self.denied.size:
             return None
         simulated = any(self.sheets[place].simulated for place in np.unique(self.sheet))
+        denied = [self.denied] if self.denied.size else []
         return Answered(
-            key=digest(self.image, self.label, self.present, simulated),
+            key=digest(self.image, self.label, self.present, simulated, *denied),
             sheets=self.written,
             round=self.round,
             images=int(self.completed.sum()),
@@ -112,62 +133,176 @@ class Answers:
         )
 
     def over(self, labels: Labels, images: Ints) -> Labels:
-        """The labels of these images, as the answers correct and complete them."""
+        """Return the `labels` of these images as the answers correct and complete them."""
+        if self.denied.size:
+            present, rows = labels.present.copy(), positions(self.denied[0], images)
+            present[rows[rows >= 0], self.denied[1, rows >= 0]] = False
+            labels = Labels(present, labels.absent)
         return labels.updated(self.labels[images]) if len(self) else labels
 
 
 def newest_answers(store: Store) -> Answers:
+    """Return the answers that stand now, for this version of the dataset."""
     return _standing(store, store.count(Sheet))
 
 
 def seen_answers(store: Store, stamp: Answered | None) -> Answers:
+    """Return the answers as they stood when a run was trained."""
     return _standing(store, stamp.sheets if stamp else 0)
 
 
 def new_sheet(store: Store, round: int, answers: Sequence[Answer] = ()) -> Sheet:
-    photos = store.dataset.photos
-    images = sorted({answer.image for answer in answers})
+    """Write answers about this version's rows and columns in lasting ids. Nothing is stored yet."""
+    photo_ids, class_ids = store.dataset.photo_ids, store.dataset.class_ids.tolist()
+    by_image = defaultdict(list)
+    for answer in answers:
+        by_image[answer.image].append(answer)
+    single, full = [], []
+    for row, own in by_image.items():
+        photo = int(photo_ids[row])
+        if entry := _as_one_entry(photo, own, class_ids):
+            full.append(entry)
+            others = set(entry.others)
+            own = [each for each in own if class_ids[each.label] in others]
+        single += [Answer(photo, class_ids[label], *rest) for _, label, *rest in own]  # type: ignore[arg-type]
+    ids = np.sort(class_ids)
+    runs = np.split(ids, np.flatnonzero(np.diff(ids) > 1) + 1) if full else []
     return Sheet(
         key=uuid.uuid4().hex,
         round=round,
         time=time.time(),
-        answers=tuple(answers),
-        fingerprints=tuple((row, mark) for row in images if (mark := fingerprint(photos[row]))),
+        answers=tuple(single),
+        full=tuple(full),
+        classes=tuple((int(run[0]), int(run[-1]) + 1) for run in runs),
     )
 
 
 def add_sheets(store: Store, sheets: Iterable[Sheet]) -> None:
-    """All of them or none."""
+    """Append sheets to the log: all of them, or none."""
     with store.database.transaction() as connection:
         store.check_present()
-        rows = ((store.id, *sheet.address, msgspec.json.encode(sheet)) for sheet in sheets)
-        connection.executemany("INSERT INTO records VALUES (?, ?, ?, ?, 0)", rows)
-
-
-def fingerprint(photo: str) -> str:
-    """SIZE:HASH, or nothing if it cannot be read."""
-    with suppress(OSError), Path(photo).open("rb") as file:
-        content = hashlib.file_digest(file, "sha256").hexdigest()[:16]
-        return f"{file.tell()}:{content}"
-    return ""
+        for sheet in sheets:
+            store.insert(connection, sheet)
 
 
 def not_undone(sheets: Iterable[Sheet]) -> list[Sheet]:
     sheets = list(sheets)
     undone = {key for sheet in sheets for key in sheet.undoes}
-    return [sheet for sheet in sheets if sheet.answers and sheet.key not in undone]
+    return [sheet for sheet in sheets if (sheet.answers or sheet.full) and sheet.key not in undone]
+
+
+def photo_codes(store: Store, rows: Iterable[int]) -> list[str]:
+    """Return the lasting ids of these rows for a spreadsheet, such as `p17-3fa9`.
+
+    A spreadsheet takes this for text, and the ending differs from one dataset to the next.
+    """
+    ids = store.dataset.photo_ids
+    return [f"p{ids[row]}-{store.id[:4]}" for row in rows]
+
+
+def rows_of_codes(store: Store, codes: Iterable[str]) -> list[int | None]:
+    """Return the row for each code: -1 if its photograph is gone, and None for any other text."""
+    rows = {str(id): row for row, id in enumerate(store.dataset.photo_ids.tolist())}
+    parts = (code.strip().lower().partition("-") for code in codes)
+    return [
+        rows.get(id[1:], -1) if id[:1] == "p" and ending == store.id[:4] else None
+        for id, _, ending in parts
+    ]
+
+
+def _as_one_entry(photo: int, answers: list[Answer], class_ids: list[int]) -> FullLabels | None:
+    """None where the answers leave most classes open, so that listing those would be longer."""
+    if 2 * len(answers) <= len(class_ids) or len({a.label for a in answers}) < len(answers):
+        return None
+    absent = Counter(answer.implied for answer in answers if answer.present is False)
+    implied = absent[True] > absent[False]
+    said = {class_ids[answer.label]: answer[2:] for answer in answers}
+    present = tuple(id for id in said if said[id] == (True, False))
+    others = tuple(id for id in class_ids if said.get(id) not in ((True, False), (False, implied)))
+    return FullLabels(photo, present, others, implied)
+
+
+class _Replay:
+    """The log as a table of answered photographs by class ids, filled in one sheet at a time."""
+
+    def __init__(self, dataset: Dataset, sheets: Sequence[Sheet]) -> None:
+        entries = (entry for sheet in sheets for entry in (*sheet.answers, *sheet.full))
+        answered = np.isin(dataset.photo_ids, list({entry.image for entry in entries}))
+        self.dataset, self.rows = dataset, np.flatnonzero(answered)
+        self.lines = {id: line for line, id in enumerate(dataset.photo_ids[answered].tolist())}
+        self.width = dataset.identity.issued[1] if dataset.identity else len(dataset.classes)
+        shape = len(self.rows), self.width
+        self.value = np.zeros(shape, np.int8)  # 1 for present, -1 for absent
+        self.sheet = np.zeros(shape, np.int32)
+        self.explicit = np.zeros(shape, bool)
+
+    def answer(self, place: int, answer: Answer) -> None:
+        if answer.image in self.lines and answer.label < self.width:
+            cell = self.lines[answer.image], answer.label
+            if answer.present is None or not (answer.implied and self.value[cell]):
+                self.value[cell] = 0 if answer.present is None else 1 if answer.present else -1
+                self.sheet[cell] = place
+                self.explicit[cell] |= not answer.implied
+
+    def label_fully(self, place: int, sheet: Sheet, entry: FullLabels) -> None:
+        if (line := self.lines.get(entry.image)) is None:
+            return
+        absent = np.zeros(self.width, bool)
+        for start, stop in sheet.classes:
+            absent[start:stop] = True
+        absent[[id for id in entry.present + entry.others if id < self.width]] = False
+        if entry.implied:
+            absent &= self.value[line] == 0
+        self.value[line, absent], self.sheet[line, absent] = -1, place
+        self.explicit[line, absent] |= not entry.implied
+        for id in entry.present:
+            self.answer(place, Answer(entry.image, id, True))
+
+    def merge_classes(self) -> Bools:
+        """Answer for each merged class from its parts, and return where that denies a label.
+
+        It is present if any part is, absent only if all parts are, and otherwise unknown.
+        """
+        denied = np.zeros_like(self.explicit)
+        if not (identity := self.dataset.identity):
+            return denied
+        parts, wholes = identity.merges.T
+        given = identity.merged_labels[self.rows]
+        for whole in dict.fromkeys(wholes.tolist()):
+            columns = np.flatnonzero(wholes == whole)
+            own = parts[columns]
+            value, sheet = self.value[:, own], self.sheet[:, own].max(axis=1)
+            yes = (value > 0).any(axis=1)
+            still_given = (given.present[:, columns] & (value == 0) & ~denied[:, own]).any(axis=1)
+            no = ((value < 0) | (given.absent[:, columns] & (value == 0))).all(axis=1)
+            open_ = ~self.explicit[:, whole] & (value.any(axis=1) | denied[:, own].any(axis=1))
+            taken = open_ & (yes | no)
+            self.value[taken, whole] = np.where(yes, 1, -1)[taken]
+            self.sheet[taken, whole] = sheet[taken]
+            lost = given.present[:, columns].any(axis=1) & ~still_given
+            denied[:, whole] = open_ & lost & (self.value[:, whole] == 0)
+        return denied
 
 
 @lru_cache(maxsize=8)
 def _standing(store: Store, written: int) -> Answers:
-    sheets = not_undone(store.all(Sheet)[:written] if written else ())
-    standing: dict[tuple[int, int], tuple[bool, int]] = {}
-    for place, sheet in enumerate(sheets):
-        for image, label, present, implied in sheet.answers:
-            if present is None:
-                standing.pop((image, label), None)
-            elif not (implied and (image, label) in standing):
-                standing[image, label] = present, place
-    rows = [(*where, *what) for where, what in sorted(standing.items())]
-    images, labels, values, places = np.array(rows, np.int64).reshape(-1, 4).T
-    return Answers(store, written, sheets, images, labels, values.astype(bool), places)
+    dataset, log = store.dataset, store.all(Sheet)[:written] if written else []
+    sheets = not_undone(log)
+    replay, places = _Replay(dataset, sheets), {sheet.key: at for at, sheet in enumerate(sheets)}
+    relabelled = defaultdict(list)
+    for photo, label, length in dataset.identity.relabelled.tolist() if dataset.identity else ():
+        relabelled[length].append(Answer(photo, label, None))
+    for length, sheet in enumerate(log, 1):
+        if (place := places.get(sheet.key)) is not None:
+            for entry in sheet.full:
+                replay.label_fully(place, sheet, entry)
+            for answer in sheet.answers:
+                replay.answer(place, answer)
+        for answer in relabelled[length]:  # the source has said otherwise since, and is newer
+            replay.answer(0, answer)
+    denied_lines, denied_labels = np.nonzero(replay.merge_classes()[:, dataset.class_ids])
+    lines, labels = np.nonzero(replay.value[:, dataset.class_ids])
+    cells = lines, dataset.class_ids[labels]
+    denied = np.array([replay.rows[denied_lines], denied_labels])
+    present, sources = replay.value[cells] > 0, replay.sheet[cells]
+    return Answers(store, written, sheets, replay.rows[lines], labels, present, sources, denied)

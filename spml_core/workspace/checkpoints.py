@@ -11,11 +11,12 @@ from spml_core.training.state import RunState
 from spml_core.workspace.files import load_arrays, save_arrays
 from spml_core.workspace.store import Store
 
+FORMAT = 3  # files without a number are of workspace format 1 or 2
 _PLAIN = ("status", "losses", "val_maps", "kept")
 
 
 def save_checkpoint(store: Store, run: RunState) -> None:
-    arrays: dict[str, Array] = {}
+    arrays: dict[str, Array] = {"format": np.array(FORMAT)}
     for index, candidate in enumerate(run.candidates):
         plain = {name: getattr(candidate, name) for name in _PLAIN}
         best = {f"best.{name}": weights for name, weights in candidate.best.items()}
@@ -27,7 +28,10 @@ def save_checkpoint(store: Store, run: RunState) -> None:
 def restore_checkpoint(store: Store, run: RunState) -> None:
     """Without a readable checkpoint, the run stays at its start."""
     with contextlib.suppress(UserError):
-        for entry, value in load_arrays(_path(store, run.key)).items():
+        arrays = load_arrays(_path(store, run.key))
+        if arrays.pop("format", 0) > FORMAT:
+            return
+        for entry, value in arrays.items():
             index, name, *rest = entry.split(".", 2)
             candidate = run.candidates[int(index)]
             if name in _PLAIN:

@@ -75,13 +75,48 @@ MIGRATIONS = (
     DROP TABLE old_records;
     DROP TABLE old_datasets;
     """,
+    # Versions of a dataset. What was stored so far is version 1 of each.
+    """
+    CREATE TABLE versions (
+        dataset TEXT NOT NULL REFERENCES datasets ON DELETE CASCADE, number INTEGER NOT NULL,
+        key TEXT NOT NULL, file TEXT NOT NULL, parent INTEGER, time REAL, changes TEXT NOT NULL,
+        PRIMARY KEY (dataset, number)
+    );
+    INSERT INTO versions SELECT id, 1, key, file, NULL, NULL, '' FROM datasets;
+    CREATE TABLE new_datasets (
+        id TEXT PRIMARY KEY, name TEXT NOT NULL, version INTEGER NOT NULL,
+        removal INTEGER NOT NULL DEFAULT 0, UNIQUE (name, removal)
+    );
+    INSERT INTO new_datasets SELECT id, name, 1, removal FROM datasets ORDER BY rowid;
+    DROP TABLE datasets;
+    ALTER TABLE new_datasets RENAME TO datasets;
+    ALTER TABLE records ADD COLUMN version INTEGER NOT NULL DEFAULT 1;
+    """,
 )
+OLDEST_SQLITE = (3, 26)  # from which a renamed table takes its foreign keys along
+
+_CHECK_THE_DISK = "Check that you may write there and that its disk has room"
+_REMEDIES = {
+    sqlite3.SQLITE_BUSY: "Close any other program that has this file open",
+    sqlite3.SQLITE_CORRUPT: "Put this file back from a backup",
+    sqlite3.SQLITE_NOTADB: "Put this file back from a backup",
+    sqlite3.SQLITE_FULL: "Free some space on its disk",
+}
 
 
 class Database:
-    """Opens a connection for each use, so that threads and processes can share it."""
+    """Opens a connection for each use, so that threads and processes can share it.
+
+    It uses SQLite's rollback journal. The write-ahead log does not work on network file systems,
+    where the home folders of clusters often are.
+    """
 
     def __init__(self, path: Path) -> None:
+        if sqlite3.sqlite_version_info < OLDEST_SQLITE:
+            raise UserError(
+                f"This Python comes with SQLite {sqlite3.sqlite_version}, and the workspace needs "
+                f"{OLDEST_SQLITE[0]}.{OLDEST_SQLITE[1]} or newer. Install a newer Python or SQLite."
+            )
         self.home, self.path = path.parent, path
         holds_data = any(self.home.glob("datasets/*/dataset-*.npz"))
         # Before SQLite opens an empty file, since it would delete the log that lies beside it.
@@ -92,7 +127,8 @@ class Database:
         if self.read_only:
             if not path.exists():
                 self.check_writable()
-            files = [file for file in (path, Path(f"{path}-wal")) if file.exists()]
+            beside = (Path(f"{path}{ending}") for ending in ("", "-wal", "-journal"))
+            files = [file for file in beside if file.exists()]
             self._copy = _copied(*((file, file.stat().st_mtime_ns) for file in files))
             self.path = Path(self._copy.name, path.name)
         version = self._version()
@@ -113,16 +149,18 @@ class Database:
         with self.connect() as connection:
             return connection.execute(query, values).fetchall()
 
-    def write(self, statement: str, *values: object) -> list[sqlite3.Row]:
+    def write(self, statement: str, *values: object) -> int:
+        """Run one statement, and return the number of rows that it changed."""
         with self.transaction() as connection:
-            return connection.execute(statement, values).fetchall()
+            return connection.execute(statement, values).rowcount
 
     @contextmanager
     def transaction(self) -> Iterator[sqlite3.Connection]:
         self.check_writable()
         with self.connect() as connection, connection:
-            # Taking the write lock first makes writers wait in turn instead of failing.
-            connection.execute("BEGIN IMMEDIATE")
+            connection.execute("PRAGMA synchronous = EXTRA")  # a commit survives a power cut
+            connection.execute("PRAGMA cache_spill = OFF")  # others can read until the commit
+            connection.execute("BEGIN IMMEDIATE")  # writers then wait in turn instead of failing
             yield connection
 
     @contextmanager
@@ -131,14 +169,14 @@ class Database:
             with closing(sqlite3.connect(self.path, timeout=60, isolation_level=None)) as opened:
                 opened.row_factory = sqlite3.Row
                 opened.execute("PRAGMA foreign_keys = ON")
-                opened.execute("PRAGMA synchronous = NORMAL")
                 yield opened
         except (sqlite3.IntegrityError, sqlite3.ProgrammingError):
             raise
         except sqlite3.DatabaseError as error:
+            remedy = _REMEDIES.get(getattr(error, "sqlite_errorcode", 0) & 0xFF, _CHECK_THE_DISK)
             raise UserError(
-                f"Cannot use the workspace {self.path}: {error}. Check that its disk is not full "
-                "and that you may write there, or set SPML_HOME to another folder."
+                f"Cannot use the workspace {self.path}: {error}. {remedy}, "
+                "or set SPML_HOME to another folder."
             ) from error
 
     def _refuse_emptied(self) -> NoReturn:
@@ -160,7 +198,8 @@ class Database:
     def _migrate(self) -> None:
         for version in range(self._version(), len(MIGRATIONS)):
             with self.connect() as connection:
-                connection.execute("PRAGMA journal_mode = WAL")
+                connection.execute("PRAGMA journal_mode = DELETE")
+                connection.execute("PRAGMA foreign_keys = OFF")  # or dropping a table would cascade
                 connection.executescript(
                     f"BEGIN; {MIGRATIONS[version]} PRAGMA user_version = {version + 1}; COMMIT;"
                 )

@@ -2,7 +2,7 @@
 
 import os
 import re
-from dataclasses import fields, is_dataclass
+from dataclasses import fields, is_dataclass, replace
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -10,11 +10,22 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from spml_core.datasets.dataset import Boxes, Captions, Clicks, Dataset, Splits
+from spml_core.datasets.dataset import (
+    Boxes,
+    Captions,
+    Clicks,
+    Dataset,
+    Identity,
+    PhotoFiles,
+    Splits,
+    positions,
+)
 from spml_core.datasets.notes import Note
+from spml_core.errors import UserError
 from spml_core.labels import Labels
 from spml_core.workspace.files import load_arrays, save_arrays
 
+FORMAT = 3  # files without a number are of workspace format 1 or 2
 _ABSOLUTE = re.compile(r"[/\\]|\w:")  # on any system
 _NESTED = {
     "labels": Labels,
@@ -22,6 +33,9 @@ _NESTED = {
     "boxes": Boxes,
     "captions": Captions,
     "clicks": Clicks,
+    "files": PhotoFiles,
+    "identity.merged_labels": Labels,
+    "identity": Identity,
 }
 # Format 1 kept the import report as plain lines. These were about the search for photographs.
 _SEARCH = re.compile(
@@ -31,6 +45,11 @@ _SEARCH = re.compile(
 
 def save_dataset(path: Path, dataset: Dataset) -> None:
     flat, home = _flatten(dataset), f"{path.parents[2]}{os.sep}"
+    flat["format"] = FORMAT
+    # Uploaded side files are deleted after reading, so their paths are of no use later.
+    flat["options"] = dataset.options and {
+        name: value for name, value in dataset.options.items() if not _all_in(home, value)
+    }
     flat["photos"] = [
         photo.removeprefix(home).replace(os.sep, "/") if photo.startswith(home) else photo
         for photo in dataset.photos
@@ -45,6 +64,8 @@ def load_dataset(path: Path) -> Dataset:
     flat: dict[str, Any] = load_arrays(path)
     for name, value in msgspec.json.decode(flat.pop("json").data).items():
         flat[name] = tuple(value) if isinstance(value, list) else value
+    if flat.pop("format", 0) > FORMAT:
+        raise UserError(f"{path} was written by a newer SPML Bias Lab. Upgrade to open it.")
     if "fully_labelled" in flat:  # format 1
         flat["labels"] = Labels.of(flat["labels"], flat.pop("fully_labelled"))
     lines = [(line, "search" if _SEARCH.match(line) else "") for line in flat.pop("warnings", ())]
@@ -53,8 +74,17 @@ def load_dataset(path: Path) -> Dataset:
     for group, nested in _NESTED.items():
         names = [name for name in flat if name.startswith(f"{group}.")]
         if names:
-            flat[group] = nested(**{name.partition(".")[2]: flat.pop(name) for name in names})
+            flat[group] = nested(**{name.rpartition(".")[2]: flat.pop(name) for name in names})
     return Dataset(**flat)
+
+
+@lru_cache(maxsize=4)
+def load_earlier_version(path: Path, current: Path) -> Dataset:
+    """Load a version that is not in use, with its photographs where the current one has them."""
+    old, new = load_dataset(path), load_dataset(current)
+    rows = positions(old.photo_ids, new.photo_ids).tolist()
+    places = zip(rows, old.photos, strict=True)
+    return replace(old, photos=tuple((row >= 0 and new.photos[row]) or was for row, was in places))
 
 
 def _photographs(path: Path, stored: tuple[str, ...], preset: str | None) -> tuple[str, ...]:
@@ -74,12 +104,17 @@ def _photographs(path: Path, stored: tuple[str, ...], preset: str | None) -> tup
     )
 
 
+def _all_in(folder: str, paths: object) -> bool:
+    listed = paths if isinstance(paths, list) else [paths]
+    return all(str(path).startswith(f"{folder}imports{os.sep}") for path in listed)
+
+
 def _flatten(instance: Any, prefix: str = "") -> dict[str, Any]:
     flat: dict[str, Any] = {}
     for field in fields(instance):
         value = getattr(instance, field.name)
         flat |= (
-            _flatten(value, f"{field.name}.")
+            _flatten(value, f"{prefix}{field.name}.")
             if is_dataclass(value)
             else {prefix + field.name: value}
         )

@@ -21,7 +21,7 @@ _OF_THE_WORKSPACE = ("datasets", "imports", "coco", "locks", "workspace.lock", "
 class Inputs(Record, frozen=True, kw_only=True):
     """A user's files from which a dataset, or something of it, was read."""
 
-    kind = "inputs"
+    kind, lasting = "inputs", True
     paths: tuple[str, ...]
 
 

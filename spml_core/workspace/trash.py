@@ -43,7 +43,9 @@ def remove(store: Store, records: Sequence[Record] | None = None) -> Removal:
 
 
 def with_dependants(store: Store, records: Sequence[Record]) -> list[Record]:
-    everything = [record for kind in kinds().values() for record in store.all(kind)]
+    everything = [
+        record for kind in kinds().values() for record in store.all(kind, any_version=True)
+    ]
     going: set[Address] = set()
     more = {record.address for record in records}
     while more := more - going:
@@ -109,8 +111,8 @@ def _restore_records(connection: Connection, dataset: str, id: int) -> None:
             connection.execute("DELETE FROM records WHERE rowid = ?", [rival["rowid"]])
         connection.execute("UPDATE records SET removal = 0 WHERE rowid = ?", [row["rowid"]])
         if rival and rival["body"] != row["body"]:
-            values = dataset, *address, rival["body"], id
-            connection.execute("INSERT INTO records VALUES (?, ?, ?, ?, ?)", values)
+            values = dataset, *address, rival["body"], id, rival["version"]
+            connection.execute("INSERT INTO records VALUES (?, ?, ?, ?, ?, ?)", values)
         sources = msgspec.json.decode(row["body"], type=kinds()[row["kind"]]).sources()
         waiting |= {source for source in sources if source in removed and source not in live}
 

@@ -8,29 +8,30 @@ from itertools import chain, count
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from spml_core.arrays import Ints
+from spml_core.datasets.classes import later_columns
 from spml_core.datasets.dataset import Dataset
 from spml_core.datasets.download import PRESETS
 from spml_core.datasets.notes import Note
 from spml_core.errors import UserError
 from spml_core.pipeline.datasets.relocation import with_photographs
+from spml_core.pipeline.datasets.updating import follow, input_files, stored_versions
 from spml_core.pipeline.features.feature_sets import import_features
 from spml_core.pipeline.labels.drawing import import_label_set, put_imported
 from spml_core.pipeline.stores import DEMO, dataset_names
 from spml_core.readers.formats.cole import feature_files, observed_labels
 from spml_core.readers.parsing.loader import Loader
 from spml_core.readers.reading import read_dataset
-from spml_core.tagging.answers.carrying import inherit
-from spml_core.workspace.answers import add_sheets
+from spml_core.text import counted
+from spml_core.workspace.answers import Sheet, add_sheets, newest_answers
 from spml_core.workspace.files import is_intact
 from spml_core.workspace.label_sets import imported_sets
 from spml_core.workspace.outputs import note_inputs
 from spml_core.workspace.store import Store
 from spml_core.workspace.workspace import Workspace, check_name
-
-_SIDE_FILES = ("test", "spotting", "frequencies", "single_positives")
 
 
 def add_dataset(
@@ -69,9 +70,7 @@ def add_dataset(
                 put_imported(store, label_set, named, "Cole et al.'s arrays")
             if features:  # their rows are those of the labels beside them
                 import_features(store, features, "file", "resnet50-cole")
-            captions = options.get("captions")
-            note_inputs(store, path, *map(options.get, _SIDE_FILES))
-            note_inputs(store, *(captions if isinstance(captions, list | tuple) else [captions]))
+            note_inputs(store, *input_files(path, options))
     return store
 
 
@@ -90,10 +89,12 @@ def _stored(workspace: Workspace, name: str, dataset: Dataset) -> Iterator[Store
     """Store a dataset, and undo that if what follows fails."""
     earlier = workspace.stores().get(name)
     old = earlier.dataset if earlier and is_intact(earlier.file, thorough=True) else None
-    dataset, sheets = inherit(workspace, name, dataset)
-    store = workspace.add(
-        name, _updated(old, dataset) if old and old.key == dataset.key else dataset
-    )
+    sheets: list[Sheet] = []
+    if earlier and old:
+        dataset = _added_again(earlier, dataset)
+    elif not earlier:
+        dataset, sheets = _with_earlier_answers(workspace, name, dataset)
+    store = workspace.add(name, dataset)
     try:
         add_sheets(store, sheets)
         yield store
@@ -105,15 +106,52 @@ def _stored(workspace: Workspace, name: str, dataset: Dataset) -> Iterator[Store
         raise
 
 
-def _updated(old: Dataset, new: Dataset) -> Dataset:
-    kept = {
-        field: getattr(old, field)
-        for field in ("captions", "clicks", "frequencies")
-        if getattr(new, field) is None and getattr(old, field) is not None
-    }
-    notes = [Note(f"The {field} were kept from an earlier import.") for field in kept]
-    new = replace(new, **kept, notes=(*new.notes, *notes))
-    return with_photographs(new, new.photos, old.photos)
+def _added_again(store: Store, fresh: Dataset) -> Dataset:
+    """The photographs and side files that are not given anew are kept."""
+    old, new = store.dataset, follow(stored_versions(store), fresh)
+    if new.key == old.key and np.array_equal(new.photo_ids, old.photo_ids):
+        return with_photographs(replace(new, identity=old.identity), new.photos, old.photos)
+    return new  # which the workspace refuses under this name
+
+
+def _with_earlier_answers(
+    workspace: Workspace, name: str, fresh: Dataset
+) -> tuple[Dataset, list[Sheet]]:
+    """Continue the answered dataset that last had this name, or of which this is a changed copy.
+
+    The new dataset gets its ids, splits and class edits, so that its answer log applies as it is.
+    """
+    for store in reversed(workspace.every_store()):
+        if not (store.count(Sheet) and is_intact(store.file)):
+            continue
+        if store.name != name and not _is_changed_copy(fresh, store):
+            continue
+        answers, old = newest_answers(store), store.dataset
+        new = follow(stored_versions(store), fresh)
+        here = np.isin(old.photo_ids, new.photo_ids)[answers.image]
+        if kept := int((here & (later_columns(old, new) >= 0)[answers.label]).sum()):
+            text = f"{counted(kept, 'answer')} were carried over from the earlier {store.name!r}."
+            if left := len(answers) - kept:
+                text += f" {left:,} more are about photographs or classes that are not here."
+            return replace(new, notes=(*new.notes, Note(text))), store.all(Sheet)
+    return fresh, []
+
+
+def _is_changed_copy(fresh: Dataset, store: Store) -> bool:
+    old = store.dataset
+    if old.source == fresh.source and Path(old.source).is_absolute():
+        return old.key != fresh.key
+    if (
+        fresh.labels.fully_labelled.all()
+        or not fresh.files
+        or not set(old.classes) & {*fresh.classes}
+    ):
+        return False
+    files = stored_versions(store)[0].files
+    return bool(
+        files
+        and np.isin(files.contents[files.contents > 0], fresh.files.contents).sum() > len(old) / 2
+    )
 
 
 def suggest_name(workspace: Workspace, file_name: str) -> str:

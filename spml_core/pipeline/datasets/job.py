@@ -21,7 +21,7 @@ def mirror(workspace: Workspace) -> str:
     return workspace.setting("mirror") or OFFICIAL_MIRROR
 
 
-class Download(Task, frozen=True, kw_only=True):
+class Download(Task, frozen=True, kw_only=True, tag="download"):
     lane = "data"
 
     annotations_only: bool

@@ -192,6 +192,7 @@ def _plan(
     task = Extract(
         dataset=store.name,
         store=store.id,
+        version=store.version,
         key=key,
         name=f"{Path(backbone.name).name}-{resolution}",
         backbone=backbone.name,

@@ -38,7 +38,7 @@ class Shard:
     photos: list[tuple[bytes, Floats, str]]  # content, declared size, name; none for the demo
 
 
-class Extract(Task, frozen=True, kw_only=True):
+class Extract(Task, frozen=True, kw_only=True, tag="extract"):
     """Makes whatever is missing of the pooled vectors, the regions and the phrases' vectors."""
 
     lane = "data"

@@ -1,5 +1,6 @@
 """What a dataset can tell the biases: its table of classes, its captions, f_i and a fit."""
 
+import dataclasses
 from functools import lru_cache
 from pathlib import Path
 
@@ -29,7 +30,7 @@ FREQUENCY_SOURCES = {
 
 
 class OwnVocabulary(Record, frozen=True, kw_only=True):
-    kind = "vocabulary"
+    kind, lasting = "vocabulary", True
     noun = "word list"
     text: str
 
@@ -41,12 +42,13 @@ class Matches(Record, frozen=True, kw_only=True):
 
 
 class Fit(Record, frozen=True, kw_only=True):
-    kind = "fit"
+    kind, lasting = "fit", True
     noun = "fit"
     choice: Choice
     source: str  # whose choices it was fitted to
     images: int  # how many images it was fitted on
     left_out: int = 0  # images of the source that are test images of the dataset that uses it
+    classes: tuple[int, ...] = ()  # the ids that its frequencies belong to, if not 0, 1, 2, ...
 
 
 @lru_cache(maxsize=4)
@@ -184,9 +186,19 @@ def can_fit_captions(store: Store) -> bool:
     return int(images.sum()) >= FEWEST_IMAGES and plentiful(store, answers.first)
 
 
+def saved_fit(store: Store) -> Fit | None:
+    """Return the fit that the user saved. A class that was added or merged since gets f_i = 1."""
+    if not (fit := store.get(Fit, IN_USE)):
+        return None
+    weights = fit.choice.frequencies
+    known = dict(zip(fit.classes or range(len(weights)), weights, strict=True))
+    weights = tuple(known.get(id, 1.0) for id in store.dataset.class_ids.tolist())
+    return replace(fit, choice=dataclasses.replace(fit.choice, frequencies=weights))
+
+
 def given_fit(store: Store) -> Fit | None:
     """The fit that was saved for this dataset; or COCO's, where its own captions give none."""
-    if saved := store.get(Fit, IN_USE):
+    if saved := saved_fit(store):
         return saved
     coco = coco_fit()
     if (choice := coco.choice(store.dataset.classes)) is None or can_fit_captions(store):
@@ -215,7 +227,7 @@ def fit_in_use(store: Store) -> Fit:
 
 @lru_cache(maxsize=4)
 def _own_fit(store: Store, answers: Mentions) -> Fit:
-    key = digest(VERSION, answers.first)
+    key = digest(VERSION, answers.first, store.key)
     if stored := store.get(Fit, key):
         return stored
     fit = fit_to(pairs_of(store), answers, outside_test(store), f"the captions of {store.name}")

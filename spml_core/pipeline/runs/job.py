@@ -24,7 +24,7 @@ from spml_core.workspace.runs import (
 from spml_core.workspace.specs import Method, RunSpec
 
 
-class Train(Task, frozen=True, kw_only=True):
+class Train(Task, frozen=True, kw_only=True, tag="train"):
     runs: tuple[RunSpec, ...]
     plugin: Plugin | None = None
     scheduler: str | None = None
@@ -62,7 +62,7 @@ def _title(spec: RunSpec) -> str:
     return f"{spec.method.name} on {spec.bias}{share}, seed {spec.seed}"
 
 
-class Check(Task, frozen=True, kw_only=True):
+class Check(Task, frozen=True, kw_only=True, tag="check"):
     """It comes after the job that trains the runs that ask."""
 
     runs: tuple[RunSpec, ...]

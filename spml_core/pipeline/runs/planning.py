@@ -90,6 +90,7 @@ class TrainingPlan:
         task = Train(
             dataset=self.store.name,
             store=self.store.id,
+            version=self.store.version,
             runs=self.baselines + self.runs,
             plugin=self.request.options.plugin,
             scheduler=self.request.scheduler,

@@ -56,7 +56,7 @@ class Point(Record, frozen=True, kw_only=True):
         return [(FeatureSet.kind, self.spec.study.features)]
 
 
-class Sweep(Task, frozen=True, kw_only=True):
+class Sweep(Task, frozen=True, kw_only=True, tag="sweep"):
     points: tuple[PointSpec, ...]
     scheduler: str | None = None
 

@@ -82,6 +82,7 @@ def plan_repair(store: Store, plugin: Plugin | None, scheduler: str | None) -> R
         except UserError as reason:
             repair.lost[record.address] = str(reason)
     place: dict[str, Any] = {"dataset": store.name, "store": store.id, "scheduler": scheduler}
+    place["version"] = store.version
     for (setup, method), specs in runs.items():
         stored = Plugin("stored-with-the-run.py", method.source) if method.source else None
         its_plugin = plugin if plugin and plugin.source == method.source else stored

@@ -27,7 +27,8 @@ def mended(
     """The plugin is the `chosen` one, the job's own file, or the one `in_use` under that name."""
     if hasattr(task, "scheduler"):
         task = replace(task, scheduler=scheduler)
-    store = next((each for each in workspace.stores().values() if each.id == task.store), None)
+    stores = (each for found in workspace.stores().values() for each in found.versions())
+    store = next((s for s in stores if (s.id, s.version) == (task.store, task.version)), None)
     if not (store and isinstance(task, Train | Check) and (old := task.plugin)):
         return task
     files = (Path(path) for path in (old.path, in_use) if path)

@@ -1,10 +1,8 @@
 """A folder of photographs for each class, perhaps within folders for the subsets."""
 
-import hashlib
 import re
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Sequence
-from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,6 +11,7 @@ import numpy as np
 from spml_core.readers.limits import SUFFIXES
 from spml_core.readers.parsing.values import as_text, ids_from_names, subset_named
 from spml_core.readers.parts.part import SUBSETS, Part, Source, numbered
+from spml_core.readers.photo_files import Survey
 from spml_core.text import counted
 
 _NO_CLASS = re.compile(
@@ -40,7 +39,7 @@ def read(source: Source, files: list[Path]) -> list[Part]:
     deeper = sorted({"/".join(each.folders) for each in filed if len(each.folders) > 1})
     loader.count(deeper, "folder", "within a class folder read as that class")
     classes, label = numbered([as_text(each.folders[0]) for each in filed])
-    image = numbered(_identities(filed))[1]
+    image = numbered(_identities(filed, loader.survey))[1]
     firsts = [filed[row] for row in np.unique(image, return_index=True)[1]]
     names = [each.path.name for each in firsts]
     if len(set(names)) < len(names):
@@ -106,26 +105,16 @@ def _subsets_and_folders(routes: set[Route]) -> dict[Route, tuple[str | None, Ro
     return found
 
 
-def _identities(filed: Sequence[Filed]) -> list[Hashable]:
+def _identities(filed: Sequence[Filed], survey: Survey) -> list[Hashable]:
     """Equal for copies of a photograph. cat/1.jpg and dog/1.jpg need not be such.
 
     A picture that one folder holds under several names is a placeholder, so its name counts too.
     """
-    sizes = [each.path.stat().st_size for each in filed]
-    rivals = Counter(sizes)
-    contents = [
-        _content(each.path) if rivals[size] > 1 else each.path
-        for each, size in zip(filed, sizes, strict=True)
-    ]
+    found = survey.files([str(each.path) for each in filed]).contents.tolist()
+    contents = [content or each.path for content, each in zip(found, filed, strict=True)]
     copies = Counter(zip(contents, (each.path.parent for each in filed), strict=True))
     placeholders = {content for (content, _), count in copies.items() if count > 1}
     return [
         (content, each.path.name if content in placeholders else "")
         for content, each in zip(contents, filed, strict=True)
     ]
-
-
-def _content(path: Path) -> Hashable:
-    with suppress(OSError), path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").digest()
-    return path

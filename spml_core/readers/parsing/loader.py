@@ -23,6 +23,7 @@ from spml_core.datasets.notes import Note, tally
 from spml_core.errors import UserError
 from spml_core.readers import limits
 from spml_core.readers.limits import SUFFIXES
+from spml_core.readers.photo_files import Survey
 from spml_core.text import byte_size, counted, listed
 
 _UNICODE = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"]
@@ -66,6 +67,7 @@ class Loader:
     encoding: str | None = None  # of text files; detected by default
     notes: list[Note] = field(default_factory=list)
     accounted: set[str] = field(default_factory=set)  # files that were used, or that a note covers
+    survey: Survey = field(default_factory=Survey)  # of the photographs' files
 
     def note(self, text: str, kind: str = "", command: str = "") -> None:
         """Add a line to the report, unless it is there already. See `Note` for the arguments."""

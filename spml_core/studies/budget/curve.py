@@ -68,6 +68,7 @@ class BudgetPlan(TrainingPlan):
         task = Check(
             dataset=self.store.name,
             store=self.store.id,
+            version=self.store.version,
             runs=checked,
             plugin=self.request.options.plugin,
             scheduler=self.request.scheduler,

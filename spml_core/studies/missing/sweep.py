@@ -91,7 +91,11 @@ class SweepPlan:
             return None
         store = self.store
         task = Sweep(
-            dataset=store.name, store=store.id, points=self.points, scheduler=self.scheduler
+            dataset=store.name,
+            store=store.id,
+            version=store.version,
+            points=self.points,
+            scheduler=self.scheduler,
         )
         title = f"Sweep missing labels ({counted(len(self.points), 'model')})"
         return queue.submit(task, title, self.features.queue(queue))

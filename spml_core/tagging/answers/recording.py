@@ -77,7 +77,7 @@ def record(
     sheet = replace(new_sheet(store, round, answers), file=file, simulated=simulated)
     if any(_is_news(before, answer) for answer in answers):
         add_sheets(store, [sheet])
-    return _receipt(before, sheet)
+    return _receipt(before, sheet, answers)
 
 
 def undo(store: Store, rounds: Sequence[int] = ()) -> Receipt:
@@ -145,13 +145,13 @@ def _is_news(standing: Answers, answer: Answer) -> bool:
     return not answer.implied and answer.present != bool(labels.present[where])
 
 
-def _receipt(before: Answers, sheet: Sheet) -> Receipt:
+def _receipt(before: Answers, sheet: Sheet, answers: Sequence[Answer] = ()) -> Receipt:
     after = newest_answers(before.store)
     old, now = before.labels, after.labels
     return Receipt(
         round=sheet.round,
-        present=sum(answer.present is True for answer in sheet.answers),
-        absent=sum(answer.present is False for answer in sheet.answers),
+        present=sum(answer.present is True for answer in answers),
+        absent=sum(answer.present is False for answer in answers),
         new=int((now.known & old.unknown).sum()),
         changed=int((now.present & old.absent | now.absent & old.present).sum()),
         withdrawn=int((old.known & now.unknown).sum()),

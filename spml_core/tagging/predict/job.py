@@ -20,7 +20,7 @@ from spml_core.workspace.store import Store
 KEPT_SECONDS = 7 * 86_400  # of scores and uploads, which only save time
 
 
-class Predict(Task, frozen=True, kw_only=True):
+class Predict(Task, frozen=True, kw_only=True, tag="predict"):
     lane = "data"
 
     key: str  # of the run

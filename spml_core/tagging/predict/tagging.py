@@ -52,7 +52,9 @@ class PredictionPlan:
         if not self.todo():
             return None
         store, files = self.store, tuple(self.files)
-        task = job.Predict(dataset=store.name, store=store.id, key=self.run.key, files=files)
+        task = job.Predict(
+            dataset=store.name, store=store.id, version=store.version, key=self.run.key, files=files
+        )
         return queue.submit(task, f"Tag {counted(len(files), 'photograph')}")
 
     def result(self) -> Predictions:
