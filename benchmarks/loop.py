@@ -17,6 +17,8 @@ from sklearn.metrics import average_precision_score, f1_score
 
 from benchmarks.common import SAMPLE, empty_workspace, require
 from spml_core import Lab
+from spml_core.pipeline.labels.exports import export
+from spml_core.workspace.workspace import Workspace
 
 MODELS = {"dinov2-small": "regions", "siglip-base": "regions-names"}
 PILOT, PER_CLASS = 300, 12
@@ -35,7 +37,7 @@ def true_labels(split: str) -> dict[str, set[str]]:
 def sort_into_folders(lab: Lab, photos: dict[str, Path], folder: Path) -> None:
     lab.add("sample", SAMPLE / "annotations/instances_train.json")
     (drawn,) = lab.starvation("sample", ["size"], [0], draw=True).label_sets
-    (folder / "named.csv").write_bytes(lab.export_labels("sample", drawn.key, "csv", "all"))
+    (folder / "named.csv").write_bytes(export(Workspace().stores()["sample"], drawn, "csv", "all"))
     for file, name in pd.read_csv(folder / "named.csv")[["file_name", "class"]].to_numpy():
         (place := folder / "sorted" / name).mkdir(parents=True, exist_ok=True)
         shutil.copy(photos[Path(file).name], place)

@@ -15,7 +15,7 @@ with st.container(), widgets.messages():
         annotators.scores(study)
         annotators.classes(study)
         if study.fitted_here:
-            annotators.use_fit(store.name, pilot)
+            annotators.use_fit(store, pilot)
 
 with st.expander("Test your own annotators", expanded=not study, icon=":material/upload:"):
     st.caption(

@@ -1,8 +1,9 @@
 import streamlit as st
 
 from spml_core.bias.rules import PAPER_BIASES
+from spml_core.studies.images import select
 from spml_core.ui import context, widgets
-from spml_core.ui.bias_options import bias_settings, choose_biases, explain_unavailable, offers
+from spml_core.ui.bias_options import choose_biases, choose_options, explain_unavailable, offers
 from spml_core.ui.images import viewer
 
 widgets.heading("Images", "Asked for one class, which would an annotator name? Try each bias.")
@@ -14,11 +15,11 @@ with st.container(horizontal=True, vertical_alignment="center", gap="xsmall", ke
         reasons = {offer.bias: offer.unshowable for offer in offers() if not offer.imported}
         custom = ["custom"] * any(key.endswith("_exponent") for key in st.query_params)
         names = choose_biases(reasons, [*PAPER_BIASES, "fitted", *custom])
-        settings = bias_settings(names)
+        options = choose_options(names)
         explain_unavailable(reasons)
     runs = viewer.heat_runs()
 
-gallery = context.lab().images(context.store().name, selection, **settings)
+gallery = select(context.store(), selection, options)
 with messages:
     viewer.start(gallery, selection)
 with top:

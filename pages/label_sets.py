@@ -2,23 +2,23 @@ import streamlit as st
 
 from spml_core.bias.rules import PAPER_BIASES
 from spml_core.pipeline.labels.drawing import SEEDS
-from spml_core.pipeline.labels.survival import FEW
+from spml_core.pipeline.labels.survival import FEW, starvation
 from spml_core.text import counted
 from spml_core.ui import context, label_sets, news, url, widgets
-from spml_core.ui.bias_options import bias_settings, choose_biases, explain_unavailable, offers
+from spml_core.ui.bias_options import choose_biases, choose_options, explain_unavailable, offers
 
 widgets.heading(
     "Label sets",
     "A label set names one class in each training image. Which classes are then hardly ever named?",
 )
-lab, store = context.lab(), context.store()
+store = context.store()
 news.show("imports")
 view = st.container()
 
 with st.expander("More biases", icon=":material/tune:"):
     reasons = {offer.bias: offer.unshowable for offer in offers()}
     names = choose_biases(reasons, PAPER_BIASES)
-    settings = bias_settings(names)
+    options = choose_options(names)
     few = url.number(
         "A class starves with fewer labels than",
         *("few", 1, 100_000, FEW),
@@ -34,12 +34,12 @@ with st.expander("Download label sets", icon=":material/download:"):
     label_sets.downloads(store)
 
 if names:
-    found = lab.starvation(store.name, names, seeds, **settings)
+    found = starvation(store, names, seeds, options)
     if found.undrawn and drawing.button(f"Draw {counted(found.undrawn, 'label set')}"):
-        lab.starvation(store.name, names, seeds, draw=True, **settings)
+        starvation(store, names, seeds, options, draw=True)
         st.rerun()
     with view:
-        label_sets.show(found, few, settings)
+        label_sets.show(found, few, options)
     label_sets.by_class(found.classes)
 else:
     view.info("No bias is chosen.")

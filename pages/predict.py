@@ -4,6 +4,7 @@ from spml_core.tagging.predict.tagging import can_travel, file_shot, usable_runs
 from spml_core.text import escape_markdown, to_csv
 from spml_core.ui import context, widgets
 from spml_core.ui.answers import model
+from spml_core.ui.images import pictures
 from spml_core.ui.predict import showing, sources
 
 widgets.heading("Predict", "Which tags apply to new photographs?")
@@ -29,9 +30,7 @@ with results, widgets.messages():
     if plan is None:
         st.caption("Until you give it photographs: test images, which it was not trained on.")
         rows, examples = lab.examples(store.name, run=run.key)
-        showing.show(
-            examples, lambda at, pixels: lab.shots(store.name, [rows[at]], pixels=pixels)[0]
-        )
+        showing.show(examples, lambda at, pixels: pictures.shots([rows[at]], pixels=pixels)[0])
     elif found := sources.tagged(plan):
         with st.container(horizontal=True, vertical_alignment="center"):
             widgets.download(

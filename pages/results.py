@@ -1,7 +1,9 @@
 import streamlit as st
 
 from spml_core.errors import UserError
+from spml_core.pipeline.runs.grid import plan_grid
 from spml_core.studies.results.published import is_coco
+from spml_core.studies.results.table import stored_tables
 from spml_core.text import escape_markdown
 from spml_core.ui import context, experiment, jobs, url, widgets
 from spml_core.ui.results import choosing, classes, curves, export, runs, table
@@ -19,10 +21,10 @@ SECTIONS = {
 }
 
 widgets.heading("Results", "What does each bias cost each loss, and on which classes?")
-lab, store = context.lab(), context.store()
+store = context.store()
 with st.container():  # one place whether or not it holds a job, so that what follows stays put
     working = jobs.watch(jobs.of_dataset("train", "extract"), news=lambda: store.count(Run))
-tables = lab.results(store.name, newest_first=True)
+tables = stored_tables(store, newest_first=True)
 wanted = st.query_params.get("study")
 
 if tables and not (working and wanted and all(each.study != wanted for each in tables)):
@@ -46,9 +48,7 @@ else:
         st.markdown("This dataset has no runs yet. One click fills this table.")
         experiment.offer(store)
     try:
-        protocol = st.query_params.get("protocol", "fast")
-        scheduler = context.scheduler()
-        board.show(lab.plan_grid(store.name, protocol=protocol, answers=False, scheduler=scheduler))
+        board.show(plan_grid(store, experiment.paper_settings()))
     except UserError:
         context.link("train", "Choose what to train")
     if is_coco(store):

@@ -2,7 +2,7 @@ import streamlit as st
 
 from spml_core.errors import UserError
 from spml_core.pipeline.runs.grid import plan_grid
-from spml_core.studies.results.curves import BY_EPOCH
+from spml_core.studies.results.curves import BY_EPOCH, of_job
 from spml_core.text import escape_markdown
 from spml_core.ui import context, jobs, widgets
 from spml_core.ui.results import curves
@@ -34,6 +34,6 @@ st.subheader("Jobs", anchor=False)
 jobs.watch(
     lambda job: job.dataset == store.name and job.store in (store.id, None),
     history=4,
-    details=lambda job: curves.draw(lab.live_curves(job), f"live-{job.id}", BY_EPOCH),
+    details=lambda job: curves.draw(of_job(context.queue(), job), f"live-{job.id}", BY_EPOCH),
     empty="None yet. A job goes on if you close this page.",
 )

@@ -40,8 +40,6 @@ def focal(b, gamma):
 LOSSES = {"focal": Loss(focal, search={"gamma": [1, 2]})}
 """
 
-# A plugin may have had one of the later names first, and then keeps it.
-_RELEASED_LOSSES = ("an", "an-ls", "role", "em", "wan", "epr", "hill", "asl", "ll-r", "ll-ct")
 
 # The files that a plugin imports from beside itself follow this line at the end of its source.
 _IMPORTED = "\n# Imported from beside this file: "
@@ -137,7 +135,7 @@ def all_losses(plugin: Plugin | None) -> dict[str, Loss]:
     """The built-in losses and the plugin's, where a bare function stands for `Loss(function)`."""
     losses = dict(LOSSES)
     for name, loss in (plugin.table("LOSSES") if plugin else {}).items():
-        check_new_name(name, "loss", _RELEASED_LOSSES)
+        check_new_name(name, "loss", LOSSES)
         if not isinstance(loss, Loss) and not callable(loss):
             raise UserError(f"The plugin's loss {name!r} must be a function or a Loss.")
         losses[name] = loss if isinstance(loss, Loss) else Loss(loss, help="Your own loss.")

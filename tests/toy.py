@@ -9,8 +9,11 @@ from spml_core.jobs.queue import Queue
 from spml_core.jobs.waiting import wait
 from spml_core.pipeline.runs.planning import plan_training
 from spml_core.pipeline.runs.settings import TrainingSettings
+from spml_core.pipeline.stores import open_store
+from spml_core.studies.results.table import stored_tables
 from spml_core.workspace.features import FeatureSet, put_features
 from spml_core.workspace.region_sets import RegionSet, put_phrases
+from spml_core.workspace.workspace import Workspace
 
 HOSTILE = "=1+1 <script>alert(1)</script> 50%_&|"
 
@@ -52,3 +55,17 @@ def train(workspace, store, **settings):
     if job := planned.queue(queue):
         wait(queue, job)
     return planned.finished()
+
+
+def stored(name):
+    """The current version of a dataset in the test's workspace."""
+    return open_store(Workspace(), name)
+
+
+def tables(name):
+    return stored_tables(stored(name))
+
+
+def plan_like_lab(name, **settings):
+    """The plan that `Lab.train` would carry out."""
+    return plan_training(stored(name), TrainingSettings().updated(**settings))

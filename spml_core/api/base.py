@@ -1,7 +1,7 @@
 """What the calls of all studies share. `Lab` joins them."""
 
 from pathlib import Path
-from typing import TypedDict, Unpack
+from typing import Any
 
 from spml_core.jobs.queue import Job, Queue
 from spml_core.jobs.waiting import Plan, wait
@@ -10,12 +10,6 @@ from spml_core.pipeline.stores import open_store
 from spml_core.plugins import read_plugin
 from spml_core.workspace.store import Store
 from spml_core.workspace.workspace import Workspace
-
-
-class BiasSettings(TypedDict, total=False):
-    frequency_source: str | None  # of f_i: spotting, table or captions
-    size_exponent: float  # of `custom`
-    distance_exponent: float
 
 
 class Calls:
@@ -35,6 +29,6 @@ class Calls:
     def _store(self, name: str) -> Store:
         return open_store(self._workspace, name)
 
-    def _options(self, **settings: Unpack[BiasSettings]) -> BiasOptions:
+    def _options(self, **settings: Any) -> BiasOptions:
         """The plugin is read afresh each time, so that an edit takes effect at once."""
         return BiasOptions(**settings, plugin=read_plugin(self._plugin))

@@ -31,7 +31,7 @@ class BudgetCalls(RunCalls):
         if title and (settings.get("features") or settings.get("protocol")):
             raise UserError("A study has its features and protocol. Give a study, or those two.")
         study = look_up("study", title, curve.studies(store)) if title else None
-        training = curve.CURVE.updated(options=self._options(), **settings)
+        training = curve.CURVE.updated(options=self._options()).updated(**settings)
         return curve.plan_budget(store, training, prices, study, checks)
 
     def images_to_label(self, name: str, run: str) -> pd.DataFrame:

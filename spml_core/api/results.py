@@ -1,48 +1,35 @@
-"""`Lab`'s calls that read the tables of results."""
+"""`Lab`'s calls that read the tables of results, and export them."""
 
 from collections.abc import Mapping, Sequence
-from typing import TypedDict, Unpack
 
 import pandas as pd
+import plotly.graph_objects as go
 
 from spml_core.api.base import Calls
-from spml_core.errors import look_up
-from spml_core.jobs.queue import Job, Queue
 from spml_core.pipeline.runs.planning import TrainingPlan
-from spml_core.pipeline.runs.records import BASELINE, of_study
-from spml_core.studies.results import comparison, follow_up, per_class
-from spml_core.studies.results import curves as overlay
+from spml_core.studies.results import comparison, export, figures, follow_up, per_class
 from spml_core.studies.results.comparison import Difference
-from spml_core.studies.results.curves import Overlay
-from spml_core.studies.results.table import ResultTable, all_tables, find_table, wide
+from spml_core.studies.results.curves import Overlay, of_cells
+from spml_core.studies.results.table import arrange, find_table, wide
 from spml_core.text import as_list
-from spml_core.workspace.runs import Run
-
-
-class WhichTable(TypedDict, total=False):
-    study: str | None  # by its caption; by default, that of the newest run
-    full_fraction: float
 
 
 class ResultCalls(Calls):
-    def results(
-        self, name: str, *, study: str | None = None, newest_first: bool = False
-    ) -> list[ResultTable]:
-        """A table for each set of features and protocol, and each fully labelled share."""
-        runs = of_study(store := self._store(name), study)
-        return all_tables(store, runs[::-1] if newest_first else runs)
-
     def table(
         self, name: str, *, study: str | None = None, full_fraction: float = 0.0
     ) -> pd.DataFrame:
-        """Mean test mAP, losses down and biases across. By default, of the newest run's study."""
-        return wide(self._table(name, study, full_fraction).cells, "mean")
+        return wide(find_table(self._store(name), study, full_fraction).cells, "mean")
 
     def compare(
-        self, name: str, first: str, second: str, **which: Unpack[WhichTable]
+        self,
+        name: str,
+        first: str,
+        second: str,
+        *,
+        study: str | None = None,
+        full_fraction: float = 0.0,
     ) -> Difference:
-        """The gap between two cells, such as "an:size" and "an:uniform", with its interval."""
-        table = self._table(name, **which)
+        table = find_table(self._store(name), study, full_fraction)
         cells = [table.cell(*table.find(cell)) for cell in (first, second)]
         return comparison.compare(table.store, *cells)
 
@@ -53,29 +40,24 @@ class ResultCalls(Calls):
         bias: str = "size",
         *,
         against: str | None = None,
-        **which: Unpack[WhichTable],
+        study: str | None = None,
+        full_fraction: float = 0.0,
     ) -> pd.DataFrame:
-        """Each class's test AP, with the share of its labels kept and its size.
-
-        It is set `against` another cell, such as "em:size"; by default, its row's uniform one.
-        """
-        table = self._table(name, **which)
-        other = table.find(against) if against else (loss, BASELINE)
-        return per_class.class_table(table.store, table.require(loss, bias), table.cell(*other))
+        table = find_table(self._store(name), study, full_fraction)
+        other = table.find(against) if against else None
+        return per_class.compare_classes(table, (loss, bias), other)
 
     def find_run(
-        self, name: str, loss: str, bias: str, seed: int | None = None, **which: Unpack[WhichTable]
+        self,
+        name: str,
+        loss: str,
+        bias: str,
+        seed: int | None = None,
+        *,
+        study: str | None = None,
+        full_fraction: float = 0.0,
     ) -> str:
-        """The key of one of a cell's runs; by default, of its first seed."""
-        by_seed = {
-            str(run.spec.seed): run for run in self._table(name, **which).require(loss, bias)
-        }
-        return look_up("seed", next(iter(by_seed)) if seed is None else str(seed), by_seed).key
-
-    def missed(self, name: str, run: str, class_name: str) -> pd.DataFrame:
-        """The test images that hold a class but score below a run's threshold, the lowest first."""
-        store = self._store(name)
-        return per_class.missed_images(store, store.require(Run, run), class_name)
+        return find_table(self._store(name), study, full_fraction).run(loss, bias, seed).key
 
     def curves(
         self,
@@ -84,25 +66,49 @@ class ResultCalls(Calls):
         *,
         class_name: str | None = None,
         seeds: Sequence[int] = (),
-        **which: Unpack[WhichTable],
+        study: str | None = None,
+        full_fraction: float = 0.0,
     ) -> Overlay:
-        """The points of every curve of cells such as "an:size", for all classes or one."""
-        table = self._table(name, **which)
-        return overlay.of_cells(table, table.named(cells), class_name, as_list("seeds", seeds, int))
+        table = find_table(self._store(name), study, full_fraction)
+        return of_cells(table, table.named(cells), class_name, as_list("seeds", seeds, int))
 
-    def search_curves(self, name: str, run: str) -> Overlay:
-        """The learning curves of every setting that one run tried."""
-        store = self._store(name)
-        return overlay.of_search(store, store.require(Run, run))
+    def export_table(
+        self,
+        name: str,
+        format: str = "latex",
+        *,
+        measure: str = "map",
+        rows: Sequence[str] = (),
+        rename: Mapping[str, str] | None = None,
+        study: str | None = None,
+        full_fraction: float = 0.0,
+    ) -> str:
+        table = find_table(self._store(name), study, full_fraction)
+        return export.format_table(arrange([table], measure, rows, rename)[0], format)
 
-    def class_curves(self, name: str, run: str, classes: Sequence[str] = ()) -> Overlay:
-        """One run's test curves: for all classes pooled, and for each of these."""
-        store = self._store(name)
-        return overlay.of_classes(store, store.require(Run, run), classes)
+    def figure(
+        self,
+        name: str,
+        kind: str = "table",
+        *,
+        cells: Sequence[str] = (),
+        class_name: str | None = None,
+        seeds: Sequence[int] = (),
+        measure: str = "map",
+        rows: Sequence[str] = (),
+        rename: Mapping[str, str] | None = None,
+        study: str | None = None,
+        full_fraction: float = 0.0,
+    ) -> go.Figure:
+        table = find_table(self._store(name), study, full_fraction)
+        (shown,) = arrange([table], measure, rows, rename)
+        seeds = as_list("seeds", seeds, int)
+        return figures.draw(shown, kind, shown.named(cells), class_name, seeds)
 
-    def live_curves(self, job: Job) -> Overlay:
-        """The learning curves of the runs that a job is training now."""
-        return overlay.of_job(Queue(self._workspace), job)
+    def report(self, name: str) -> str:
+        from spml_core.studies.results.report import render  # Jinja loads only when needed
+
+        return render(self._store(name))
 
     def plan_undoing(
         self,
@@ -110,13 +116,8 @@ class ResultCalls(Calls):
         *,
         names: Mapping[str, str] | None = None,
         scheduler: str | None = None,
-        **which: Unpack[WhichTable],
+        study: str | None = None,
+        full_fraction: float = 0.0,
     ) -> TrainingPlan:
-        """The models that see regions and read class names, on a table's biases, for `start`."""
-        table, queue = self._table(name, **which), Queue(self._workspace, start_workers=False)
-        return follow_up.plan_undoing(table, queue, names or {}, scheduler)
-
-    def _table(
-        self, name: str, study: str | None = None, full_fraction: float = 0.0
-    ) -> ResultTable:
-        return find_table(self._store(name), study, full_fraction)
+        table = find_table(self._store(name), study, full_fraction)
+        return follow_up.plan_follow_up(table, names or {}, scheduler)

@@ -11,7 +11,6 @@ from zipfile import ZipFile
 
 import typer
 
-from spml_core.api.lab import Lab
 from spml_core.cli.common import (
     Json,
     Name,
@@ -19,19 +18,21 @@ from spml_core.cli.common import (
     Writes,
     comma_list,
     guard_outputs,
+    open_dataset,
     print_json,
     print_table,
     tell,
     write_file,
 )
 from spml_core.errors import UserError
-from spml_core.pipeline.labels.biases import BiasOptions
-from spml_core.pipeline.labels.drawing import remarks
-from spml_core.pipeline.labels.evidence import describe_fit
-from spml_core.pipeline.labels.exports import PLAIN_COLE_NAMES, title
-from spml_core.pipeline.labels.survival import FEW
+from spml_core.pipeline.labels.biases import BiasOptions, offers
+from spml_core.pipeline.labels.drawing import import_label_set, remarks
+from spml_core.pipeline.labels.evidence import describe_fit, set_vocabulary, vocabulary_text
+from spml_core.pipeline.labels.exports import PLAIN_COLE_NAMES, export, title
+from spml_core.pipeline.labels.survival import FEW, starvation
+from spml_core.plugins import read_plugin
 from spml_core.readers.parsing.loader import exists
-from spml_core.studies.annotators import AnnotatorStudy
+from spml_core.studies.annotators import AnnotatorStudy, study_annotators
 from spml_core.text import counted, listed
 from spml_core.writing import disk_errors, full_path
 
@@ -86,7 +87,8 @@ def make_labels(
     as_json: Json = False,
 ) -> None:
     """Draw or import label sets, and see what they leave of each class."""
-    lab = Lab(plugin=plugin)
+    store = open_dataset(name)
+    options = BiasOptions(frequency_source, size_exponent, distance_exponent, read_plugin(plugin))
     names, numbers = comma_list("--bias", bias, str), comma_list("--seed", seeds, int)
     if to:
         _check_out(to, split, 1 if from_csv else len(names) * len(numbers))
@@ -94,20 +96,11 @@ def make_labels(
         guard_outputs(context, *_files(to) or [_first_new(to / "formatted_classes.csv")])
     if from_csv:
         names = [own_name]
-        for line in lab.import_labels(name, from_csv, own_name):
+        for line in import_label_set(store, own_name, from_csv)[1]:
             tell(line)
-    found = lab.starvation(
-        name,
-        names,
-        numbers,
-        draw=True,
-        frequency_source=frequency_source,
-        size_exponent=size_exponent,
-        distance_exponent=distance_exponent,
-    )
+    found = starvation(store, names, numbers, options, draw=True)
     if to:
-        export = partial(lab.export_labels, name, found.label_sets[0].key, split=split or "train")
-        _write(context, export, to)
+        _write(context, partial(export, store, found.label_sets[0], split=split or "train"), to)
     if found.on_pilot:
         tell("Positives are estimated from the pilot, as the full labels are unknown.")
     if as_json:
@@ -128,11 +121,11 @@ def make_labels(
 @commands.command("biases")
 def list_biases(name: Name, plugin: PluginFile = None, as_json: Json = False) -> None:
     """List the biases, and what the dataset lacks for those that are unavailable."""
-    offers = Lab(plugin=plugin).biases(name)
+    found = offers(open_dataset(name), BiasOptions(plugin=read_plugin(plugin)))
     if as_json:
-        print_json(offers)
+        print_json(found)
         return
-    for offer in offers:
+    for offer in found:
         reason = offer.unavailable and f"Unavailable. {offer.unavailable}"
         print(f"{offer.bias:17} {reason or offer.description}")
 
@@ -158,12 +151,12 @@ def _first_new(file: Path) -> Path:
     return [file, *takewhile(lambda folder: not exists(folder), full_path(file).parents)][-1]
 
 
-def _write(context: typer.Context, export: Callable[[str], bytes], out: Path) -> None:
-    contents = {path: export(kind) for path, kind in _files(out).items()}
+def _write(context: typer.Context, render: Callable[[str], bytes], out: Path) -> None:
+    contents = {path: render(kind) for path, kind in _files(out).items()}
     if not contents:
         with disk_errors(out):
             full_path(out).mkdir(parents=True, exist_ok=True)
-        with ZipFile(BytesIO(export("zip"))) as files:
+        with ZipFile(BytesIO(render("zip"))) as files:
             contents = {out / name: files.read(name) for name in files.namelist()}
         # The folder of that code may hold observed labels of its own. The others still serve COCO.
         for path in contents.keys() & {out / name for name in PLAIN_COLE_NAMES}:
@@ -195,7 +188,9 @@ def score_annotators(
     as_json: Json = False,
 ) -> None:
     """Score the biases against what people named first."""
-    study = Lab(plugin=plugin).annotators(name, pilot=pilot, save_for=save_for)
+    options = BiasOptions(plugin=read_plugin(plugin))
+    target = open_dataset(save_for) if save_for else None
+    study = study_annotators(open_dataset(name), options, pilot, target)
     for line in study.people.report:
         tell(line)
     if study.saved:
@@ -223,13 +218,14 @@ def edit_vocabulary(
     """Show or replace the words by which a dataset's captions are matched to its classes."""
     if use and reset:
         raise UserError("Give --use or --reset, not both.")
+    store = open_dataset(name)
     if use or reset:
-        Lab().set_vocabulary(name, use)
+        set_vocabulary(store, use)
         tell(f"{name} now uses {use or 'the built-in vocabulary'}.")
     elif not out:
-        print(Lab().vocabulary(name), end="")
+        print(vocabulary_text(store), end="")
     if out:
-        write_file(out, Lab().vocabulary(name))
+        write_file(out, vocabulary_text(store))
 
 
 def _as_json(study: AnnotatorStudy) -> dict[str, Any]:

@@ -1,13 +1,12 @@
 """`spml simulate`: the missing-label experiments on synthetic rows, and their calculators."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import pandas as pd
 import typer
 from typer import Option
 
-from spml_core.api.lab import Lab
 from spml_core.bias.hiding import MECHANISMS
 from spml_core.cli.command import Group
 from spml_core.cli.common import (
@@ -15,18 +14,19 @@ from spml_core.cli.common import (
     Name,
     Writes,
     comma_list,
+    open_dataset,
     print_json,
     print_table,
     write_file,
 )
-from spml_core.cli.jobs import CommandLab, Detach, Foreground, Scheduler
+from spml_core.cli.jobs import Detach, Foreground, Runner, Scheduler
 from spml_core.cli.train import DEFAULT_SEEDS, Features, Seeds
 from spml_core.errors import UserError
-from spml_core.studies.missing.article import SHARES
+from spml_core.studies.missing.article import SHARES, judge_perfect_model, repair_one_risk
 from spml_core.studies.missing.measures import MEASURES
-from spml_core.studies.missing.repairs import AUDITED
-from spml_core.studies.missing.simulation import LEARNERS, Experiment
-from spml_core.studies.missing.sweep import RATES
+from spml_core.studies.missing.repairs import AUDITED, audit_c, compare_repairs
+from spml_core.studies.missing.simulation import LEARNERS, Experiment, measure, run_trials
+from spml_core.studies.missing.sweep import RATES, SweepSettings, run_sweep
 from spml_core.text import to_plain_csv
 
 commands = typer.Typer()
@@ -69,20 +69,20 @@ def experiment(
     if calculator := context.invoked_subcommand:
         _refuse_options(context, f"before `{calculator}`", *context.params)
         return
-    lab, rates = Lab(), comma_list("--missing", missing, float)
-    setting: dict[str, Any] = {name: context.params[name] for name in vars(Experiment())}
+    shares = tuple(comma_list("--missing", missing, float))
+    settings = Experiment(**{name: context.params[name] for name in vars(Experiment())})
     if repair:
         _refuse_options(context, "with --repair", "evaluation", "repeats", "scores")
-        table = lab.compare_repairs(rates, threshold=threshold, audited=audited, **setting)
+        table = compare_repairs(settings, shares, threshold, audited)
         _report(table, [*REPAIR_COLUMNS, *PRINTED[1:]], json)
         return
     _refuse_options(context, "without --repair", "audited")
-    if scores and (len(rates) > 1 or repeats > 1):
+    if scores and (len(shares) > 1 or repeats > 1):
         raise UserError("--scores writes one model's scores. Give one --missing and no --repeats.")
-    setting["evaluation"] = evaluation
-    table = lab.simulate(rates, threshold=threshold, repeats=repeats, **setting)
+    trials = run_trials(settings, shares, repeats, evaluation)
+    table = measure(trials, threshold)
     if scores:
-        write_file(scores, to_plain_csv(lab.simulated_scores(rates[0], **setting)))
+        write_file(scores, to_plain_csv(trials[0].rows()))
     ends = ("", "_low", "_high") if repeats > 1 else ("",)
     _report(table, [name + end for name in PRINTED for end in ends], json)
 
@@ -95,7 +95,7 @@ def risk(
     json: Json = False,
 ) -> None:
     """What a model learns of one true risk, and what each repair returns."""
-    _report_one(Lab().repair_one_risk(risk=risk, prior=prior, c=c), json)
+    _report_one(repair_one_risk(risk=risk, prior=prior, c=c), json)
 
 
 @simulate.command()
@@ -106,7 +106,7 @@ def audit(
     json: Json = False,
 ) -> None:
     """Turn an audit's finding into c, with a 95% interval."""
-    _report_one(Lab().audit_c(recorded_rate=recorded_rate, audited=audited, found=found), json)
+    _report_one(audit_c(recorded_rate=recorded_rate, audited=audited, found=found), json)
 
 
 @simulate.command()
@@ -117,7 +117,7 @@ def perfect(
     json: Json = False,
 ) -> None:
     """What a perfect model scores against incomplete test labels."""
-    _report_one(Lab().judge_perfect_model(rows=rows, positives=positives, hidden=hidden), json)
+    _report_one(judge_perfect_model(rows=rows, positives=positives, hidden=hidden), json)
 
 
 def _refuse_options(context: typer.Context, when: str, *names: str) -> None:
@@ -169,16 +169,15 @@ def sweep(
     as_json: Json = False,
 ) -> None:
     """Hide more and more of a dataset's positives, beside its single-positive runs of `an`."""
-    swept = CommandLab(None, detach, foreground, as_json).sweep(
-        name,
-        comma_list("--missing", missing, float),
+    runner = Runner(detach, foreground, as_json)
+    settings = SweepSettings(
+        missing=comma_list("--missing", missing, float),
         mechanisms=None if mechanism is None else comma_list("--mechanism", mechanism, str),
         seeds=comma_list("--seeds", seeds, int),
         features=features,
-        one_class=one_class,
-        threshold=threshold,
         scheduler=scheduler,
     )
+    swept = run_sweep(open_dataset(name), settings, runner.run, one_class, threshold)
     plan, curves = swept.plan, swept.curves
     if as_json:
         print_json(curves)

@@ -8,23 +8,42 @@ from typing import Annotated
 import pandas as pd
 import typer
 
-from spml_core.api.lab import Lab
 from spml_core.cli.common import (
     Json,
     Name,
     Writes,
     guard_outputs,
+    open_dataset,
     print_json,
     print_table,
     tell,
     write_file,
 )
 from spml_core.errors import UserError, look_up
-from spml_core.pipeline.runs.explanations import HEAT_MAP_LIMITS
-from spml_core.studies.results import per_class
-from spml_core.studies.results.export import FORMATS
-from spml_core.studies.results.figures import KINDS, as_page
-from spml_core.studies.results.table import MEASURES, ResultTable
+from spml_core.pipeline.runs.explanations import (
+    HEAT_MAP_LIMITS,
+    checked_names,
+    find_able_run,
+    find_heat_map,
+    name_trust,
+)
+from spml_core.pipeline.runs.records import (
+    describe_runs,
+    of_study,
+    score_table,
+    truth_table,
+    weights_npz,
+)
+from spml_core.studies.results import comparison, per_class
+from spml_core.studies.results.export import FORMATS, format_table, table_commands
+from spml_core.studies.results.figures import KINDS, as_page, draw
+from spml_core.studies.results.table import (
+    MEASURES,
+    ResultTable,
+    arrange,
+    find_table,
+    stored_tables,
+)
 from spml_core.text import as_list, to_plain_csv
 
 commands = typer.Typer()
@@ -65,8 +84,8 @@ def show_results(
 ) -> None:
     """Mean and deviation over seeds: one table for each set of features and protocol."""
     look_up("format", format, FORMATS)
-    lab = Lab()
-    tables = lab.results(name, study=study)
+    store = open_dataset(name)
+    tables = stored_tables(store, study)
     if not tables:
         tell(f"{name} has no runs yet. Try: spml train {name}")
         if as_json:
@@ -76,12 +95,12 @@ def show_results(
         shares = dict.fromkeys(f"{table.full_fraction:g}" for table in tables)
         look_up("full fraction", share := f"{full_fraction:g}", shares)
         tables = [table for table in tables if f"{table.full_fraction:g}" == share]
-    tables = lab.arrange(tables, measure, rows or (), _new_names(rename))
+    tables = arrange(tables, measure, rows or (), _new_names(rename))
     if repeat:
-        lines = [line for table in tables for line in lab.table_commands(table, format)]
+        lines = [line for table in tables for line in table_commands(table, format)]
         print_json(lines) if as_json else print(*lines, sep="\n")
     elif as_json:
-        runs = lab.runs(name, study=study)
+        runs = describe_runs(of_study(store, study))
         if rows or full_fraction is not None:
             runs = runs[runs["key"].isin([key for table in tables for key in table.frame["key"]])]
         print_json(runs)
@@ -99,12 +118,14 @@ def compare(
     as_json: Json = False,
 ) -> None:
     """The difference between two cells, with an interval over seeds and test images."""
-    difference = Lab().compare(name, first, second, study=study, full_fraction=full_fraction)
+    table = find_table(open_dataset(name), study, full_fraction)
+    cells = [table.cell(*table.find(cell)) for cell in (first, second)]
+    difference = comparison.compare(table.store, *cells)
     if as_json:
         print_json(asdict(difference))
     else:
         print(f"{first} minus {second}: {difference.verdict()}")
-        if note := Lab().results(name)[0].scoring_note:
+        if note := table.scoring_note:
             tell(note)
 
 
@@ -124,19 +145,18 @@ def classes(
     as_json: Json = False,
 ) -> None:
     """Each class's AP against another cell, with the share of its labels kept and its size."""
-    lab = Lab()
+    table = find_table(open_dataset(name), study, full_fraction)
     if missed:
-        run = lab.find_run(name, loss, bias, study=study, full_fraction=full_fraction)
-        shown = lab.missed(name, run, missed).drop(columns="row")
+        run = table.run(loss, bias)
+        shown = per_class.missed_images(table.store, run, missed).drop(columns="row")
     else:
-        shown = lab.classes(
-            name, loss, bias, against=against, study=study, full_fraction=full_fraction
-        )
+        other = table.find(against) if against else None
+        shown = per_class.compare_classes(table, (loss, bias), other)
     if as_json:
         print_json(shown)
     else:
         print_table(shown.drop(columns="uniform_ap", errors="ignore"))
-        if note := lab.results(name)[0].scoring_note:
+        if note := table.scoring_note:
             tell(note)
 
 
@@ -161,18 +181,9 @@ def figure(
     full_fraction: Fraction = 0,
 ) -> None:
     """Write one figure of a results table."""
-    drawn = Lab().figure(
-        name,
-        kind,
-        cells=cells or (),
-        class_name=class_name,
-        seeds=as_list("--seeds", seeds, int),
-        measure=measure,
-        rows=rows or (),
-        rename=_new_names(rename),
-        study=study,
-        full_fraction=full_fraction,
-    )
+    table = find_table(open_dataset(name), study, full_fraction)
+    (shown,) = arrange([table], measure, rows or (), _new_names(rename))
+    drawn = draw(shown, kind, shown.named(cells or ()), class_name, as_list("--seeds", seeds, int))
     write_file(out, drawn.to_json() if out.suffix.lower() == ".json" else as_page(drawn, out.stem))
 
 
@@ -197,13 +208,13 @@ def export(
         raise UserError("Say what to write: --scores FILE.csv, --weights FILE.npz, or both.")
     labels = scores and scores.parent / f"{scores.stem}.labels.csv"
     guard_outputs(context, scores, labels, weights)
-    lab = Lab()
-    run = lab.find_run(name, loss, bias, seed, study=study, full_fraction=full_fraction)
+    table = find_table(open_dataset(name), study, full_fraction)
+    run = table.run(loss, bias, seed)
     if scores and labels:
-        write_file(scores, to_plain_csv(lab.scores(name, run)))
-        write_file(labels, to_plain_csv(lab.test_labels(name)))
+        write_file(scores, to_plain_csv(score_table(table.store, run)))
+        write_file(labels, to_plain_csv(truth_table(table.store)))
     if weights:
-        write_file(weights, lab.weights(name, run))
+        write_file(weights, weights_npz(table.store, run))
 
 
 @commands.command()
@@ -215,14 +226,17 @@ def report(
     ] = None,
 ) -> None:
     """Write a dataset's study as one HTML file that needs nothing else."""
+    from spml_core.studies.results.report import render  # only this command needs Jinja
+
     guard_outputs(context, out := out or Path(f"{name}-report.html"))
-    write_file(out, Lab().report(name))
+    write_file(out, render(open_dataset(name)))
 
 
 @commands.command()
 def names(name: Name, run: RunKey = None, as_json: Json = False) -> None:
     """Which class names a run of `regions-names` trusted."""
-    (print_json if as_json else print_table)(Lab().name_trust(name, run))
+    trust = name_trust(*find_able_run(open_dataset(name), run, checked_names))
+    (print_json if as_json else print_table)(trust)
 
 
 @commands.command()
@@ -234,7 +248,7 @@ def heatmap(
     as_json: Json = False,
 ) -> None:
     """Where a run sees a class: probabilities on a grid over the photograph."""
-    heat = Lab().heat_map(name, run, image, class_name)
+    heat = find_heat_map(open_dataset(name), run, image, class_name)
     if as_json:
         print_json(heat)
     else:
@@ -244,7 +258,7 @@ def heatmap(
 
 def print_tables(tables: Sequence[ResultTable], format: str = "table") -> None:
     for index, table in enumerate(tables):
-        text = Lab().format_table(table, format)
+        text = format_table(table, format)
         if format == "csv":  # one file, with one header
             print(text.partition("\n")[2] if index else text, end="")
         else:

@@ -17,15 +17,16 @@ from spml_core.cli.common import (
     tell,
     write_file,
 )
-from spml_core.cli.jobs import CommandLab, Detach, Foreground, Runner, Scheduler
+from spml_core.cli.jobs import Detach, Foreground, Runner, Scheduler
 from spml_core.cli.labels import DistanceExponent, FrequencySource, SizeExponent
 from spml_core.cli.results import Fraction, print_tables
 from spml_core.errors import UserError
 from spml_core.pipeline.labels.biases import BiasOptions
 from spml_core.pipeline.labels.drawing import SEEDS
 from spml_core.pipeline.runs.explanations import trust_summary
+from spml_core.pipeline.runs.external import add_scores, one_run, split_arrays
 from spml_core.pipeline.runs.planning import plan_training
-from spml_core.pipeline.runs.records import describe_runs
+from spml_core.pipeline.runs.records import describe_run, describe_runs
 from spml_core.pipeline.runs.settings import TrainingSettings
 from spml_core.plugins import read_plugin
 from spml_core.studies.results.table import all_tables
@@ -35,7 +36,7 @@ from spml_core.workspace.runs import SCORED_ON
 
 commands = typer.Typer()
 
-Seeds = Annotated[str, typer.Option("--seeds", "--seed", help="Each draws its own label set.")]
+Seeds = Annotated[str, typer.Option("--seeds", help="Each draws its own label set.")]
 DEFAULT_SEEDS = ",".join(map(str, SEEDS))
 Features = Annotated[
     str | None, typer.Option(help="Stored features or a backbone. By default, the newest.")
@@ -58,7 +59,7 @@ def train(
         typer.Option(help="A CSV of class,description. `regions-names` reads those instead."),
     ] = None,
     seeds: Seeds = DEFAULT_SEEDS,
-    protocol: Annotated[str, typer.Option(help="fast or paper.")] = "fast",
+    protocol: Annotated[str, typer.Option(help="fast or paper.")] = TrainingSettings.protocol,
     lr: Annotated[str | None, typer.Option(help="Learning rates to search.")] = None,
     batch_size: Annotated[str | None, typer.Option(help="Batch sizes to search.")] = None,
     epochs: Annotated[int | None, typer.Option(help="The most epochs to train for.")] = None,
@@ -72,7 +73,7 @@ def train(
     ] = "0",
     validation: Annotated[
         str, typer.Option(help="Choose settings on full or on single (positive) labels.")
-    ] = "full",
+    ] = TrainingSettings.validation,
     k: Annotated[
         float | None, typer.Option("--k", help="Classes per image. By default, validation's mean.")
     ] = None,
@@ -150,17 +151,17 @@ def arrays(
     plugin: PluginFile = None,
 ) -> None:
     """Write the features and labels of each split, to train on elsewhere."""
-    found = CommandLab(plugin).arrays(
-        name,
-        bias=bias,
-        seed=seed,
+    settings = one_run(
+        bias,
+        seed,
+        plugin=read_plugin(plugin),
         full_fraction=full_fraction,
         features=features,
         frequency_source=frequency_source,
         size_exponent=size_exponent,
         distance_exponent=distance_exponent,
     )
-    write_file(out, found.as_npz())
+    write_file(out, split_arrays(open_dataset(name), settings, Runner().run).as_npz())
 
 
 @commands.command()
@@ -178,7 +179,9 @@ def scores(
     threshold: Annotated[float, Option(help="The probability for precision and recall.")] = 0.5,
     full_fraction: Fraction = 0,
     features: Features = None,
-    protocol: Annotated[str, Option(help="Whose table it joins: fast or paper.")] = "fast",
+    protocol: Annotated[
+        str, Option(help="Whose table it joins: fast or paper.")
+    ] = TrainingSettings.protocol,
     frequency_source: FrequencySource = None,
     size_exponent: SizeExponent = BiasOptions.size_exponent,
     distance_exponent: DistanceExponent = BiasOptions.distance_exponent,
@@ -186,15 +189,10 @@ def scores(
     as_json: Json = False,
 ) -> None:
     """Add scores that were made elsewhere to the table, as a run."""
-    run = CommandLab(plugin).add_scores(
-        name,
-        method=method,
-        bias=bias,
-        seed=seed,
-        test=test,
-        val=val,
-        probabilities=probabilities,
-        threshold=threshold,
+    settings = one_run(
+        bias,
+        seed,
+        plugin=read_plugin(plugin),
         full_fraction=full_fraction,
         features=features,
         protocol=protocol,
@@ -202,8 +200,18 @@ def scores(
         size_exponent=size_exponent,
         distance_exponent=distance_exponent,
     )
+    run = add_scores(
+        open_dataset(name),
+        settings,
+        Runner().run,
+        method=method,
+        test=test,
+        val=val,
+        probabilities=probabilities,
+        threshold=threshold,
+    )
     if as_json:
-        print_json(run)
+        print_json(describe_run(run))
     else:
-        scored = SCORED_ON[run["scored_on"]]
-        print(f"{method} on {bias}, seed {seed}: test mAP {run['test_map']:.1f}. {scored}".strip())
+        note = SCORED_ON[run.scored_on]
+        print(f"{method} on {bias}, seed {seed}: test mAP {run.test_map:.1f}. {note}".strip())

@@ -112,6 +112,20 @@ def _imported(store: Store, label_set: LabelSet) -> People:
     return People(store, answers, f"the label set {label_set.bias}")
 
 
+def study_annotators(
+    store: Store,
+    options: BiasOptions,
+    pilot: str | Path | None = None,
+    save_for: Store | None = None,
+) -> AnnotatorStudy:
+    people = find_people(store, pilot)
+    found = study(people, options)
+    if save_for is None:
+        return found
+    earlier, saved = evidence.saved_fit(save_for), save_fit(people, save_for)
+    return replace(found, saved=saved, replaced=None if earlier == saved else earlier)
+
+
 def study(people: People, options: BiasOptions) -> AnnotatorStudy:
     """Fit to some images, and score every bias on the others."""
     shown = biases.showable(people.store, options)
@@ -255,7 +269,7 @@ _MEASURES = {
 }
 
 
-def scores(table: pd.DataFrame, measure: str) -> go.Figure:
+def score_chart(table: pd.DataFrame, measure: str) -> go.Figure:
     """One measure for each bias, with its interval; the best at the top."""
     title, style = _MEASURES[measure]
     table = table.sort_values(measure, ascending=measure == "top1")

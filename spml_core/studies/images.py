@@ -192,6 +192,10 @@ def select(store: Store, selection: Selection, options: BiasOptions) -> Gallery:
     return Gallery(store, rows[passes[rows]], shown)
 
 
+def find_image(store: Store, image: str, options: BiasOptions) -> Picture:
+    return describe(store, store.dataset.find(image), biases.showable(store, options))
+
+
 def address(dataset: Dataset, row: int) -> dict[str, str]:
     """What names an image in a link: its id, its file name if ids are shared, or else its row."""
     for name in (dataset.image_ids[row], dataset.file_names[row]):
@@ -241,12 +245,7 @@ def seeing_runs(store: Store) -> dict[str, str]:
 
 def seen(store: Store, keys: Sequence[str], row: int) -> list[dict[str, Any]]:
     """For the image's classes and a few others: class, state, and a map for each run."""
-    maps = [
-        explanations.heat_maps(
-            store, explanations.named_or_newest(store, key, explanations.has_heat_maps), row
-        )
-        for key in keys
-    ]
+    maps = [explanations.heat_maps(store, store.require(Run, key), row) for key in keys]
     highest = np.max([each.max(axis=(1, 2)) for each in maps], axis=0)
     present, absent = store.dataset.labels.present[row], store.dataset.labels.absent[row]
     order = np.argsort(-highest, kind="stable")

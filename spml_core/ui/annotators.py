@@ -1,14 +1,20 @@
 """Whose answers are studied, by which words, and where their fit is used."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import streamlit as st
 
 from spml_core.bias.rules import PAPER_BIASES
 from spml_core.bias.vocabulary import built_in_vocabulary
-from spml_core.pipeline.labels.evidence import describe_fit
-from spml_core.pipeline.stores import DEMO
+from spml_core.pipeline.labels.evidence import (
+    describe_fit,
+    saved_fit,
+    set_vocabulary,
+    vocabulary_text,
+)
+from spml_core.pipeline.stores import DEMO, dataset_names, open_store
 from spml_core.pipeline.thumbnails import Shot
 from spml_core.studies import annotators, images
 from spml_core.studies.annotators import AnnotatorStudy
@@ -49,32 +55,33 @@ def choose_people(store: Store) -> tuple[str | None, AnnotatorStudy | None]:
         )
         if store.dataset.synthetic:
             context.link("datasets", "Get COCO, for real people's captions", section="Get COCO")
-    return name or None, context.lab().annotators(store.name, pilot=name or None)
+    return name or None, annotators.study_annotators(store, context.bias_options(), name or None)
 
 
-def use_fit(source: str, pilot: str | None) -> None:
-    lab = context.lab()
+def use_fit(source: Store, pilot: str | None) -> None:
+    workspace = context.workspace()
     with st.expander("Use this fit as a bias", icon=":material/save:"):
         st.caption(
             "Make it the `fitted` bias of this dataset, or of another with the same classes. "
             "It is fitted again without that dataset's test images."
         )
         with st.container(horizontal=True, vertical_alignment="bottom"):
-            name = url.select("For", "save_for", lab.datasets(), source, width=260)
+            name = url.select("For", "save_for", dataset_names(workspace), source.name, width=260)
             # The key ties a click to the datasets that were on the screen.
-            clicked = st.button("Save the fit", key=f"fit-{source}-{name}")
+            clicked = st.button("Save the fit", key=f"fit-{source.name}-{name}")
+        target = open_store(workspace, name)
         with widgets.messages():
-            if clicked and (earlier := lab.annotators(source, pilot=pilot, save_for=name).replaced):
+            save = partial(annotators.study_annotators, source, context.bias_options(), pilot)
+            if clicked and (earlier := save(target).replaced):
                 said = f"The earlier fit ({describe_fit(earlier)}) is now in the trash."
                 st.warning(escape_markdown(said))
                 context.link("datasets", "Restore it from there", "undo", dataset=name)
-        if saved := lab.saved_fit(name):
+        if saved := saved_fit(target):
             st.success(escape_markdown(f"On {name}, fitted is {describe_fit(saved)}."))
 
 
 def vocabulary(store: Store) -> None:
-    lab = context.lab()
-    text = lab.vocabulary(store.name)
+    text = vocabulary_text(store)
     edited = text != built_in_vocabulary()
     fold = st.expander("Change which words name a class", icon=":material/edit:")
     fold.caption(
@@ -84,12 +91,12 @@ def vocabulary(store: Store) -> None:
     with fold.container(horizontal=True):
         widgets.download("Download the vocabulary", text, "vocabulary.txt")
         if edited:
-            st.button("Use the built-in one", on_click=lab.set_vocabulary, args=(store.name, None))
+            st.button("Use the built-in one", on_click=set_vocabulary, args=(store, None))
     with fold.form("vocabulary", border=False):
         file = st.file_uploader("An edited vocabulary")
         if st.form_submit_button("Use it") and file:
             with widgets.messages(), on_disk(file) as path:
-                lab.set_vocabulary(store.name, path)
+                set_vocabulary(store, path)
                 st.rerun()
 
 
@@ -129,7 +136,7 @@ def scores(study: AnnotatorStudy) -> None:
     words, chart = st.columns([2, 3], gap="medium")
     words.markdown(_headline(study))
     with chart:
-        widgets.chart(annotators.scores(study.scores, "top1"), "top1")
+        widgets.chart(annotators.score_chart(study.scores, "top1"), "top1")
     sample = (
         f"Scored on {counted(study.scored_answers, 'answer')} for "
         f"{counted(study.scored_images, 'held-out image')} with two or more classes, with 95% "
@@ -142,7 +149,7 @@ def scores(study: AnnotatorStudy) -> None:
             "that was named. Where the answers are enough to fit to, semantic takes f_i from the "
             "counts of first mentions."
         )
-        widgets.chart(annotators.scores(study.scores, "log_loss"), "log_loss")
+        widgets.chart(annotators.score_chart(study.scores, "log_loss"), "log_loss")
         widgets.table(study.scores, "annotator-scores", column_config=_SCORE_COLUMNS)
         if study.fit:
             st.caption(escape_markdown(f"fitted is {describe_fit(study.fit)}."))
@@ -204,7 +211,7 @@ def _appeal(weight: float) -> Cell:
 
 def _shots(study: AnnotatorStudy, rows: list[int]) -> list[Shot]:
     store, shots = study.people.store, []
-    for row, shot in zip(rows, context.lab().shots(store.name, rows, pixels=480), strict=True):
+    for row, shot in zip(rows, pictures.shots(rows, pixels=480), strict=True):
         first = study.named_first(row)
         captions = images.captions(store, row) if study.people.proxy else []
         captions.sort(key=lambda caption: [m["class"] for m in caption["mentions"][:1]] != [first])

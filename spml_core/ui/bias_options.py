@@ -1,37 +1,39 @@
 """The settings that some biases need, as widgets bound to the URL."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import streamlit as st
 
-from spml_core.api.base import BiasSettings
-from spml_core.pipeline.labels.biases import BiasOffer, Reasons
+from spml_core.pipeline.labels import biases
+from spml_core.pipeline.labels.biases import BiasOffer, BiasOptions, Reasons
 from spml_core.pipeline.labels.evidence import FREQUENCY_SOURCES
 from spml_core.text import escape_markdown
 from spml_core.ui import context, url
 
 
 def offers() -> list[BiasOffer]:
-    return context.lab().biases(context.store().name)
+    return biases.offers(context.store(), context.bias_options())
 
 
-def bias_settings(biases: Sequence[str]) -> BiasSettings:
-    """Draw the widgets that these biases need, if any."""
-    chosen, settings = [offer for offer in offers() if offer.bias in biases], BiasSettings()
+def choose_options(names: Sequence[str]) -> BiasOptions:
+    """Draw the widgets that these biases need, if any, and return the user's options."""
+    chosen, options = [offer for offer in offers() if offer.bias in names], context.bias_options()
     with st.container(horizontal=True, gap="medium"):
         if any(offer.exponents for offer in chosen):
-            settings["size_exponent"] = _exponent("size", "a", "size")
-            settings["distance_exponent"] = _exponent("distance", "b", "location")
+            a, b = _exponent("size", "a", "size"), _exponent("distance", "b", "location")
+            options = replace(options, size_exponent=a, distance_exponent=b)
         if sources := max((offer.frequency_sources for offer in chosen), default=()):
-            settings["frequency_source"] = url.select(
+            source = url.select(
                 "Semantic bias follows",
                 "frequencies",
                 sources,
                 format_func=FREQUENCY_SOURCES.get,
-                help="Where f_i, how often people notice each class, comes from.",
+                help="The source of f_i, which says how often people notice each class.",
                 width=250,
             )
-    return settings
+            options = replace(options, frequency_source=source)
+    return options
 
 
 def _exponent(cue: str, letter: str, bias: str) -> float:

@@ -9,21 +9,22 @@ from typing import Any
 import pandas as pd
 import streamlit as st
 
-from spml_core.api.base import BiasSettings
-from spml_core.pipeline.labels.drawing import remarks
-from spml_core.pipeline.labels.exports import FORMATS, title
+from spml_core.pipeline.labels.biases import BiasOptions
+from spml_core.pipeline.labels.drawing import import_label_set, remarks
+from spml_core.pipeline.labels.exports import FORMATS, export, title
 from spml_core.pipeline.labels.survival import Starvation, about
-from spml_core.studies.images import Selection
+from spml_core.studies.images import Selection, select
 from spml_core.style import colour, percent
 from spml_core.text import counted, escape_markdown
 from spml_core.ui import context, news, url, widgets
 from spml_core.ui.images import pictures
 from spml_core.ui.images.pictures import Cell, Column, Row, bars
+from spml_core.workspace.label_sets import LabelSet
 from spml_core.workspace.store import Store
 
 
 def downloads(store: Store) -> None:
-    if not (found := {each.key: each for each in context.lab().label_sets(store.name)}):
+    if not (found := {each.key: each for each in store.all(LabelSet)}):
         return
     # Numbered, since label sets from two versions of a file or a fit can read alike.
     names = {key: f"{n}. {title(found[key])}" for n, key in enumerate(found, 1)}
@@ -31,14 +32,14 @@ def downloads(store: Store) -> None:
         key = url.select("Label set", "label_set", list(found), format_func=names.get, width=300)
         kind = url.select("Format", "format", list(FORMATS), format_func=FORMATS.get, width=360)
         stem = f"{store.name}-{title(found[key])}".replace(", seed ", "-seed")
-        export = partial(context.lab().export_labels, store.name, key, kind)
-        widgets.download("Download", export, f"{stem}.{kind}")
+        contents = partial(export, store, found[key], kind, "train")
+        widgets.download("Download", contents, f"{stem}.{kind}")
     st.caption(escape_markdown(remarks(found[key])))
 
 
 def import_form(store: Store, default_name: str, select: str) -> None:
     """Upload a CSV as a label set, and put its name in the URL under `select`."""
-    taken = {each.bias for each in context.lab().label_sets(store.name)}
+    taken = {each.bias for each in store.all(LabelSet)}
     numbered = (f"{default_name}-{number}" for number in count(2))
     free = next(name for name in chain([default_name], numbered) if name not in taken)
     with st.form("import-labels", border=False):
@@ -53,7 +54,7 @@ def import_form(store: Store, default_name: str, select: str) -> None:
         st.warning("Choose a file first.")
     elif submitted and file is not None:
         with widgets.messages(), widgets.on_disk(file) as path:
-            report = context.lab().import_labels(store.name, path, name)
+            report = import_label_set(store, name, path)[1]
             news.leave("imports", f"Imported {file.name} as {name}.", *report)
             url.put(select, name)
             st.rerun()
@@ -78,7 +79,7 @@ _COLUMNS = {
 }
 
 
-def show(found: Starvation, few: int, settings: BiasSettings) -> None:
+def show(found: Starvation, few: int, options: BiasOptions) -> None:
     table, starved = found.classes, found.starved(few)
     names, worst = list(table["bias"].unique()), found.hardest_hit(few)
     if worst is None:
@@ -114,7 +115,7 @@ def show(found: Starvation, few: int, settings: BiasSettings) -> None:
         context.link("results", "Next: what does that cost a model?")
     with right:
         line = table[(table["class"] == name) & (table["bias"] == bias)].to_dict("records")[0]
-        _examples(line, None if found.on_pilot else "train", settings)
+        _examples(line, None if found.on_pilot else "train", options)
 
 
 def by_class(table: pd.DataFrame) -> None:
@@ -133,16 +134,14 @@ def _kept(line: Line) -> str:
     return text
 
 
-def _examples(line: Line, split: str | None, settings: BiasSettings) -> None:
-    name, bias, lab = line["class"], line["bias"], context.lab()
+def _examples(line: Line, split: str | None, options: BiasOptions) -> None:
+    name, bias = line["class"], line["bias"]
     st.markdown(f"**{escape_markdown(name)}** under **{escape_markdown(bias)}**  \n{_kept(line)}")
-    gallery = lab.images(context.store().name, Selection(name, split, order="file"), **settings)
+    gallery = select(context.store(), Selection(name, split, order="file"), options)
     chances = gallery.spread(name, bias, EXAMPLES)
     shots = [
         replace(shot, marked=name, note="" if chance is None else f"{percent(chance)} chance")
-        for shot, chance in zip(
-            lab.shots(gallery.store.name, list(chances)), chances.values(), strict=True
-        )
+        for shot, chance in zip(pictures.shots(list(chances)), chances.values(), strict=True)
     ]
     link = {"class": name, "split": split or "", "bias": bias}
     if gallery.bias(bias):  # imported labels have no chances for Images to show

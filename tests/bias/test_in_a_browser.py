@@ -14,8 +14,10 @@ from spml_core.bias.rules import BIASES, PAPER_BIASES
 from spml_core.datasets.dataset import Boxes
 from spml_core.datasets.demo import make_demo
 from spml_core.labels import Labels
+from spml_core.pipeline.labels.evidence import saved_fit
+from spml_core.pipeline.labels.exports import export
 from spml_core.pipeline.runs.explanations import HEAT_MAP_LIMITS
-from spml_core.studies.images import Selection
+from spml_core.studies.images import Selection, seeing_runs
 from spml_core.studies.overview import FREQUENCIES, scene
 from spml_core.style import percent
 from spml_core.workspace.workspace import Workspace
@@ -164,7 +166,7 @@ def test_the_gallery_and_go_to_move_the_viewer_and_names_stay_text(page, visit, 
 
 def test_two_runs_show_where_they_see_a_class_beside_its_true_boxes(page, visit, served):
     lab = served[1]
-    first, second = lab.heat_runs("toy")
+    first, second = seeing_runs(toy.stored("toy"))
     visit(f"images?dataset=toy&split=test&run={first}&other_run={second}")
     picture = lab.image("toy", parse_qs(urlsplit(page.url).query)["id"][0])
     assert HEAT_MAP_LIMITS in page.locator(".limits").inner_text()
@@ -255,7 +257,7 @@ def test_an_example_opens_under_the_bias_and_settings_that_it_was_shown_with(pag
 def test_labels_go_out_to_a_file_and_come_back_as_a_pilot(page, visit, served, tmp_path):
     lab = served[1]
     (drawn,) = lab.starvation("scenes", ["size"], [0], draw=True).label_sets
-    (tmp_path / "answers.csv").write_bytes(lab.export_labels("scenes", drawn.key, split="all"))
+    (tmp_path / "answers.csv").write_bytes(export(toy.stored("scenes"), drawn, "csv", "all"))
     visit("label_sets?dataset=scenes&format=npy")
     fold = page.get_by_test_id("stExpander").filter(has_text="Download label sets")
     unfold(page, "Download label sets")
@@ -275,7 +277,7 @@ def test_labels_go_out_to_a_file_and_come_back_as_a_pilot(page, visit, served, t
     unfold(page, "Use this fit as a bias")
     page.get_by_role("button", name="Save the fit").click()
     page.get_by_role("status").get_by_text("the label set pilot").wait_for()
-    assert lab.saved_fit("scenes").choice.size_exponent == pytest.approx(1, abs=0.3)
+    assert saved_fit(toy.stored("scenes")).choice.size_exponent == pytest.approx(1, abs=0.3)
 
 
 @pytest.mark.parametrize("path", ["", "images", "label_sets", "annotators"])

@@ -18,6 +18,7 @@ from spml_core.pipeline.labels import biases, drawing, evidence
 from spml_core.pipeline.labels.biases import BiasOptions
 from spml_core.readers.reading import read_dataset
 from spml_core.studies.images import Selection, select
+from tests import toy
 from tests.bias.scenes import as_pilot, captioned, scenes
 from tests.release.surface import command
 from tests.support import reference
@@ -196,6 +197,9 @@ def test_an_unknown_label_is_reported_and_never_taken_for_an_absent_one(workspac
         "unknown": ["dog"],
     }
     for count in range(6):
-        assert row not in Lab().images("partial", Selection(class_count=count)).rows
+        assert (
+            row
+            not in select(toy.stored("partial"), Selection(class_count=count), BiasOptions()).rows
+        )
     counted = np.delete(full.labels.present, row, axis=0)
     assert Lab().survival("partial", "size")["positives"].tolist() == counted.sum(axis=0).tolist()

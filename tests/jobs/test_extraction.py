@@ -148,7 +148,7 @@ def test_from_photographs_to_trusted_names_with_a_tiny_siglip(store, tmp_path):
         "seeds": 0,
         "epochs": 2,
     }
-    assert Lab().plan_training("photos", **settings).features.extraction is None
+    assert toy.plan_like_lab("photos", **settings).features.extraction is None
 
     # A new description is read without the photographs.
     Path(store.dataset.photos[0]).unlink()

@@ -183,7 +183,7 @@ def test_a_run_records_its_answers_and_is_never_averaged_with_others(lab, store)
     lab.answer("team", [(*line, team.truth(*line)) for line in lines])
     (second,) = lab.train("team", **quick | {"seeds": 1})["key"]
     assert lab.train("team", **quick, answers=False)["key"].tolist() == [first]
-    assert all(table.cells["seeds"].max() == 1 for table in lab.results("team"))
+    assert all(table.cells["seeds"].max() == 1 for table in toy.tables("team"))
     lab.undo_answers("team")  # what it saw stays as it was
     before, after = (training_labels(store, store.require(Run, k).spec) for k in (first, second))
     found = sum(team.truth(*line) for line in lines)
@@ -241,7 +241,7 @@ def test_the_simulated_annotator_is_marked_and_stays_out_of_other_training(lab, 
     for line in lab.answers("toy").sample(50, random_state=0).to_dict("records"):
         where = store.dataset.find(line["file_name"]), store.dataset.classes.index(line["class"])
         assert store.dataset.labels.present[where] == (line["present"] == "yes")
-    assert lab.plan_training("toy").runs[0].study.answers is None
+    assert toy.plan_like_lab("toy").runs[0].study.answers is None
     assert "'team'" in refusal("answers team --simulate 3")
 
 

@@ -17,13 +17,13 @@ from spml_core.pipeline.runs import groups
 from spml_core.pipeline.runs.planning import plan_training
 from spml_core.pipeline.runs.settings import TrainingSettings
 from spml_core.pipeline.runs.sweep_job import measure_classes, recorded_labels
-from spml_core.studies.missing.sweep import plan_sweep, random_map_at, summarise
+from spml_core.studies.missing.sweep import SweepSettings, plan_sweep, random_map_at, summarise
 from spml_core.workspace.features import FeatureSet, put_features
 from spml_core.workspace.workspace import Workspace
 from tests.release.surface import command
 from tests.support import open_page
 
-SWEEP = {"rates": (0, 0.5, 0.9), "seeds": (0,)}
+SWEEP = {"missing": (0, 0.5, 0.9), "seeds": (0,)}
 
 
 def with_features(workspace, dataset, name="scenes"):
@@ -57,7 +57,7 @@ def swept(tmp_path_factory, scenes):
     request = TrainingSettings(losses=["an"], biases=["size", "full"], seeds=[0])
     runs = carry_out(plan_training(store, request), workspace).finished()
     carry_out(plan_training(store, replace(request, epochs=1)), workspace)  # another protocol
-    return carry_out(plan_sweep(store, **SWEEP), workspace), runs, workspace
+    return carry_out(plan_sweep(store, SweepSettings(**SWEEP)), workspace), runs, workspace
 
 
 def test_the_smallest_objects_lose_their_labels_first(scenes):
@@ -112,7 +112,9 @@ def test_the_curves_start_at_the_ceiling_and_runs_are_marked_at_their_own_rate(s
 def test_stored_points_are_not_trained_again(swept):
     plan, _, workspace = swept
     assert plan.queue(Queue(workspace, start_workers=False)) is None
-    wider = plan_sweep(plan.store, rates=(-0.0, 0.5, 0.7), mechanisms=["smallest"], seeds=(0,))
+    wider = plan_sweep(
+        plan.store, SweepSettings(missing=(-0.0, 0.5, 0.7), mechanisms=["smallest"], seeds=(0,))
+    )
     assert [spec.missing for spec in wider.todo()] == [0.7]
     fetching = replace(wider, features=replace(wider.features, download="6.0 GB"))
     assert "6.0 GB" in fetching.describe()
@@ -121,7 +123,9 @@ def test_stored_points_are_not_trained_again(swept):
 def test_a_point_depends_neither_on_its_company_nor_on_pauses(swept, workspace, monkeypatch):
     monkeypatch.setattr(groups, "SLICE_SECONDS", 0)
     store = with_features(workspace, swept[0].store.dataset)
-    alone = carry_out(plan_sweep(store, rates=[0.5], mechanisms=["random"], seeds=[0]), workspace)
+    alone = carry_out(
+        plan_sweep(store, SweepSettings(missing=[0.5], mechanisms=["random"], seeds=[0])), workspace
+    )
     assert alone.curves()["map"][0] == pytest.approx(swept[0].curves()["map"][1], abs=0.05)
     assert not list(store.folder.glob("checkpoint-*"))
 
@@ -146,14 +150,14 @@ def test_the_command_and_the_page_show_one_class(swept, monkeypatch):
 
 def test_what_cannot_be_swept_is_refused_with_the_reason(workspace, scenes):
     store = with_features(workspace, replace(scenes, boxes=None))
-    assert plan_sweep(store).mechanisms == ("random",)
+    assert plan_sweep(store, SweepSettings()).mechanisms == ("random",)
     pilot = replace(scenes, labels=scenes.labels.only(scenes.split_names != "train"))
     for target, options, cause in (
         (store, {"mechanisms": ["smallest"]}, "no boxes"),
         (store, {"mechanisms": ["hard"]}, "Choose from: random, smallest"),
-        (store, {"rates": [1]}, "c = 0"),
+        (store, {"missing": [1]}, "c = 0"),
         (store, {"seeds": [-1]}, "seed"),
         (with_features(workspace, pilot, "pilot"), {}, "unknown"),
     ):
         with pytest.raises(UserError, match=cause):
-            plan_sweep(target, **options)
+            plan_sweep(target, SweepSettings(**options))

@@ -6,6 +6,7 @@ from msgspec.structs import replace
 
 from spml_core.workspace.runs import run_scores
 from spml_core.workspace.specs import Method
+from tests import toy
 from tests.release.surface import run
 
 
@@ -18,7 +19,7 @@ def printed(*arguments):
 
 def put_scores_alone(lab):
     """A run `mine` on size, which holds test scores and no weights or curves."""
-    (table,) = lab.results("toy")
+    (table,) = toy.tables("toy")
     store, model = table.store, table.cell("an", "size")[0]
     spec = replace(model.spec, method=Method(loss="mine", model="elsewhere"))
     made = replace(

@@ -14,7 +14,9 @@ from playwright.sync_api import expect
 from spml_core import Lab
 from spml_core.jobs.queue import Queue
 from spml_core.pipeline.runs.grid import place
+from spml_core.pipeline.runs.records import find_run
 from spml_core.plugins import EXAMPLE
+from spml_core.studies.results.per_class import missed_images
 from spml_core.workspace.runs import Run
 from spml_core.workspace.workspace import Workspace
 from tests import toy
@@ -81,7 +83,7 @@ def section(page, name):
 def test_cells_rows_and_columns_start_and_cancel_however_fast(page, visit, served, lab):
     losses, biases = ("wan", "hill", "asl"), ("uniform", "size", "location")
     with jobs_held(served[1]) as queue:
-        other = lab.start(lab.plan_training("demo", losses="ll-r", seeds=0))
+        other = lab.start(toy.plan_like_lab("demo", losses="ll-r", seeds=0))
         visit(f"train?dataset=toy&models=linear&losses=wan,hill,asl&biases={','.join(biases)}")
         expect(page.locator(".cell.empty")).to_have_count(9)
         expect(page.locator(f".st-key-job-{other.id}")).to_have_count(0)
@@ -154,7 +156,7 @@ def test_cancel_on_results_is_heard_while_runs_keep_arriving(page, visit, served
             store.put(replace(run, key=spec.key, spec=spec))
 
     with jobs_held(served[1]) as queue:
-        jobs = [lab.start(lab.plan_training("busy", losses="em", seeds=seed)) for seed in range(5)]
+        jobs = [lab.start(toy.plan_like_lab("busy", losses="em", seeds=seed)) for seed in range(5)]
         visit("results?dataset=busy")
         threading.Thread(target=arrive).start()
         try:
@@ -224,7 +226,7 @@ def test_every_click_on_a_class_shows_its_missed_objects(page, visit, served, la
         click_point(number)
     page.locator(".st-key-bars .line", has_text="bird").click()
     page.wait_for_url(lambda url: asked(page, "class") == "bird")
-    missed = lab.missed("two", lab.find_run("two", "em", "size"), "bird")
+    missed = missed_images(*find_run(toy.stored("two"), lab.find_run("two", "em", "size")), "bird")
     expect(page.locator(".tile").first).to_have_attribute("data-row", str(missed["row"][0]))
 
 

@@ -112,7 +112,7 @@ def test_undoing_trains_the_other_models_on_the_same_labels(workspace):
     store, lab = toy.add_regions(toy.add_toy(workspace)), Lab()
     lab.train("toy", losses="em", biases="uniform,custom", seeds=[4], size_exponent=2.5, **QUICK)
     plan = lab.plan_undoing("toy")
-    assert plan.title == lab.results("toy")[0].study
+    assert plan.title == toy.tables("toy")[0].study
     lab.start(plan)
     finish(lab, workspace)
     table = lab.table("toy")

@@ -58,7 +58,7 @@ def test_renaming_a_plugins_file_trains_nothing(workspace, tmp_path):
     twin = store.all(Run)[0]  # as the first release stored it
     spec = msgspec.structs.replace(twin.spec, bias_note="renamed.py")
     store.put(msgspec.structs.replace(twin, key=spec.key, spec=spec), store.arrays(twin))
-    assert Lab().results("toy")[0].cells["seeds"].tolist() == [3]
+    assert toy.tables("toy")[0].cells["seeds"].tolist() == [3]
 
 
 def test_a_label_set_called_none_is_trained_on(workspace, tmp_path):
@@ -92,7 +92,7 @@ def test_a_partly_labelled_dataset_trains_on_its_own_labels(workspace, scored_on
     columns = zip(test.present.T, run_scores(store, run, "test").T, counted.T, strict=True)
     aps = [average_precision_score(y[k], z[k]) for y, z, k in columns if y.any()]
     assert run.test_map == pytest.approx(100 * np.mean(aps))
-    (table,) = Lab().results("partial")
+    (table,) = toy.tables("partial")
     assert table.scoring_note and table.scoring_note in table.caption
     with pytest.raises(UserError, match="--k"):
         Lab().train("partial", losses="role")

@@ -13,6 +13,7 @@ from spml_core import UserError
 from spml_core.studies.results import curves
 from spml_core.studies.results.curves import ranking_curves
 from spml_core.style import colour
+from tests import toy
 
 SCORES = st.lists(st.integers(-9, 9).map(lambda z: z / 2 + 0.1), min_size=1, max_size=40)
 
@@ -50,7 +51,7 @@ def test_curves_pass_through_the_figures_of_their_runs(lab):
 
 
 def test_one_class_and_one_seed_can_be_chosen(lab):
-    run, dataset = lab.find_run("toy", "an", "size", 1), lab.results("toy")[0].store.dataset
+    run, dataset = lab.find_run("toy", "an", "size", 1), toy.tables("toy")[0].store.dataset
     points = lab.curves("toy", ["an:size"], class_name="dog", seeds=[1]).points
     truth = dataset.labels.present[dataset.splits.test, dataset.classes.index("dog")]
     scores, roc = lab.scores("toy", run)["dog"], points[points["kind"] == "roc"]

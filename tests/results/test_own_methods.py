@@ -12,6 +12,7 @@ from sklearn.metrics import average_precision_score, precision_score
 from benchmarks import coverage
 from spml_core import Lab, Loss, UserError
 from spml_core.plugins import EXAMPLE, object_key
+from spml_core.studies.results.export import table_commands
 from spml_core.workspace.runs import Run, training_labels
 from tests import toy
 from tests.release.surface import command, refusal
@@ -245,12 +246,12 @@ def test_a_loss_with_other_arguments_is_refused_at_once_and_alone(store, tmp_pat
 
 
 def test_the_newest_own_loss_is_set_against_the_best_on_validation(lab, tmp_path):
-    assert lab.results("toy")[0].challenge() is None
+    assert toy.tables("toy")[0].challenge() is None
     plugin, quick = tmp_path / "mine.py", {"epochs": 3, "learning_rates": 0.01, "seeds": "0,1"}
     for gammas in ("[3]", "[2]"):
         plugin.write_text(EXAMPLE.replace("[1, 2]", gammas))
         Lab(plugin=plugin).train("toy", losses="focal", biases="uniform,size", **quick)
-    (table,) = lab.results("toy")
+    (table,) = toy.tables("toy")
     (own, bias), (rival, same) = table.challenge()
     runs = lab.runs("toy").query("model == 'linear' and bias == @bias and loss != 'focal'")
     assert "gamma 2" in own and same == bias
@@ -265,7 +266,7 @@ def test_the_newest_own_loss_is_set_against_the_best_on_validation(lab, tmp_path
     assert [asked.selectbox(key=key).value for key in ("loss", "other_loss")] == [own, rival]
 
     # Only the file as it is now can be trained again.
-    comment, *commands = lab.table_commands(table)
+    comment, *commands = table_commands(table)
     assert "gamma 3" in comment and "gamma 2" not in comment
     assert sum("--loss focal --bias uniform,size --seeds" in line for line in commands) == 1
 
@@ -274,7 +275,7 @@ def test_another_process_exports_the_runs_of_an_object(store, monkeypatch):
     mine = {"mine": lambda b: b.cost(named=-b.log_p, unknown=-b.log_not_p)}
     Lab().train("demo", losses=mine, epochs=1, **QUICK)
     monkeypatch.setattr("spml_core.plugins._OBJECTS", {})
-    comment, _ = Lab().table_commands(Lab().results("demo")[0])
+    comment, _ = table_commands(toy.tables("demo")[0])
     assert comment.endswith("mine:size")
 
 

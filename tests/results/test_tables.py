@@ -14,7 +14,7 @@ from spml_core.labels import Labels
 from spml_core.pipeline.runs.records import edges
 from spml_core.studies.results import per_class
 from spml_core.studies.results.comparison import compare
-from spml_core.studies.results.export import FORMATS
+from spml_core.studies.results.export import FORMATS, table_commands
 from spml_core.studies.results.figures import heatmap
 from spml_core.studies.results.observations import UNDOING, observe
 from spml_core.studies.results.published import COCO_CLASSES, is_coco, published_cells
@@ -28,7 +28,7 @@ from tests.toy import HOSTILE
 
 @pytest.fixture
 def table(lab):
-    return lab.results("toy")[0]
+    return toy.tables("toy")[0]
 
 
 def test_the_published_table_gives_the_papers_own_observations():
@@ -175,7 +175,7 @@ def test_the_report_stands_alone(workspace, page, tmp_path):
     toy.add_regions(toy.add_toy(workspace, classes=classes))
     both = {"models": "linear,regions", "biases": "uniform,size", "seeds": "0,1"}
     lab.train("toy", losses="an", epochs=2, **both)
-    (table,) = lab.results("toy")
+    (table,) = toy.tables("toy")
     path, requests, alerts = tmp_path / "report.html", [], []
     path.write_text(lab.report("toy"), encoding="utf-8")
     page.on("request", lambda request: requests.append(request.url))
@@ -185,7 +185,7 @@ def test_the_report_stands_alone(workspace, page, tmp_path):
     text = page.inner_text("body")
     assert f"{table.cells['mean'][0]:.1f} ±" in text
     assert "Synthetic data" in text and HOSTILE in text
-    assert table.model_note in text and lab.table_commands(table)[0] in text
+    assert table.model_note in text and table_commands(table)[0] in text
     assert "Table 1" not in text
     assert re.search(r"torch \d", text)
     assert requests == [path.as_uri()] and not alerts

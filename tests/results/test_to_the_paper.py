@@ -14,6 +14,7 @@ import pytest
 
 from spml_core import Lab, UserError
 from spml_core.plugins import EXAMPLE
+from spml_core.studies.results.export import table_commands
 from spml_core.studies.results.figures import KINDS
 from tests import toy
 from tests.release.surface import refusal
@@ -45,7 +46,6 @@ def test_rows_are_ordered_hidden_and_renamed_in_every_format(lab):
         ({"rename": {"gone": "x"}}, "gone"),
         ({"rename": {"an": "em"}}, "em"),
         ({"measure": "f1"}, "f1"),
-        ({"row": "an"}, "row"),
     ],
 )
 def test_a_mistaken_arrangement_is_named(lab, how, named):
@@ -118,7 +118,7 @@ def test_a_shell_repeats_a_ragged_table_and_trains_nothing(workspace, tmp_path, 
 
 def test_a_run_that_no_command_can_make_is_named(lab):
     put_scores_alone(lab)
-    comment, *commands = lab.table_commands(lab.results("toy")[0])
+    comment, *commands = table_commands(toy.tables("toy")[0])
     assert comment.startswith("#") and comment.endswith("mine:size")
     assert not any("mine" in command for command in commands)
 

@@ -43,7 +43,7 @@ def test_the_contract(workspace, model):
     assert np.load(io.BytesIO(lab.weights("toy", run.key)))["classes"].tolist() == [
         *store.dataset.classes
     ]
-    assert not lab.plan_training("toy", **settings).todo()
+    assert not toy.plan_like_lab("toy", **settings).todo()
 
     other = toy.add_regions(toy.add_toy(workspace, "other"))
     assert lab.train("other", **settings)["test_map"].item() == run.test_map

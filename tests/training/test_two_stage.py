@@ -182,7 +182,7 @@ def test_shuffled_names_are_not_trusted_and_do_no_harm(store, tmp_path):
     assert trust.loc[["person", "tree", "car"], "trusted"].tolist() == [False, False, True]
     assert trust.loc[["person", "tree"], "weight"].tolist() == [0, 0]
     assert swapped["key"] not in (shuffled["key"], train("regions-names")["key"])
-    same = Lab().plan_training("toy", models="regions-names", names={"car": "car"}, **ONE)
+    same = toy.plan_like_lab("toy", models="regions-names", names={"car": "car"}, **ONE)
     assert not same.todo()
 
 
@@ -251,4 +251,4 @@ def test_a_heat_map_is_hottest_where_the_class_is(store):
 def test_refusals(workspace, settings, cause):
     toy.add_toy(workspace)
     with pytest.raises(UserError, match=cause):
-        Lab().plan_training("toy", **settings)
+        toy.plan_like_lab("toy", **settings)

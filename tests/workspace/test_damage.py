@@ -13,6 +13,7 @@ from spml_core import Lab
 from spml_core.errors import Notice
 from spml_core.workspace.features import FeatureSet
 from spml_core.workspace.runs import Run
+from tests import toy
 from tests.release.recorded import RELEASED, assert_holds
 from tests.release.surface import command, refusal, run
 from tests.support import open_page
@@ -136,7 +137,7 @@ def test_an_edited_photograph_is_noticed_and_the_line_given_extracts_it(filled, 
     assert ("7.jpg" in notice) == fingerprints
     assert "builtin-64" in open_page("datasets", dataset="mine").warning[0].value.replace("\\", "")
     with pytest.warns(Notice, match="builtin-64"):
-        Lab().plan_training("mine")
+        toy.plan_like_lab("mine")
     new = command(notice.split("`")[1].removeprefix("spml") + " --foreground --json")["json"]
     assert new["key"] != old["key"] and Lab().outdated_features("mine") == []
     assert command(f"{line} --json")["json"][0]["features"] == new["key"]

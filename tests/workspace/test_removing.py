@@ -7,8 +7,14 @@ from pathlib import Path
 import pytest
 
 from spml_core import Lab, UserError
+from spml_core.pipeline.labels.evidence import (
+    saved_fit,
+    set_vocabulary,
+    vocabulary_text,
+)
 from spml_core.pipeline.stores import open_store
 from spml_core.workspace.answers import Answer, add_sheets, new_sheet
+from spml_core.workspace.label_sets import LabelSet
 from tests import toy
 from tests.release.surface import command, refusal, run
 from tests.support import code_blocks, dashboard, open_page, settle
@@ -88,24 +94,24 @@ def test_the_demo_makes_way_for_its_old_self_unless_it_was_worked_on(filled):
         Lab().remove("demo")
         Lab().starvation("demo", "size", 0, draw=True)
         if expected == "demo-2":
-            Lab().set_vocabulary("demo", "vocabulary.txt")
+            set_vocabulary(toy.stored("demo"), Path("vocabulary.txt"))
         assert Lab().restore("demo", rename=True).dataset == expected
         assert (Lab().summary(expected).images, Lab().trash()) == (60, [])
 
 
 def test_a_replaced_fit_is_in_the_trash():
-    first = Lab().saved_fit("zipped")
+    first = saved_fit(toy.stored("zipped"))
     said = run("annotators zipped --save-for zipped")[2]
-    assert Lab().saved_fit("zipped") != first and str(first.images) in said
+    assert saved_fit(toy.stored("zipped")) != first and str(first.images) in said
     command(said.rpartition("spml ")[2])
-    assert Lab().saved_fit("zipped") == first
+    assert saved_fit(toy.stored("zipped")) == first
 
 
 def test_a_second_pilot_says_what_it_replaces_and_the_first_can_come_back():
     first = command("annotators zipped --pilot own --json")
     assert "answers.csv" in Lab().import_labels("zipped", "singles.csv", "own")[-1]
     assert command("annotators zipped --pilot own --json") != first
-    Lab().remove("zipped", label_sets=[Lab().label_sets("zipped")[-1].key])
+    Lab().remove("zipped", label_sets=[toy.stored("zipped").all(LabelSet)[-1].key])
     assert command("annotators zipped --pilot own --json") == first
     assert "own-2" in open_page("label_sets", dataset="zipped").text_input.values
 
@@ -128,11 +134,11 @@ def test_a_click_in_a_stale_tab_falls_on_no_other_dataset(filled, meanwhile):
 
 def test_the_fit_is_saved_for_the_dataset_that_is_shown(filled):
     toy.add_toy(filled)
-    before, app = Lab().saved_fit("zipped"), open_page("annotators", dataset="zipped")
+    before, app = saved_fit(toy.stored("zipped")), open_page("annotators", dataset="zipped")
     app.selectbox(key="dataset").select("toy").run()
     button(app, "Save the fit").click().run()
-    assert Lab().saved_fit("zipped") == before
-    assert "toy" in Lab().saved_fit("toy").source
+    assert saved_fit(toy.stored("zipped")) == before
+    assert "toy" in saved_fit(toy.stored("toy")).source
 
 
 def test_in_a_browser_runs_are_ticked_removed_and_restored(page):
@@ -165,11 +171,11 @@ def test_other_single_positives_and_another_vocabulary_say_or_keep_what_they_rep
     for file, notes in (("singles.csv", 0), ("second.csv", 1)):
         report = Lab().add("pilot", "pilot.json", single_positives=file)
         assert sum(line.startswith(file) for line in report) == notes
-    words = Lab().vocabulary("zipped")
-    Lab().set_vocabulary("zipped", None)
-    assert Lab().vocabulary("zipped") != words
+    words = vocabulary_text(toy.stored("zipped"))
+    set_vocabulary(toy.stored("zipped"), None)
+    assert vocabulary_text(toy.stored("zipped")) != words
     Lab().restore("zipped")
-    assert Lab().vocabulary("zipped") == words
+    assert vocabulary_text(toy.stored("zipped")) == words
 
 
 def test_answers_go_only_with_their_dataset_and_keep_a_demo_from_making_way(filled):
@@ -185,4 +191,4 @@ def test_the_manuals_example(filled):
     toy.add_toy(filled, "demo", images=60)
     for line in code_blocks("workspace", "sh")[0].splitlines():
         command(line.removeprefix("spml"))
-    assert (len(Lab().label_sets("demo")), Lab().trash()) == (4, [])
+    assert (len(toy.stored("demo").all(LabelSet)), Lab().trash()) == (4, [])

@@ -81,10 +81,17 @@ def about(images: float) -> str:
 
 
 def starvation(
-    store: Store, names: Sequence[str], seeds: Sequence[int], options: BiasOptions
+    store: Store,
+    names: Sequence[str],
+    seeds: Sequence[int],
+    options: BiasOptions,
+    *,
+    draw: bool = False,
 ) -> Starvation:
     if not names:
         raise UserError("Choose at least one bias.")
+    if draw:
+        drawing.label_sets(store, names, seeds, options)
     tables, stored, undrawn = [], [], 0
     on_pilot = bool(biases.why_not_simulated(store))
     uniform = survival(store, "uniform", options)["expected_labels"]

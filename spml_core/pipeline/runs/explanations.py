@@ -7,7 +7,7 @@ import pandas as pd
 
 from spml_core.arrays import Floats
 from spml_core.errors import UserError
-from spml_core.pipeline.runs.records import class_place
+from spml_core.pipeline.runs.records import class_place, find_run
 from spml_core.text import counted, listed
 from spml_core.training.models import MODELS
 from spml_core.workspace.region_sets import image_regions
@@ -24,20 +24,25 @@ def has_heat_maps(run: Run) -> bool:
     return bool(run.weights) and MODELS[run.spec.method.model].reads_regions
 
 
-def judged_names(run: Run) -> bool:
+def checked_names(run: Run) -> bool:
     return "trusted" in run.findings
 
 
-def named_or_newest(store: Store, key: str | None, able: Callable[[Run], bool]) -> Run:
+def find_able_run(store: Store, key: str | None, able: Callable[[Run], bool]) -> tuple[Store, Run]:
     runs = [store.require(Run, key)] if key else store.all(Run)[::-1]
     if found := next(filter(able, runs), None):
-        return found
+        return find_run(store, found.key)
     which = f"The run {key} is not" if key else f"No run of {store.name!r} is"
     raise UserError(
-        f"{which} of a model that can tell. Heat maps come from `regions` and `regions-names`, "
-        "and trusted names from the second.",
+        f"{which} of a model that supports this. Heat maps need the model `regions` or "
+        "`regions-names`, and trusted names need `regions-names`.",
         command=f"spml train {store.name} --model regions-names",
     )
+
+
+def find_heat_map(store: Store, key: str | None, image: str, class_name: str) -> Floats:
+    store, run = find_able_run(store, key, has_heat_maps)
+    return heat_map(store, run, store.dataset.find(image), class_name)
 
 
 def heat_maps(store: Store, run: Run, row: int) -> Floats:
@@ -59,7 +64,7 @@ def name_trust(store: Store, run: Run) -> pd.DataFrame:
     standard deviations. `weight` is what the name counts for beside the trained layer.
     """
     columns = ["class", "read_as", "evidence", "trusted", "weight"]
-    if not judged_names(run):
+    if not checked_names(run):
         return pd.DataFrame(columns=columns)
     classes = store.dataset.classes
     judged = (run.findings[name] for name in ("evidence", "trusted", "blend"))

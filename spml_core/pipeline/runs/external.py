@@ -4,29 +4,41 @@ import io
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
+from msgspec.structs import replace
 from PIL import Image
 
-from spml_core.arrays import Floats, Ints
+from spml_core.arrays import Floats, Ints, digest
 from spml_core.datasets.dataset import Dataset
 from spml_core.errors import UserError
+from spml_core.jobs.waiting import Plan
 from spml_core.labels import Labels
+from spml_core.metrics import mean_average_precision
 from spml_core.pipeline.datasets.downloads import photo
+from spml_core.pipeline.runs.planning import plan_training
+from spml_core.pipeline.runs.scoring import store_scored
+from spml_core.pipeline.runs.settings import TrainingSettings
+from spml_core.plugins import check_new_name
 from spml_core.readers.parsing.loader import Loader
 from spml_core.readers.parsing.tables import FILE, IMAGE_ID, Table, read_table
 from spml_core.readers.parsing.values import AmbiguousNumber, parse_numbers
 from spml_core.readers.side_files.matching import ImageFinder, class_places
 from spml_core.text import counted, listed
 from spml_core.training.features import Features
-from spml_core.training.given_scores import checked
+from spml_core.training.given_scores import as_logits, checked
 from spml_core.training.models.own import Examples
+from spml_core.workspace import trash
 from spml_core.workspace.features import load_features
-from spml_core.workspace.runs import training_labels
-from spml_core.workspace.specs import RunSpec
+from spml_core.workspace.outputs import note_inputs
+from spml_core.workspace.runs import Run, by_identity, training_labels, validation_labels
+from spml_core.workspace.specs import ELSEWHERE, Method, RunSpec
 from spml_core.workspace.store import Store
 from spml_core.workspace.workspace import Workspace
+
+_EXPECTED = "file_name or image_id, and a column for each class"
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,7 +63,20 @@ class Arrays:
         return file.getvalue()
 
 
-def hand_out(workspace: Workspace, store: Store, spec: RunSpec) -> Arrays:
+def one_run(
+    bias: str, seed: int, full_fraction: float | None = None, **typed: Any
+) -> TrainingSettings:
+    """Return the settings of the one run whose labels and features an outside method shares."""
+    return TrainingSettings(losses=["an"]).updated(
+        biases=[bias], seeds=[seed], full_fractions=[full_fraction or 0.0], **typed
+    )
+
+
+def split_arrays(
+    store: Store, settings: TrainingSettings, carry_out: Callable[[Plan], None]
+) -> Arrays:
+    """Return each split's features and labels. `carry_out` extracts missing features."""
+    workspace, spec = Workspace(store.database.home), _prepare(store, settings, carry_out)
     dataset, features = store.dataset, load_features(store, spec.study.features)
 
     def split(rows: Ints, vectors: Features, labels: Labels) -> SplitArrays:
@@ -70,7 +95,56 @@ def hand_out(workspace: Workspace, store: Store, spec: RunSpec) -> Arrays:
     )
 
 
-_EXPECTED = "file_name or image_id, and a column for each class"
+def add_scores(
+    store: Store,
+    settings: TrainingSettings,
+    carry_out: Callable[[Plan], None],
+    *,
+    method: str,
+    test: object,
+    val: object = None,
+    probabilities: bool | None = None,
+    threshold: float = 0.5,
+) -> Run:
+    """Store scores as a run in the row `method`. `Lab.add_scores` describes the parameters."""
+    check_new_name(method, "method")
+    if not 0 < threshold < 1:
+        raise UserError(f"The threshold is a probability between 0 and 1, not {threshold}.")
+    given = {"test": test} | ({} if val is None else {"val": val})
+    read = {split: read_scores(each, store.dataset, split) for split, each in given.items()}
+    scores = as_logits(read, probabilities)
+    spec = _prepare(store, settings, carry_out)
+    spec = replace(spec, method=Method(loss=method, model=ELSEWHERE))
+    val_map = None
+    if "val" in scores:
+        val_map = float(mean_average_precision(validation_labels(store, spec), scores["val"]))
+    earlier = by_identity(store.all(Run)).get(spec.identity)
+    run = store_scored(
+        store,
+        spec,
+        training_labels(store, spec),
+        scores,
+        threshold,
+        test=scores["test"],
+        arrays=dict.fromkeys(("losses", "val_maps"), np.empty((0, 0))),
+        key=digest(spec.identity, threshold, *scores.values()),
+        val_map=val_map,
+        weights=(),
+    )
+    if earlier and earlier.key != run.key:
+        trash.remove(store, [earlier])
+    note_inputs(store, *(Path(each) for each in given.values() if isinstance(each, str | Path)))
+    return run
+
+
+def _prepare(
+    store: Store, settings: TrainingSettings, carry_out: Callable[[Plan], None]
+) -> RunSpec:
+    """Make the label set and the features that the run would train on, and return its spec."""
+    plan = plan_training(store, settings)
+    plan.draw_label_sets()
+    carry_out(plan.features)
+    return plan.runs[0]
 
 
 def read_scores(given: object, dataset: Dataset, split: str) -> Floats:

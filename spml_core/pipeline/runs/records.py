@@ -120,6 +120,10 @@ def find_study(store: Store, title: str | None = None) -> tuple[str, list[Run]]:
     return title, look_up("study", title, found)
 
 
+def find_run(store: Store, key: str) -> tuple[Store, Run]:
+    return store, store.require(Run, key)
+
+
 def stored_among(store: Store, specs: Collection[RunSpec]) -> dict[str, Run]:
     """The stored ones by identity. That is a hash, so the runs are sifted first."""
     sieve = {(spec.method, spec.bias, spec.seed) for spec in specs}

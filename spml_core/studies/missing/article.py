@@ -9,7 +9,7 @@ import plotly.graph_objects as go
 from spml_core.errors import UserError
 from spml_core.studies.missing.measures import at_threshold, auroc, check_c, check_share
 from spml_core.studies.missing.repairs import correct_prior_odds, divide
-from spml_core.studies.missing.simulation import MOST_ROWS
+from spml_core.studies.missing.simulation import MOST_ROWS, Experiment, measure, run_trials
 from spml_core.style import BLUE, GREEN, GREY, PINK, VERMILION, finish
 
 SHARES = (0.0, 0.2, 0.4, 0.6, 0.8)
@@ -40,6 +40,10 @@ class PerfectModel:
     precision: float
     recall: float
     auroc: float
+
+
+def article_table() -> pd.DataFrame:
+    return measure(run_trials(Experiment(), SHARES), 0.5)
 
 
 def beside_published(ours: pd.DataFrame) -> pd.DataFrame:

@@ -3,10 +3,12 @@
 c is the chance that a true positive is recorded; q is a model's estimate of being recorded.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from spml_core.arrays import Bools, Floats
 from spml_core.errors import UserError
@@ -17,7 +19,7 @@ from spml_core.studies.missing.measures import (
     check_rate,
     reliability,
 )
-from spml_core.studies.missing.simulation import Experiment, Trial, fitted_scores
+from spml_core.studies.missing.simulation import Experiment, Trial, fitted_scores, run_trials
 
 AUDITED = 500
 HELD_OUT = 0.25  # of the training rows, for Elkan and Noto's estimate
@@ -116,3 +118,15 @@ def repair_every_way(experiment: Experiment, trial: Trial, audited: int) -> dict
         "audit": divided(**vars(audit)),
         "prior-odds": Repaired(by_odds),
     }
+
+
+def compare_repairs(
+    experiment: Experiment, shares: Sequence[float], threshold: float, audited: int
+) -> pd.DataFrame:
+    complete = {"complete": Repaired(run_trials(experiment, (0.0,))[0].scores)}
+    rows = []
+    for share in shares:
+        (trial,) = run_trials(experiment, (share,))
+        for name, one in (repair_every_way(experiment, trial, audited) | complete).items():
+            rows.append({"missing": share, "repair": name} | one.judged(trial.truth, threshold))
+    return pd.DataFrame(rows).assign(true_rate=experiment.test.y.mean())

@@ -2,7 +2,7 @@
 
 import itertools
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -12,6 +12,7 @@ import pandas as pd
 from spml_core.arrays import Array, Floats
 from spml_core.errors import UserError, look_up
 from spml_core.jobs.queue import Job, Queue
+from spml_core.jobs.waiting import Plan
 from spml_core.pipeline.features.feature_sets import FeaturePlan, plan_features
 from spml_core.pipeline.labels.biases import why_not_simulated
 from spml_core.pipeline.labels.drawing import SEEDS, check_seed
@@ -27,40 +28,26 @@ from spml_core.pipeline.runs.sweep_job import (
     measure_classes,
 )
 from spml_core.studies.missing.measures import check_missing, over_repeats, ratio
-from spml_core.text import counted, duration
+from spml_core.text import as_list, counted, duration
 from spml_core.training.protocols import PROTOCOLS
 from spml_core.workspace.runs import Run, by_identity, run_scores, scoring_labels, training_labels
 from spml_core.workspace.specs import Setup
 from spml_core.workspace.store import Store
 
-SWEEP_MECHANISMS = {"random": "At random", "smallest": "Smallest first"}
-
-
-def summarise(measured: Mapping[str, Array], classes: slice, threshold: float) -> dict[str, float]:
-    """AP and AUROC are means over classes; precision and recall pool their image-class pairs."""
-    check_threshold(threshold)
-    at = THRESHOLDS.index(threshold), classes
-    hits = measured["hits"][at].sum()
-    return {
-        "map": _mean_of_defined(measured["ap"][classes]),
-        "auroc": _mean_of_defined(measured["auroc"][classes]),
-        "precision": ratio(hits, measured["predicted"][at].sum()),
-        "recall": ratio(hits, measured["positives"][classes].sum()),
-        "mean_risk": float(measured["mean_risk"][classes].mean()),
-    }
-
-
-def check_threshold(threshold: float) -> None:
-    if threshold not in THRESHOLDS:
-        raise UserError(f"Choose a threshold from 0.05, 0.1, ... 0.95, not {threshold:g}.")
-
-
-def _mean_of_defined(values: Floats) -> float:
-    return ratio(np.nansum(values), np.count_nonzero(~np.isnan(values)))
-
-
+SWEEP_MECHANISMS = {"random": "At random", "smallest": "Smallest objects first"}
 RATES = (0.0, 0.2, 0.4, 0.6, 0.7, 0.8, 0.9)
 SINGLE = "single-positive"  # in place of a mechanism, for stored runs
+
+
+@dataclass(frozen=True, kw_only=True)
+class SweepSettings:
+    """One model is trained for each combination of share, mechanism and seed."""
+
+    missing: Sequence[float] = RATES  # shares of the training positives to hide
+    mechanisms: Sequence[str] | None = None  # None: all that the dataset supports
+    seeds: Sequence[int] = SEEDS
+    features: str | None = None
+    scheduler: str | None = None
 
 
 @dataclass(frozen=True)
@@ -148,19 +135,19 @@ class SweepPlan:
             yield (SINGLE, row["column"], 0), row["missing_rate"], _measured(self.store, run)
 
 
+@dataclass(frozen=True)
+class Swept:
+    """A sweep's plan, and the curves that have been measured for it."""
+
+    plan: SweepPlan
+    curves: pd.DataFrame  # see `SweepPlan.curves`
+
+
 # What a row of the curves is (mechanism, bias, share), one seed's own share, and its measures.
 _Measured = tuple[tuple[str, str | None, float], float, Mapping[str, Array]]
 
 
-def plan_sweep(
-    store: Store,
-    *,
-    rates: Sequence[float] = RATES,
-    mechanisms: Sequence[str] | None = None,
-    seeds: Sequence[int] = SEEDS,
-    features: str | None = None,
-    scheduler: str | None = None,
-) -> SweepPlan:
+def plan_sweep(store: Store, settings: SweepSettings) -> SweepPlan:
     """`an` under the `fast` protocol; by default with every mechanism that the dataset allows."""
     check_trainable(store)
     if why_not_simulated(store):
@@ -168,10 +155,15 @@ def plan_sweep(
             f"The full labels of {store.name!r}'s training images are unknown, so none can be "
             "hidden at a known rate. Choose a fully labelled dataset."
         )
-    if mechanisms is None:
-        mechanisms = ["random"] if store.dataset.boxes is None else list(SWEEP_MECHANISMS)
+    rates, seeds = (
+        as_list("missing", settings.missing, float),
+        as_list("seeds", settings.seeds, int),
+    )
+    mechanisms = ["random"] if store.dataset.boxes is None else list(SWEEP_MECHANISMS)
+    if settings.mechanisms is not None:
+        mechanisms = as_list("mechanisms", settings.mechanisms, str)
     _check_choices(store, rates, mechanisms, seeds)
-    plan = plan_features(store, features, scheduler)
+    plan = plan_features(store, settings.features, settings.scheduler)
     study = Setup(features=plan.key, protocol=PROTOCOLS["fast"])
     points = dict.fromkeys(
         # With nothing missing, the mechanisms share one model.
@@ -180,7 +172,21 @@ def plan_sweep(
         )
         for seed, name, rate in itertools.product(seeds, mechanisms, rates)
     )
-    return SweepPlan(store, plan, tuple(mechanisms), tuple(points), scheduler)
+    return SweepPlan(store, plan, tuple(mechanisms), tuple(points), settings.scheduler)
+
+
+def run_sweep(
+    store: Store,
+    settings: SweepSettings,
+    carry_out: Callable[[Plan], None],
+    one_class: str | None = None,
+    threshold: float = 0.5,
+) -> Swept:
+    """Train the models that are missing with `carry_out`, and return the curves."""
+    check_threshold(threshold)  # report mistakes before the wait, not after it
+    class_slice(store, one_class)
+    carry_out(plan := plan_sweep(store, settings))
+    return Swept(plan, plan.curves(one_class=one_class, threshold=threshold))
 
 
 def random_map_at(curves: pd.DataFrame, missing: float) -> float:
@@ -224,3 +230,26 @@ def _measured_by_key(store: Store, kind: type[Point] | type[Run], key: str) -> M
         return store.arrays(store.require(Point, key))
     run, test = store.require(Run, key), scoring_labels(store, "test")
     return measure_classes(test, run_scores(store, run, "test"), training_labels(store, run.spec))
+
+
+def summarise(measured: Mapping[str, Array], classes: slice, threshold: float) -> dict[str, float]:
+    """AP and AUROC are means over classes; precision and recall pool their image-class pairs."""
+    check_threshold(threshold)
+    at = THRESHOLDS.index(threshold), classes
+    hits = measured["hits"][at].sum()
+    return {
+        "map": _mean_of_defined(measured["ap"][classes]),
+        "auroc": _mean_of_defined(measured["auroc"][classes]),
+        "precision": ratio(hits, measured["predicted"][at].sum()),
+        "recall": ratio(hits, measured["positives"][classes].sum()),
+        "mean_risk": float(measured["mean_risk"][classes].mean()),
+    }
+
+
+def check_threshold(threshold: float) -> None:
+    if threshold not in THRESHOLDS:
+        raise UserError(f"Choose a threshold from 0.05, 0.1, ... 0.95, not {threshold:g}.")
+
+
+def _mean_of_defined(values: Floats) -> float:
+    return ratio(np.nansum(values), np.count_nonzero(~np.isnan(values)))

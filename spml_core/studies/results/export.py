@@ -10,7 +10,7 @@ from itertools import product
 import pandas as pd
 
 from spml_core.arrays import digest
-from spml_core.errors import UserError
+from spml_core.errors import UserError, look_up
 from spml_core.features.backbones import BACKBONES
 from spml_core.jobs.queue import Queue
 from spml_core.pipeline.features.feature_sets import plan_features, stored_features
@@ -28,6 +28,7 @@ from spml_core.training.models import PAPER_MODEL
 from spml_core.training.protocols import PROTOCOLS
 from spml_core.workspace.specs import RunSpec, Setup
 from spml_core.workspace.store import Store
+from spml_core.workspace.workspace import Workspace
 
 
 def cell_texts(table: ResultTable) -> pd.DataFrame:
@@ -118,19 +119,26 @@ def _mean(table: ResultTable, cell: pd.Series, plus_minus: str) -> str:
 Words = tuple[str, ...]
 
 
-def commands(table: ResultTable, format: str, queue: Queue) -> list[str]:
+def format_table(table: ResultTable, format: str) -> str:
+    text = look_up("format", format, FORMATS)(table)
+    if format != "latex":
+        return text
+    return comments("To repeat it:", *table_commands(table, format)) + text
+
+
+def table_commands(table: ResultTable, format: str = "latex") -> list[str]:
     """Lines for a POSIX shell: `spml train` for its runs, and then `spml results`."""
     store, files, lost = table.store, {}, []
     biases = defaultdict[tuple[Words, str, str], list[str]](list)
-    for (row, column), request in requests(table, queue).items():
+    for (row, column), settings in cell_settings(table).items():
         specs = [run.spec for run in table.cell(row, column)]
-        if not request or (request.options.plugin and request.options.plugin.edited()):
+        if not settings or (settings.options.plugin and settings.options.plugin.edited()):
             lost.append(" ".join(f"{row}:{column}".splitlines()))
             continue
-        if request.names:
-            files[_names_file(request)] = request.names
+        if settings.names:
+            files[_names_file(settings)] = settings.names
         seeds = _joined(spec.seed for spec in specs)
-        biases[_flags(request), seeds, request.losses[0]].append(specs[0].bias)
+        biases[_flags(settings), seeds, settings.losses[0]].append(specs[0].bias)
     losses = defaultdict[tuple[Words, str, str], list[str]](list)
     for (flags, seeds, loss), names in biases.items():
         losses[flags, seeds, ",".join(names)].append(loss)
@@ -144,18 +152,18 @@ def commands(table: ResultTable, format: str, queue: Queue) -> list[str]:
     return [*lines, shlex.join(_printing(table, format))]
 
 
-def requests(
-    table: ResultTable, queue: Queue, *, one_a_column: bool = False
+def cell_settings(
+    table: ResultTable, *, one_per_column: bool = False
 ) -> dict[tuple[str, str], TrainingSettings | None]:
     """For each cell, what plans its first run. None where nothing does."""
     store, found, served = table.store, {}, set()
     shared = _shared(store, table.shown_runs()[0].spec.study, table.full_fraction)
-    plugins = _plugins(store, queue)
+    plugins = _plugins(store)
     for row, column in table.places():
         if column not in served:
             spec = table.cell(row, column)[0].spec
-            found[row, column] = request = shared and _request(store, shared, spec, plugins)
-            served |= {column} if request and one_a_column else set()
+            found[row, column] = settings = shared and _settings_of(store, shared, spec, plugins)
+            served |= {column} if settings and one_per_column else set()
     return found
 
 
@@ -193,7 +201,7 @@ def _shared(store: Store, study: Setup, full_fraction: float) -> TrainingSetting
     )
 
 
-def _request(
+def _settings_of(
     store: Store, shared: TrainingSettings, spec: RunSpec, plugins: Sequence[Plugin]
 ) -> TrainingSettings | None:
     """The plainest one that plans this very run. A run keeps only a hash of its bias's options."""
@@ -210,9 +218,9 @@ def _request(
                 if loss and list(values) != list(loss.search.get(name, ()))
             }
             options = replace(options, plugin=plugin)
-            request = replace(cell, parameters=searched, k=k, options=options)
-            if spec.identity in {each.identity for each in plan_training(store, request).runs}:
-                return request
+            settings = replace(cell, parameters=searched, k=k, options=options)
+            if spec.identity in {each.identity for each in plan_training(store, settings).runs}:
+                return settings
         except UserError:
             continue
     return None
@@ -225,28 +233,29 @@ def _bias_options(store: Store, spec: RunSpec) -> list[BiasOptions]:
     return options
 
 
-def _plugins(store: Store, queue: Queue) -> list[Plugin]:
+def _plugins(store: Store) -> list[Plugin]:
     """Those that this dataset's jobs were given, the newest first. No command can give objects."""
+    queue = Queue(Workspace(store.database.home), start_workers=False)
     jobs = [job for job in queue.jobs() if job.store == store.id and job.kind == "train"]
     tasks = (queue.task(job.id) for job in jobs)
     given = (task.plugin for task in tasks if isinstance(task, Train) and task.plugin)
     return list(dict.fromkeys(replace(plugin, objects=()) for plugin in given))
 
 
-def _flags(request: TrainingSettings) -> Words:
+def _flags(settings: TrainingSettings) -> Words:
     """For all but the loss, bias and seed."""
-    options, plain = request.options, BiasOptions()
+    options, plain = settings.options, BiasOptions()
     flags = {
-        "--model": request.models[0] != PAPER_MODEL and request.models[0],
-        "--names": request.names and _names_file(request),
-        "--features": request.features,
-        "--protocol": request.protocol,
-        "--lr": _joined(request.learning_rates),
-        "--batch-size": _joined(request.batch_sizes),
-        "--epochs": request.epochs,
-        "--validation": request.validation != "full" and request.validation,
-        "--full-fraction": request.full_fractions[0],
-        "--k": request.k,
+        "--model": settings.models[0] != PAPER_MODEL and settings.models[0],
+        "--names": settings.names and _names_file(settings),
+        "--features": settings.features,
+        "--protocol": settings.protocol,
+        "--lr": _joined(settings.learning_rates),
+        "--batch-size": _joined(settings.batch_sizes),
+        "--epochs": settings.epochs,
+        "--validation": settings.validation != "full" and settings.validation,
+        "--full-fraction": settings.full_fractions[0],
+        "--k": settings.k,
         "--frequency-source": options.frequency_source,
         "--size-exponent": options.size_exponent != plain.size_exponent
         and _joined([options.size_exponent]),
@@ -255,13 +264,13 @@ def _flags(request: TrainingSettings) -> Words:
         "--plugin": options.plugin and (options.plugin.path or options.plugin.file_name),
     }
     pairs = [(flag, str(value)) for flag, value in flags.items() if value]
-    pairs += [("--param", f"{name}={_joined(v)}") for name, v in request.parameters.items()]
-    switch = {None: (), True: ("--answers",), False: ("--no-answers",)}[request.answers]
+    pairs += [("--param", f"{name}={_joined(v)}") for name, v in settings.parameters.items()]
+    switch = {None: (), True: ("--answers",), False: ("--no-answers",)}[settings.answers]
     return (*(word for pair in pairs for word in pair), *switch)
 
 
-def _names_file(request: TrainingSettings) -> str:
-    return f"names-{digest(request.names)[:6]}.csv"
+def _names_file(settings: TrainingSettings) -> str:
+    return f"names-{digest(settings.names)[:6]}.csv"
 
 
 def _joined(numbers: Iterable[float]) -> str:

@@ -4,11 +4,10 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from spml_core.errors import UserError
-from spml_core.jobs.queue import Queue
 from spml_core.pipeline.runs.planning import TrainingPlan, plan_training
 from spml_core.pipeline.runs.records import BASELINE
 from spml_core.pipeline.runs.settings import TrainingSettings
-from spml_core.studies.results.export import requests
+from spml_core.studies.results.export import cell_settings
 from spml_core.studies.results.table import ResultTable
 from spml_core.training.models import PAPER_MODEL
 
@@ -17,15 +16,15 @@ MODELS_TO_TRY = (PAPER_MODEL, "regions", "regions-names")
 MOST_SEEDS = 3
 
 
-def plan_undoing(
-    table: ResultTable, queue: Queue, names: Mapping[str, str], scheduler: str | None
+def plan_follow_up(
+    table: ResultTable, names: Mapping[str, str], scheduler: str | None
 ) -> TrainingPlan:
     """Each model on the table's biases and first seeds, with the paper's beside them.
 
     On the table's own features if they can read class names; else on features that can, which
     make a table of their own; else without names. `names` describes classes in other words.
     """
-    cells = [request for request in requests(table, queue, one_a_column=True).values() if request]
+    cells = [cell for cell in cell_settings(table, one_per_column=True).values() if cell]
     if not cells:
         raise UserError("The labels of this table's runs can no longer be made.")
     options = max(cells, key=lambda cell: cell.options != TrainingSettings().options).options
@@ -47,9 +46,9 @@ def plan_undoing(
     tries = [own, replace(own, features=None)]
     tries += [] if names else [nameless, replace(nameless, features=None)]
     reasons = []
-    for request in tries:
+    for settings in tries:
         try:
-            return plan_training(table.store, request)
+            return plan_training(table.store, settings)
         except UserError as reason:
             reasons.append(reason)
     raise reasons[-1]

@@ -8,7 +8,8 @@ import pandas as pd
 from spml_core.arrays import Floats, Ints
 from spml_core.pipeline.labels.biases import BiasOptions, why_not_simulated
 from spml_core.pipeline.labels.survival import survival
-from spml_core.pipeline.runs.records import BASELINE, class_place
+from spml_core.pipeline.runs.records import BASELINE, Place, class_place
+from spml_core.studies.results.table import ResultTable
 from spml_core.text import counted, listed
 from spml_core.workspace.runs import Run, run_scores, scoring_labels, training_labels
 from spml_core.workspace.store import Store
@@ -41,6 +42,11 @@ def class_table(store: Store, runs: Sequence[Run], other: Sequence[Run]) -> pd.D
         table["kept_share"] = np.mean(kept, axis=0) / positives
     table["median_area"] = survival(store, "uniform", BiasOptions())["median_area"]
     return table.sort_values(["change", "ap"], ignore_index=True)
+
+
+def compare_classes(table: ResultTable, cell: Place, against: Place | None = None) -> pd.DataFrame:
+    other = table.cell(*against or (cell[0], BASELINE))
+    return class_table(table.store, table.require(*cell), other)
 
 
 def positives_in_test(store: Store) -> Ints:

@@ -1,7 +1,6 @@
 """Gathers a dataset's tables, charts, settings and versions for the template."""
 
 import platform
-from collections.abc import Callable
 from datetime import UTC, datetime
 from importlib import metadata
 from typing import Any
@@ -18,7 +17,7 @@ from spml_core.pipeline.datasets.summary import summarise
 from spml_core.pipeline.runs.explanations import trust_summary
 from spml_core.pipeline.runs.records import BASELINE, find_study
 from spml_core.studies.results import figures, per_class, published
-from spml_core.studies.results.export import cell_texts
+from spml_core.studies.results.export import cell_texts, table_commands
 from spml_core.studies.results.figures import worst_cell
 from spml_core.studies.results.glossary import glossary
 from spml_core.studies.results.observations import observe
@@ -33,7 +32,7 @@ _RUN_COLUMNS = [
 ]
 
 
-def render(store: Store, commands: Callable[[ResultTable], list[str]]) -> str:
+def render(store: Store) -> str:
     """No photograph goes into it, since most may not be passed on."""
     find_study(store)  # says so if there are no runs
     environment = Environment(
@@ -45,7 +44,7 @@ def render(store: Store, commands: Callable[[ResultTable], list[str]]) -> str:
         summary=summarise(store),
         classes=class_counts(catalogue.class_counts(store.dataset)),
         scarcity=per_class.scarcity_warning(store),
-        sections=[_section(table) | {"commands": commands(table)} for table in tables],
+        sections=[_section(table) for table in tables],
         glossary=glossary(store.all(Run)),
         published=published.is_coco(store) and figures.heatmap(published.published_cells()),
         paper=published.PAPER,
@@ -70,6 +69,7 @@ def _section(table: ResultTable) -> dict[str, Any]:
     names = trust_summary(table.store, table.shown_runs())
     return {
         "table": table,
+        "commands": table_commands(table),
         "grid": cell_texts(table),
         "sentences": found.sentences if found else {},
         "notes": [found.omissions if found else "", " ".join(names), table.model_note],

@@ -9,7 +9,14 @@ from typing import Self
 import pandas as pd
 
 from spml_core.errors import UserError, look_up
-from spml_core.pipeline.runs.records import BASELINE, Place, by_study, find_study, run_table
+from spml_core.pipeline.runs.records import (
+    BASELINE,
+    Place,
+    by_study,
+    find_study,
+    of_study,
+    run_table,
+)
 from spml_core.text import as_list, counted
 from spml_core.training.models import MODELS
 from spml_core.workspace.runs import SCORED_ON, Run, scored_on
@@ -194,6 +201,10 @@ class ResultTable:
         look_up(f"bias with runs of {row}", column, dict.fromkeys(self.columns(row)))
         return self.cell(row, column)
 
+    def run(self, row: str, column: str, seed: int | None = None) -> Run:
+        by_seed = {str(run.spec.seed): run for run in self.require(row, column)}
+        return look_up("seed", next(iter(by_seed)) if seed is None else str(seed), by_seed)
+
     def edge_warning(self) -> str | None:
         flagged = self.frame["at_edge"].str.split(", ").explode()
         counts = flagged[flagged != ""].value_counts()
@@ -232,9 +243,30 @@ def all_tables(store: Store, runs: Iterable[Run]) -> list[ResultTable]:
     ]
 
 
-def find_table(store: Store, study: str | None, full_fraction: float) -> ResultTable:
+def find_table(store: Store, study: str | None = None, full_fraction: float = 0.0) -> ResultTable:
     found = _tables(store, *find_study(store, study))
     return look_up("full fraction", f"{full_fraction:g}", {f"{s:g}": found[s] for s in found})
+
+
+def stored_tables(
+    store: Store, study: str | None = None, *, newest_first: bool = False
+) -> list[ResultTable]:
+    runs = of_study(store, study)
+    return all_tables(store, runs[::-1] if newest_first else runs)
+
+
+def arrange(
+    tables: Sequence[ResultTable],
+    measure: str = "map",
+    rows: Sequence[str] = (),
+    rename: Mapping[str, str] | None = None,
+) -> list[ResultTable]:
+    known = dict.fromkeys(row for table in tables for row in table.rows())
+    rows = split_names("rows", rows, known)
+    for row in [*rows, *(rename or {})]:
+        look_up("row", row, known)
+    arranged = (table.showing(measure).arranged(rows, rename or {}) for table in tables)
+    return [table for table in arranged if len(table.frame)]
 
 
 def summarise(table: pd.DataFrame, measure: Measure = MAP) -> pd.DataFrame:

@@ -16,6 +16,7 @@ from spml_core.tagging.answers.pilot import default_size
 from spml_core.tagging.review import PER_CLASS, PER_CLASS_CHOICES
 from spml_core.text import escape_markdown, to_csv
 from spml_core.ui import components, context, news, url, widgets
+from spml_core.ui.images import pictures
 from spml_core.workspace.runs import Run
 from spml_core.workspace.store import Store
 
@@ -47,7 +48,7 @@ def pilot(store: Store, run: Run | None) -> None:
         )
     row = int(chosen.rows[place])
     title = f"{place + 1:,}. {dataset.file_names[row]}{' (done)' * bool(chosen.done[place])}"
-    (shot,) = lab.shots(store.name, [row], pixels=FULL)
+    (shot,) = pictures.shots([row], pixels=FULL)
     data = {
         "shot": replace(shot, boxes=[], title=title),
         "classes": sorted(dataset.classes, key=str.casefold),

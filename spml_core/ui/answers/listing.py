@@ -77,7 +77,7 @@ def _pictures(store: Store, found: review.Review) -> None:
             note=truths[line.get("present")] + f"Named: {line['named']}" * bool(line["named"]),
         )
         for shot, line in zip(
-            context.lab().shots(store.name, list(lines["row"])),
+            pictures.shots(list(lines["row"])),
             lines.to_dict("records"),
             strict=True,
         )

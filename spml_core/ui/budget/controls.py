@@ -16,7 +16,7 @@ from spml_core.tagging.review import PER_CLASS_CHOICES
 from spml_core.text import escape_markdown
 from spml_core.training.protocols import PROTOCOLS
 from spml_core.ui import context, jobs, url
-from spml_core.ui.bias_options import bias_settings, choose_biases, explain_unavailable
+from spml_core.ui.bias_options import choose_biases, choose_options, explain_unavailable
 from spml_core.workspace.store import Store
 
 NEW_STUDY = "Choose features and protocol"
@@ -43,7 +43,7 @@ def choose_runs(store: Store, prices: Prices) -> dict[str, Any]:
             CURVE.losses,
             help="How training treats the unknown labels of images that have only one.",
         )
-    of_biases = bias_settings(names)
+    of_biases = choose_options(names)
     shares = _choose_shares()
     per_class = url.numbers(
         "Questions of each class",
@@ -76,7 +76,7 @@ def choose_runs(store: Store, prices: Prices) -> dict[str, Any]:
         single_seconds=prices.single,
         full_seconds=prices.full,
         answer_seconds=prices.answer,
-        **of_biases,
+        options=of_biases,
     )
 
 

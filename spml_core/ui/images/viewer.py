@@ -28,6 +28,7 @@ from spml_core.text import counted, escape_markdown
 from spml_core.ui import context, news, url, widgets
 from spml_core.ui.bias_options import offers
 from spml_core.ui.images import pictures
+from spml_core.workspace.label_sets import LabelSet
 
 MOST_AT_ONCE = 12  # images in one answer
 _NUMBER = st.column_config.NumberColumn
@@ -69,7 +70,7 @@ def show(gallery: Gallery, names: Sequence[str], runs: dict[str, str]) -> None:
     shown = list(filter(None, map(gallery.bias, names)))
     descriptions = {offer.bias: offer.description for offer in offers()}
     biases = [card(bias.name, descriptions[bias.name]) | {"note": bias.note} for bias in shown]
-    drawn = len(context.lab().label_sets(store.name))
+    drawn = store.count(LabelSet)
     key = digest(store.id, gallery.rows, [bias.variant for bias in shown], drawn, list(runs))
     _viewer(_View(gallery, biases, runs, key, (page(gallery), chosen_bias(names))))
 
@@ -91,7 +92,7 @@ def _viewer(view: _View) -> None:
         st.session_state.pop("viewer-at", None)
     wanted = asked.get("want", [at])[:MOST_AT_ONCE]
     rows = {place: row if place == at else int(gallery.rows[place]) for place in wanted}
-    shots = context.lab().shots(gallery.store.name, list(rows.values()), pixels=FULL)
+    shots = pictures.shots(list(rows.values()), pixels=FULL)
     data = {
         "view": view.key,
         "total": len(gallery.rows),
@@ -207,7 +208,7 @@ def filters() -> Selection:
 
 def heat_runs() -> dict[str, str]:
     """Up to two runs whose heat maps take the place of the chances."""
-    if not (titles := context.lab().heat_runs(context.store().name)):
+    if not (titles := images.seeing_runs(context.store())):
         return {}
     keys, title = ["", *titles], ({"": "None"} | titles).get
     with st.popover("Heat maps"), st.container(width=380):
@@ -235,7 +236,7 @@ def thumbnails(gallery: Gallery, bias: str | None) -> None:
     rows = gallery.rows[first : first + size].tolist()
     shots = [
         gallery.thumbnail(shot, row, bias)
-        for row, shot in zip(rows, context.lab().shots(gallery.store.name, rows), strict=True)
+        for row, shot in zip(rows, pictures.shots(rows), strict=True)
     ]
     pictures.gallery(shots, "gallery", height=105, on_click=lambda place: _reveal(rows[place]))
     with st.container(horizontal=True, vertical_alignment="center"):

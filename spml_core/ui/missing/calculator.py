@@ -4,7 +4,8 @@ import pandas as pd
 import streamlit as st
 
 from spml_core.studies.missing import article
-from spml_core.ui import context, url
+from spml_core.studies.missing.repairs import audit_c
+from spml_core.ui import url
 from spml_core.ui.missing.experiment import MEASURES, measures_table
 from spml_core.ui.widgets import chart, messages, table
 
@@ -23,7 +24,7 @@ def _one_risk() -> None:
         risk = _unit("True risk", "risk", 0.8, "One example's real chance of being positive.")
         prior = _unit("True rate", "prior", 0.2, "The share of all examples that are positive.")
         c = _unit("c", "c", 0.5, "The chance that a positive gets a label.")
-    found = context.lab().repair_one_risk(risk=risk, prior=prior, c=c)
+    found = article.repair_one_risk(risk=risk, prior=prior, c=c)
     chart(article.one_risk(found, risk), "one-risk")
     st.markdown(
         f"A true risk of {risk:g} is learnt as c × {risk:g} = **{found.recorded_risk:.3g}**. "
@@ -46,7 +47,7 @@ def _audit() -> None:
         )
         audited = _count("Checked", "checked", 450, "Unlabelled examples, picked at random.")
         found = _count("Found positive", "found", 50, "How many of those were in truth positive.")
-    audit = context.lab().audit_c(recorded_rate=rate, audited=audited, found=found)
+    audit = audit_c(recorded_rate=rate, audited=audited, found=found)
     st.markdown(
         "An audit checks a random sample of the unlabelled examples. Here "
         f"h = {found / audited:.1%} of them are positive.\n\nSo c = r / (r + (1 − r) h) = "
@@ -63,7 +64,7 @@ def perfect_model() -> None:
         positives = url.number("True positives", "positives", 1, ROWS - 1, 40)
         hidden = url.number("Of them, unlabelled", "hidden", 0, ROWS - 1, 20)
     with right, messages():
-        found = context.lab().judge_perfect_model(rows=ROWS, positives=positives, hidden=hidden)
+        found = article.judge_perfect_model(rows=ROWS, positives=positives, hidden=hidden)
         chart(article.judged_rows(ROWS, positives, hidden), "perfect-model")
         st.markdown(
             f"The model is right about every example, and scores precision "
@@ -81,7 +82,8 @@ def _count(label: str, key: str, default: int, meaning: str) -> int:
 
 
 def check_article() -> None:
-    ours, checked = context.lab().simulate(), context.lab().check_article()
+    ours = article.article_table()
+    checked = article.beside_published(ours)
     agreed = f"{checked.agrees.sum()} of the {len(checked)} figures"
     (st.success if checked.agrees.all() else st.warning)(
         f"Computed now, on its synthetic data, {agreed} agree with the published ones to four "

@@ -9,11 +9,11 @@ import pandas as pd
 import streamlit as st
 
 from spml_core.bias.hiding import MECHANISMS
-from spml_core.studies.missing.exploration import SHARES, Exploration
+from spml_core.studies.missing.exploration import SHARES, Exploration, explore, explore_repairs
 from spml_core.studies.missing.repairs import AUDITED
 from spml_core.studies.missing.simulation import LEARNERS, Experiment
 from spml_core.text import to_plain_csv
-from spml_core.ui import components, context, url
+from spml_core.ui import components, url
 from spml_core.ui.widgets import download, table
 
 MEASURES = {
@@ -138,7 +138,7 @@ def show(view: str) -> None:
     with stage, st.spinner("Fitting a model for each share"):
         lines = _lines(view, chosen)
         clean = {key: chosen[key] for key in chosen.keys() - {"noise", "audited"}}
-        complete = context.lab().explore_missing(**clean).frames.iloc[0].to_dict()
+        complete = _explore(**clean).frames.iloc[0].to_dict()
     with above:
         picture(
             *("state", "scenes", "findings", "stage"),
@@ -160,19 +160,24 @@ def show(view: str) -> None:
 
 
 def _lines(view: str, chosen: dict[str, Any]) -> Lines:
-    lab = context.lab()
     if view == "repair":
+        settings = {key: value for key, value in chosen.items() if key != "audited"}
         return {
             (mechanism, repair): line
             for mechanism in MECHANISMS
-            for repair, line in lab.explore_repairs(mechanism=mechanism, **chosen).items()
+            for repair, line in explore_repairs(
+                Experiment(mechanism=mechanism, **settings), chosen["audited"]
+            ).items()
         }
     if view == "mechanism":
-        return {(way, "none"): lab.explore_missing(mechanism=way, **chosen) for way in MECHANISMS}
+        return {(way, "none"): _explore(mechanism=way, **chosen) for way in MECHANISMS}
     return {
-        (place, "none"): lab.explore_missing(evaluation=place == "test", **chosen)
-        for place in VIEWS[view][0]
+        (place, "none"): _explore(evaluation=place == "test", **chosen) for place in VIEWS[view][0]
     }
+
+
+def _explore(repeats: int = 1, evaluation: bool = False, **settings: Any) -> Exploration:
+    return explore(Experiment(**settings), repeats, evaluation)
 
 
 def _caption(chosen: dict[str, Any], lines: Lines) -> str:

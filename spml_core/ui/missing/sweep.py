@@ -4,12 +4,16 @@ import pandas as pd
 import streamlit as st
 
 from spml_core.pipeline.features.feature_sets import feature_choices
+from spml_core.pipeline.runs.planning import plan_training
+from spml_core.pipeline.runs.settings import TrainingSettings
 from spml_core.pipeline.runs.sweep_job import Point
 from spml_core.studies.missing.sweep import (
     SINGLE,
     SWEEP_MECHANISMS,
     THRESHOLDS,
+    SweepSettings,
     class_slice,
+    plan_sweep,
     random_map_at,
 )
 from spml_core.style import colour
@@ -23,7 +27,7 @@ ALL = " All classes"  # no class's name starts with a space
 
 
 def show() -> None:
-    lab, store, scheduler = context.lab(), context.store(), context.scheduler()
+    store, scheduler = context.store(), context.scheduler()
     active = jobs.watch(
         jobs.of_dataset("sweep", "extract", "train"),
         news=lambda: (len(store.all(Point)), len(store.all(Run))),
@@ -37,23 +41,19 @@ def show() -> None:
         )
         features = url.select("Features", "features", feature_choices(store))
     one_class, busy = None if shown == ALL else shown, {job.kind for job in active}
-    sweep = lab.stored_sweep(
-        store.name, features=features, one_class=one_class, threshold=threshold, scheduler=scheduler
-    )
-    curves = sweep.curves
-    if sweep.plan.todo() and "sweep" not in busy:
+    plan = plan_sweep(store, SweepSettings(features=features, scheduler=scheduler))
+    curves = plan.curves(one_class=one_class, threshold=threshold, every_stored=True)
+    if plan.todo() and "sweep" not in busy:
         if offers.button("Run the sweep", type="primary", icon=":material/play_arrow:"):
-            lab.start(sweep.plan)
+            plan.queue(context.queue())
             st.rerun()
-        offers.caption(escape_markdown(sweep.plan.describe()))
+        offers.caption(escape_markdown(plan.describe()))
     if curves.empty:
         return
     if SINGLE not in set(curves.mechanism) and "train" not in busy:
         if offers.button("Add single-positive runs", icon=":material/add:"):
-            runs = lab.plan_training(
-                store.name, losses=["an"], features=features, scheduler=scheduler
-            )
-            lab.start(runs)
+            settings = TrainingSettings(losses=["an"], features=features, scheduler=scheduler)
+            plan_training(store, settings).queue(context.queue())
             st.rerun()
         offers.caption("Trains on one label an image, under each bias, and marks that here.")
     with found:

@@ -8,13 +8,12 @@ from typing import Any
 import pandas as pd
 import streamlit as st
 
-from spml_core.api.results import WhichTable
 from spml_core.pipeline.runs.records import BASELINE, Place
 from spml_core.studies.results.glossary import (
     bias_meanings,
     method_meaning,
 )
-from spml_core.studies.results.table import MEASURES, Measure, ResultTable
+from spml_core.studies.results.table import MEASURES, Measure, ResultTable, stored_tables
 from spml_core.text import counted, escape_markdown
 from spml_core.ui import context, url
 from spml_core.ui.tiles import Head, Tile, column_head, row_head
@@ -45,13 +44,9 @@ def choose_table(tables: Sequence[ResultTable]) -> ResultTable:
     return by_share[share]
 
 
-def which(table: ResultTable) -> WhichTable:
-    return WhichTable(study=table.study, full_fraction=table.full_fraction)
-
-
 def address(run: Run, full_fraction: float) -> dict[str, str]:
     """The selections that show a run. The ceiling is in every table, so prefer this share's."""
-    tables = context.lab().results(context.store().name)
+    tables = stored_tables(context.store())
     holding = [table for table in tables if (table.frame["key"] == run.key).any()]
     table = min(holding, key=lambda table: table.full_fraction != full_fraction)
     row, column = table.frame.loc[table.frame["key"] == run.key, ["row", "column"]].iloc[0]

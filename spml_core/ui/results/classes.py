@@ -13,18 +13,17 @@ from spml_core.studies.results.per_class import FEW_POSITIVES
 from spml_core.studies.results.table import MAP, ResultTable
 from spml_core.style import colour, percent
 from spml_core.text import counted, escape_markdown
-from spml_core.ui import context, url, widgets
+from spml_core.ui import url, widgets
 from spml_core.ui.images import pictures
 from spml_core.ui.images.pictures import Cell, Column, Row, bars
-from spml_core.ui.results.choosing import choose_pair, choose_run, which
+from spml_core.ui.results.choosing import choose_pair, choose_run
 
 MOST_THUMBNAILS = 9
 
 
 def show(table: ResultTable) -> None:
     first, second = choose_pair(table, "against")
-    name, against = table.store.name, ":".join(second)
-    classes = context.lab().classes(name, *first, against=against, **which(table))
+    classes = per_class.compare_classes(table, first, second)
     scored = classes.dropna(subset="ap")
     left, right = st.columns([1, 1], gap="medium")
     with right:
@@ -100,19 +99,19 @@ def _causes(classes: pd.DataFrame, against: str, chosen: str) -> None:
 
 def _missed(table: ResultTable, place: Place, classes: pd.DataFrame) -> str:
     """Shows the test images in which the chosen class is missed, and returns that class."""
-    lab, store = context.lab(), table.store
+    store = table.store
     positives = classes.set_index("class")["test_positives"]
     reliable = positives[positives >= FEW_POSITIVES]
     with st.container(horizontal=True, vertical_alignment="bottom"):
         names, default = list(positives.index), next(iter(reliable.index), None)
         name = url.select("Missed test images of", "class", names, default, width=220)
         run = choose_run(table.cell(*place))
-    missed = lab.missed(store.name, run.key, name)
+    missed = per_class.missed_images(store, run, name)
     first = missed.head(MOST_THUMBNAILS)
     shots = [
         replace(shot, marked=name, note=f"scored {percent(probability)}")
         for shot, probability in zip(
-            lab.shots(store.name, first["row"].tolist()), first["probability"], strict=True
+            pictures.shots(first["row"].tolist()), first["probability"], strict=True
         )
     ]
     text = (

@@ -13,9 +13,8 @@ from spml_core.studies.results.figures import first_row
 from spml_core.studies.results.table import ResultTable
 from spml_core.style import colour
 from spml_core.text import escape_markdown
-from spml_core.ui import context, tiles, url, widgets
+from spml_core.ui import tiles, url, widgets
 from spml_core.ui.results import choosing
-from spml_core.ui.results.choosing import which
 
 KEY = "picker"
 
@@ -32,8 +31,7 @@ def show(table: ResultTable) -> None:
         class_name = choose_class(table)
         offered = sorted(map(int, table.frame["seed"].unique()))
         seeds = url.multiselect("Seeds", "seeds", offered, [], placeholder="All")
-    name = table.store.name
-    found = context.lab().curves(name, chosen, class_name=class_name, seeds=seeds, **which(table))
+    found = curves.of_cells(table, chosen_cells(table), class_name, seeds)
     pens, biases = curves.pens(found), dict(table.cells[["column", "bias"]].to_numpy())
     shown = [
         replace(

@@ -7,10 +7,11 @@ import streamlit as st
 
 from spml_core.studies.results import figures
 from spml_core.studies.results.curves import AXES, BY_EPOCH
-from spml_core.studies.results.export import cell_texts
+from spml_core.studies.results.export import cell_texts, format_table, table_commands
+from spml_core.studies.results.report import render
 from spml_core.studies.results.table import ResultTable
 from spml_core.text import escape_markdown
-from spml_core.ui import components, context, url, widgets
+from spml_core.ui import components, url, widgets
 from spml_core.ui.results import curves
 from spml_core.ui.results.choosing import choose_measure, choose_pair
 
@@ -32,18 +33,18 @@ def show(table: ResultTable) -> None:
 
 
 def _downloads(table: ResultTable) -> None:
-    lab, name = context.lab(), table.store.name
+    name = table.store.name
     texts = cell_texts(table).map(escape_markdown).rename(columns=escape_markdown)
     st.table(texts, hide_index=True)
     st.caption(escape_markdown(f"{table.caption} The number of seeds is in brackets."))
     with st.container(horizontal=True, gap="xsmall"):
         for format, (label, suffix) in _FILES.items():
-            text = partial(lab.format_table, table, format)
+            text = partial(format_table, table, format)
             kind = "primary" if format == "latex" else "secondary"
             widgets.download(label, text, f"{name}-table.{suffix}", type=kind)
         widgets.download(
             "HTML report",
-            lambda: lab.report(name),
+            lambda: render(table.store),
             f"{name}-report.html",
             help="Every table of this dataset with its charts, settings and versions.",
         )
@@ -87,13 +88,12 @@ def _arrangement(table: ResultTable) -> tuple[list[str], dict[str, str]]:
 
 
 def _texts(table: ResultTable) -> None:
-    lab = context.lab()
     st.markdown("**The commands that repeat it.** Runs that are stored are not trained again.")
-    st.code("\n".join(lab.table_commands(table)), "bash", wrap_lines=True)
+    st.code("\n".join(table_commands(table)), "bash", wrap_lines=True)
     for format in ("latex", "markdown"):
         opened = st.expander(f"{_FILES[format][0]} to copy", key=format, on_change="rerun")
         if opened.open:
-            opened.code(lab.format_table(table, format), format, wrap_lines=True)
+            opened.code(format_table(table, format), format, wrap_lines=True)
 
 
 def _figure(table: ResultTable, shown: ResultTable) -> None:

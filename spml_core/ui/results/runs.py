@@ -2,15 +2,22 @@
 
 import streamlit as st
 
-from spml_core.pipeline.runs.records import edges, was_trained
-from spml_core.studies.results.curves import BY_EPOCH
+from spml_core.pipeline.runs.records import (
+    edges,
+    score_table,
+    truth_table,
+    was_trained,
+    weights_npz,
+)
+from spml_core.studies.results import comparison
+from spml_core.studies.results.curves import BY_EPOCH, of_classes, of_search
 from spml_core.studies.results.figures import gaps, seed_points
 from spml_core.studies.results.table import MEASURES, ResultTable
 from spml_core.text import counted, escape_markdown, to_plain_csv
 from spml_core.ui import context, url, widgets
-from spml_core.ui.budget.review import labels_to_check
+from spml_core.ui.answers.listing import labels_to_check
 from spml_core.ui.results import curves
-from spml_core.ui.results.choosing import choose_cell, choose_pair, choose_run, which
+from spml_core.ui.results.choosing import choose_cell, choose_pair, choose_run
 from spml_core.workspace.runs import Run
 
 _NUMBER = st.column_config.NumberColumn
@@ -24,30 +31,30 @@ _COLUMNS = {
 
 
 def show(table: ResultTable) -> None:
-    store, lab = table.store, context.lab()
+    store = table.store
     with st.container(horizontal=True, vertical_alignment="bottom"):
         run = choose_run(table.cell(*choose_cell(table)))
         stem = f"{run.spec.method.name}-{run.spec.bias}-{run.spec.seed}".replace(" ", "-")
         widgets.download(
             "Test scores",
-            lambda: to_plain_csv(lab.scores(store.name, run.key)),
+            lambda: to_plain_csv(score_table(store, run)),
             f"{stem}-scores.csv",
         )
         widgets.download(
             "True labels",
-            lambda: to_plain_csv(lab.test_labels(store.name)),
+            lambda: to_plain_csv(truth_table(store)),
             f"{stem}-scores.labels.csv",
         )
         if run.weights:
             weights = f"{stem}-weights.npz"
-            widgets.download("Weights", lambda: lab.weights(store.name, run.key), weights)
+            widgets.download("Weights", lambda: weights_npz(store, run), weights)
     _figures(run)
-    curves.draw(lab.search_curves(store.name, run.key), "search", BY_EPOCH, height=280)
+    curves.draw(of_search(store, run), "search", BY_EPOCH, height=280)
     if was_trained(run) and run.spec.method.traits.reads_regions and run.spec.biased:
         st.caption("This model trains in two stages. The second starts afresh, on mended labels.")
     names = sorted(store.dataset.classes)
     chosen = url.multiselect("Curves of classes", "curves", names, [], placeholder="Add a class")
-    found = lab.class_curves(store.name, run.key, chosen)
+    found = of_classes(store, run, chosen)
     curves.draw(found, "classes", ("precision-recall", "roc"), height=280)
     for note in found.notes:
         st.caption(escape_markdown(note))
@@ -94,8 +101,7 @@ def compare(table: ResultTable) -> None:
         answer.info("Choose two different cells.")
         return
     with answer, st.spinner("Resampling the test images"):
-        cells = map(":".join, (first, second))
-        difference = context.lab().compare(table.store.name, *cells, **which(table))
+        difference = comparison.compare(table.store, table.cell(*first), table.cell(*second))
         answer.info(escape_markdown(difference.verdict()), icon=":material/straighten:")
         if difference.error_from_seeds is not None:
             answer.caption(

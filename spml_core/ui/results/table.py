@@ -5,9 +5,10 @@ from collections.abc import Mapping
 import streamlit as st
 
 from spml_core.errors import UserError
-from spml_core.pipeline.runs.explanations import trust_summary
+from spml_core.pipeline.runs.explanations import name_trust, trust_summary
 from spml_core.studies.results import per_class, published
 from spml_core.studies.results.figures import changes
+from spml_core.studies.results.follow_up import plan_follow_up
 from spml_core.studies.results.glossary import glossary
 from spml_core.studies.results.observations import UNDOING, Observations, observe
 from spml_core.studies.results.table import MAP, ResultTable
@@ -16,7 +17,7 @@ from spml_core.training.models import MODELS
 from spml_core.training.two_stage.guesses import LEAST_EVIDENCE
 from spml_core.ui import context, tiles, url, widgets
 from spml_core.ui.results import choosing
-from spml_core.ui.results.choosing import choose_cell, choose_measure, choose_run, which
+from spml_core.ui.results.choosing import choose_cell, choose_measure, choose_run
 
 KEY = "table"
 
@@ -117,9 +118,8 @@ def _observations(table: ResultTable, found: Observations) -> None:
 
 def offer(table: ResultTable, names: Mapping[str, str] | None = None) -> None:
     """One click, with its estimate. With `names`, for those descriptions of classes."""
-    lab, name = context.lab(), table.store.name
     try:
-        plan = lab.plan_undoing(name, names=names, scheduler=context.scheduler(), **which(table))
+        plan = plan_follow_up(table, names or {}, context.scheduler())
     except UserError as reason:
         st.caption(escape_markdown(f"Other models cannot be tried here. {reason.message}"))
         return
@@ -135,7 +135,7 @@ def offer(table: ResultTable, names: Mapping[str, str] | None = None) -> None:
     with st.container(horizontal=True, vertical_alignment="center", border=True):
         label = "Train with these words" if names else "Try to undo it"
         if st.button(label, type="primary", icon=":material/auto_fix_high:"):
-            lab.start(plan)
+            plan.queue(context.queue())
             context.go_to("results", **there)
         with st.container(gap=None):
             if not names:
@@ -150,7 +150,7 @@ def with_names(table: ResultTable) -> list[str]:
 
 
 def show_names(table: ResultTable) -> None:
-    lab, store, judged = context.lab(), table.store, table.arranged(with_names(table), {})
+    store, judged = table.store, table.arranged(with_names(table), {})
     with st.container(horizontal=True, vertical_alignment="bottom"):
         run = choose_run(judged.cell(*choose_cell(judged)))
     st.markdown(escape_markdown(" ".join(trust_summary(store, [run]))))
@@ -160,7 +160,7 @@ def show_names(table: ResultTable) -> None:
         "class. A class with no label follows the majority. To describe a class in other words, "
         "edit **Read as**."
     )
-    trust = lab.name_trust(store.name, run.key).sort_values("evidence", ignore_index=True)
+    trust = name_trust(store, run).sort_values("evidence", ignore_index=True)
     config, action = st.column_config, st.container()
     edited = st.data_editor(
         trust,

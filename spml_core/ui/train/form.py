@@ -2,8 +2,8 @@
 
 import os
 from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import streamlit as st
 
@@ -18,7 +18,7 @@ from spml_core.training.losses import LOSSES, PAPER_LOSSES, Loss
 from spml_core.training.models import MODELS, PAPER_MODEL
 from spml_core.training.protocols import PROTOCOLS
 from spml_core.ui import access, context, url, widgets
-from spml_core.ui.bias_options import bias_settings, choose_biases, explain_unavailable
+from spml_core.ui.bias_options import choose_biases, choose_options, explain_unavailable
 from spml_core.workspace.runs import Run
 from spml_core.workspace.specs import FULL
 from spml_core.workspace.store import Store
@@ -57,7 +57,6 @@ def ask(store: Store) -> TrainingSettings:
         *(models.keys() - MODELS.keys()),
         *(spec.method.model for spec in specs),
     )
-    settings: dict[str, Any] = {}
     left, middle, right = st.columns([4, 4, 3])
     with left:
         helps = _explained({name: loss.help for name, loss in losses.items()})
@@ -66,12 +65,12 @@ def ask(store: Store) -> TrainingSettings:
         biases = choose_biases(reasons, usual_biases if "uniform" in usable else usable)
     with right:
         helps = _explained({name: model.help for name, model in models.items()})
-        settings["models"] = url.multiselect(
+        chosen_models = url.multiselect(
             "Models", "models", list(models), usual_models, help=helps, wrap=True
         )
     with st.expander("Features, seeds and other settings"):
         with st.container(horizontal=True, vertical_alignment="bottom"):
-            settings["features"] = url.select(
+            features = url.select(
                 "Features",
                 "features",
                 feature_choices(store),
@@ -80,8 +79,8 @@ def ask(store: Store) -> TrainingSettings:
                 width=240,
             )
             with st.container(width=250):
-                settings["seeds"] = url.numbers("Seeds", "seeds", range(10), SEEDS)
-            settings["protocol"] = url.select(
+                seeds = url.numbers("Seeds", "seeds", range(10), SEEDS)
+            protocol = url.select(
                 "Protocol",
                 "protocol",
                 list(PROTOCOLS),
@@ -90,12 +89,19 @@ def ask(store: Store) -> TrainingSettings:
                 help="**paper** repeats the paper's search: small batches, 8 settings, 25 epochs. "
                 "**fast** uses large batches and stops early. They may rank losses differently.",
             )
-        settings.update(bias_settings(biases))
-        settings.update(_more({name: losses[name] for name in chosen}))
+        options = choose_options(biases)
+        search = _ask_search({name: losses[name] for name in chosen})
         context.link("datasets", "Other backbones and imported features", section="Features")
         explain_unavailable(reasons)
-    return TrainingSettings(options=context.bias_options()).updated(
-        losses=chosen, biases=biases, **settings
+    return replace(
+        search,
+        models=chosen_models,
+        losses=chosen,
+        biases=biases,
+        seeds=seeds,
+        features=features,
+        protocol=protocol,
+        options=options,
     )
 
 
@@ -109,7 +115,7 @@ def _explained(meanings: dict[str, str]) -> str:
     return "\n\n".join(lines)
 
 
-def _more(losses: dict[str, Loss]) -> dict[str, Any]:
+def _ask_search(losses: dict[str, Loss]) -> TrainingSettings:
     with st.container(horizontal=True):
         rates = url.text("Learning rates", "lr", placeholder="the protocol's")
         sizes = url.text("Batch sizes", "batch_size", placeholder="the protocol's")
@@ -144,7 +150,7 @@ def _more(losses: dict[str, Loss]) -> dict[str, Any]:
             for name, loss in losses.items()
             for parameter, values in loss.search.items()
         }
-    return dict(
+    return TrainingSettings(
         learning_rates=as_list("Learning rates", rates, float),
         batch_sizes=as_list("Batch sizes", sizes, int),
         epochs=number("Most epochs", epochs, int),
