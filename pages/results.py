@@ -35,6 +35,10 @@ if tables and not (working and wanted and all(each.study != wanted for each in t
     with sections:
         offered = [name for name in SECTIONS if name != "Names" or table.with_names(chosen)]
         section = url.section("section", offered)
+    if chosen.version_note:
+        with st.container(horizontal=True, vertical_alignment="center"):
+            st.caption(f":material/history: {chosen.version_note}", width="content")
+            context.link("train", "Train on the current version")
     if note := f"{chosen.scoring_note} {chosen.origin_note}".strip():
         st.caption(f":material/info: {escape_markdown(note)}")
     SECTIONS[section](chosen)

@@ -22,7 +22,7 @@ class RunCalls(Calls):
         for bias, reason in plan.left_out.items():
             warnings.warn(f"Left out {bias}: {reason}", stacklevel=2)
         self._carry_out(plan)
-        return records.describe_runs(plan.finished())
+        return records.describe_runs({plan.store: plan.finished()})
 
     def plan_grid(self, name: str, **settings: Any) -> TrainingGrid:
         return grid.plan_grid(self._store(name), self._training(settings))
@@ -68,13 +68,15 @@ class RunCalls(Calls):
         return records.describe_run(run)
 
     def runs(self, name: str, *, study: str | None = None) -> pd.DataFrame:
-        return records.describe_runs(records.of_study(self._store(name), study))
+        return records.describe_runs(records.runs_by_version(self._store(name), study))
 
     def scores(self, name: str, run: str) -> pd.DataFrame:
         return records.score_table(*records.find_run(self._store(name), run))
 
     def test_labels(self, name: str, run: str | None = None) -> pd.DataFrame:
-        return records.truth_table(self._store(name))
+        store = self._store(name)
+        version = records.find_run(store, run)[0] if run else records.study_version(store)
+        return records.truth_table(version)
 
     def weights(self, name: str, run: str) -> bytes:
         return records.weights_npz(*records.find_run(self._store(name), run))

@@ -29,7 +29,7 @@ from spml_core.pipeline.runs.explanations import (
 )
 from spml_core.pipeline.runs.records import (
     describe_runs,
-    of_study,
+    runs_by_version,
     score_table,
     truth_table,
     weights_npz,
@@ -100,7 +100,7 @@ def show_results(
         lines = [line for table in tables for line in table_commands(table, format)]
         print_json(lines) if as_json else print(*lines, sep="\n")
     elif as_json:
-        runs = describe_runs(of_study(store, study))
+        runs = describe_runs(runs_by_version(store, study))
         if rows or full_fraction is not None:
             runs = runs[runs["key"].isin([key for table in tables for key in table.frame["key"]])]
         print_json(runs)
@@ -263,7 +263,8 @@ def print_tables(tables: Sequence[ResultTable], format: str = "table") -> None:
             print(text.partition("\n")[2] if index else text, end="")
         else:
             print(text)
-    if tables and (warning := per_class.scarcity_warning(tables[0].store)):
+    warnings = (per_class.scarcity_warning(table.store) for table in tables)
+    for warning in filter(None, dict.fromkeys(warnings)):
         tell(warning)
 
 

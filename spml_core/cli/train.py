@@ -119,7 +119,7 @@ def train(
         tell(f"Left out {left_out}: {reason}")
     runner.run(plan)
     if as_json:
-        print_json(describe_runs(plan.finished()))
+        print_json(describe_runs({plan.store: plan.finished()}))
     else:
         print_tables(all_tables(plan.store, plan.finished(baselines=True)))
         for line in trust_summary(plan.store, plan.finished()):

@@ -29,9 +29,10 @@ def checked_names(run: Run) -> bool:
 
 
 def find_able_run(store: Store, key: str | None, able: Callable[[Run], bool]) -> tuple[Store, Run]:
-    runs = [store.require(Run, key)] if key else store.all(Run)[::-1]
-    if found := next(filter(able, runs), None):
-        return find_run(store, found.key)
+    newest_first = ((each, run) for each in store.versions() for run in each.all(Run)[::-1])
+    for version, run in [find_run(store, key)] if key else newest_first:
+        if able(run):
+            return version, run
     which = f"The run {key} is not" if key else f"No run of {store.name!r} is"
     raise UserError(
         f"{which} of a model that supports this. Heat maps need the model `regions` or "

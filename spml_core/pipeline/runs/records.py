@@ -2,7 +2,7 @@
 
 import io
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import Any
 
 import msgspec
@@ -53,7 +53,12 @@ def describe_run(run: Run) -> dict[str, Any]:
     return {name: read(run) for name, read in _COLUMNS.items()}
 
 
-def describe_runs(runs: Iterable[Run]) -> pd.DataFrame:
+def describe_runs(runs: Mapping[Store, Iterable[Run]]) -> pd.DataFrame:
+    pairs = [(store.version, run) for store, its_runs in runs.items() for run in its_runs]
+    return _frame(run for _, run in pairs).assign(version=[version for version, _ in pairs])
+
+
+def _frame(runs: Iterable[Run]) -> pd.DataFrame:
     table = pd.DataFrame(map(describe_run, runs), columns=list(_COLUMNS))
     # Whole numbers stay whole beside the gaps of a run that was not trained here.
     return table.astype({name: "Int64" for name in ("batch_size", "epoch") if table[name].hasnans})
@@ -65,7 +70,7 @@ def run_table(runs: Sequence[Run]) -> pd.DataFrame:
     runs = list(by_identity(runs).values())
     methods = method_labels({run.spec.method for run in runs})
     biases = bias_labels({(r.spec.bias, r.spec.bias_variant): r.spec.bias_note for r in runs})
-    table = describe_runs(runs)
+    table = _frame(runs)
     table["biased"] = [run.spec.biased for run in runs]
     table["keeps_all"] = [run.spec.keeps_all for run in runs]
     table["row"] = pd.Categorical(
@@ -120,8 +125,21 @@ def find_study(store: Store, title: str | None = None) -> tuple[str, list[Run]]:
     return title, look_up("study", title, found)
 
 
+def study_version(store: Store, title: str | None = None) -> Store:
+    versions = {name: version for version in store.versions() for name in studies(version)}
+    return look_up("study", title or next(iter(versions)), versions) if versions else store
+
+
+def runs_by_version(store: Store, title: str | None = None) -> dict[Store, list[Run]]:
+    if title:
+        version = study_version(store, title)
+        return {version: find_study(version, title)[1]}
+    return {version: version.all(Run) for version in store.versions()}
+
+
 def find_run(store: Store, key: str) -> tuple[Store, Run]:
-    return store, store.require(Run, key)
+    version = store.holding(Run, key)
+    return version, version.require(Run, key)
 
 
 def stored_among(store: Store, specs: Collection[RunSpec]) -> dict[str, Run]:
@@ -130,11 +148,6 @@ def stored_among(store: Store, specs: Collection[RunSpec]) -> dict[str, Run]:
     alike = (r for r in store.all(Run) if (r.spec.method, r.spec.bias, r.spec.seed) in sieve)
     wanted = {spec.identity for spec in specs}
     return {identity: run for identity, run in by_identity(alike).items() if identity in wanted}
-
-
-def of_study(store: Store, title: str | None) -> list[Run]:
-    """Without a title, every run."""
-    return find_study(store, title)[1] if title else store.all(Run)
 
 
 def class_place(store: Store, name: str) -> int:
@@ -195,6 +208,8 @@ def study_title(store: Store, study: Setup, unextracted: str = "") -> str:
         parts.append(f"{study.checked:,} labels of each class checked (simulated)")
     if study.algorithm != ALGORITHM_VERSION:
         parts.append(f"algorithm {study.algorithm}")
+    if not store.is_current:
+        parts.append(f"version {store.version}")
     return ", ".join(parts)
 
 

@@ -157,6 +157,8 @@ def cell_settings(
 ) -> dict[tuple[str, str], TrainingSettings | None]:
     """For each cell, what plans its first run. None where nothing does."""
     store, found, served = table.store, {}, set()
+    if not store.is_current:  # new runs train on the current version
+        return dict.fromkeys(table.places())
     shared = _shared(store, table.shown_runs()[0].spec.study, table.full_fraction)
     plugins = _plugins(store)
     for row, column in table.places():

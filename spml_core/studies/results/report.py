@@ -15,13 +15,13 @@ from spml_core.pipeline.datasets import catalogue
 from spml_core.pipeline.datasets.figures import class_counts
 from spml_core.pipeline.datasets.summary import summarise
 from spml_core.pipeline.runs.explanations import trust_summary
-from spml_core.pipeline.runs.records import BASELINE, find_study
+from spml_core.pipeline.runs.records import BASELINE, find_study, study_version
 from spml_core.studies.results import figures, per_class, published
 from spml_core.studies.results.export import cell_texts, table_commands
 from spml_core.studies.results.figures import worst_cell
 from spml_core.studies.results.glossary import glossary
 from spml_core.studies.results.observations import observe
-from spml_core.studies.results.table import ResultTable, all_tables
+from spml_core.studies.results.table import ResultTable, stored_tables
 from spml_core.workspace.runs import Run
 from spml_core.workspace.store import Store
 
@@ -34,18 +34,18 @@ _RUN_COLUMNS = [
 
 def render(store: Store) -> str:
     """No photograph goes into it, since most may not be passed on."""
-    find_study(store)  # says so if there are no runs
+    find_study(study_version(store))  # raises if there are no runs
     environment = Environment(
         loader=PackageLoader("spml_core.studies.results", "."), autoescape=True
     )
     environment.filters |= {"chart": _chart, "table": _table}
-    tables = sorted(all_tables(store, store.all(Run)), key=lambda t: t.full_fraction)
+    tables = sorted(stored_tables(store), key=lambda t: (not t.store.is_current, t.full_fraction))
     return environment.get_template("report.html").render(
         summary=summarise(store),
         classes=class_counts(catalogue.class_counts(store.dataset)),
         scarcity=per_class.scarcity_warning(store),
         sections=[_section(table) for table in tables],
-        glossary=glossary(store.all(Run)),
+        glossary=glossary(store.all(Run, any_version=True)),
         published=published.is_coco(store) and figures.heatmap(published.published_cells()),
         paper=published.PAPER,
         notes=published.NOTES,
@@ -66,13 +66,17 @@ def _section(table: ResultTable) -> dict[str, Any]:
         classes = per_class.class_table(table.store, *cells)
         worst = (row, column, figures.class_bars(classes, f"{row} on {BASELINE}"))
     runs = table.frame[_RUN_COLUMNS].rename(columns={"row": "loss", "column": "bias"})
+    # The top of the report describes the current version, with its own scarce classes.
+    earlier = [table.version_note, per_class.scarcity_warning(table.store)] * (
+        not table.store.is_current
+    )
     names = trust_summary(table.store, table.shown_runs())
     return {
         "table": table,
         "commands": table_commands(table),
         "grid": cell_texts(table),
         "sentences": found.sentences if found else {},
-        "notes": [found.omissions if found else "", " ".join(names), table.model_note],
+        "notes": [found.omissions if found else "", " ".join(names), table.model_note, *earlier],
         "charts": charts,
         "worst": worst,
         "settings": published.departures(table),

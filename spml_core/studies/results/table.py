@@ -14,8 +14,9 @@ from spml_core.pipeline.runs.records import (
     Place,
     by_study,
     find_study,
-    of_study,
     run_table,
+    runs_by_version,
+    study_version,
 )
 from spml_core.text import as_list, counted
 from spml_core.training.models import MODELS
@@ -99,6 +100,16 @@ class ResultTable:
         title = f"Test {self.measure.title} on {data}: {self.study}{share}."
         notes = [self.threshold_note, self.scoring_note, self.origin_note]
         return " ".join(filter(None, [title, spread, *notes]))
+
+    @property
+    def version_note(self) -> str:
+        """Empty for runs on the dataset's current version."""
+        if self.store.is_current:
+            return ""
+        return (
+            f"These runs were trained and tested on version {self.store.version} of the dataset. "
+            "It has changed since, so new runs go into a table of their own."
+        )
 
     @property
     def origin_note(self) -> str:
@@ -244,15 +255,19 @@ def all_tables(store: Store, runs: Iterable[Run]) -> list[ResultTable]:
 
 
 def find_table(store: Store, study: str | None = None, full_fraction: float = 0.0) -> ResultTable:
-    found = _tables(store, *find_study(store, study))
+    version = study_version(store, study)
+    found = _tables(version, *find_study(version, study))
     return look_up("full fraction", f"{full_fraction:g}", {f"{s:g}": found[s] for s in found})
 
 
 def stored_tables(
     store: Store, study: str | None = None, *, newest_first: bool = False
 ) -> list[ResultTable]:
-    runs = of_study(store, study)
-    return all_tables(store, runs[::-1] if newest_first else runs)
+    return [
+        table
+        for version, runs in runs_by_version(store, study).items()
+        for table in all_tables(version, runs[::-1] if newest_first else runs)
+    ]
 
 
 def arrange(

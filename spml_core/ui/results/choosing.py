@@ -28,7 +28,7 @@ def choose_table(tables: Sequence[ResultTable]) -> ResultTable:
         url.put("study", study := studies[0])  # so that a link outlasts a newer study
         st.caption(escape_markdown(f"Features and protocol: {study}"), width="content")
     else:
-        why = "Results of different features or protocols never share a table."
+        why = "Runs share a table only if they have the same features, protocol and data."
         study = url.select("Features and protocol", "study", studies, help=why, width=230)
     by_share = {table.full_fraction: table for table in tables if table.study == study}
     if len(by_share) == 1:

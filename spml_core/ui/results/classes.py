@@ -5,6 +5,7 @@ from dataclasses import replace
 import pandas as pd
 import streamlit as st
 
+from spml_core.pipeline import thumbnails
 from spml_core.pipeline.runs.explanations import has_heat_maps
 from spml_core.pipeline.runs.records import Place, row_hue
 from spml_core.studies.results import figures, per_class
@@ -13,7 +14,7 @@ from spml_core.studies.results.per_class import FEW_POSITIVES
 from spml_core.studies.results.table import MAP, ResultTable
 from spml_core.style import colour, percent
 from spml_core.text import counted, escape_markdown
-from spml_core.ui import url, widgets
+from spml_core.ui import context, url, widgets
 from spml_core.ui.images import pictures
 from spml_core.ui.images.pictures import Cell, Column, Row, bars
 from spml_core.ui.results.choosing import choose_pair, choose_run
@@ -111,7 +112,11 @@ def _missed(table: ResultTable, place: Place, classes: pd.DataFrame) -> str:
     shots = [
         replace(shot, marked=name, note=f"scored {percent(probability)}")
         for shot, probability in zip(
-            pictures.shots(first["row"].tolist()), first["probability"], strict=True
+            thumbnails.shots(
+                context.workspace(), store, first["row"].tolist(), thumbnails.THUMBNAIL
+            ),
+            first["probability"],
+            strict=True,
         )
     ]
     text = (
@@ -122,7 +127,9 @@ def _missed(table: ResultTable, place: Place, classes: pd.DataFrame) -> str:
     if len(missed) > len(first):
         text += f" These are the {len(first)} lowest."
     st.caption(escape_markdown(text))
-    if (clicked := pictures.gallery(shots, "missed", height=88)) is not None:
+    # The Images page shows only the current version.
+    clicked = pictures.gallery(shots, "missed", height=88, clickable=store.is_current)
+    if clicked is not None:
         seen = {"run": run.key} if has_heat_maps(run) else {}
         pictures.open_image(shots[clicked].row, **{"class": name, "split": "test"}, **seen)
     return str(name)

@@ -58,7 +58,8 @@ def show(table: ResultTable) -> None:
     curves.draw(found, "classes", ("precision-recall", "roc"), height=280)
     for note in found.notes:
         st.caption(escape_markdown(note))
-    if run.weights and url.toggle("Show the training labels that it finds missing", "review"):
+    reviewable = run.weights and store.is_current
+    if reviewable and url.toggle("Show the training labels that it finds missing", "review"):
         labels_to_check(store, run)
 
     st.subheader("Every run in this table", anchor=False)

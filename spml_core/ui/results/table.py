@@ -118,6 +118,8 @@ def _observations(table: ResultTable, found: Observations) -> None:
 
 def offer(table: ResultTable, names: Mapping[str, str] | None = None) -> None:
     """One click, with its estimate. With `names`, for those descriptions of classes."""
+    if not table.store.is_current:
+        return
     try:
         plan = plan_follow_up(table, names or {}, context.scheduler())
     except UserError as reason:
@@ -166,7 +168,7 @@ def show_names(table: ResultTable) -> None:
         trust,
         key=f"names-{run.key}",
         hide_index=True,
-        disabled=[column for column in trust.columns if column != "read_as"],
+        disabled=not store.is_current or [name for name in trust.columns if name != "read_as"],
         column_config={
             "class": "Class",
             "read_as": config.TextColumn("Read as", width="large"),
