@@ -18,8 +18,8 @@ from spml_core.training.batch import Batch
 from spml_core.training.features import Features, FeatureSplits
 from spml_core.training.hardware import share_cores, threads_limited_to
 from spml_core.training.losses import LOSSES, PAPER_LOSSES
+from spml_core.training.models import linear_training
 from spml_core.training.protocols import PROTOCOLS
-from spml_core.training.stacking import engine
 from spml_core.training.state import CandidateState, RunGroup, RunState
 
 WIDTH, CLASSES, K = 2048, 80, 2.9
@@ -81,7 +81,7 @@ def product(problem: Problem, name: str, sizes: tuple[int, ...], epochs: int, ru
         ]
         group = RunGroup("linear", name, protocol, seed, K, np.arange(len(named)), searches)
         with threads_limited_to(threads):
-            engine.advance(group, LOSSES[name], features)
+            linear_training.advance(group, LOSSES[name], features)
 
     start = time.perf_counter()
     with ThreadPoolExecutor(streams) as pool:

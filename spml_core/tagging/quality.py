@@ -13,14 +13,19 @@ import pandas as pd
 
 from spml_core.arrays import Bools, Floats, Ints
 from spml_core.labels import Labels
-from spml_core.tagging.answers.pilot import image_weights
 from spml_core.tagging.review import run_title
 from spml_core.text import counted
 from spml_core.training import calibration
-from spml_core.training.calibration import Calibration
-from spml_core.training.two_stage.guesses import class_shares
+from spml_core.training.calibration import Calibration, class_shares
 from spml_core.workspace.answers import Answered, newest_answers, seen_answers
-from spml_core.workspace.runs import Run, by_identity, given_labels, run_scores, training_labels
+from spml_core.workspace.runs import (
+    Run,
+    by_identity,
+    given_labels,
+    image_weights,
+    run_scores,
+    training_labels,
+)
 from spml_core.workspace.store import Store
 
 FEWEST_FITTED, FEWEST_JUDGED = 20, 10  # fully labelled images; fewer would do harm, or tell nothing

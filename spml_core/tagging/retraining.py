@@ -24,7 +24,7 @@ class Repetition(TrainingPlan):
 
 
 def plan_again(store: Store, run: Run, request: TrainingSettings) -> TrainingPlan:
-    spec, plugin = run.spec, request.options.plugin
+    spec, plugin = run.spec.up_to_date(), request.options.plugin
     if spec.method.source and spec.method.source != (plugin and plugin.source):
         raise UserError(
             f"The loss {spec.method.loss} came from a plugin. Give that file as it was.",

@@ -2,7 +2,8 @@
 
 Each step fits a positive slope and an offset, so none of them changes a class's ranking or mAP.
 
-- `fit_platt` and `offsets_for_shares` are the building blocks.
+- `fit_platt`, `class_shares` and `offsets_for_shares` are the building blocks.
+- `fit_on_validation` makes logits of the scores of the models that read regions or names.
 - `guessed` and `fitted` calibrate a trained model for tagging, without and with full labels.
 - `rescale_with_loss` finishes the training of a linear layer that stopped early.
 """
@@ -21,6 +22,8 @@ from spml_core.training.state import RunGroup, RunState
 if TYPE_CHECKING:
     from torch import Tensor
 
+PRIOR_IMAGES = 10  # a guess at the class shares counts as this many fully labelled images
+FEWEST_NAMED = 5  # positives, below which their scores say too little about the class's share
 SLOPE_SPREAD = 0.3  # the prior deviation of the classes' log slopes, which steadies rare classes
 # The prior deviations of a correction from full labels: for all classes together, and for each.
 COMMON_SPREAD = {"log slope": 0.5, "offset": 1.0}
@@ -95,13 +98,18 @@ def _log_loss(
     return loss
 
 
-def fit_platt(scores: Floats, labels: Labels) -> tuple[Floats, Floats]:
-    """Platt scaling: fit a slope and an offset for each class to standardised (N, L) scores."""
+def fit_platt(
+    scores: Floats, labels: Labels, weights: Floats | None = None
+) -> tuple[Floats, Floats]:
+    """Platt scaling: fit a slope and an offset for each class to standardised (N, L) scores.
+
+    Unknown labels are left out. `weights` (N,) says how much each image counts, by default 1.
+    """
     from scipy.optimize import minimize
     from scipy.special import logit
 
-    known, classes = labels.known, scores.shape[1]
-    positives, negatives = labels.present.sum(axis=0), labels.absent.sum(axis=0)
+    known, classes = labels.known * (1.0 if weights is None else weights[:, None]), scores.shape[1]
+    positives, negatives = known.sum(0, where=labels.present), known.sum(0, where=labels.absent)
     targets = np.where(labels.present, (positives + 1) / (positives + 2), 1 / (negatives + 2))
     start = np.concatenate([np.zeros(classes), logit((positives + 1) / (known.sum(axis=0) + 2))])
     # In units of their standard errors, all classes converge alike.
@@ -124,6 +132,46 @@ def fit_platt(scores: Floats, labels: Labels) -> tuple[Floats, Floats]:
     return np.exp(log_slopes), offsets
 
 
+def usual_k(classes: int) -> float:
+    """Guess the number of classes per image. COCO's 2 to 80 commonest follow this closely."""
+    return float(min(classes**0.25, 3))
+
+
+def class_shares(
+    labels: Labels, val: Labels, k: float | None, weights: Floats | None = None
+) -> Floats:
+    """Estimate the (L,) share of images that contain each class.
+
+    The shares are counted on the fully labelled images of `val`, each with its entry in `weights`.
+    The count is steadied by a guess: the share of each class in the training `labels`, plus an
+    equal part of the positives that are missing if an image has `k` classes.
+    """
+    counts = val.fully_labelled * (1.0 if weights is None else weights)
+    positives, images = counts @ val.present, counts.sum()
+    named = labels.present.mean(axis=0)
+    k = k or (positives.sum() / images if images else usual_k(len(named)))
+    guess = named + max(k - named.sum(), 0) / len(named)
+    shares = (positives + PRIOR_IMAGES * guess) / (images + PRIOR_IMAGES)
+    return np.asarray(shares.clip(1e-6, 1 - 1e-6))
+
+
+def shares_of(run: RunState, group: RunGroup) -> Floats:
+    """Estimate a run's class shares on validation, or else on fully labelled training images."""
+    labels = run.labels[group.rows]
+    if run.val_known.fully_labelled.any():
+        return class_shares(labels, run.val_known, group.k, run.val_weights)
+    return class_shares(labels, run.labels, group.k, run.train_weights)
+
+
+def fit_on_validation(run: RunState, val: Floats, shares: Floats) -> tuple[Floats, Floats]:
+    """Return each class's slope and offset that turn standardised validation scores into logits."""
+    if run.can_validate:
+        return fit_platt(val, run.val_known, run.val_weights)
+    # Positives alone show how sharp the scores are, but not how common a class is.
+    slopes, _ = fit_platt(val, Labels.of(run.val_known.present))
+    return slopes, offsets_for_shares(slopes * val, shares)
+
+
 def offsets_for_shares(logits: Floats, shares: Floats) -> Floats:
     """Return the (L,) offsets that make each class's mean probability equal to its share."""
     low, high = np.full_like(shares, -50), np.full_like(shares, 50)
@@ -141,14 +189,29 @@ def guessed(scores: Floats, named: Bools, shares: Floats) -> Calibration:
     """Calibrate without any full label.
 
     The slopes are fitted to the `named` positives (N, L), and the offsets are set so that each
-    class is predicted for its expected share of the images.
+    class is predicted for its expected share of the images, unless the scores rule that share out.
     """
     mean, deviation = scores.mean(axis=0), scores.std(axis=0).clip(1e-4)
     slopes = fit_platt((scores - mean) / deviation, Labels.of(named))[0] / deviation
     centred = slopes * (scores - mean)
+    shares = np.minimum(shares, _largest_shares(scores, named))
     offsets = offsets_for_shares(centred, shares) - slopes * mean
     nothing = np.zeros(len(scores), bool)
     return _with_thresholds(slopes, offsets, scores, nothing, named[nothing], np.ones(0))
+
+
+def _largest_shares(scores: Floats, named: Bools) -> Floats:
+    """Bound each class's share by how many unlabelled images score like its labelled ones.
+
+    Where classes exclude each other, hardly any do, and a guessed share would force wrong tags.
+    Three quarters of the named positives pass their lower quartile. Missed positives are harder
+    to see, so only half of them are expected to.
+    """
+    largest = np.ones(named.shape[1])
+    for column in np.flatnonzero(named.sum(axis=0) >= FEWEST_NAMED):
+        own, others = scores[named[:, column], column], scores[~named[:, column], column]
+        largest[column] = (len(own) + 2 * (others >= np.quantile(own, 0.25)).sum()) / len(scores)
+    return largest
 
 
 def fitted(

@@ -1,4 +1,4 @@
-"""Runs in training, for any model: plain arrays that can be saved or sent away."""
+"""The state of runs in training, as plain arrays that can be saved or sent to a cluster."""
 
 from dataclasses import dataclass, field
 from typing import Any, Literal
@@ -9,7 +9,8 @@ from spml_core.arrays import Array, Floats, Ints
 from spml_core.labels import Labels
 from spml_core.training.protocols import Candidate, SearchProtocol
 
-LEAST_GAIN = 0.1  # in mAP; a smaller one does not count against `patience`
+LEAST_GAIN = 0.1  # a smaller gain in mAP does not count as an improvement
+ENOUGH_IMAGES = 30  # validation needs this many images with a label that is known to be absent
 
 Weights = dict[str, Array]  # what a model has learnt, in arrays of its own naming
 
@@ -61,12 +62,21 @@ class RunState:
     val_labels: Labels
     candidates: list[CandidateState]
     val_assumed: bool = False  # validation has positives alone, and the rest only count as absent
+    # What each image counts for in a class's share, if a pilot oversampled the rare classes.
+    train_weights: Floats | None = None
+    val_weights: Floats | None = None
     scores: dict[str, Floats] = field(default_factory=dict)  # by split, if they are to be kept
     findings: dict[str, Any] = field(default_factory=dict)  # for the run's record, as JSON
 
     @property
     def val_known(self) -> Labels:
         return Labels.of(self.val_labels.present, False) if self.val_assumed else self.val_labels
+
+    @property
+    def can_validate(self) -> bool:
+        """Whether validation can choose settings. Positives alone would reward a biased model."""
+        checked = self.val_known.absent.any(axis=1)
+        return bool(checked.sum() >= min(ENOUGH_IMAGES, len(self.val_labels) / 2))
 
     @property
     def finished(self) -> bool:

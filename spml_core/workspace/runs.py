@@ -12,8 +12,7 @@ from spml_core.labels import Labels
 from spml_core.text import listed
 from spml_core.training.models import MODELS
 from spml_core.training.protocols import Candidate
-from spml_core.training.state import Weights
-from spml_core.training.two_stage.blending import ENOUGH_IMAGES
+from spml_core.training.state import ENOUGH_IMAGES, Weights
 from spml_core.workspace.answers import Checks, seen_answers
 from spml_core.workspace.features import FeatureSet, load_features
 from spml_core.workspace.label_sets import LabelSet, named_labels
@@ -131,6 +130,40 @@ def _known_validation(store: Store, spec: RunSpec) -> Labels:
     if enough and pilot.scorable().present.any():
         return pilot
     return Labels.of(labels.present, fully_labelled=False)
+
+
+def pilot_weights(store: Store, spec: RunSpec, split: str) -> Floats:
+    """Return how much each image of a split counts in a run's estimate of the class shares.
+
+    A pilot oversamples rare classes, so the images that it labelled are weighted. Others count 1.
+    """
+    rows = store.dataset.splits.by_name()[split]
+    weights = np.ones(len(rows))
+    if spec.study.answers:
+        before = spec.without_answers()
+        trained_on = split == "train"
+        given = training_labels(store, before) if trained_on else given_labels(store, spec, split)
+        answered = seen_answers(store, spec.study.answers).over(given, rows)
+        pilot = answered.fully_labelled & ~given.fully_labelled
+        weights[pilot] = image_weights(store, rows[pilot])
+    return weights
+
+
+def image_weights(store: Store, rows: Ints) -> Floats:
+    """Return weights, with a mean of 1, that make these images of a pilot a fair sample."""
+    strata = pilot_strata(store)
+    sizes = np.bincount(strata[store.dataset.splits.rows], minlength=strata.max() + 1)
+    weights = sizes[strata[rows]] / np.bincount(strata[rows])[strata[rows]]
+    return np.asarray(weights * len(rows) / max(weights.sum(), 1))
+
+
+@lru_cache(maxsize=4)
+def pilot_strata(store: Store) -> Ints:
+    """Return the (N,) groups that a pilot samples from: each image's rarest class, or L if none."""
+    present = store.dataset.labels.present
+    rarest_first = np.argsort(present.sum(axis=0), kind="stable")
+    rarest = rarest_first[present[:, rarest_first].argmax(axis=1)]
+    return np.asarray(np.where(present.any(axis=1), rarest, present.shape[1]))
 
 
 def scored_on(store: Store) -> str:

@@ -41,6 +41,12 @@ class Method(Struct, frozen=True, kw_only=True):
     source: str | None = None  # the plugin that defines it
     model: str = PAPER_MODEL
     descriptions: tuple[tuple[str, str], ...] = ()  # classes, and what is read in their place
+    recipe: int = 1  # the version of the model's training; see `Model.recipe`
+
+    @property
+    def outdated(self) -> bool:
+        """Whether its model is trained differently now, so that its runs cannot be repeated."""
+        return self.recipe != self.traits.recipe
 
     @property
     def name(self) -> str:
@@ -89,6 +95,10 @@ class RunSpec(Struct, frozen=True, kw_only=True):
         """Of the training images, those that keep all the labels that the dataset has."""
         return 1.0 if self.keeps_all else self.full_fraction
 
+    def up_to_date(self) -> "RunSpec":
+        """Return the same run under its model's present recipe, which alone can be trained."""
+        return replace(self, method=replace(self.method, recipe=self.method.traits.recipe))
+
     def without_answers(self) -> "RunSpec":
         return replace(self, study=replace(self.study, answers=None, checked=0))
 
@@ -108,6 +118,7 @@ def _identifying(spec: RunSpec) -> dict[str, Any]:
     method = spec.method
     later = {
         "model": method.model != PAPER_MODEL and method.model,
+        "recipe": method.recipe != 1 and method.recipe,
         "descriptions": method.descriptions,
         "answers": spec.study.answers and spec.study.answers.key,
         "checked": spec.study.checked,

@@ -14,8 +14,13 @@ from hypothesis import strategies as st
 from spml_core import Lab, UserError
 from spml_core.labels import Labels
 from spml_core.pipeline.runs.ranking import likeliest_of_each_class
-from spml_core.tagging.answers.pilot import image_weights
-from spml_core.workspace.runs import Run, run_scores, training_labels, validation_labels
+from spml_core.workspace.runs import (
+    Run,
+    image_weights,
+    run_scores,
+    training_labels,
+    validation_labels,
+)
 from tests import toy
 from tests.bias.scenes import as_pilot, scenes
 from tests.loop import team

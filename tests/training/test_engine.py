@@ -11,12 +11,10 @@ from torch.nn.functional import binary_cross_entropy_with_logits
 from spml_core.labels import Labels
 from spml_core.training.features import Features, FeatureSplits
 from spml_core.training.losses import LOSSES, PAPER_LOSSES
-from spml_core.training.models import MODELS
+from spml_core.training.models import MODELS, linear_training
+from spml_core.training.models.linear_training import StackTrainer, prepare
 from spml_core.training.protocols import PROTOCOLS, Candidate
 from spml_core.training.role_table import RoleTables
-from spml_core.training.stacking import engine
-from spml_core.training.stacking.inputs import prepare
-from spml_core.training.stacking.trainer import StackTrainer
 from spml_core.training.state import CandidateState, RunGroup, RunState
 from spml_core.workspace.rows import StoredRows
 from tests.support import reference
@@ -48,7 +46,7 @@ def group_of(protocol, loss, searches):
 
 
 def train(protocol, loss, searches):
-    engine.advance(group_of(protocol, loss, searches), LOSSES[loss], FEATURES)
+    linear_training.advance(group_of(protocol, loss, searches), LOSSES[loss], FEATURES)
     return searches[0]
 
 
@@ -121,7 +119,7 @@ def test_a_head_trains_as_a_plain_linear_layer_does():
         )
         adam, val_maps = torch.optim.Adam(layer.parameters(), head.settings.lr), []
         for epoch in range(4):
-            batches = engine.batches(group_of(protocol, "an", []), 16, epoch)
+            batches = linear_training.batches(group_of(protocol, "an", []), 16, epoch)
             assert [len(rows) for rows in batches] == [16] * 18
             for rows in batches:
                 adam.zero_grad()
@@ -170,7 +168,7 @@ def test_a_loss_that_remembers_trains_as_a_plain_loop_does(loss, parameters, pla
         [],
     )
     for epoch in range(1, 10):
-        for rows in engine.batches(group_of(protocol, loss, []), 32, epoch - 1):
+        for rows in linear_training.batches(group_of(protocol, loss, []), 32, epoch - 1):
             adam.zero_grad()
             (cost := plainly(x[rows] @ layer.T, targets, rows, epoch)).backward()
             adam.step()
@@ -200,16 +198,18 @@ def test_pausing_after_every_epoch_changes_nothing(loss, protocol):
     group = group_of(protocol, loss, [search(protocol, loss)])
     while not group.runs[0].finished:
         group = copy.deepcopy(group)
-        engine.advance(group, LOSSES[loss], FEATURES, seconds=0)
+        linear_training.advance(group, LOSSES[loss], FEATURES, seconds=0)
     assert_same(group.runs[0], train(protocol, loss, [search(protocol, loss)]), 1e-6)
 
 
 def test_with_little_memory_heads_train_one_by_one(monkeypatch):
     protocol, sizes = SHORT["paper"], []
     together = train(protocol, "role", [search(protocol, "role")])
-    monkeypatch.setattr(engine, "free_memory", lambda device: 1000)
+    monkeypatch.setattr(linear_training, "free_memory", lambda device: 1000)
     monkeypatch.setattr(
-        engine, "StackTrainer", lambda *given: sizes.append(len(given[0])) or StackTrainer(*given)
+        linear_training,
+        "StackTrainer",
+        lambda *given: sizes.append(len(given[0])) or StackTrainer(*given),
     )
     assert_same(together, train(protocol, "role", [search(protocol, "role")]))
     assert sizes == [1, 1, 1, 1]
@@ -223,11 +223,13 @@ def test_features_that_exceed_memory_are_read_as_they_are_needed(monkeypatch, tm
         *(Features(StoredRows(tmp_path / "f.npz", n)) for n in FEATURES.by_name())
     )
     sizes, group = [], group_of(protocol, "an", [search(protocol, "an")])
-    monkeypatch.setattr("spml_core.training.stacking.inputs.free_memory", lambda device: 1000)
+    monkeypatch.setattr(
+        "spml_core.training.models.linear_training.free_memory", lambda device: 1000
+    )
     monkeypatch.setattr(
         StoredRows, "__getitem__", lambda *at: sizes.append(len(x := read(*at))) or x
     )
-    engine.advance(group, LOSSES["an"], on_disk)
+    linear_training.advance(group, LOSSES["an"], on_disk)
     assert_same(held, group.runs[0], 1e-6)
     assert sizes.count(60) == 5 * max(each.epochs for each in held.candidates)
 
@@ -236,9 +238,9 @@ def test_a_rate_that_a_lower_one_outruns_stops_and_the_winner_stays(monkeypatch)
     protocol = replace(SHORT["fast"], learning_rates=(1e-2, 3.0), epochs=30)
     pruned = train(protocol, "an", [search(protocol, "an")])
     with monkeypatch.context() as patch:
-        patch.setattr(engine, "free_memory", lambda device: 1000)
+        patch.setattr(linear_training, "free_memory", lambda device: 1000)
         assert_same(pruned, train(protocol, "an", [search(protocol, "an")]))
-    monkeypatch.setattr(engine, "OUTRUN_BY", np.inf)
+    monkeypatch.setattr(linear_training, "OUTRUN_BY", np.inf)
     whole = train(protocol, "an", [search(protocol, "an")])
     assert pruned.candidates[1].epochs < whole.candidates[1].epochs
     assert pruned.winner().val_maps == pytest.approx(whole.winner().val_maps, abs=1e-3)

@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 import torch
 
+from spml_core.training import losses
 from spml_core.training.batch import Batch
-from spml_core.training.losses import LOSSES, formulas
-from spml_core.training.losses.loss import example
+from spml_core.training.losses import LOSSES
 from tests.support import reference
 
 REFERENCE = reference("losses")
@@ -17,6 +17,14 @@ REFERENCE = reference("losses")
 
 def one_head(values):
     return torch.tensor(values, dtype=torch.float32)[None]
+
+
+def example(loss, **parameters):
+    """The costs of a named label at p = 0.8 and an unknown one at 0.75, in epoch 2 with k = 1."""
+    z, named = torch.tensor([[[0.8, 0.75]]]).logit(), torch.tensor([[[1.0, 0.0]]])
+    values = {name: torch.full((1, 1, 1), value) for name, value in parameters.items()}
+    costs = loss(Batch(z, named, epoch=2, k=1, g=z, memory=0 * z), **values)
+    return [round(cost, 2) + 0 for cost in costs.flatten().tolist()]
 
 
 def published(loss):
@@ -108,4 +116,4 @@ def test_the_generalised_robust_loss_follows_its_schedule(epoch):
 
 
 def test_every_docstring_has_an_example_that_holds():
-    assert doctest.testmod(formulas, extraglobs={"example": example}) == (0, len(LOSSES))
+    assert doctest.testmod(losses, extraglobs={"example": example}) == (0, len(LOSSES))

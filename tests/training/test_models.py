@@ -9,7 +9,7 @@ import pytest
 from sklearn.metrics import average_precision_score
 
 from spml_core import Lab
-from spml_core.training.models import MODELS, linear, names, regions
+from spml_core.training.models import MODELS, linear, regions
 from spml_core.training.models.model import Model
 from spml_core.workspace.features import load_features
 from spml_core.workspace.runs import Run, run_scores
@@ -62,7 +62,7 @@ def test_stored_features_read_like_arrays_and_travel_as_arrays(workspace):
     np.testing.assert_array_equal(pickle.loads(sent), whole)
 
 
-@pytest.mark.parametrize("module", [linear, regions, names])
+@pytest.mark.parametrize("module", [linear, regions])
 def test_the_examples_in_docstrings(module):
     failed, tried = doctest.testmod(module)
     assert tried and not failed

@@ -28,8 +28,7 @@ from spml_core.readers.parsing.values import AmbiguousNumber, parse_numbers
 from spml_core.readers.side_files.matching import ImageFinder, class_places
 from spml_core.text import counted, listed
 from spml_core.training.features import Features
-from spml_core.training.given_scores import as_logits, checked
-from spml_core.training.models.own import Examples
+from spml_core.training.models.own import Examples, as_logits, checked
 from spml_core.workspace import trash
 from spml_core.workspace.features import load_features
 from spml_core.workspace.outputs import note_inputs

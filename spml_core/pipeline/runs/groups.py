@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from spml_core.arrays import Ints, digest
+from spml_core.arrays import Floats, Ints, digest
 from spml_core.errors import UserError
 from spml_core.jobs.context import Context, Tick
 from spml_core.jobs.pools import run_pieces
@@ -39,6 +39,7 @@ class Assignment:
     val_labels: Callable[[], Labels]
     finish: Callable[[RunState, FeatureSplits], object]  # stores the result
     val_assumed: bool = False  # see RunState
+    weights: Callable[[str], Floats | None] = lambda split: None  # of its images; see RunState
     every_image: bool = False  # or else those without any known label are left out
 
     def rows(self) -> Ints:
@@ -107,6 +108,8 @@ def _groups(assignments: list[Assignment], setup: Setup, dimensions: int) -> Ite
                     each.val_labels(),
                     [*map(CandidateState, candidates)],
                     each.val_assumed,
+                    each.weights("train"),
+                    each.weights("val"),
                 )
                 for each in members[start : start + size]
             ]
@@ -132,6 +135,7 @@ def train_groups(
     """
     store, paused = context.store, deque[RunGroup]()
     progress = dict.fromkeys(legends, 1.0) | dict.fromkeys(todo, 0.0)
+    context.curves = []  # those of an earlier part of the job
 
     streams, threads = 1, None
     if not scheduler:

@@ -3,6 +3,7 @@
 from functools import partial
 
 import numpy as np
+from msgspec.structs import asdict
 
 from spml_core.jobs.context import Context
 from spml_core.jobs.tasks import Task
@@ -16,6 +17,7 @@ from spml_core.workspace.answers import Checks
 from spml_core.workspace.runs import (
     Run,
     by_identity,
+    pilot_weights,
     run_scores,
     training_labels,
     validation_assumed,
@@ -35,7 +37,8 @@ class Train(Task, frozen=True, kw_only=True, tag="train"):
 
     def run(self, context: Context) -> None:
         store, losses = context.store, all_losses(self.plugin)
-        stored = stored_among(store, self.runs)
+        specs = [spec.up_to_date() for spec in self.runs]  # if queued before an upgrade
+        stored = stored_among(store, specs)
         assignments = [
             Assignment(
                 key=spec.key,
@@ -46,9 +49,10 @@ class Train(Task, frozen=True, kw_only=True, tag="train"):
                 labels=partial(training_labels, store, spec),
                 val_labels=partial(validation_labels, store, spec),
                 val_assumed=validation_assumed(store, spec),
+                weights=partial(pilot_weights, store, spec),
                 finish=partial(store_trained, store, spec, _threshold(spec.method, losses)),
             )
-            for spec in self.runs
+            for spec in specs
         ]
         train_all(assignments, self.runs[0].study, context, self.scheduler, self.plugin)
 
@@ -63,21 +67,22 @@ def _title(spec: RunSpec) -> str:
 
 
 class Check(Task, frozen=True, kw_only=True, tag="check"):
-    """It comes after the job that trains the runs that ask."""
+    """Simulate checking each run's likeliest missing labels, then retrain."""
 
     runs: tuple[RunSpec, ...]
     plugin: Plugin | None = None
     scheduler: str | None = None
 
     def run(self, context: Context) -> None:
-        store = context.store
+        store, specs = context.store, [spec.up_to_date() for spec in self.runs]
+        self._train(context, [spec.without_answers() for spec in specs])  # usually stored by now
         stored = by_identity(store.all(Run))
-        for spec in self.runs:
+        for spec in specs:
             context.check()
             if spec.identity in stored and store.usable(Checks, spec.identity):
                 continue
             first = spec.without_answers()
-            asking = stored.get(first.identity) or store.require(Run, first.key)
+            asking = stored[first.identity]
             labels, scores = (
                 training_labels(store, first),
                 partial(run_scores, store, asking, "train"),
@@ -85,4 +90,7 @@ class Check(Task, frozen=True, kw_only=True, tag="check"):
             asked = np.zeros_like(labels.present)
             asked[likeliest_of_each_class(scores, labels, spec.study.checked)[:2]] = True
             store.put(Checks(key=spec.identity), {"asked": asked})
-        Train(**{name: getattr(self, name) for name in self.__struct_fields__}).run(context)
+        self._train(context, specs)
+
+    def _train(self, context: Context, specs: list[RunSpec]) -> None:
+        Train(**asdict(self) | {"runs": tuple(specs)}).run(context)

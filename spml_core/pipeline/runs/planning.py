@@ -340,7 +340,7 @@ def for_model(method: Method, name: str, request: TrainingSettings, store: Store
     described = (
         match_descriptions(request.names, store.dataset.classes) if model.reads_names else {}
     )
-    return replace(method, model=name, descriptions=tuple(described.items()))
+    return replace(method, model=name, recipe=model.recipe, descriptions=tuple(described.items()))
 
 
 def check_range(name: str, numbers: Sequence[float | None], low: float, high: float) -> None:

@@ -46,6 +46,7 @@ _COLUMNS: dict[str, Callable[[Run], object]] = {
     "key": lambda run: run.key,
     "model": lambda run: run.spec.method.model,
     "scored_on": lambda run: run.scored_on,
+    "earlier_recipe": lambda run: run.spec.method.outdated,
 }
 
 
@@ -218,7 +219,8 @@ def method_labels(methods: set[Method]) -> dict[Method, str]:
         search = [f"{name} {_values(values)}" for name, values in method.search]
         source = [f"source {digest(method.source)[:6]}"] if method.source else []
         described = [f"described {digest(method.descriptions)[:4]}"] * bool(method.descriptions)
-        return search + source + described + ([f"k {method.k:.3g}"] if method.k else [])
+        recipe = ["earlier recipe"] * method.outdated
+        return recipe + search + source + described + ([f"k {method.k:.3g}"] if method.k else [])
 
     def place(method: Method) -> tuple[int, int]:
         return _place(method.model, MODELS), _place(method.loss, LOSSES)

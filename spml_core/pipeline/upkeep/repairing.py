@@ -72,6 +72,11 @@ def plan_repair(store: Store, plugin: Plugin | None, scheduler: str | None) -> R
                     repair.draws.append((record, options_of(store, record, plugin)))
                 case Run(spec=spec) if spec.method.model not in MODELS:
                     raise UserError(f"The scores of {spec.method.name} are yours. Add them again.")
+                case Run(spec=spec) if spec.method.outdated:
+                    raise UserError(
+                        f"{spec.method.name} was trained with an earlier recipe, which cannot be "
+                        "repeated. Remove the run and train it again."
+                    )
                 case Run(spec=spec):
                     runs[spec.study, replace(spec.method, loss="", search=(), k=None)].append(spec)
                 case Point(spec=point):

@@ -68,6 +68,7 @@ MEASURES = {
 MAP = MEASURES["map"]
 
 
+EARLIER_RECIPE = "Train these again, since an earlier recipe learnt their common classes badly"
 REGIONS_NOTE = (
     "The recipe of the models that see regions was shaped on a sample of COCO, whose classes are "
     "familiar to the backbones, so other data may gain less. Their figures are not comparable "
@@ -113,8 +114,12 @@ class ResultTable:
 
     @property
     def origin_note(self) -> str:
-        rows = self.frame.loc[self.frame["model"] == ELSEWHERE, "row"].unique()
-        return f"Made elsewhere, and only scored here: {', '.join(rows)}." * bool(len(rows))
+        origins = {
+            "Made elsewhere, and only scored here": self.frame["model"] == ELSEWHERE,
+            EARLIER_RECIPE: self.frame["earlier_recipe"],
+        }
+        rows = {origin: self.frame.loc[runs, "row"].unique() for origin, runs in origins.items()}
+        return " ".join(f"{why}: {', '.join(names)}." for why, names in rows.items() if len(names))
 
     @property
     def scoring_note(self) -> str:

@@ -10,6 +10,7 @@ from spml_core.arrays import Bools, Floats, Ints
 from spml_core.errors import UserError
 from spml_core.text import counted, listed
 from spml_core.workspace.answers import newest_answers
+from spml_core.workspace.runs import pilot_strata
 from spml_core.workspace.store import Store
 
 SIZE = 300
@@ -69,21 +70,13 @@ def default_size(store: Store) -> int:
     return min(SIZE, len(splits.val) + len(splits.test))
 
 
-def image_weights(store: Store, rows: Ints) -> Floats:
-    """Weights about 1 that make these images a fair sample, though rare classes were sought out."""
-    strata = _strata(store)
-    sizes = np.bincount(strata[store.dataset.splits.rows], minlength=strata.max() + 1)
-    weights = sizes[strata[rows]] / np.bincount(strata[rows])[strata[rows]]
-    return np.asarray(weights * len(rows) / max(weights.sum(), 1))
-
-
 @lru_cache(maxsize=4)
 def _order(store: Store) -> Ints:
     """One image of each class, then more of each in proportion to the root of its count.
 
     Validation and test images take turns. Training images come last, or where a class has no other.
     """
-    dataset, strata, luck = store.dataset, _strata(store), _luck(store)
+    dataset, strata, luck = store.dataset, pilot_strata(store), _luck(store)
     rows = dataset.splits.rows
     images = pd.DataFrame(
         {"stratum": strata[rows], "split": dataset.split_names[rows], "luck": luck[rows]}, rows
@@ -96,15 +89,6 @@ def _order(store: Store) -> Ints:
     images["due"] = (place / np.sqrt(count)).where(place > 0, -count)
     images["trained"] &= place > 0
     return np.asarray(images.sort_values(["trained", "due", "luck"]).index)
-
-
-@lru_cache(maxsize=4)
-def _strata(store: Store) -> Ints:
-    """(N,) the rarest class that each image came with; L where it came with none."""
-    present = store.dataset.labels.present
-    rarest_first = np.argsort(present.sum(axis=0), kind="stable")
-    rarest = rarest_first[present[:, rarest_first].argmax(axis=1)]
-    return np.asarray(np.where(present.any(axis=1), rarest, present.shape[1]))
 
 
 def _luck(store: Store) -> Floats:

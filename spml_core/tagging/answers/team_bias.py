@@ -5,11 +5,10 @@ import pandas as pd
 
 from spml_core.arrays import Bools, Floats
 from spml_core.labels import Labels
-from spml_core.tagging.answers.pilot import image_weights
 from spml_core.text import counted, listed
 from spml_core.workspace.answers import newest_answers
 from spml_core.workspace.label_sets import named_labels
-from spml_core.workspace.runs import Run
+from spml_core.workspace.runs import Run, image_weights
 from spml_core.workspace.store import Store
 
 FEWEST = 5  # images of the pilot that hold a class, for any verdict on it

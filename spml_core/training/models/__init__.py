@@ -1,9 +1,8 @@
-"""The models. A new one is a file here and an entry in `MODELS`."""
+"""The models. To add one, write a subclass of `Model` and give it an entry in `MODELS`."""
 
 from spml_core.training.models.linear import Linear
 from spml_core.training.models.model import Model
-from spml_core.training.models.names import NamesAlone, RegionsNames
-from spml_core.training.models.regions import Regions
+from spml_core.training.models.regions import NamesAlone, Regions, RegionsNames
 
 PAPER_MODEL = "linear"
 

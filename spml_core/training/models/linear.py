@@ -34,7 +34,7 @@ class Linear(Model):
         seconds: float,
         tick: Callable[[], None],
     ) -> None:
-        from spml_core.training.stacking.engine import advance
+        from spml_core.training.models.linear_training import advance
 
         advance(group, loss, features, seconds=seconds, tick=tick)
 

@@ -1,4 +1,4 @@
-"""What a model is. Runs, jobs, tables and exports know no more of one than this."""
+"""The interface of a model, which is all that runs, jobs, tables and exports rely on."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Mapping, Sequence
@@ -16,6 +16,9 @@ class Model(ABC):
     """Only `fit` may import torch, since the dashboard lists models and scores with them."""
 
     help = ""
+    # Raise this when a change to `fit` moves results. Stored runs of an earlier recipe then keep
+    # rows of their own, and no longer count as the runs that a user asks for.
+    recipe = 1
     reads_regions = False
     reads_names = False
     learns = True  # or else its loss, labels and protocol make no difference to its ranking

@@ -2,7 +2,9 @@
 
 import io
 from dataclasses import replace
+from unittest.mock import patch
 
+import msgspec
 import numpy as np
 import pytest
 import torch
@@ -13,19 +15,26 @@ from sklearn.metrics import average_precision_score
 
 from spml_core import Lab, UserError
 from spml_core.datasets.demo import make_demo
+from spml_core.jobs.queue import Queue
+from spml_core.jobs.waiting import wait
 from spml_core.labels import Labels
 from spml_core.pipeline.runs import groups
+from spml_core.pipeline.runs.job import Check, Train
+from spml_core.readers.photos import open_photo
 from spml_core.readers.reading import read_dataset
-from spml_core.training.calibration import fit_platt
+from spml_core.studies.results.table import find_table
+from spml_core.training.calibration import class_shares, fit_platt, usual_k
+from spml_core.training.features import Features, FeatureSplits
 from spml_core.training.losses import LOSSES
+from spml_core.training.models import MODELS, region_training
+from spml_core.training.models.region_training import guess_labels, judge_names
 from spml_core.training.protocols import PROTOCOLS, Candidate
-from spml_core.training.state import CandidateState, RunGroup
-from spml_core.training.two_stage import region_layer
-from spml_core.training.two_stage.guesses import class_shares, guess_labels, judge_names, usual_k
+from spml_core.training.state import CandidateState, RunGroup, RunState
 from spml_core.workspace import checkpoints
 from spml_core.workspace.features import FeatureSet
 from spml_core.workspace.region_sets import PhraseSet, RegionSet, with_regions
 from spml_core.workspace.runs import Run, run_scores
+from spml_core.workspace.specs import RunSpec
 from tests import toy
 from tests.release.surface import command
 
@@ -46,17 +55,18 @@ def test_an_epoch_is_the_recipe_in_plain_torch():
     regions = (random.normal(size=(40, 5, 6)) + 2).astype(np.float16)
     labels, ignored = Labels.of(random.random((40, 3)) < 0.3, False), random.random((40, 3)) < 0.2
     group = RunGroup("regions", "an", PROTOCOLS["fast"], 7, None, np.arange(40), [])
-    state = region_layer.first_state(labels, 6, LOSSES["an"], 7)
-    centred = region_layer.Centred(regions, group.rows, lambda: None)
+    state = region_training.first_state(labels, ignored, 6, group, LOSSES["an"])
+    centred = region_training.Centred(regions, group.rows, lambda: None)
 
     x = torch.tensor(regions).float()
     x = torch.nn.functional.normalize(x - x.mean((0, 1)), dim=-1) * 6**0.5
     layer = torch.nn.Linear(6, 3)
-    layer.weight.data.zero_(), layer.bias.data.fill_(-4)
-    adam = torch.optim.Adam(layer.parameters(), 0.05)
+    shares = ((labels.present & ~ignored).sum(0) + 0.5) / ((~ignored).sum(0) + 1)
+    layer.weight.data.zero_(), layer.bias.data.copy_(torch.tensor(shares).logit())
+    adam = torch.optim.Adam([{"params": layer.weight}, {"params": layer.bias, "lr": 0.3}], 0.01)
     for epoch in (1, 2):
-        how = {"group": group, "loss": LOSSES["an"], "settings": Candidate(0.05, 10, {})}
-        region_layer.train_epoch(state, centred, labels, ignored, **how, epoch=epoch)
+        how = {"group": group, "loss": LOSSES["an"], "settings": Candidate(0.01, 10, {})}
+        region_training.train_epoch(state, centred, labels, ignored, **how, epoch=epoch)
         for rows in np.random.default_rng([7, 0, epoch]).permutation(40).reshape(4, 10):
             adam.zero_grad()
             torch.nn.functional.binary_cross_entropy_with_logits(
@@ -67,6 +77,145 @@ def test_an_epoch_is_the_recipe_in_plain_torch():
             adam.step()
     expected = layer(x).amax(1).detach()
     np.testing.assert_allclose(centred.scores(state["adam"][0]), expected, atol=1e-4)
+
+
+def scenes(shares, images, width=96):
+    """Each class in an image is one region. The other regions are of a few kinds of background."""
+    random = np.random.default_rng(0)
+    present = random.random((images, len(shares))) < shares
+    looks, backgrounds = random.normal(size=(len(shares), width)), random.normal(size=(4, width))
+    regions = backgrounds[random.integers(4, size=(images, max(32, present.sum(axis=1).max())))]
+    for row, labels in enumerate(present):
+        regions[row, : labels.sum()] = looks[labels]
+    return present, (regions + random.normal(size=regions.shape)).astype(np.float16)
+
+
+def fit_regions(told, labels, regions):
+    """Train on the first half, validate on the third quarter, and score the last."""
+    train, val, test = np.split(np.arange(len(labels)), [len(labels) // 2, 3 * len(labels) // 4])
+    splits = FeatureSplits(*(Features(regions[at, 0], regions[at]) for at in (train, val, test)))
+    model, fast, shape = MODELS["regions"], PROTOCOLS["fast"], (len(train), regions.shape[2], 0)
+    candidates = [*map(CandidateState, model.candidates(fast, shape, {}))]
+    run = RunState("", told[train], labels[val], candidates)
+    group = RunGroup("regions", "an", fast, 0, None, train, [run])
+    model.fit(group, LOSSES["an"], splits, seconds=np.inf, tick=lambda: None)
+    return labels.present[test], run.scores["test"]
+
+
+@pytest.mark.parametrize("named_share", [1, 0.6], ids=["full labels", "positives alone"])
+@pytest.mark.parametrize("classes", [2, 5, 20, 80])
+def test_every_class_is_learnt_however_common_it_is(classes, named_share):
+    present, regions = scenes(np.geomspace(0.01, 0.9, classes), 3000)
+    named = present & (np.random.default_rng(1).random(present.shape) < named_share)
+    truth, scores = fit_regions(Labels.of(named, named_share == 1), Labels.of(present), regions)
+    chance = truth.mean(axis=0)
+    gained = (average_precision_score(truth, scores, average=None) - chance) / (1 - chance)
+    assert gained.min() > 0.8  # of the way from chance to a perfect ranking
+
+
+def test_with_two_class_folders_a_new_photograph_gets_its_own_tag_alone(workspace, tmp_path):
+    demo = make_demo(images=600)
+    people, cars = (demo.labels.present[:, demo.classes.index(name)] for name in ("person", "car"))
+    for name, rows in (("person", people & ~cars), ("car", cars & ~people)):
+        for place, row in enumerate(np.flatnonzero(rows)[:60]):
+            folder = tmp_path / ("new" if place < 15 else "folders") / name
+            folder.mkdir(parents=True, exist_ok=True)
+            open_photo(demo, row).image.save(folder / f"{row}.jpg")
+    lab = Lab()
+    lab.add("two", tmp_path / "folders")
+    lab.extract_features("two", "builtin", regions=True)
+    lab.retrain("two")
+    for name in ("person", "car"):
+        tags = command(f"predict two {tmp_path / 'new' / name} --json")["json"]
+        assert np.mean([each["labels"] == [name] for each in tags]) > 0.7
+
+
+def test_on_the_demo_regions_find_the_commonest_class_too(workspace):
+    store = workspace.add("scenes", make_demo(images=600))
+    run = (
+        Lab()
+        .train("scenes", models="regions", features="builtin", **ONE | {"biases": "full"})
+        .iloc[0]
+    )
+    truth = store.dataset.labels.present[store.dataset.splits.test]
+    scores = run_scores(store, store.require(Run, run["key"]), "test")
+    person = store.dataset.classes.index("person")
+    assert average_precision_score(truth[:, person], scores[:, person]) > 0.95  # chance is 0.55
+    assert run["test_map"] > 90
+
+
+def as_released(spec):
+    """The first recipe's records and jobs have no field for it."""
+    written = msgspec.to_builtins(spec)
+    del written["method"]["recipe"]
+    return msgspec.convert(written, RunSpec)
+
+
+def test_runs_of_the_earlier_recipe_stay_readable_and_apart(workspace, store):
+    other, lab = toy.add_regions(toy.add_toy(workspace, "other", images=500)), Lab()
+    (new,) = toy.train(workspace, other, models=["regions"])
+    spec = as_released(new.spec)
+    old = store.put(
+        msgspec.structs.replace(new, key=spec.key, spec=spec, test_map=12.0), other.arrays(new)
+    )
+    assert lab.table("toy").loc["regions an", "uniform"] == 12
+    assert "regions an" in find_table(store, None, 0).origin_note
+    assert len(lab.scores("toy", old.key)) == len(store.dataset.splits.test)
+
+    assert toy.train(workspace, store, models=["regions"]) == [new]
+    rows = {"regions an": new.test_map, "regions an (earlier recipe)": 12}
+    assert lab.table("toy")["uniform"].to_dict() == rows
+    assert lab.runs("toy").set_index("key")["earlier_recipe"].to_dict() == {
+        old.key: True,
+        new.key: False,
+    }
+
+
+@pytest.mark.parametrize(("task", "checked"), [(Train, 0), (Check, 2)])
+def test_a_job_queued_under_the_earlier_recipe_trains_the_present_one(
+    workspace, store, task, checked
+):
+    plan = toy.plan(store, models=["regions"])
+    plan.draw_label_sets()
+    spec = as_released(plan.runs[0])
+    spec = msgspec.structs.replace(spec, study=msgspec.structs.replace(spec.study, checked=checked))
+    begun = CandidateState(Candidate(0.01, 8, {}), "done", [0.1], [99.5])
+    checkpoints.save_checkpoint(store, RunState(spec.key, None, None, [begun]))
+    queue = Queue(workspace, start_workers=False)
+    wait(queue, queue.submit(task(dataset="toy", store=store.id, runs=(spec,)), "From before"))
+    runs = store.all(Run)
+    assert [run.spec.method.recipe for run in runs] == [2] * (1 + bool(checked))
+    assert not plan.todo() and runs[-1].val_map < 99
+
+
+def test_class_shares_are_not_misled_by_a_pilot_of_rare_classes(workspace, tmp_path):
+    truth, random = make_demo().labels.present, np.random.default_rng(0)
+    drawn = random.random(truth.shape) * truth * np.where(np.arange(16) == 0, 3, 1)  # people first
+    named = Labels.of(np.eye(16, dtype=bool)[drawn.argmax(axis=1)], False)
+    store = toy.add_regions(toy.add_toy(workspace, images=3000, labels=named))
+    pilot = Lab().pilot("toy", 400)
+    sheet = pilot.table.copy()
+    sheet[list(store.dataset.classes)] = np.where(truth[pilot.rows], "yes", "no")
+    sheet.to_csv(tmp_path / "pilot.csv", index=False)
+    command(f"answers toy {tmp_path / 'pilot.csv'}")
+    with patch.object(region_training, "guess_labels", wraps=guess_labels) as guessing:
+        train("regions", biases=None, epochs=1)
+    shares, person = guessing.call_args.args[2], truth[:, 0].mean()
+    assert truth[pilot.rows, 0].mean() < person - 0.1
+    assert shares[0] == pytest.approx(person, abs=0.06)
+
+
+@given(st.integers(0, 999), st.floats(0.01, 0.9), st.floats(0.05, 1), st.booleans())
+def test_the_second_stage_keeps_most_of_the_negatives(seed, share, named_share, named_well):
+    random = np.random.default_rng(seed)
+    truth = (np.arange(400) < 400 * share)[:, None]
+    named = truth & (random.random(truth.shape) < named_share)
+    scores = truth + random.random(truth.shape) / 2
+    present, ignored = guess_labels(
+        Labels.of(named, False), scores, truth.mean(axis=0), np.array([named_well])
+    )
+    assert ((present | ignored) & ~truth).sum() <= (~truth).sum() / 4 + 1
+    assert (present | ignored | named)[truth].all()
 
 
 def test_the_second_stage_takes_half_of_n_and_ignores_up_to_one_and_a_half():

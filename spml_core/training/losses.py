@@ -1,5 +1,6 @@
-"""The losses. Each returns the cost of every label, (H, B, L); the engine takes the mean.
+"""The losses. To add one, write a function here and give it an entry in `LOSSES`.
 
+A loss returns the cost of every label, as (H, B, L), and the training code takes the mean.
 Parameters arrive as (H, 1, 1) tensors, one value for each candidate. Only tensor methods are used,
 so that the dashboard can list the losses without importing torch.
 
@@ -9,7 +10,8 @@ p = sigmoid(z), and s is 1 for a named label. A label that is known to be absent
 from __future__ import annotations
 
 import math
-from dataclasses import replace
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -18,6 +20,34 @@ if TYPE_CHECKING:
     from spml_core.training.batch import Batch
 
 APL_ROUNDS, GR_EPOCHS = 5, 8  # as in their authors' code
+
+
+@dataclass(frozen=True)
+class Loss:
+    """A loss function, and the values of its parameters to search on validation."""
+
+    function: Callable[..., Tensor]
+    search: Mapping[str, Sequence[float]] = field(default_factory=dict)
+    help: str = ""
+    needs_k: bool = False
+    learns_labels: bool = False  # gets `Batch.g`, a table of logits that is trained with the model
+    starts_low: bool = False  # under `fast`: at each class's labelled share, not at p = 0.5
+    threshold: float = 0.5  # for precision and recall
+    ranges: Mapping[str, tuple[float, float]] = field(default_factory=dict)  # of the parameters
+    remembers: bool = False  # gets `Batch.memory`, a number for each label that it may change
+    after_epoch: Callable[..., None] | None = None  # gets all training images as one batch
+
+
+def example(loss: Callable[..., Tensor], **parameters: float) -> list[float]:
+    """The costs of a named label at p = 0.8 and an unknown one at 0.75, in epoch 2 with k = 1."""
+    import torch
+
+    from spml_core.training.batch import Batch
+
+    z, named = torch.tensor([[[0.8, 0.75]]]).logit(), torch.tensor([[[1.0, 0.0]]])
+    values = {name: torch.full((1, 1, 1), value) for name, value in parameters.items()}
+    costs = loss(Batch(z, named, epoch=2, k=1, g=z, memory=0 * z), **values)
+    return [round(cost, 2) + 0 for cost in costs.flatten().tolist()]
 
 
 def assume_negative(b: Batch) -> Tensor:
@@ -207,3 +237,91 @@ def positives_penalty(b: Batch) -> Tensor:
     """R(p) = (batch mean of the sum over classes of p, minus k)^2 / L^2"""
     assert b.k is not None
     return (b.p.sum(-1, keepdim=True).mean(-2, keepdim=True) - b.k) ** 2 / b.classes**2
+
+
+# The first value of each parameter is the published one.
+LOSSES = {
+    "an": Loss(assume_negative, help="Assume negative: every unknown label counts as absent."),
+    "an-ls": Loss(
+        label_smoothing,
+        {"smoothing": [0.1]},
+        "Assume negative, with label smoothing to soften its mistakes.",
+        ranges={"smoothing": (0, 0.5)},
+    ),
+    "role": Loss(
+        online_label_estimation,
+        help="Regularised online label estimation: learns the unknown labels as it trains.",
+        needs_k=True,
+        learns_labels=True,
+    ),
+    "em": Loss(
+        entropy_maximisation,
+        {"alpha": [0.1]},
+        "Entropy maximisation: stays undecided about unknown labels.",
+        threshold=0.75,
+        ranges={"alpha": (0, 10)},
+    ),
+    "wan": Loss(
+        weak_negatives,
+        {"weight": [1, 8]},
+        "Weak assume negative: an image's unknown labels together weigh as a few positives.",
+        ranges={"weight": (0, 100_000)},
+    ),
+    "epr": Loss(
+        expected_positives,
+        {"strength": [1, 30]},
+        "Expected positive regularisation: ignores unknown labels, but predicts k an image.",
+        ranges={"strength": (0, 100_000)},
+        needs_k=True,
+        starts_low=True,
+    ),
+    "hill": Loss(
+        hill,
+        {"margin": [1, 0]},
+        "Hill: lets go of unknown labels that look clearly positive.",
+        ranges={"margin": (0, 20)},
+        starts_low=True,
+    ),
+    "asl": Loss(
+        asymmetric,
+        {"focus": [4, 1], "shift": [0.05]},
+        "Asymmetric loss: ignores unknown labels that already look clearly negative.",
+        ranges={"focus": (0, 20), "shift": (0, 0.99)},
+    ),
+    "ll-r": Loss(
+        reject_large_losses,
+        {"rate": [0.005, 0.0005]},
+        "Large-loss rejection: drops a growing share of the likeliest unknown labels.",
+        ranges={"rate": (0, 1)},
+    ),
+    "ll-ct": Loss(
+        correct_large_losses,
+        {"rate": [0.002, 0.0002]},
+        "Large-loss correction: turns a growing share of the likeliest unknown labels positive.",
+        ranges={"rate": (0, 1)},
+    ),
+    "ll-cp": Loss(
+        correct_for_good,
+        {"rate": [0.001, 0.0001]},
+        "Permanent large-loss correction: the likeliest unknown labels turn positive, and stay so.",
+        ranges={"rate": (0, 1)},
+        remembers=True,
+    ),
+    "em-apl": Loss(
+        pseudo_negatives,
+        {"alpha": [0.1], "beta": [0.9], "share": [0.9], "warm_up": [5, 1]},
+        "Entropy maximisation, with soft negative pseudo-labels for the unlikeliest labels.",
+        threshold=0.75,
+        ranges={"alpha": (0, 10), "beta": (0, 10), "share": (0, 1), "warm_up": (1, 10_000)},
+        remembers=True,
+        after_epoch=label_unlikeliest,
+    ),
+    "gr": Loss(
+        generalised_robust,
+        {"q2": [0.01], "q3": [1, 0.1]},
+        "Generalised robust loss: soft pseudo-labels for unknown labels, under a bounded cost.",
+        starts_low=True,
+        ranges={"q2": (1e-6, 10), "q3": (1e-6, 10)},
+    ),
+}
+PAPER_LOSSES = ("an", "an-ls", "role", "em")

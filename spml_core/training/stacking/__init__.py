@@ -1,1 +1,0 @@
-"""The engine of `linear`: many layers on the same features, trained as one matrix."""
