@@ -44,20 +44,35 @@ class Labels:
         """(images,) where nothing is unknown."""
         return np.asarray(self.known.all(axis=1))
 
+    @cached_property
+    def blank(self) -> Bools:
+        """(images,) those that are known to hold no class."""
+        return np.asarray(self.absent.all(axis=1))
+
+    @property
+    def countable(self) -> Bools:
+        """(images,) the fully labelled ones from which to estimate how common the classes are.
+
+        Among incomplete labels, an image without a class is fully labelled for that very reason,
+        so such images would be far too many.
+        """
+        return self.fully_labelled & (self.fully_labelled.all() | ~self.blank)
+
     @property
     def positives_only(self) -> bool:
-        """Some labels are unknown, and none is known to be absent."""
-        return not (self.absent.any() or self.present.all())
+        """Some labels are unknown, and none is known to be absent except in blank images."""
+        return not (self.fully_labelled.all() or self.absent[~self.blank].any())
 
     def scorable(self) -> Self:
         """The labels that a model is scored on. A metric leaves the unknown ones out.
 
-        Positives alone would make any model perfect. So where nothing at all is known to be absent,
-        the unknown labels count as absent, and otherwise such a class is left out.
+        Positives alone would make any model perfect, and telling them from blank images is hardly
+        harder. So where nothing else is known to be absent, the unknown labels count as absent.
+        Otherwise a class without such a negative is left out.
         """
         if self.positives_only:
             return self.of(self.present)
-        scored = self.absent.any(axis=0) | self.present.all(axis=0)
+        scored = self.absent[~self.blank].any(axis=0) | self.known.all(axis=0)
         return type(self)(self.present & scored, self.absent)
 
     def only(self, images: Bools) -> Self:

@@ -47,6 +47,16 @@ def add(
     ] = None,
     format: Annotated[str | None, typer.Option(help=f"One of {', '.join(FORMATS)}.")] = None,
     encoding: Annotated[str | None, typer.Option(help="Of the text, such as cp1250.")] = None,
+    class_level: Annotated[
+        int | None,
+        typer.Option(
+            help="Which level of folders or keywords names the class: 1 is the top, -1 the deepest."
+        ),
+    ] = None,
+    no_class: Annotated[
+        list[str] | None,
+        typer.Option(help='A folder, label or keyword that means "none of these".', metavar="NAME"),
+    ] = None,
     image_column: Annotated[str | None, _of_table("A heading, or a number from 1.", "C")] = None,
     label_column: Annotated[
         list[str] | None, _of_table("Names classes; `none` if each class has a column.", "C,..")
@@ -54,6 +64,7 @@ def add(
     value_column: Annotated[str | None, _of_table("Says if a row's class is present.", "C")] = None,
     split_column: Annotated[str | None, _of_table("Holds your split; or `none`.", "C")] = None,
     test_value: Annotated[list[str] | None, _of_table("Marks the test split.", "V,..")] = None,
+    val_value: Annotated[list[str] | None, _of_table("Marks the validation split.", "V,..")] = None,
     separator: Annotated[list[str] | None, _of_table("Between labels; or `none`.", "S")] = None,
     absent: Annotated[list[str] | None, _of_table("Values for absent, or `empty`.", "V,..")] = None,
     unknown: Annotated[list[str] | None, _of_table("Values for unknown.", "V,..")] = None,
@@ -77,7 +88,7 @@ def add(
         print_summary(Lab().relocate(name, images), as_json)
         return
     lists = {"label_column": label_column, "test_value": test_value, "ignore": ignore}
-    lists |= {"absent": absent, "unknown": unknown}
+    lists |= {"absent": absent, "unknown": unknown, "val_value": val_value, "no_class": no_class}
     options: dict[str, Any] = {
         "test": test,
         "images": images,
@@ -87,6 +98,7 @@ def add(
         "single_positives": single_positives,
         "format": format,
         "encoding": encoding,
+        "class_level": class_level,
         "image_column": image_column,
         "value_column": value_column,
         "split_column": split_column,

@@ -17,7 +17,7 @@ RowOrder = Literal["file", "cole"]
 
 _MEANINGS = {
     "file": "one row for each image, in the annotation file's order",
-    "cole": "one row for each image with objects, ordered by id as text",
+    "cole": "one row for each image that is in a split, ordered by id as text",
 }
 _BLOCK = 4096  # rows copied at a time, so that memory holds the features only once
 

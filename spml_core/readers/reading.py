@@ -145,7 +145,7 @@ def _full_parts(source: Source, test: Source | None) -> list[Part]:
     for part in parts:
         check_boxes(loader, part)
     _refuse_unmet(source, parts)
-    parts = without_classes(loader, parts, source.choices.ignore)
+    parts = without_classes(loader, parts, source.choices)
     parts = distinct_subsets(loader, [merge_twins(loader, part) for part in parts])
     settle_unlisted(loader, parts, source.choices.complete)
     return parts

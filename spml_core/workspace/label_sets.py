@@ -26,9 +26,13 @@ def named_classes(store: Store, label_set: LabelSet) -> Ints:
 
 
 def named_labels(store: Store, key: str, images: Ints) -> Labels:
-    """What a label set tells of these images: one class is present, and the rest is unknown."""
-    named = named_classes(store, store.require(LabelSet, key))[images]
-    return Labels.of(named[:, None] == np.arange(len(store.dataset.classes)), fully_labelled=False)
+    """What a label set tells of these images: one class is present, and the rest is unknown.
+
+    A simulated annotator who is shown an image without any class says so.
+    """
+    label_set, dataset = store.require(LabelSet, key), store.dataset
+    present = named_classes(store, label_set)[images, None] == np.arange(len(dataset.classes))
+    return Labels.of(present, dataset.labels.blank[images] & (not label_set.imported))
 
 
 def imported_sets(store: Store) -> dict[str, LabelSet]:

@@ -125,7 +125,7 @@ def _known_validation(store: Store, spec: RunSpec) -> Labels:
     labels = seen_answers(store, spec.study.answers).over(given, store.dataset.splits.val)
     if not given.positives_only:
         return labels
-    pilot = labels.only(labels.fully_labelled)
+    pilot = labels.only(labels.fully_labelled & ~given.blank)
     enough = pilot.fully_labelled.sum() >= min(ENOUGH_IMAGES, len(labels) / 2)
     if enough and pilot.scorable().present.any():
         return pilot

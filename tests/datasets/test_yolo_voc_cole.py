@@ -150,11 +150,16 @@ def test_cole_rows_in_another_order_keep_it(tmp_path):
     assert cole_order(dataset, 0).tolist() == [0, 1, 2, 3]
 
 
-def test_cole_order_of_a_coco_file_is_by_id_as_text_without_empty_images(tmp_path):
+def test_cole_order_of_a_coco_file_is_by_id_as_text(tmp_path):
     document = coco()
     document["annotations"] = document["annotations"][:-2]
     dataset = read_dataset(write(tmp_path, {"a.json": document}))
-    assert [dataset.image_ids[row] for row in cole_order(dataset, 0)] == ["1", "10", *"23456789"]
+    assert [dataset.image_ids[row] for row in cole_order(dataset, 0)] == [
+        "1",
+        "10",
+        "11",
+        *"23456789",
+    ]
 
 
 class Tripwire:

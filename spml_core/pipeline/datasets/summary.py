@@ -7,6 +7,7 @@ import numpy as np
 from spml_core.datasets.dataset import Dataset
 from spml_core.datasets.notes import Note
 from spml_core.pipeline.stores import dataset_names, open_store
+from spml_core.text import counted
 from spml_core.workspace.files import Damaged
 from spml_core.workspace.store import Store
 from spml_core.workspace.workspace import Workspace
@@ -46,8 +47,23 @@ def summarise(store: Store) -> Summary:
     return summary_of(store.name, store.dataset)
 
 
+def _carved_splits(dataset: Dataset) -> list[Note]:
+    splits = dataset.splits
+    val, test = (counted(len(rows), "image") for rows in (splits.val, splits.test))
+    texts: dict[tuple[str, ...], str] = {
+        ("val", "test"): f"The data has no splits of its own, so {val} were set aside at random "
+        f"for validation and {test} for testing.",
+        ("val",): f"The data has two splits of its own, and three are needed. The second is the "
+        f"test split, and {val} of the first were set aside at random for validation.",
+        ("test",): f"The data has no test split, so {test} of the training split were set aside "
+        "at random for testing.",
+    }
+    is_own = splits.carved in texts and not (dataset.synthetic or dataset.preset)
+    return [Note(texts[splits.carved], "splits")] if is_own else []
+
+
 def summary_of(name: str, dataset: Dataset) -> Summary:
-    notes = list(dataset.notes)
+    notes = [*dataset.notes, *_carved_splits(dataset)]
     if reason := dataset.why_untrainable():
         notes.append(Note(f"It can be browsed but not trained on: {reason}."))
     counts = dataset.labels.present.sum(axis=1)

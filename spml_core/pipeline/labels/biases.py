@@ -21,6 +21,7 @@ from spml_core.workspace.store import Store
 from spml_core.workspace.workspace import check_name
 
 Reasons = dict[str, UserError | None]  # for each bias, why it is unavailable
+LEAST_COMPLETE = 0.25  # the share of training images that a simulation needs fully labelled
 VERSION = 1  # of the rules and the draw; part of every label set's key
 
 
@@ -117,11 +118,17 @@ def showable(store: Store, options: BiasOptions) -> tuple[Bias, ...]:
 
 
 def why_not_simulated(store: Store) -> UserError | None:
-    if store.dataset.labels.fully_labelled[store.dataset.splits.train].all():
+    """Labels are drawn from the fully labelled training images, if those are not a small minority.
+
+    Images with an unknown label get none, and so do not train under a simulated bias.
+    """
+    labels, train = store.dataset.labels, store.dataset.splits.train
+    complete = labels.fully_labelled[train[~labels.blank[train]]]
+    if complete.sum() >= LEAST_COMPLETE * len(complete):
         return None
     return UserError(
-        "The training images' full labels are unknown, so no label can be drawn from them. "
-        "Train on your own imported labels."
+        f"Only {complete.sum():,} of the {len(complete):,} training images have all their labels "
+        "known, which is too few to draw labels from. Train on the labels that you have."
     )
 
 

@@ -106,7 +106,10 @@ def _arrays(store: Store, label_set: LabelSet, part: int) -> dict[str, bytes]:
     """One annotation file as a matrix of 1 (named) and 0, and what its rows and columns are."""
     dataset, named, matrix = store.dataset, named_classes(store, label_set), io.BytesIO()
     # Rows must match those of the arrays that a dataset came from, unlabelled images included.
-    rows = np.where(dataset.part == part)[0] if dataset.from_arrays else cole_order(dataset, part)
+    rows = np.flatnonzero(dataset.part == part)
+    if not dataset.from_arrays:  # that code's own scripts drop the images without a class
+        rows = cole_order(dataset, part)
+        rows = rows[dataset.labels.present[rows].any(axis=1)]
     np.save(matrix, (named[rows, None] == np.arange(len(dataset.classes))).view(np.int8))
     classes = pd.DataFrame({"class": dataset.classes})
     return {

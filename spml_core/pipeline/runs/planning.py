@@ -118,10 +118,10 @@ def estimate(runs: int, seconds: float, features: FeaturePlan, stored: int = 0) 
 
 def bias_choices(store: Store, options: BiasOptions) -> Reasons:
     """What a run can train on: None where it is available, or else the reason."""
-    reasons, partial = availability(store, options), why_not_simulated(store)
-    if partial and store.dataset.labels.present[store.dataset.splits.train].any():
+    reasons, labels = availability(store, options), store.dataset.labels[store.dataset.splits.train]
+    if labels.present.any() and not labels.fully_labelled.all():
         reasons.setdefault(GIVEN, None)
-    return reasons | {FULL: partial}
+    return reasons | {FULL: why_not_simulated(store)}
 
 
 def plan_training(store: Store, request: TrainingSettings) -> TrainingPlan:
@@ -301,8 +301,8 @@ def plan_methods(store: Store, request: TrainingSettings, seen: Answered | None)
     k = request.k
     answers, rows = seen_answers(store, seen), store.dataset.splits.val
     val = answers.over(store.dataset.labels[rows], rows)
-    if k is None and request.validation == "full" and val.fully_labelled.any():
-        k = val.present[val.fully_labelled].sum(axis=1).mean()
+    if k is None and request.validation == "full" and val.countable.any():
+        k = val.present[val.countable].sum(axis=1).mean()
     for name, loss in losses.items():
         check_arguments(name, loss)
         if loss.needs_k and k is None:

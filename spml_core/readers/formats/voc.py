@@ -12,7 +12,7 @@ from spml_core.errors import UserError
 from spml_core.readers.parsing.values import as_number, as_text, ids_from_names, stem, subset_named
 from spml_core.readers.parsing.xml_files import read_xml
 from spml_core.readers.parts.boxes import enclosing
-from spml_core.readers.parts.part import Part, Source, numbered, rows_by_subset
+from spml_core.readers.parts.part import Part, Source, for_every_class, numbered, rows_by_subset
 from spml_core.readers.parts.photo_search import PhotoIndex, index_photos
 
 _CLASSES = (
@@ -140,6 +140,7 @@ def _part(source: Source, subset: str | None, xmls: list[XmlFile]) -> Part:
     objects = [(row, *found) for row, xml in enumerate(xmls) for found in xml.objects]
     nameless = [xmls[row].path.name for row, name, _ in objects if not name]
     source.loader.count(nameless, "object", "without a name skipped")
+    emptied = {row for row, _, _ in objects} - {row for row, name, _ in objects if name}
     objects = [(row, name, box) for row, name, box in objects if name]
     classes, label = numbered([name for _, name, _ in objects])
     corners = np.array([box for _, _, box in objects]).reshape(-1, 5)
@@ -158,6 +159,7 @@ def _part(source: Source, subset: str | None, xmls: list[XmlFile]) -> Part:
         image=np.array([row for row, _, _ in objects]),
         label=label,
         declared=False,
+        unknown=for_every_class(sorted(emptied)),
         published={*classes} <= {*VOC_CLASSES} and all("VOC20" in xml.database for xml in xmls),
         xywh=enclosing(source.loader, source.subset_title(subset), xywh, corners[:, 4]),
         sizes=np.array([xml.size for xml in xmls]),

@@ -20,11 +20,12 @@ from spml_core.readers.parsing.values import (
     as_text,
     as_uploaded,
     base_name,
+    folder_of,
     ids_from_names,
     subset_named,
 )
 from spml_core.readers.parts.boxes import measure_polygons
-from spml_core.readers.parts.part import Part, Source, rows_by_subset
+from spml_core.readers.parts.part import Part, Source, for_every_class, rows_by_subset
 from spml_core.readers.parts.photo_search import index_photos
 from spml_core.text import listed
 
@@ -121,6 +122,7 @@ def _label_files(source: Source) -> list[Path]:
 def _part(source: Source, config: Config, name: str, subset: str | None, items: list[Item]) -> Part:
     image, numbers, shapes, unreadable = [], [], [], []
     kinds: Counter[str] = Counter()
+    doubtful = set()
     for row, item in enumerate(items):
         if item.labels is None:
             continue
@@ -130,6 +132,7 @@ def _part(source: Source, config: Config, name: str, subset: str | None, items: 
             number, (kind, shape) = as_id(words[0]), _shape(words[1:], config)
             if not kind or not re.fullmatch(r"-?[0-9]{1,9}", number):
                 unreadable.append(f"{source.name_of(item.labels)}, line {line}")
+                doubtful.add(row)
                 continue
             if config.names and (number := str(int(number))) not in config.names:
                 raise UserError(
@@ -144,8 +147,14 @@ def _part(source: Source, config: Config, name: str, subset: str | None, items: 
     loader.count(unreadable, "line", "skipped (not a class number and a box)")
     loader.count(kinds["polygon"], "box", f"derived from polygons in {name}")
     loader.count(kinds["longer"], "box", f"read without the numbers after the fifth in {name}")
-    unlabelled = sum(item.labels is None for item in items)
-    loader.count(unlabelled, "image", f"without a label file in {name} taken to have no objects")
+    # A photograph without a label file is a background, but not if nobody labelled its folder.
+    folders = [folder_of(item.photo) for item in items]
+    labelled = {folder for folder, item in zip(folders, items, strict=True) if item.labels}
+    unlabelled = [row for row, folder in enumerate(folders) if folder not in labelled]
+    backgrounds = sum(item.labels is None for item in items) - len(unlabelled)
+    loader.count(backgrounds, "image", f"without a label file in {name} taken to have no objects")
+    loader.count(len(unlabelled), "image", f"of {name} in a folder that has no label files")
+    unlabelled += sorted(doubtful - set(image))
     if len(table) and np.median(table[:, 2:4].max(axis=1)) > 1.5:
         raise UserError(
             f"The boxes of {name} seem to be pixels, and YOLO's are fractions from 0 to 1. "
@@ -164,6 +173,7 @@ def _part(source: Source, config: Config, name: str, subset: str | None, items: 
         xywh=table[:, :4],
         mask_area=table[:, 4] if kinds["polygon"] else None,
         relative=True,
+        unknown=for_every_class(unlabelled),
         photos=[item.photo for item in items],
         class_ids=names,
         named=bool(config.names),

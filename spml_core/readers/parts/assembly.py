@@ -1,9 +1,11 @@
 """Joining parts into one Dataset: classes by name, and splits from the subsets."""
 
+import re
 import unicodedata
 import zlib
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import chain, combinations
 
 import numpy as np
@@ -11,12 +13,17 @@ import numpy as np
 from spml_core.arrays import Bools, Floats, Ints
 from spml_core.datasets.dataset import Boxes, Dataset, Splits
 from spml_core.datasets.splits import by_id_as_text, hold_out, make_splits
-from spml_core.errors import UserError
+from spml_core.errors import UserError, look_up
 from spml_core.labels import Labels
 from spml_core.readers import limits
 from spml_core.readers.parsing.loader import Loader
-from spml_core.readers.parts.part import Part
+from spml_core.readers.parts.choices import Choices
+from spml_core.readers.parts.part import EVERY_CLASS, Part, for_every_class
 from spml_core.text import listed
+
+_NOTHING = re.compile(
+    r"(?i)none([ _-]of[ _-]\w+)?|nothing|empty|blank|negatives?|no[ _-]?(class|label|finding)s?"
+)
 
 
 def distinct_subsets(loader: Loader, parts: Sequence[Part]) -> list[Part]:
@@ -42,16 +49,28 @@ def distinct_subsets(loader: Loader, parts: Sequence[Part]) -> list[Part]:
     return [part for place, part in enumerate(labelled) if place not in repeats]
 
 
-def without_classes(loader: Loader, parts: Sequence[Part], names: Sequence[str]) -> list[Part]:
-    """The user's word for no class, or classes that are not wanted, in any letter case."""
-    unwanted, kept = {name.casefold() for name in names}, []
+def without_classes(loader: Loader, parts: Sequence[Part], choices: Choices) -> list[Part]:
+    """Drop the classes that are not wanted, and those that mean "none of these", in any case."""
+    nothing = {name.casefold() for name in choices.no_class}
+    unwanted, kept = nothing | {name.casefold() for name in choices.ignore}, []
+    names = dict.fromkeys(name for part in parts for name in part.classes)
+    for name in nothing - {name.casefold() for name in names}:
+        look_up("name for images without a class", name, names)
     for part in parts:
-        out = np.array([name.casefold() in unwanted for name in part.classes], bool)
-        kept.append(part.with_labels(~out[part.label]) if out.any() else part)
-    found = {name for part in parts for name in part.classes if name.casefold() in unwanted}
-    loader.count(sorted(found), "class", "ignored")
-    for part in kept:  # so that they are not reported as unused too
-        part.classes = ["" if name in found else name for name in part.classes]
+        out, says_nothing = (
+            np.array([name.casefold() in among for name in part.classes], bool)[part.label]
+            for among in (unwanted, nothing)
+        )
+        blank = for_every_class(part.image[says_nothing])
+        part = replace(part.with_labels(~out), absent=np.concatenate([part.absent, blank]))
+        # Without a name, they are not reported as unused too.
+        part.classes = ["" if name.casefold() in unwanted else name for name in part.classes]
+        kept.append(part)
+    loader.count(sorted(n for n in names if n.casefold() in unwanted - nothing), "class", "ignored")
+    for name in names:
+        if _NOTHING.fullmatch(name) and name.casefold() not in unwanted:
+            advice = "If it means that an image shows none of the classes, say so."
+            loader.note(f"{name!r} was read as a class. {advice}", "mapping", "--no-class")
     return kept
 
 
@@ -73,18 +92,17 @@ def settle_unlisted(loader: Loader, parts: Sequence[Part], complete: bool | None
             and _share_of_single(part) > 0.9
         ):
             loader.note(
-                "Nearly every image has one label. If the other classes were not checked, add the "
-                "dataset with unlisted classes as unknown.",
+                "Nearly every image has one label. If the images were not checked for the other "
+                "classes, say that the labels are incomplete.",
                 "mapping",
                 "--incomplete",
             )
     if partly := [part for part in parts if part.unlisted == "unknown"]:
         where = f" of {listed([part.name for part in partly])}" * (len(partly) < len(parts))
-        is_single = not any(len(part.absent) for part in partly)
         loader.note(
-            f"A class that an image{where} is not labelled with is unknown, not absent"
-            f"{': these are single positives' * is_single}. If every class was checked, add the "
-            "dataset with unlisted classes as absent.",
+            f"The labels{where} are taken to be incomplete: an image may also show classes that "
+            "it is not labelled with. If every image was checked for every class, say that they "
+            "are complete.",
             "mapping",
             "--complete",
         )
@@ -123,8 +141,8 @@ def assemble(loader: Loader, full: Sequence[Part], single: Part | None = None) -
         _mark_absent(absent[start : start + len(part.image_ids)], part, column)
     labels = Labels(present, absent & ~present)
     image_ids = tuple(chain.from_iterable(part.image_ids for part in parts))
-    _note_label_counts(loader, labels[part_of < len(full)])
-    in_split = present.any(axis=1) | (part_of == len(full))
+    in_split = _in_a_split(full, labels, part_of) | (part_of == len(full))
+    _note_label_counts(loader, labels[part_of < len(full)], in_split[part_of < len(full)])
     rows = [np.flatnonzero(in_split & (part_of == place)) for place in range(len(parts))]
     return Dataset(
         classes=classes,
@@ -134,16 +152,25 @@ def assemble(loader: Loader, full: Sequence[Part], single: Part | None = None) -
         sizes=np.concatenate([part.sizes for part in parts]),
         part=part_of,
         labels=labels,
-        splits=_pilot_splits(image_ids, rows) if single else _splits(image_ids, rows),
+        splits=_pilot_splits(image_ids, rows) if single else _splits(image_ids, rows, full),
         boxes=_join_boxes(loader, full, image, label),
     )
 
 
+def _in_a_split(parts: Sequence[Part], labels: Labels, part_of: Ints) -> Bools:
+    """A team's own subsets stay whole. Without any, an image needs a known label to be of use."""
+    keeps_paper_rule = np.isin(part_of, np.flatnonzero([part.published for part in parts]))
+    is_useful = labels.known.any(axis=1) | (len(parts) > 1)
+    return np.where(keeps_paper_rule, labels.present.any(axis=1), is_useful)
+
+
 def _mark_absent(absent: Bools, part: Part, columns: Ints) -> None:
     absent[:] = part.unlisted == "absent"
-    absent[part.unknown[part.unknown[:, 1] < 0, 0]] = False
+    absent[part.unknown[part.unknown[:, 1] == EVERY_CLASS, 0]] = False
+    # An image that is filed both under a class and under "none of these" keeps the class.
+    absent[np.setdiff1d(part.absent[part.absent[:, 1] == EVERY_CLASS, 0], part.image)] = True
     for pairs, is_absent in ((part.unknown, False), (part.absent, True)):
-        image, label = pairs[pairs[:, 1] >= 0].T
+        image, label = pairs[pairs[:, 1] != EVERY_CLASS].T
         kept = columns[label] >= 0
         absent[image[kept], columns[label[kept]]] = is_absent
 
@@ -185,6 +212,9 @@ def _join_classes(loader: Loader, parts: Sequence[Part]) -> tuple[tuple[str, ...
     """The classes that have a label, and where each part's classes are among them."""
     _unify_spellings(loader, parts)
     used = {part.classes[index] for part in parts for index in np.unique(part.label)}
+    unused = {name for part in parts if part.keeps_classes for name in part.classes} - used - {""}
+    loader.count(sorted(unused), "class", "without any photograph yet")
+    used |= unused
     if len(used) > limits.CLASSES:
         raise UserError(
             f"There are {len(used):,} classes, and the limit is {limits.CLASSES:,}. "
@@ -240,14 +270,23 @@ def _join_boxes(loader: Loader, parts: Sequence[Part], image: Ints, label: Ints)
     return Boxes(image[order], label[order], xywh, mask_area)
 
 
-def _note_label_counts(loader: Loader, labels: Labels) -> None:
-    per_image = labels.present.sum(axis=1)
-    loader.count(int((per_image == 0).sum()), "image", "without a label, in no split")
+def _note_label_counts(loader: Loader, labels: Labels, in_split: Bools) -> None:
+    per_image, unlabelled = labels.present.sum(axis=1), ~labels.known.any(axis=1)
+    for which, outcome in (
+        (labels.blank & in_split, "without any class, used as examples of 'none of these'"),
+        (labels.blank & ~in_split, "without a label, in no split, as is usual for this benchmark"),
+        (unlabelled & in_split, "not labelled yet"),
+        (unlabelled & ~in_split, "not labelled yet, and so in no split"),
+    ):
+        loader.count(int(which.sum()), "image", outcome)
     if per_image.max() == 1 and labels.fully_labelled.all():
         loader.note("No image has more than one class, so no bias has anything to leave out.")
 
 
-def _splits(image_ids: Sequence[str], rows: Sequence[Ints]) -> Splits:
+def _splits(image_ids: Sequence[str], rows: Sequence[Ints], parts: Sequence[Part]) -> Splits:
+    """Of two subsets the second is the test split, unless the user named it as the other."""
+    if len(rows) == 2 and parts[1].validates:
+        return make_splits(image_ids, rows[0], val=rows[1])
     val = rows[1] if len(rows) == 3 else None
     return make_splits(image_ids, rows[0], val, rows[-1] if len(rows) > 1 else None)
 

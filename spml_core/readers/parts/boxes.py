@@ -12,7 +12,7 @@ from spml_core.arrays import Floats
 from spml_core.errors import UserError
 from spml_core.readers import limits
 from spml_core.readers.parsing.loader import Loader
-from spml_core.readers.parts.part import Part
+from spml_core.readers.parts.part import Part, for_every_class
 from spml_core.readers.photos import ignores_exif, upright_size
 
 ROUNDING = 0.5  # pixels by which a box may pass the edge without that being a repair
@@ -123,6 +123,9 @@ def _repair_boxes(loader: Loader, part: Part, xywh: Floats) -> None:
     # Boxes that need no clipping keep their exact numbers.
     extent = np.where(overshoot[:, None] > 1e-9, high - low, extent)
     part.xywh = np.hstack([low, extent])[kept]
+    # An image that has lost all its boxes is not known to be empty.
+    emptied = for_every_class(np.setdiff1d(part.image, part.image[kept]))
+    part.unknown = np.concatenate([part.unknown, emptied])
     part.image, part.label = part.image[kept], part.label[kept]
     if part.mask_area is not None:
         part.mask_area = part.mask_area[kept]

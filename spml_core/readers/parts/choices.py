@@ -1,5 +1,6 @@
 """What a user says about how to read a dataset, and what is proposed or asked about the rest."""
 
+import re
 import shlex
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, fields, replace
@@ -28,6 +29,9 @@ class ReadOptions(TypedDict, total=False):
     value_column: str | int | None
     split_column: str | int | None
     test_value: Several
+    val_value: Several
+    class_level: int | str | None
+    no_class: Several
     separator: Several
     absent: Several
     unknown: Several
@@ -45,7 +49,10 @@ class Choices:
     label_column: tuple[str, ...] = ()  # of class names; NONE for a column for each class
     value_column: str = ""  # says whether the row's class is present
     split_column: str = ""
-    test_value: tuple[str, ...] = ()
+    test_value: tuple[str, ...] = ()  # the values of the split column that mark the test split
+    val_value: tuple[str, ...] = ()  # and those that mark the validation split
+    class_level: int = 0  # of folders or hierarchical keywords: 1 is the top, -1 the deepest
+    no_class: tuple[str, ...] = ()  # folders, labels or keywords that mean "none of these"
     separator: tuple[str, ...] = ()  # between the labels in one cell
     absent: tuple[str, ...] = ()
     unknown: tuple[str, ...] = ()
@@ -76,7 +83,7 @@ class Choices:
             if name == "complete":
                 words.append("--complete" if value else "--incomplete")
                 continue
-            texts = [value] if isinstance(value, str) else [",".join(value)]
+            texts = [str(value)] if isinstance(value, str | int) else [",".join(value)]
             if name == "separator":
                 texts = [{"\t": "tab", "\n": "newline"}.get(each, each) for each in value]
             for text in texts:
@@ -136,6 +143,13 @@ def flag(name: str) -> str:
 
 def _parsed(name: str, value: Any) -> Any:
     default = getattr(Choices(), name, None)
+    if name == "class_level":
+        if not re.fullmatch(r"[+-]?0*[1-9]\d{0,2}", str(value).strip()):
+            raise UserError(
+                f"{value!r} is no class level. Count from 1 at the top, or from -1 at the bottom.",
+                command="--class-level",
+            )
+        return int(value)
     if not isinstance(default, tuple):
         return value if default is None else str(value).strip()
     items = [str(item) for item in ([value] if isinstance(value, str | int | float) else value)]
@@ -143,7 +157,7 @@ def _parsed(name: str, value: Any) -> Any:
         return tuple(SEPARATOR_WORDS.get(item.lower()) or _separator(item) for item in items)
     if isinstance(value, str):
         items = value.split(",")
-    empty = EMPTY if name in ("absent", "unknown", "test_value") else ""
+    empty = EMPTY if name in ("absent", "unknown", "test_value", "val_value") else ""
     return tuple(dict.fromkeys(filter(None, (item.strip() or empty for item in items))))
 
 

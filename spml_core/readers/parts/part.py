@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Literal, TypeVar
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from spml_core.arrays import Bools, Floats, Ints
 from spml_core.errors import UserError
@@ -18,6 +19,7 @@ from spml_core.text import listed
 T = TypeVar("T", bound=Hashable)
 
 SUBSETS = ("train", "val", "test")
+EVERY_CLASS = -1
 
 
 @dataclass
@@ -103,11 +105,13 @@ class Part:
     declared: bool = True  # false where the classes are only what each label was typed as
     class_ids: dict[str, str] = field(default_factory=dict)  # the file's own ids, to names
     named: bool = True  # false where numbers stand in for the classes' names
+    keeps_classes: bool = False  # even those without a label, such as an empty class folder's
+    validates: bool = False  # the user called it the validation split, so it never stands for test
     published: bool = False  # the images and classes are COCO's, VOC's or Cole et al.'s own
     # What a class is in an image that lists it nowhere. With one label in every image the part
     # cannot tell by itself: see `settle_unlisted`.
     unlisted: Literal["absent", "unknown", "either"] = "absent"
-    # (k, 2) image and class of the labels said to be so. Class -1 stands for all.
+    # (k, 2) image and class of the labels that are said to be so. The class may be EVERY_CLASS.
     absent: Ints = field(default_factory=lambda: np.zeros((0, 2), np.int64))
     unknown: Ints = field(default_factory=lambda: np.zeros((0, 2), np.int64))
 
@@ -156,6 +160,12 @@ class Part:
                 replace(self.with_images(places), name=f"{self.name} ({subset})", subset=subset)
             )
         return parts
+
+
+def for_every_class(images: ArrayLike) -> Ints:
+    """Rows for `Part.absent` or `Part.unknown` that speak of all the classes of these images."""
+    rows = np.asarray(images, np.int64)
+    return np.column_stack([rows, np.full(len(rows), EVERY_CLASS)])
 
 
 def is_benchmark(parts: Sequence[Part]) -> bool:

@@ -33,7 +33,7 @@ from spml_core.readers.parsing.tables import (
 )
 from spml_core.readers.parsing.values import as_box, as_id
 from spml_core.readers.parts.choices import Ambiguous, Choices, Proposal
-from spml_core.readers.parts.part import Part, Source, numbered
+from spml_core.readers.parts.part import Part, Source, for_every_class, numbered
 
 _LEFT, _TOP = "xmin x1 left xtl minx bboxx bboxleft x0 x", "ymin y1 top ytl miny bboxy bboxtop y0 y"
 _WIDTH, _HEIGHT = "bboxwidth boxwidth bboxw w width", "bboxheight boxheight bboxh h height"
@@ -148,6 +148,7 @@ def _part(source: Source, table: Table, place: int, folder: Path, subset: str | 
         *(image[named], label, xywh[named]),
         relative=relative,
         declared=False,
+        unknown=for_every_class(np.setdiff1d(image[nameless], image[named])),
         sizes=_sizes(loader, table, xywh, image),
     )
 

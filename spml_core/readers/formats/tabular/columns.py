@@ -81,31 +81,33 @@ def images_of(table: Table, column: int) -> tuple[list[str], list[str], Ints]:
 class Split:
     column: Column
     test_values: tuple[str, ...] = ()
+    val_values: tuple[str, ...] = ()
     by_folder: bool = False  # the column holds paths
 
     def subset(self, cell: str) -> str | None:
         text = folder_of(cell) if self.by_folder else cell
-        return _subset(text, self.test_values)
+        return _subset(text, self.test_values, self.val_values)
 
     def describe(self) -> str:
         where = f"the folders in {self.column.name!r}" if self.by_folder else repr(self.column.name)
-        tested = f", where {listed(self.test_values)} is the test split" * bool(self.test_values)
-        return f"the split from {where}{tested}"
+        named = {"validation": self.val_values, "test": self.test_values}
+        said = [f"{listed(values)} is the {name} split" for name, values in named.items() if values]
+        return f"the split from {where}" + f", where {' and '.join(said)}" * bool(said)
 
 
 def propose_split(
     table: Table, image: Column, spare: Sequence[Column], choices: Choices, held_out: bool
 ) -> tuple[Split | None, list[Doubt]]:
     """`spare` has the columns that could be it. A `held_out` file needs no such column."""
-    name = choices.split_column
+    name, chosen = choices.split_column, (choices.test_value, choices.val_value)
     if name == NONE or (held_out and name and not table.column(name)):
         return None, []
     if name:
         column = table.chosen(name, "--split-column")
-        return _checked(table, Split(column, choices.test_value, by_folder=column is image))
+        return _checked(table, Split(column, *chosen, by_folder=column is image))
     small = [column for column in spare if len(column.values) <= FEW]
     for column in small:
-        split, values = Split(column, choices.test_value), list(filter(None, column.values))
+        split, values = Split(column, *chosen), list(filter(None, column.values))
         named = [subset for value in values if (subset := split.subset(value))]
         if named and column.is_called(SUBSET):
             return _checked(table, split)
@@ -116,7 +118,7 @@ def propose_split(
         named_by_folder = set(map(by_folder.subset, image.values))
         if len(named_by_folder) > 1 and None not in named_by_folder:
             return by_folder, []
-    if choices.test_value and not held_out:
+    if any(chosen) and not held_out:
         raise UserError(
             f"Say which column of {table.name} holds the split.", command="--split-column"
         )
@@ -154,7 +156,7 @@ def divide(
     if split is None:
         return [whole]
     named = [split.subset(value) for value in split.column.values]
-    if not split.test_values:
+    if not (split.test_values or split.val_values):
         others = sorted(
             repr(v) for v, subset in zip(split.column.values, named, strict=True) if not subset
         )
@@ -166,21 +168,35 @@ def divide(
             f"{table.where(row)}, puts {whole.file_names[image[row]]} in a second subset. "
             "Give each image one."
         )
-    return whole.divided(of_image.tolist())
+    parts = whole.divided(of_image.tolist())
+    if split.val_values and "train" not in of_image:
+        raise UserError(
+            f"No row of {table.name} is left to train on. Name fewer values of the split column.",
+            command="--val-value, --test-value",
+        )
+    for part in parts:
+        part.validates = part.subset == "val" and bool(split.val_values)
+    return parts
 
 
 def _checked(table: Table, split: Split) -> tuple[Split | None, list[Doubt]]:
     column = split.column
     if split.by_folder:
         return split, []
-    if missing := [v for v in split.test_values if mark(v) not in map(mark, column.values)]:
+    for flag, values in (("--test-value", split.test_values), ("--val-value", split.val_values)):
+        if missing := [v for v in values if mark(v) not in map(mark, column.values)]:
+            raise UserError(
+                f"No row of {table.name} has {missing[0]!r} under {column.name!r}, which holds "
+                f"{listed(column.values)}.",
+                command=flag,
+            )
+    if both := set(map(mark, split.test_values)) & set(map(mark, split.val_values)):
         raise UserError(
-            f"No row of {table.name} has {missing[0]!r} under {column.name!r}, which holds "
-            f"{listed(column.values)}.",
-            command="--test-value",
+            f"{min(both)!r} cannot mark both the validation and the test split.",
+            command="--val-value, --test-value",
         )
     subsets = set(map(split.subset, filter(None, column.values)))
-    if split.test_values or None not in subsets or subsets & {"val", "test"}:
+    if split.test_values or split.val_values or None not in subsets or subsets & {"val", "test"}:
         return split, []
     readings = dict(list(split_readings(column).items())[:FEW])
     readings["there is no split"] = Choices(split_column=NONE)
@@ -188,11 +204,15 @@ def _checked(table: Table, split: Split) -> tuple[Split | None, list[Doubt]]:
 
 
 @lru_cache(maxsize=1024)
-def _subset(text: str, test_values: tuple[str, ...]) -> str | None:
+def _subset(text: str, test_values: tuple[str, ...], val_values: tuple[str, ...]) -> str | None:
     text = unicodedata.normalize("NFKC", text)
     named = subset_named(text) or _OTHER_WORDS.get(text.casefold())
-    if not test_values:
-        return named
-    if mark(text) in map(mark, test_values):
-        return "test"
-    return "val" if named == "test" else named
+    for subset, values in (("test", test_values), ("val", val_values)):
+        if mark(text) in map(mark, values):
+            return subset
+    # Rows that were held out under the name which the user gave to others take the free place.
+    if named == "test" and test_values:
+        return None if val_values else "val"
+    if named == "val" and val_values:
+        return None if test_values else "test"
+    return named

@@ -14,13 +14,12 @@ from spml_core.readers.parsing.loader import Loader
 from spml_core.readers.parsing.tables import Column, Table
 from spml_core.readers.parsing.values import mark
 from spml_core.readers.parts.choices import NONE, Choices
-from spml_core.readers.parts.part import Part
+from spml_core.readers.parts.part import EVERY_CLASS, Part
 from spml_core.readers.parts.twins import note_opinions
 from spml_core.text import counted, listed
 
 STATES = ("present", "absent", "unknown")
 PRESENT, ABSENT, UNKNOWN = range(3)
-EVERY_CLASS = -1
 
 
 @dataclass
@@ -69,6 +68,7 @@ class ColumnMapping:
             value_column=self.value.name if self.value else "",
             split_column=self.split.column.name if self.split else "",
             test_value=said.test_value,
+            val_value=said.val_value,
             separator=self.separators,
             absent=meaning("absent"),
             unknown=meaning("unknown"),
@@ -136,10 +136,11 @@ def part_of(
     voice = _voices(mapping, rows)
     said = _keys(voice[rows.row[rows.state == PRESENT]], part.label, len(rows.classes))
     per_voice = np.bincount(said // max(len(rows.classes), 1), minlength=voice.max() + 1)
-    is_answers = bool(mapping.value) or (not part.declared and len(part.absent) > 0)
+    denies_a_class = bool((part.absent[:, 1] != EVERY_CLASS).any())
+    is_answers = bool(mapping.value) or (not part.declared and denies_a_class)
     if is_answers:
         part.unlisted = "unknown"
-    elif per_voice.max() == 1 and not (len(part.absent) or len(part.unknown)):
+    elif per_voice.max() == 1 and not (denies_a_class or len(part.unknown)):
         # Zeros that a user calls absent, or a row of nothing else, show that all were checked.
         checked = part.declared and (choices.absent or per_voice.min() == 0)
         part.unlisted = "absent" if checked or len(rows.classes) < 2 else "either"
@@ -157,7 +158,7 @@ def _entries(mapping: ColumnMapping) -> Iterator[tuple[Column, Entries]]:
 
 
 def _with_whole_cells(said: Ints, column: Column, choices: Choices) -> Ints:
-    """A cell that the user calls absent names no class, and an unknown one leaves all unknown."""
+    """A cell that the user calls absent or unknown says so of every class."""
     if not (choices.absent or choices.unknown):
         return said
     marks = list(map(mark, column.values))
@@ -165,8 +166,11 @@ def _with_whole_cells(said: Ints, column: Column, choices: Choices) -> Ints:
         np.flatnonzero(pd.Index(marks).isin(list(map(mark, given))))
         for given in (choices.absent, choices.unknown)
     )
-    every = np.column_stack(np.broadcast_arrays(unknown, EVERY_CLASS, UNKNOWN))
-    said = np.concatenate([said[~np.isin(said[:, 0], [*absent, *unknown])], every])
+    every = [
+        np.column_stack(np.broadcast_arrays(cells, EVERY_CLASS, state))
+        for cells, state in ((absent, ABSENT), (unknown, UNKNOWN))
+    ]
+    said = np.concatenate([said[~np.isin(said[:, 0], [*absent, *unknown])], *every])
     return said[np.argsort(said[:, 0], kind="stable")]
 
 
