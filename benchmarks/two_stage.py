@@ -12,10 +12,9 @@ import numpy as np
 from benchmarks.common import COCO, Row, empty_workspace, print_rows, require, spml
 from spml_core.datasets.dataset import Dataset, Splits
 from spml_core.readers.reading import read_dataset
-from spml_core.workspace.features import FeatureSet, put_features
+from spml_core.workspace.feature_cache import relative_names
+from spml_core.workspace.features import FeatureSet, RegionSet, put_features, put_phrases
 from spml_core.workspace.files import save_arrays
-from spml_core.workspace.region_sets import RegionSet, put_phrases
-from spml_core.workspace.rows import join_files
 from spml_core.workspace.runs import Run
 from spml_core.workspace.store import Store
 from spml_core.workspace.workspace import Workspace
@@ -29,7 +28,7 @@ def add(dataset: Dataset) -> Store:
     store, random = Workspace().add("big", dataset), np.random.default_rng(0)
     directions, other = random.standard_normal((2, len(dataset.classes), WIDTH), np.float32)
     pooled, parts = np.zeros((len(dataset), WIDTH), np.float32), []
-    rows = np.sort(dataset.splits.rows)
+    rows, sizes = np.sort(dataset.splits.rows), []
     for part in np.array_split(rows, len(rows) // 1000):
         regions = 12**0.5 * (random.random((len(part), REGIONS, WIDTH), np.float32) - 0.5)
         image, label = np.nonzero(dataset.labels.present[part])
@@ -37,14 +36,15 @@ def add(dataset: Dataset) -> Store:
         regions[image, random.integers(REGIONS, size=len(image))] += strength * directions[label]
         pooled[part] = regions.mean(axis=1)
         parts.append(store.folder / f"part-{part[0]}.npz")
-        save_arrays(parts[-1], {"rows": part, "regions": regions.astype(np.float16)})
+        save_arrays(parts[-1], {"regions": regions.astype(np.float16)})
+        sizes.append(len(part))
     put_features(store, FeatureSet(key=KEY, name=KEY, dimensions=WIDTH), pooled)
-    record = RegionSet(key=KEY, count=REGIONS)
-    join_files(store.path(record), parts, ["rows", "regions"])
-    store.put(record)
+    record = RegionSet(key=KEY, count=REGIONS, packs=relative_names(store.database.home, parts))
+    places = np.concatenate(list(map(np.arange, sizes)))
+    store.put(
+        record, {"rows": rows, "sources": np.arange(len(parts)).repeat(sizes), "places": places}
+    )
     put_phrases(store, KEY, dataset.classes, directions + other)
-    for file in parts:
-        file.unlink()
     return store
 
 

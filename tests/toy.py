@@ -11,8 +11,7 @@ from spml_core.pipeline.runs.planning import plan_training
 from spml_core.pipeline.runs.settings import TrainingSettings
 from spml_core.pipeline.stores import open_store
 from spml_core.studies.results.table import stored_tables
-from spml_core.workspace.features import FeatureSet, put_features
-from spml_core.workspace.region_sets import RegionSet, put_phrases
+from spml_core.workspace.features import FeatureSet, RegionSet, put_features, put_phrases
 from spml_core.workspace.workspace import Workspace
 
 HOSTILE = "=1+1 <script>alert(1)</script> 50%_&|"

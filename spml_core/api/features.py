@@ -8,9 +8,8 @@ from msgspec.structs import replace
 
 from spml_core.api.base import Calls
 from spml_core.features.imported import RowOrder
-from spml_core.pipeline.features import feature_sets
-from spml_core.workspace.features import FeatureSet
-from spml_core.workspace.region_sets import RegionSet
+from spml_core.pipeline import feature_sets
+from spml_core.workspace.features import FeatureSet, RegionSet
 
 
 class Extraction(TypedDict, total=False):

@@ -9,7 +9,7 @@ import pandas as pd
 from spml_core.api.base import Calls
 from spml_core.errors import UserError
 from spml_core.jobs.queue import Job, Queue
-from spml_core.pipeline.features.outdated import outdated
+from spml_core.pipeline.feature_sets import outdated_features
 from spml_core.pipeline.labels.evidence import IN_USE, Fit
 from spml_core.pipeline.upkeep import removing
 from spml_core.pipeline.upkeep.repairing import Repair, plan_repair
@@ -88,9 +88,7 @@ class UpkeepCalls(Calls):
 
     def outdated_features(self, name: str) -> list[UserError]:
         """A notice for each set of features whose photographs have been edited since."""
-        store = self._store(name)
-        newest = {record.name: record for record in store.all(FeatureSet)}.values()
-        return [notice for record in newest if (notice := outdated(store, record))]
+        return outdated_features(self._store(name))
 
     def jobs(self) -> list[Job]:
         """Newest first."""

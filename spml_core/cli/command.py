@@ -76,8 +76,7 @@ class Command(_GuardsOutputs, TyperCommand):
 def _repair(error: Damaged, given: dict[str, Any]) -> None:
     from spml_core.cli.jobs import CommandLab
 
-    stores = Workspace().stores().values()
-    store = next((each for each in stores if each.folder == error.path.parent), None)
+    store = Workspace().stores().get(given.get("name", ""))
     if store is None or store.file == error.path:
         raise error
     lab = CommandLab(given.get("plugin"), foreground=given.get("foreground", False))

@@ -88,7 +88,7 @@ class ClassBook:
         columns = positions(np.array([self.whole(id) for id in base_ids]), identity.classes)
         kept, weights = columns >= 0, base.frequencies
         if weights is not None:
-            weights = np.bincount(columns[kept], weights[kept], len(shown))
+            weights = np.bincount(columns[kept], weights[kept], len(shown)).astype(float)
         return replace(
             base,
             classes=tuple(self.names.values()),
@@ -139,10 +139,10 @@ class ClassBook:
         ids, labels = identity.classes, self.old.labels
         if id not in ids:
             ids, labels = identity.merges[:, 0], identity.merged_labels
-        present, absent = (
-            each[:, ids == id].any(axis=1) for each in (labels.present, labels.absent)
+        present, absent = labels.present[:, ids == id], labels.absent[:, ids == id]
+        return (present.sum(axis=1)[rows] > 0) & (rows >= 0), (absent.sum(axis=1)[rows] > 0) & (
+            rows >= 0
         )
-        return present[rows] & (rows >= 0), absent[rows] & (rows >= 0)
 
 
 def edit_classes(versions: Sequence[Dataset], edits: ClassEdits) -> Dataset:

@@ -118,7 +118,8 @@ def compare(old: Dataset, new: Dataset) -> Changes:
 
     def differ(values_of: Callable[[Dataset], Sequence[object]]) -> np.ndarray:
         before, after = values_of(old), values_of(new)
-        return np.array([before[a] != after[b] for a, b in zip(was, kept, strict=True)], bool)
+        pairs = zip(was.tolist(), kept.tolist(), strict=True)
+        return np.array([before[a] != after[b] for a, b in pairs], bool)
 
     def named(which: np.ndarray) -> list[str]:
         return [new.file_names[row] for row in kept[which]]

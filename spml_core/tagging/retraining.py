@@ -6,7 +6,7 @@ import msgspec
 
 from spml_core.errors import UserError
 from spml_core.features.backbones import reads_names
-from spml_core.pipeline.features.feature_sets import FeaturePlan, stored_features
+from spml_core.pipeline.feature_sets import FeaturePlan, stored_features
 from spml_core.pipeline.runs.planning import TrainingPlan, answers_for, bias_choices, plan_training
 from spml_core.pipeline.runs.settings import TrainingSettings
 from spml_core.tagging.answers.recording import can_simulate

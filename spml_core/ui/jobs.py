@@ -6,7 +6,7 @@ from functools import partial
 import streamlit as st
 
 from spml_core.jobs.queue import Job
-from spml_core.pipeline.features.job import Extract
+from spml_core.pipeline.extraction import Extract
 from spml_core.text import duration, escape_markdown
 from spml_core.ui import context, url
 from spml_core.ui.widgets import messages

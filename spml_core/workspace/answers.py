@@ -226,8 +226,8 @@ class _Replay:
     """The log as a table of answered photographs by class ids, filled in one sheet at a time."""
 
     def __init__(self, dataset: Dataset, sheets: Sequence[Sheet]) -> None:
-        entries = (entry for sheet in sheets for entry in (*sheet.answers, *sheet.full))
-        answered = np.isin(dataset.photo_ids, list({entry.image for entry in entries}))
+        photos = {entry[0] for sheet in sheets for entry in (*sheet.answers, *sheet.full)}
+        answered = np.isin(dataset.photo_ids, list(photos))
         self.dataset, self.rows = dataset, np.flatnonzero(answered)
         self.lines = {id: line for line, id in enumerate(dataset.photo_ids[answered].tolist())}
         self.width = dataset.identity.issued[1] if dataset.identity else len(dataset.classes)

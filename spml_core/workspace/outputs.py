@@ -15,7 +15,15 @@ from spml_core.workspace.workspace import Workspace
 from spml_core.writing import disk_errors, full_path, write_whole
 
 _DATABASE = "workspace.sqlite"
-_OF_THE_WORKSPACE = ("datasets", "imports", "coco", "locks", "workspace.lock", "worker.log")
+_OF_THE_WORKSPACE = (
+    "datasets",
+    "features",
+    "imports",
+    "coco",
+    "locks",
+    "workspace.lock",
+    "worker.log",
+)
 
 
 class Inputs(Record, frozen=True, kw_only=True):

@@ -14,10 +14,9 @@ from spml_core.training.models import MODELS
 from spml_core.training.protocols import Candidate
 from spml_core.training.state import ENOUGH_IMAGES, Weights
 from spml_core.workspace.answers import Checks, seen_answers
-from spml_core.workspace.features import FeatureSet, load_features
+from spml_core.workspace.features import Extracted, FeatureSet, load_features, with_regions
+from spml_core.workspace.files import StoredRows
 from spml_core.workspace.label_sets import LabelSet, named_labels
-from spml_core.workspace.region_sets import with_regions
-from spml_core.workspace.rows import StoredRows
 from spml_core.workspace.specs import RunSpec
 from spml_core.workspace.store import Address, Record, Store
 
@@ -93,7 +92,9 @@ def training_labels(store: Store, spec: RunSpec) -> Labels:
         asked = store.arrays(store.require(Checks, spec.identity))["asked"]
         truth = store.dataset.labels[images]
         labels = labels.updated(Labels(truth.present & asked, truth.absent & asked))
-    return seen_answers(store, spec.study.answers).over(labels, images)
+    labels = seen_answers(store, spec.study.answers).over(labels, images)
+    origin = store.get(Extracted, spec.study.features)
+    return labels.only(~np.isin(images, origin.unreadable)) if origin else labels
 
 
 def given_labels(store: Store, spec: RunSpec, split: str) -> Labels:

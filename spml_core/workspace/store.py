@@ -14,7 +14,7 @@ from spml_core.datasets.dataset import Dataset
 from spml_core.errors import UserError
 from spml_core.workspace.database import Database
 from spml_core.workspace.dataset_file import load_dataset, load_earlier_version
-from spml_core.workspace.files import is_intact, load_arrays, save_arrays
+from spml_core.workspace.files import check_intact, first_damaged, load_arrays, save_arrays
 
 Address = tuple[str, str]  # a record's kind and key
 
@@ -36,6 +36,10 @@ class Record(msgspec.Struct, frozen=True, kw_only=True):
 
     def sources(self) -> Iterable[Address]:
         """The records that it is of no use without. Removing one of them removes this too."""
+        return ()
+
+    def cached_files(self) -> Iterable[str]:
+        """The files of the feature cache that its arrays refer to, relative to the workspace."""
         return ()
 
 
@@ -133,7 +137,15 @@ class Store:
 
     def intact(self, record: Record, *, thorough: bool = False) -> bool:
         """Whether its arrays can be read. If not, it counts as still to be made."""
-        return is_intact(self.path(record), thorough=thorough)
+        return not first_damaged(self.files(record), thorough=thorough)
+
+    def check_intact(self, record: Record) -> None:
+        """Read all of a record's files through, and raise `Damaged` if one is not whole."""
+        for file in self.files(record):
+            check_intact(file, thorough=True)
+
+    def files(self, record: Record) -> list[Path]:
+        return [self.path(record), *(self.database.home / each for each in record.cached_files())]
 
     def usable(self, kind: type[R], key: str, *, thorough: bool = False) -> R | None:
         """As `get`, for a kind that has arrays, but None if those are damaged."""

@@ -9,6 +9,7 @@ from sqlite3 import Connection, IntegrityError
 import msgspec
 
 from spml_core.errors import UserError
+from spml_core.workspace.feature_cache import delete_unused
 from spml_core.workspace.store import Address, Record, Store, kinds
 from spml_core.workspace.workspace import Workspace, check_name
 
@@ -96,6 +97,8 @@ def empty(workspace: Workspace) -> None:
         connection.execute("DELETE FROM datasets WHERE removal")
         connection.execute("DELETE FROM removals")
     workspace.tidy()
+    if not workspace.database.read("SELECT 1 FROM jobs WHERE state IN ('queued', 'running')"):
+        delete_unused(workspace.database)
 
 
 def _restore_records(connection: Connection, dataset: str, id: int) -> None:

@@ -16,7 +16,7 @@ from spml_core.pipeline.datasets.catalogue import (
 from spml_core.pipeline.datasets.downloads import photo
 from spml_core.pipeline.datasets.relocation import have_moved, relocate
 from spml_core.pipeline.datasets.uploads import add_uploaded
-from spml_core.pipeline.features.feature_sets import import_features, stored_features
+from spml_core.pipeline.feature_sets import import_features, stored_features
 from spml_core.readers.formats.registry import FORMATS
 from spml_core.workspace import trash
 from spml_core.workspace.features import load_features

@@ -4,7 +4,7 @@ import pytest
 from spml_core.jobs.queue import Queue
 from spml_core.pipeline.datasets import preview
 from spml_core.pipeline.datasets.catalogue import add_dataset
-from spml_core.pipeline.features.feature_sets import plan_extraction, stored_features
+from spml_core.pipeline.feature_sets import plan_extraction, stored_features
 from spml_core.pipeline.stores import open_store
 from tests.adding.samples import coco_files, npy, write
 from tests.mirror import zipped

@@ -15,7 +15,7 @@ from spml_core.pipeline.datasets.downloads import (
     preset_state,
     set_mirror,
 )
-from spml_core.pipeline.features.feature_sets import plan_extraction, stored_features
+from spml_core.pipeline.feature_sets import plan_extraction, stored_features
 from tests.adding.samples import coco_files, write
 from tests.mirror import serve
 from tests.support import spml_json, wait_until

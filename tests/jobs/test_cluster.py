@@ -1,5 +1,6 @@
 """A real scheduler and two worker processes, on loopback."""
 
+import shutil
 import subprocess
 import sys
 from dataclasses import replace
@@ -11,8 +12,8 @@ import pytest
 from spml_core.datasets.demo import draw_scene, make_demo
 from spml_core.jobs.queue import Queue
 from spml_core.jobs.waiting import wait
-from spml_core.pipeline.features.feature_sets import plan_extraction
-from spml_core.workspace.region_sets import with_regions
+from spml_core.pipeline.feature_sets import plan_extraction
+from spml_core.workspace.features import with_regions
 from tests import toy
 from tests.support import free_port, spml, wait_until
 
@@ -46,6 +47,7 @@ def test_a_cluster_gives_the_local_results_and_survives_a_death(workspace, clust
         draw_scene(demo, row).save(path)
     features = []
     for name, scheduler in (("here", None), ("there", address)):
+        shutil.rmtree(workspace.home / "features", ignore_errors=True)  # or nothing would be sent
         store = workspace.add(name, replace(demo, photos=paths, synthetic=False))
         plan = plan_extraction(store, "builtin", None, scheduler, regions=True)
         wait(queue, plan.queue(queue))

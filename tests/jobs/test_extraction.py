@@ -1,10 +1,12 @@
 import re
+import shutil
 from dataclasses import replace
 from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
+from PIL import Image
 
 from spml_core import Lab
 from spml_core.datasets.demo import draw_scene, make_demo
@@ -13,12 +15,11 @@ from spml_core.features.backbones import BACKBONES
 from spml_core.features.extract import extract_regions, load_extractor
 from spml_core.jobs.queue import Queue
 from spml_core.jobs.waiting import wait
-from spml_core.pipeline.features import job as extract
-from spml_core.pipeline.features.feature_sets import plan_extraction, stored_features
+from spml_core.pipeline import extraction as extract
+from spml_core.pipeline.feature_sets import plan_extraction, stored_features
 from spml_core.readers.photos import open_photo
-from spml_core.workspace.features import FeatureSet
-from spml_core.workspace.region_sets import image_regions, with_regions
-from spml_core.workspace.runs import Run
+from spml_core.workspace.features import FeatureSet, image_regions, with_regions
+from spml_core.workspace.runs import training_labels
 from tests import toy
 from tests.release.surface import command
 from tests.support import spml
@@ -26,7 +27,7 @@ from tests.support import spml
 
 @pytest.fixture
 def store(workspace, tmp_path, monkeypatch):
-    monkeypatch.setattr(extract, "SHARD", 8)
+    monkeypatch.setattr(extract, "PACK", 8)
     demo = make_demo(images=24)
     paths = tuple(str(tmp_path / f"{row}.png") for row in range(24))
     for row, path in enumerate(paths):
@@ -46,27 +47,60 @@ def extracted(store, queue):
     return SimpleNamespace(**store.arrays(store.require(FeatureSet, plan.key)))
 
 
-def test_an_unreadable_photograph_stops_it_and_it_resumes(store, queue, monkeypatch):
-    broken = Path(store.dataset.photos[20])
+@pytest.fixture
+def read(monkeypatch):
+    """The names of the files that went through the backbone, a list for each batch."""
+    batches, run_batch = [], extract.extract_batch
+
+    def noting(batch, *rest):
+        batches.append([Path(photo.path).name for photo, _ in batch])
+        return run_batch(batch, *rest)
+
+    monkeypatch.setattr(extract, "extract_batch", noting)
+    return batches
+
+
+@pytest.mark.parametrize("model", ["linear", "regions"])
+def test_an_unreadable_photograph_is_listed_and_the_others_train(store, queue, read, model):
+    broken = Path(store.dataset.photos[store.dataset.splits.train[3]])
     content = broken.read_bytes()
     broken.write_bytes(b"not a picture")
-    training = toy.plan(store, features="builtin").queue(queue)
-    with pytest.raises(UserError, match=r"20\.png"):
-        wait(queue, training)
-    assert "20.png" in queue.job(training.id).error
-    assert not stored_features(store)
+    (run,) = toy.train(queue.workspace, store, features="builtin", models=[model])
+    (warning,) = stored_features(store)["builtin-128"].warnings
+    assert broken.name in warning
+    assert np.flatnonzero(~training_labels(store, run.spec).known.any(axis=1)).tolist() == [3]
 
     broken.write_bytes(content)
-    shards, run_shard = [], extract.extract_shard
-    monkeypatch.setattr(
-        extract,
-        "extract_shard",
-        lambda shard, *rest: shards.append(shard) or run_shard(shard, *rest),
-    )
-    wait(queue, queue.retry(training.id))
-    assert [list(shard.rows) for shard in shards] == [list(range(16, 24))]
-    assert len(store.all(Run)) == 1
-    assert not list(store.folder.glob("shards-*"))
+    read.clear()
+    (again,) = toy.train(queue.workspace, store, features="builtin", models=[model])
+    assert read == [[broken.name]]
+    assert training_labels(store, again.spec).known.any(axis=1).all()
+
+
+def test_another_dataset_extracts_only_what_is_new_to_the_workspace(store, queue, read, tmp_path):
+    first, paths = extracted(store, queue), list(store.dataset.photos)
+    paths[5] = str(shutil.copy(paths[5], tmp_path / "copy.png"))
+    Image.open(paths[6]).rotate(90).save(tmp_path / "new.png")
+    paths[6] = str(tmp_path / "new.png")
+    read.clear()
+    other = queue.workspace.add("other", replace(store.dataset, photos=tuple(paths)))
+    second, rows = extracted(other, queue), store.dataset.splits.rows
+    assert read == [["new.png"]]
+    before, after = (np.vstack([each.train, each.val, each.test]) for each in (first, second))
+    assert rows[(before != after).any(axis=1)].tolist() == [6]
+
+
+def test_emptying_the_trash_frees_what_only_the_removed_dataset_used(store, queue, tmp_path):
+    extracted(store, queue)
+    paths = tuple(str(tmp_path / f"small-{row}.png") for row in range(24))
+    for old, new in zip(store.dataset.photos, paths, strict=True):
+        Image.open(old).resize((40, 30)).save(new)
+    kept = {*queue.workspace.home.glob("features/*/*")}
+    extracted(queue.workspace.add("other", replace(store.dataset, photos=paths)), queue)
+    assert len({*queue.workspace.home.glob("features/*/*")}) == 2 * len(kept) == 6
+    Lab().remove("other")
+    Lab().empty_trash()
+    assert {*queue.workspace.home.glob("features/*/*")} == kept
 
 
 def test_features_are_made_once_and_again_for_an_edited_photograph(store, queue):
@@ -99,24 +133,24 @@ def test_an_import_needs_its_row_order(store, tmp_path):
 
 
 def test_training_makes_missing_regions_and_resumes_them(store, queue, monkeypatch):
-    before, shards, run_shard = extracted(store, queue), [], extract.extract_shard
+    before, starts, run_batch = extracted(store, queue), [], extract.extract_batch
+    order = [store.dataset.photos[row] for row in store.dataset.splits.rows]
 
-    def dying_once(shard, *rest):
-        shards.append(int(shard.rows[0]))
-        if shards == [0, 8]:
+    def dying_once(batch, *rest):
+        starts.append(order.index(batch[0][0].path))
+        if starts == [0, 8]:
             raise UserError("stopped")
-        return run_shard(shard, *rest)
+        return run_batch(batch, *rest)
 
-    monkeypatch.setattr(extract, "extract_shard", dying_once)
+    monkeypatch.setattr(extract, "extract_batch", dying_once)
     plan = toy.plan(store, models=["regions"])
     assert "786 kB" in plan.describe()
     training = plan.queue(queue)
     with pytest.raises(UserError, match="stopped"):
         wait(queue, training)
     wait(queue, queue.retry(training.id))
-    assert shards == [0, 8, 8, 16]
+    assert starts == [0, 8, 8, 16]
     assert len(plan.finished()) == 1
-    assert not list(store.folder.glob("shards-*"))
 
     rows, key = store.dataset.splits.train, plan.features.key
     photos = [lambda row=row: open_photo(store.dataset, row).image for row in rows]
@@ -160,11 +194,11 @@ def test_from_photographs_to_trusted_names_with_a_tiny_siglip(store, tmp_path):
     assert 0 <= heat.min() < heat.max() <= 1
 
 
-@pytest.mark.parametrize("kind", ["features", "regions"])
+@pytest.mark.parametrize("kind", ["datasets/*/features-*", "datasets/*/regions-*", "features/*/*"])
 def test_a_damaged_file_is_made_again(store, kind):
     key = Lab().extract_features("photos", "builtin", regions=True).key
     before = with_regions(store, key).val.of(slice(9))
-    (file,) = store.folder.glob(f"{kind}-*.npz")
+    file = next(store.database.home.glob(f"{kind}.npz"))
     file.write_bytes(file.read_bytes()[:-99])
     Lab().train("photos", models="regions", losses="an", biases="size", seeds=0, epochs=1)
     after = with_regions(store, key).val.of(slice(9))

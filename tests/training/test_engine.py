@@ -16,7 +16,7 @@ from spml_core.training.models.linear_training import StackTrainer, prepare
 from spml_core.training.protocols import PROTOCOLS, Candidate
 from spml_core.training.role_table import RoleTables
 from spml_core.training.state import CandidateState, RunGroup, RunState
-from spml_core.workspace.rows import StoredRows
+from spml_core.workspace.files import StoredRows
 from tests.support import reference
 
 RANDOM = np.random.default_rng(0)

@@ -31,8 +31,7 @@ from spml_core.training.models.region_training import guess_labels, judge_names
 from spml_core.training.protocols import PROTOCOLS, Candidate
 from spml_core.training.state import CandidateState, RunGroup, RunState
 from spml_core.workspace import checkpoints
-from spml_core.workspace.features import FeatureSet
-from spml_core.workspace.region_sets import PhraseSet, RegionSet, with_regions
+from spml_core.workspace.features import FeatureSet, PhraseSet, RegionSet, with_regions
 from spml_core.workspace.runs import Run, run_scores
 from spml_core.workspace.specs import RunSpec
 from tests import toy

@@ -10,12 +10,12 @@ import pytest
 from PIL import Image
 
 from spml_core import Lab
-from spml_core.errors import Notice
+from spml_core.pipeline.feature_sets import outdated_features
 from spml_core.workspace.features import FeatureSet
 from spml_core.workspace.runs import Run
-from tests import toy
+from spml_core.workspace.workspace import Workspace
 from tests.release.recorded import RELEASED, assert_holds
-from tests.release.surface import command, refusal, run
+from tests.release.surface import command, refusal
 from tests.support import open_page
 
 pytestmark = pytest.mark.usefixtures("released")
@@ -103,7 +103,9 @@ def test_a_damaged_dataset_hides_no_other_and_is_mended_by_adding_it_again(fille
     for damaged in (store, filled.stores()["demo"]):
         shutil.move(damaged.file, other := damaged.file.with_name("dataset-cut.npz"))
         other.write_bytes(other.read_bytes()[:900])
-        filled.database.write("UPDATE datasets SET file = ? WHERE id = ?", other.name, damaged.id)
+        filled.database.write(
+            "UPDATE versions SET file = ? WHERE dataset = ?", other.name, damaged.id
+        )
     images = {row["name"]: row["images"] for row in command("list --json")["json"]}
     assert images == {"demo": 3000, "zipped": None, "pilot": 120, "twice": 120}
     assert "dataset-cut.npz" in refusal("show zipped")
@@ -122,35 +124,31 @@ def test_the_page_checks_the_files_and_draws_a_label_set_again(store):
     assert path.read_bytes() == before
 
 
-@pytest.mark.parametrize("fingerprints", [True, False], ids=["now", "as the first release"])
-def test_an_edited_photograph_is_noticed_and_the_line_given_extracts_it(filled, fingerprints):
+def test_an_edited_photograph_is_named_and_training_reads_it_again():
     ZipFile("scenes.zip").extractall("scenes")
     command("add mine scenes")
     old = command("features mine --backbone builtin --resolution 64 --foreground --json")["json"]
-    if not fingerprints:
-        next(filled.home.glob("datasets/*/fingerprints-*")).unlink()
-    line = "train mine --loss an --bias size --seeds 0 --epochs 1 --foreground"
-    assert "spml features" not in run(line)[2]
+    line = "train mine --loss an --bias size --seeds 0 --epochs 1 --foreground --json"
+    assert command(line)["json"][0]["features"] == old["key"]
 
     Image.new("RGB", (102, 77)).save("scenes/images/7.jpg")
-    (notice,) = [said for said in run(line)[2].splitlines() if "spml features" in said]
-    assert ("7.jpg" in notice) == fingerprints
-    assert "builtin-64" in open_page("datasets", dataset="mine").warning[0].value.replace("\\", "")
-    with pytest.warns(Notice, match="builtin-64"):
-        toy.plan_like_lab("mine")
-    new = command(notice.split("`")[1].removeprefix("spml") + " --foreground --json")["json"]
-    assert new["key"] != old["key"] and Lab().outdated_features("mine") == []
-    assert command(f"{line} --json")["json"][0]["features"] == new["key"]
+    assert "7.jpg" in open_page("datasets", dataset="mine").warning[0].value.replace("\\", "")
+    new = command(line)["json"][0]["features"]
+    assert [(each.key, each.resolution) for each in Lab().features("mine")] == [
+        (new, 64),
+        (old["key"], 64),
+    ]
+    assert outdated_features(Workspace().stores()["mine"]) == []
 
 
 def test_a_copied_photograph_is_not_edited_but_one_in_a_new_zip_is(filled):
     command("features zipped --backbone builtin --resolution 64 --foreground")
     for path in filled.stores()["zipped"].dataset.photos:
         os.utime(path, (1e9, 1e9))
-    assert Lab().outdated_features("zipped") == []
+    assert outdated_features(filled.stores()["zipped"]) == []
     with ZipFile("scenes.zip") as old, ZipFile("new.zip", "w") as new:
         for name in old.namelist():
             new.writestr(name, old.read(name.replace("/7.jpg", "/8.jpg")))
     command("add zipped new.zip")
-    (notice,) = Lab().outdated_features("zipped")
+    (notice,) = outdated_features(filled.stores()["zipped"])
     assert "1 photograph (7.jpg)" in notice.message

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from PIL import Image, ImageDraw, ImageFilter
 
 from spml_core.datasets.dataset import Dataset
-from spml_core.datasets.demo.scenes import HEIGHT, KINDS, WIDTH, place_of
+from spml_core.datasets.demo.scenes import HEIGHT, KINDS, WIDTH, make_demo, place_of
 from spml_core.datasets.demo.sprites import LOOKS, SPRITES, Pen, mix, shade, tint
 
 SPAN = 240  # in units of a hundredth of the height
@@ -165,8 +165,19 @@ _GROUNDS: dict[str, Callable[[Pen, str, Random], None]] = {
 SHADOW = 38  # its opacity, out of 255
 
 
+def original_scenes(dataset: Dataset) -> Dataset:
+    """Return the demo as it was before its classes were edited. Its pictures never change."""
+    return _unedited(len(dataset)) if dataset.identity else dataset
+
+
+@cache
+def _unedited(images: int) -> Dataset:
+    return make_demo(images=images)
+
+
 def draw_scene(dataset: Dataset, row: int) -> Image.Image:
     """The same picture every time. Each object fills its box exactly."""
+    dataset = original_scenes(dataset)
     assert dataset.boxes is not None
     image_id = dataset.image_ids[row]
     random = Random(f"looks of {image_id}")

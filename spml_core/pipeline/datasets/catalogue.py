@@ -19,7 +19,7 @@ from spml_core.datasets.notes import Note
 from spml_core.errors import UserError
 from spml_core.pipeline.datasets.relocation import with_photographs
 from spml_core.pipeline.datasets.updating import follow, input_files, stored_versions
-from spml_core.pipeline.features.feature_sets import import_features
+from spml_core.pipeline.feature_sets import import_features
 from spml_core.pipeline.labels.drawing import import_label_set, put_imported
 from spml_core.pipeline.stores import DEMO, dataset_names
 from spml_core.readers.formats.cole import feature_files, observed_labels

@@ -10,7 +10,7 @@ from spml_core.errors import UserError
 from spml_core.pipeline.runs.records import class_place, find_run
 from spml_core.text import counted, listed
 from spml_core.training.models import MODELS
-from spml_core.workspace.region_sets import image_regions
+from spml_core.workspace.features import image_regions
 from spml_core.workspace.runs import Run, run_weights
 from spml_core.workspace.store import Store
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from spml_core.errors import UserError
 from spml_core.jobs.queue import Job, Queue
-from spml_core.pipeline.features.feature_sets import feature_choices
+from spml_core.pipeline.feature_sets import feature_choices
 from spml_core.pipeline.runs.job import Train
 from spml_core.pipeline.runs.planning import STARTING_SECONDS, TrainingPlan, estimate, plan_training
 from spml_core.pipeline.runs.records import BASELINE, Place, stored_among

@@ -19,9 +19,7 @@ from spml_core.text import counted, listed
 from spml_core.training.features import FeatureSplits
 from spml_core.training.state import CandidateState, RunGroup, RunState
 from spml_core.workspace import checkpoints
-from spml_core.workspace.features import FeatureSet, load_features
-from spml_core.workspace.files import check_intact
-from spml_core.workspace.region_sets import RegionSet, with_regions
+from spml_core.workspace.features import FeatureSet, RegionSet, load_features, with_regions
 from spml_core.workspace.specs import Method, Setup
 from spml_core.workspace.store import Store
 
@@ -80,11 +78,11 @@ def train_all(
 
 def _features(store: Store, setup: Setup, methods: list[Method]) -> FeatureSplits:
     """No more than the models read, since a cluster is sent all of it."""
-    check_intact(store.path(store.require(FeatureSet, setup.features)), thorough=True)
+    store.check_intact(store.require(FeatureSet, setup.features))
     if not any(method.traits.reads_regions for method in methods):
         return load_features(store, setup.features)
     if regions := store.get(RegionSet, setup.features):
-        check_intact(store.path(regions), thorough=True)
+        store.check_intact(regions)
     # A job's methods have the same descriptions.
     phrases = max((method.phrases(store.dataset.classes) for method in methods), key=len)
     return with_regions(store, setup.features, phrases)

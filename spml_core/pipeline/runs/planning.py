@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from spml_core.bias.rules import PAPER_BIASES
 from spml_core.errors import UserError, look_up
 from spml_core.jobs.queue import Job, Queue
-from spml_core.pipeline.features.feature_sets import FeaturePlan, plan_features
+from spml_core.pipeline.feature_sets import FeaturePlan, plan_features
 from spml_core.pipeline.labels.biases import (
     BiasOptions,
     Reasons,

@@ -12,7 +12,7 @@ import pandas as pd
 from spml_core.arrays import digest
 from spml_core.bias.rules import BIASES
 from spml_core.errors import UserError, look_up
-from spml_core.pipeline.features.feature_sets import stored_features
+from spml_core.pipeline.feature_sets import stored_features
 from spml_core.training.losses import LOSSES
 from spml_core.training.models import MODELS, PAPER_MODEL
 from spml_core.training.protocols import ALGORITHM_VERSION, PROTOCOLS

@@ -10,7 +10,7 @@ import pandas as pd
 from spml_core.errors import UserError, look_up
 from spml_core.jobs.queue import Queue
 from spml_core.pipeline.datasets.catalogue import suggest_name
-from spml_core.pipeline.features.feature_sets import stored_features
+from spml_core.pipeline.feature_sets import stored_features
 from spml_core.pipeline.labels.evidence import IN_USE, Fit, describe_fit
 from spml_core.pipeline.runs.records import study_title
 from spml_core.pipeline.runs.sweep_job import Point

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from spml_core.errors import UserError
 from spml_core.jobs.queue import Job, Queue
 from spml_core.jobs.tasks import Task
-from spml_core.pipeline.features.feature_sets import plan_remaking
+from spml_core.pipeline.feature_sets import plan_remaking
 from spml_core.pipeline.labels.biases import BiasOptions
 from spml_core.pipeline.labels.drawing import label_set
 from spml_core.pipeline.runs.job import Check, Train
@@ -19,9 +19,8 @@ from spml_core.plugins import Plugin
 from spml_core.text import counted
 from spml_core.training.models import MODELS
 from spml_core.workspace.answers import Checks
-from spml_core.workspace.features import FeatureSet
+from spml_core.workspace.features import FeatureSet, PhraseSet, RegionSet
 from spml_core.workspace.label_sets import LabelSet
-from spml_core.workspace.region_sets import PhraseSet, RegionSet
 from spml_core.workspace.runs import Run, by_identity
 from spml_core.workspace.store import Address, Record, Store
 

@@ -10,7 +10,7 @@ from msgspec import structs
 
 from spml_core.errors import UserError
 from spml_core.jobs.queue import Job, Queue
-from spml_core.pipeline.features.feature_sets import stored_features
+from spml_core.pipeline.feature_sets import stored_features
 from spml_core.pipeline.labels.biases import why_not_simulated
 from spml_core.pipeline.runs import records
 from spml_core.pipeline.runs.job import Check, Train

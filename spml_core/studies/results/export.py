@@ -13,7 +13,7 @@ from spml_core.arrays import digest
 from spml_core.errors import UserError, look_up
 from spml_core.features.backbones import BACKBONES
 from spml_core.jobs.queue import Queue
-from spml_core.pipeline.features.feature_sets import plan_features, stored_features
+from spml_core.pipeline.feature_sets import plan_features, stored_features
 from spml_core.pipeline.labels.biases import BiasOptions
 from spml_core.pipeline.labels.evidence import frequency_sources
 from spml_core.pipeline.runs.job import Train

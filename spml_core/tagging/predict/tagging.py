@@ -20,9 +20,8 @@ from spml_core.text import counted, duration
 from spml_core.training.features import blocks
 from spml_core.training.models import MODELS
 from spml_core.workspace.answers import newest_answers
-from spml_core.workspace.features import FeatureSet
+from spml_core.workspace.features import FeatureSet, image_regions
 from spml_core.workspace.files import load_arrays
-from spml_core.workspace.region_sets import image_regions
 from spml_core.workspace.runs import Run, given_labels, run_scores, run_weights, training_labels
 from spml_core.workspace.store import Store
 from spml_core.writing import write_whole

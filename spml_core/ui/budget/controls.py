@@ -5,7 +5,7 @@ from typing import Any
 import streamlit as st
 
 from spml_core.errors import UserError
-from spml_core.pipeline.features.feature_sets import feature_choices
+from spml_core.pipeline.feature_sets import feature_choices
 from spml_core.pipeline.labels import biases
 from spml_core.pipeline.labels.drawing import SEEDS
 from spml_core.plugins import all_losses

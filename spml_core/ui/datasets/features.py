@@ -8,7 +8,7 @@ import streamlit as st
 from spml_core.errors import UserError
 from spml_core.features.backbones import BACKBONES, HIGHEST_RESOLUTION, LOWEST_RESOLUTION
 from spml_core.features.imported import RowOrder, part_titles
-from spml_core.pipeline.features.feature_sets import default_backbone
+from spml_core.pipeline.feature_sets import default_backbone
 from spml_core.text import escape_markdown, listed
 from spml_core.ui import access, context, jobs, news, url, widgets
 from spml_core.ui.datasets import adding

@@ -3,7 +3,7 @@
 import pandas as pd
 import streamlit as st
 
-from spml_core.pipeline.features.feature_sets import feature_choices
+from spml_core.pipeline.feature_sets import feature_choices
 from spml_core.pipeline.runs.planning import plan_training
 from spml_core.pipeline.runs.settings import TrainingSettings
 from spml_core.pipeline.runs.sweep_job import Point

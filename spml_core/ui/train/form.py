@@ -8,7 +8,7 @@ from pathlib import Path
 import streamlit as st
 
 from spml_core.bias.rules import PAPER_BIASES
-from spml_core.pipeline.features.feature_sets import feature_choices, stored_features
+from spml_core.pipeline.feature_sets import feature_choices, stored_features
 from spml_core.pipeline.labels.drawing import SEEDS
 from spml_core.pipeline.runs import planning
 from spml_core.pipeline.runs.settings import TrainingSettings

@@ -1,31 +1,47 @@
-"""Finding, extracting and importing features."""
+"""Finding a dataset's features, planning their extraction, and importing them."""
 
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from spml_core.arrays import digest
+import numpy as np
+from msgspec.structs import replace
+
+from spml_core.arrays import Bools, digest
 from spml_core.datasets.dataset import Dataset
 from spml_core.errors import Notice, UserError, look_up
 from spml_core.features.backbones import (
     BACKBONES,
     NAME_READER,
     Backbone,
+    backbone_identity,
     choose_resolution,
     find_backbone,
     reads_names,
 )
 from spml_core.features.imported import RowOrder, read_features
+from spml_core.features.weights import local_weights_identity
 from spml_core.jobs.queue import Job, Queue
 from spml_core.pipeline.datasets.downloads import download_note
-from spml_core.pipeline.features.job import Extract
-from spml_core.pipeline.features.outdated import extraction_key, outdated
+from spml_core.pipeline.extraction import Extract
+from spml_core.pipeline.fingerprints import (
+    coarse_stamps,
+    current_files,
+    edited_photographs,
+    key_by_stamps,
+    outdated,
+)
 from spml_core.readers.parsing.loader import exists
 from spml_core.text import byte_size, counted, duration
-from spml_core.workspace.features import FeatureSet, photo_stamps, put_features
+from spml_core.workspace.features import (
+    FeatureSet,
+    RegionSet,
+    put_features,
+    unread_phrases,
+)
+from spml_core.workspace.files import is_intact
 from spml_core.workspace.outputs import note_inputs
-from spml_core.workspace.region_sets import RegionSet, unread_phrases
 from spml_core.workspace.store import Store
 from spml_core.workspace.workspace import Workspace, check_name
 
@@ -60,13 +76,28 @@ def stored_features(store: Store) -> dict[str, FeatureSet]:
     return named
 
 
+def list_features(store: Store) -> list[FeatureSet]:
+    """Return the stored features, newest first, under the names that training knows them by."""
+    regions = {record.key: record.count for record in store.all(RegionSet)}
+    return [
+        replace(record, name=called, regions=regions.get(record.key, 0))
+        for called, record in stored_features(store).items()
+    ]
+
+
+def outdated_features(store: Store) -> list[UserError]:
+    """Return a notice for each set of features whose photographs have been edited since."""
+    newest = {record.name: record for record in store.all(FeatureSet)}.values()
+    return [notice for record in newest if (notice := outdated(store, record))]
+
+
 def default_backbone(dataset: Dataset) -> str:
     return "builtin" if dataset.synthetic else "dinov2-small"
 
 
 def feature_choices(store: Store) -> list[str]:
     """What `plan_features` takes: the stored features, then the presets not yet extracted."""
-    stored = stored_features(store)
+    stored = _with_earlier_versions(store)
     done = {record.backbone for record in stored.values()}
     presets = dict.fromkeys([default_backbone(store.dataset), *BACKBONES])
     return [*stored, *(name for name in presets if name not in done and name not in stored)]
@@ -82,18 +113,19 @@ def plan_features(
 ) -> FeaturePlan:
     """By their own name or their backbone's; by default the newest that have what is needed.
 
-    Whatever is missing is extracted. `phrases` are class names that the backbone must read.
+    Whatever is missing is extracted, and so are photographs that were edited since.
+    `phrases` are class names that the backbone must read.
     """
 
     def ready(record: FeatureSet) -> bool:
         has_regions = not regions or store.usable(RegionSet, record.key)
-        whole = bool(has_regions) and store.intact(record)
+        whole = bool(has_regions and store.usable(FeatureSet, record.key))
         return whole and not unread_phrases(store, record.key, phrases)
 
     def able(record: FeatureSet) -> bool:
         return record.backbone is not None and (not phrases or reads_names(record.backbone))
 
-    stored = stored_features(store)
+    stored = _with_earlier_versions(store)
     matches = [r for r in stored.values() if (name == r.backbone if name else ready(r) or able(r))]
     matches.sort(key=ready, reverse=True)
     record = stored.get(name or "") or next(iter(matches), None)
@@ -103,6 +135,11 @@ def plan_features(
         if phrases and not name and not store.dataset.synthetic:  # the demo stays offline
             name = NAME_READER
         return plan_extraction(store, name, None, scheduler, regions, phrases)
+    edited = "@" not in (name or "") and edited_photographs(store, record.key)
+    if record.backbone and (edited or not store.get(FeatureSet, record.key)):
+        return plan_extraction(
+            store, record.backbone, record.resolution, scheduler, regions, phrases
+        )
     if not store.intact(record) or (regions and damaged_regions(store, record)):
         return plan_remaking(store, record, scheduler, regions, phrases)
     if ready(record):
@@ -135,7 +172,8 @@ def plan_extraction(
     resolution = choose_resolution(backbone, resolution)
     if phrases is None:
         phrases = dataset.classes if regions and reads_names(backbone.name) else ()
-    key = extraction_key(store, backbone, resolution, _photographs(store))
+    _check_photographs(store, backbone, resolution)
+    key = _extraction_key(store, backbone, resolution)
     return _plan(store, key, backbone, resolution, scheduler, regions, phrases)
 
 
@@ -153,7 +191,7 @@ def plan_remaking(
             "their runs are kept.",
             command="--from-npy",
         )
-    _photographs(store)
+    _check_photographs(store, find_backbone(record.backbone), record.resolution)
     if notice := outdated(store, record):
         raise UserError(
             f"A file of {record.name} is damaged, and cannot be made as it was. {notice.message}",
@@ -201,14 +239,15 @@ def _plan(
         regions=regions,
         phrases=unread,
     )
-    images = len(store.dataset.splits.rows) if regions or not record else 0
+    images = (
+        int(_uncached(store, backbone, resolution, regions).sum()) if regions or not record else 0
+    )
     # A phrase is three texts of 64 tokens, about as much work as an image.
     seconds = backbone.seconds(images, task.resolution) + backbone.seconds(len(unread), 224)
     notes = [download_note(Workspace(store.database.home), store.dataset) if images else ""]
-    if regions:
-        size = byte_size(backbone.region_bytes(images))
+    if regions and images:
         notes.insert(
-            0, f"The regions take about {size} of disk, and twice that while they are made."
+            0, f"The regions take about {byte_size(backbone.region_bytes(images))} of disk."
         )
     dimensions = record.dimensions if record else backbone.dimensions
     return FeaturePlan(key, task.name, dimensions, task, seconds, " ".join(notes).strip())
@@ -232,20 +271,66 @@ def import_features(
     return put_features(store, record, by_image)
 
 
-def _photographs(store: Store) -> object:
-    """What identifies the pixels. Refuses at once, not hours later, where some are missing."""
+def _with_earlier_versions(store: Store) -> dict[str, FeatureSet]:
+    """After an update, the backbones that were in use are still offered under the same names."""
+    named = stored_features(store)
+    for record in reversed(store.all(FeatureSet, any_version=True)):
+        if record.backbone:
+            named.setdefault(record.name, record)
+    return named
+
+
+def _extraction_key(store: Store, backbone: Backbone, resolution: int) -> str:
+    """The key of stored features that show the photographs as they are now, or else a new one."""
+    made = backbone.name, resolution
+    alike = [each for each in store.all(FeatureSet) if (each.backbone, each.resolution) == made]
+    weights = local_weights_identity(backbone) if alike else None
+    by_stamps = key_by_stamps(store, backbone, resolution)
+    for record in reversed(alike):
+        # The weights of formats 1 and 2 are unknown, but a folder's are part of the key.
+        unknown = not record.weights and (not backbone.folder or record.key == by_stamps)
+        same = unknown or (record.weights and weights in (None, record.weights))
+        if same and not outdated(store, record):
+            return record.key
+    pixels = by_stamps if store.dataset.files is None else current_files(store).contents
+    key = digest(store.key, backbone_identity(backbone), resolution, pixels)
+    while store.get(FeatureSet, key):  # made with other weights, or before an edit kept the stamps
+        key = digest(key)
+    return key
+
+
+def _uncached(store: Store, backbone: Backbone, resolution: int | None, regions: bool) -> Bools:
+    """For an estimate: the images that no dataset has such features of, in split order."""
+    dataset = store.dataset
+    lacking = np.ones(len(dataset.splits.rows), bool)
+    for each in Workspace(store.database.home).stores().values():
+        for record in each.all(FeatureSet, any_version=True):
+            if (record.backbone, record.resolution) != (backbone.name, resolution):
+                continue
+            other = each.holding(FeatureSet, record.key)
+            if (regions and not other.get(RegionSet, record.key)) or not is_intact(other.file):
+                continue
+            if dataset.files and (files := other.dataset.files):
+                contents = files.contents[other.dataset.splits.rows]
+                lacking &= ~np.isin(current_files(store).contents, contents[contents > 0])
+            elif other.id == store.id and other.version != store.version:
+                lacking &= ~np.isin(dataset.photo_ids[dataset.splits.rows], other.dataset.photo_ids)
+    return lacking
+
+
+def _check_photographs(store: Store, backbone: Backbone, resolution: int | None) -> None:
+    """Refuse at once, and not hours later, if photographs that have to be read are not there."""
     dataset, rows = store.dataset, store.dataset.splits.rows
     if not len(rows):
         raise UserError(f"{store.name!r} has no labelled image to extract features from.")
     if dataset.synthetic or dataset.preset:
-        return dataset.preset  # drawn from the boxes, or checked against the official hash
-    stamps = photo_stamps(dataset, rows)
-    if missing := [row for row, stamp in zip(rows, stamps, strict=True) if stamp is None]:
+        return
+    gone = np.array([stamp is None for stamp in coarse_stamps(store, rows)])
+    if gone.any() and len(missing := rows[gone & _uncached(store, backbone, resolution, False)]):
         raise UserError(
             f"Features need the photographs, and {len(missing):,} of "
             f"{counted(len(rows), 'photograph')} cannot be found, such as "
-            f"{dataset.file_names[missing[0]]}. Give the dataset its image folder, "
-            "or import .npy features.",
-            command="--images",
+            f"{dataset.file_names[missing[0]]}. Name their folder if they have moved, update the "
+            "dataset if they were deleted, or import .npy features.",
+            command=f"--images, or `spml update {store.name}`",
         )
-    return stamps

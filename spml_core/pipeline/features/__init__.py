@@ -1,1 +1,0 @@
-"""What does a frozen network make of each photograph?"""
