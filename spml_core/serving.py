@@ -3,11 +3,16 @@
 import ipaddress
 import os
 import re
-import socket
-from collections.abc import Sequence
+import secrets
+import struct
+import sys
+from contextlib import suppress
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 from typing import Self
+
+import psutil
 
 from spml_core.errors import UserError
 from spml_core.features.backbones import BACKBONES
@@ -19,7 +24,8 @@ _PACKAGE = Path(__file__).resolve().parent
 DASHBOARD = _PACKAGE / "_dashboard" if (_PACKAGE / "_dashboard").is_dir() else _PACKAGE.parent
 
 EVERY_ADDRESS = (None, "", "0.0.0.0", "::")
-_LOCAL_HOSTS = {"localhost", "127.0.0.1"}  # as .streamlit/config.toml allows them
+Endpoint = tuple[str, int]  # an IP address and a port
+_last_client: list[psutil.Process] = []  # asked first, since a browser opens many connections
 
 
 def is_loopback(address: str | None) -> bool:
@@ -29,30 +35,78 @@ def is_loopback(address: str | None) -> bool:
         return False
 
 
-def allowed_hosts(address: str | None, configured: Sequence[str]) -> list[str]:
-    """The names under which browsers may reach a dashboard that listens on `address`."""
-    if not configured:  # any name
-        return []
-    if not address or address in EVERY_ADDRESS:
-        return ["*"] if set(configured) == _LOCAL_HOSTS else list(configured)
-    own_names = [] if is_loopback(address) else [socket.gethostname()]
-    return list(dict.fromkeys([*configured, address, *own_names]))
+def access_token() -> str:
+    """SPML_TOKEN, or else a new random token."""
+    token = os.environ.get("SPML_TOKEN") or secrets.token_hex(24)
+    if not re.fullmatch(r"[\w-]{16,}", token, re.ASCII):
+        raise UserError(
+            "SPML_TOKEN must be at least 16 letters, digits, hyphens or underscores. "
+            "Choose a longer one, or unset it to get a random token."
+        )
+    return token
+
+
+def is_own_connection(client: Endpoint, server: Endpoint) -> bool:
+    """Whether this account opened the TCP connection, with a browser or through an SSH tunnel."""
+    here, there = _plain(*client), _plain(*server)
+    if not (is_loopback(here[0]) or here[0] == there[0]):  # from another computer
+        return False
+    return _in_socket_table(here, there) if sys.platform == "linux" else _in_a_process(here, there)
+
+
+def _in_socket_table(client: Endpoint, server: Endpoint) -> bool:
+    """Linux lists each socket's account, but hides the sockets of a tunnel's sshd from psutil."""
+
+    def endpoint(text: str) -> Endpoint:
+        address, port = text.split(":")  # the address is written as words in native byte order
+        words = [int(address[at : at + 8], 16) for at in range(0, len(address), 8)]
+        return _plain(struct.pack(f"={len(words)}I", *words), int(port, 16))
+
+    for table in ("/proc/net/tcp", "/proc/net/tcp6"):
+        with suppress(FileNotFoundError), Path(table).open() as lines:
+            for line in filter(lambda line: f":{client[1]:04X} " in line, lines):
+                _, local, remote, state, _, _, _, account, *_ = line.split()
+                # Only an established socket counts: one that was closed is listed as root's.
+                if state == "01" and (endpoint(local), endpoint(remote)) == (client, server):
+                    return int(account) == psutil.Process().uids().effective
+    return False
+
+
+def _in_a_process(client: Endpoint, server: Endpoint) -> bool:
+    """On macOS and Windows, an account may list the sockets of its own processes."""
+    account = psutil.Process().username()
+    for process in chain(tuple(_last_client), psutil.process_iter()):
+        with suppress(psutil.Error, OSError):
+            if (
+                process.is_running()
+                and process.username() == account
+                and any(
+                    each.raddr and (_plain(*each.laddr), _plain(*each.raddr)) == (client, server)
+                    for each in process.net_connections("tcp")
+                )
+            ):
+                _last_client[:] = [psutil.Process(process.pid)]
+                return True
+    return False
+
+
+def _plain(address: str | bytes, port: int) -> Endpoint:
+    """An IPv6 socket writes 127.0.0.1 as ::ffff:127.0.0.1."""
+    parsed = ipaddress.ip_address(address)
+    return str(getattr(parsed, "ipv4_mapped", None) or parsed), port
 
 
 @dataclass(frozen=True)
 class Access:
     """What a page may read. Every path that a visitor types goes through `readable`."""
 
-    public: bool  # other computers can reach the dashboard
+    public: bool  # the visitor came with the link, or other computers can reach the dashboard
     data_folder: Path | None
 
     @classmethod
-    def on(cls, address: str | None) -> Self:
+    def on(cls, address: str | None, *, guest: bool = False) -> Self:
         folder = os.environ.get("SPML_DATA")
-        return cls(
-            not is_loopback(address),
-            full_path(folder) if folder else None,
-        )
+        return cls(guest or not is_loopback(address), full_path(folder) if folder else None)
 
     @property
     def confined(self) -> bool:
@@ -67,7 +121,7 @@ class Access:
         """The existing file or folder that was typed. A relative path starts in the data folder."""
         if not self.takes_paths:
             raise UserError(
-                "This dashboard can be reached from other computers, so it opens no paths. "
+                "This dashboard is shared with other people, so it opens no paths. "
                 "Upload the files, or start it with `spml app --data-folder DIR`."
             )
         if not (text := typed.strip().strip("\"'")):  # "Copy as path" adds quotes

@@ -10,11 +10,10 @@ from typing import Annotated
 
 import typer
 
-from spml_core.cli.common import tell
 from spml_core.errors import UserError
 from spml_core.pipeline.labels.biases import plugin_rules
 from spml_core.plugins import Plugin, all_losses, all_models
-from spml_core.serving import DASHBOARD, EVERY_ADDRESS, is_loopback
+from spml_core.serving import DASHBOARD, EVERY_ADDRESS, access_token
 from spml_core.workspace.workspace import Workspace
 from spml_core.writing import full_path
 
@@ -27,7 +26,7 @@ def app(
         int | None, typer.Option(min=1, max=65535, help="By default the first free one from 8501.")
     ] = None,
     address: Annotated[
-        str, typer.Option(help="Any but loopback lets other computers in, with no login.")
+        str, typer.Option(help="Any but loopback lets in other computers that have the link.")
     ] = "127.0.0.1",
     plugin: Annotated[
         Path | None,
@@ -39,6 +38,16 @@ def app(
         Path | None,
         typer.Option(envvar="SPML_DATA", help="Pages open paths only below this folder."),
     ] = None,
+    scheduler: Annotated[
+        str | None,
+        typer.Option(
+            envvar="SPML_SCHEDULER", metavar="ADDRESS", help="Send jobs to this Dask scheduler."
+        ),
+    ] = None,
+    require_token: Annotated[
+        bool,
+        typer.Option("--require-token", help="Ask your own account for the link's token too."),
+    ] = False,
 ) -> None:
     """Open the dashboard. `spml` alone does the same."""
     Workspace()  # whatever is wrong is said here, before a browser opens
@@ -52,9 +61,12 @@ def app(
         if not (data_folder := full_path(data_folder)).is_dir():
             raise UserError(f"The data folder {data_folder} is not a folder. Check the path.")
         os.environ["SPML_DATA"] = str(data_folder)
+    if scheduler:
+        os.environ["SPML_SCHEDULER"] = scheduler
+    if require_token:
+        os.environ["SPML_REQUIRE_TOKEN"] = "1"
+    access_token()
     _check_free(address, port)
-    if not is_loopback(address):
-        tell("Warning: the dashboard has no login. Anyone who can reach it can use it.")
 
     # -P keeps files in the working directory from being imported in place of libraries.
     command = [sys.executable, "-P", "-m", "streamlit", "run", str(DASHBOARD / "app.py")]

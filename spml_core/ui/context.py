@@ -44,8 +44,11 @@ def queue() -> Queue:
 
 
 def scheduler() -> str | None:
-    """The Dask scheduler that the Train page was given."""
-    return workspace().setting("scheduler") or None
+    """The Dask scheduler that the dashboard was started with.
+
+    Its replies can run code here, so no page may choose it.
+    """
+    return os.environ.get("SPML_SCHEDULER") or None
 
 
 def page(name: str) -> Path:

@@ -4,7 +4,7 @@ import pandas  # noqa: F401  Plotly, first used from a script thread, can find i
 import streamlit as st
 
 from spml_core.serving import DASHBOARD
-from spml_core.ui import access, context, selections
+from spml_core.ui import context, selections
 from spml_core.ui.widgets import messages
 
 GROUPS = {
@@ -27,15 +27,12 @@ GROUPS = {
     },
 }
 
-access.admit_address()  # on import, since a browser that is locked out never gets to `main`
-
 
 def main() -> None:
     st.set_page_config("SPML Bias Lab", str(DASHBOARD / "assets" / "icon.svg"), layout="wide")
     st.logo(str(DASHBOARD / "assets" / "icon.svg"), size="large")
     st.html(DASHBOARD / "assets" / "style.css")
     page = navigation()
-    access.warn()
     selections.mend_history()
     selections.resume(page.title)
     with messages():

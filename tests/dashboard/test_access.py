@@ -1,28 +1,22 @@
 """A public dashboard is tested by its setting alone: nothing here listens beyond loopback."""
 
-import socket
-
 import pytest
 from streamlit import config
-from streamlit.testing.v1 import AppTest
 
 from spml_core.errors import UserError
-from spml_core.serving import Access, allowed_hosts, is_loopback
+from spml_core.serving import Access, is_loopback
 from spml_core.text import escape_markdown
 from tests.adding.samples import coco_files, write
 from tests.datasets.exports import names_folder
 from tests.support import open_page
 
-LOCAL = ["localhost", "127.0.0.1"]
-
 
 @pytest.fixture
 def public():
-    before = {key: config.get_option(key) for key in ("server.address", "server.allowedHosts")}
+    before = config.get_option("server.address")
     config.set_option("server.address", "0.0.0.0")
     yield
-    for key, value in before.items():
-        config.set_option(key, value)
+    config.set_option("server.address", before)
 
 
 @pytest.fixture
@@ -38,13 +32,6 @@ def data(tmp_path, monkeypatch):
 def test_only_loopback_is_private():
     assert all(map(is_loopback, ["localhost", "127.0.0.1", "127.0.0.2", "::1"]))
     assert not any(map(is_loopback, [None, "", "0.0.0.0", "::", "192.0.2.7", "127.example.org"]))
-
-
-def test_the_address_asked_for_is_admitted():
-    assert allowed_hosts("127.0.0.1", LOCAL) == LOCAL
-    assert allowed_hosts("192.0.2.7", LOCAL) == [*LOCAL, "192.0.2.7", socket.gethostname()]
-    assert allowed_hosts("0.0.0.0", LOCAL) == ["*"]
-    assert allowed_hosts("0.0.0.0", ["lab.example.org"]) == ["lab.example.org"]
 
 
 def test_paths_stay_below_the_data_folder(data, monkeypatch):
@@ -85,20 +72,3 @@ def test_a_dataset_cannot_lead_out_of_the_data_folder(public, data, workspace):
     app.text_input[0].set_value("instances.json")
     app.button[0].click().run()
     assert not any(workspace.stores()["instances"].dataset.photos)
-
-
-def test_the_frame_of_every_page_warns(request):
-    def warnings():
-        script = (
-            "from unittest.mock import patch\n"
-            "from spml_core.ui import main\n"
-            "with patch.object(main, 'navigation'):\n"
-            "    main.main()"
-        )
-        app = AppTest.from_string(script, default_timeout=120).run()
-        assert not app.exception
-        return [warning.value for warning in app.warning]
-
-    assert warnings() == []
-    request.getfixturevalue("public")
-    assert "no login" in warnings()[0]

@@ -10,7 +10,6 @@ from tests.support import ROOT, answers, free_port, need, settle, spml, wait_unt
 
 
 def test_it_serves_from_any_folder_on_the_address_asked_for(page, tmp_path, monkeypatch):
-    """127.0.0.2 is loopback too, but not among the bundled allowedHosts."""
     need(sys.platform == "linux", "a second loopback address")
     (tmp_path / "app.py").write_text("raise SystemExit('the wrong app.py')")
     (tmp_path / "mine.py").write_text("BIASES = {'my-own': lambda pairs: pairs.label + 1.0}")
@@ -18,13 +17,15 @@ def test_it_serves_from_any_folder_on_the_address_asked_for(page, tmp_path, monk
     monkeypatch.setenv("PYTHONPATH", str(ROOT))
     port = free_port()
     options = ["--address", "127.0.0.2", "--port", str(port), "--plugin", "mine.py"]
-    server = subprocess.Popen([sys.executable, "-m", "spml_core", "app", *options], cwd=tmp_path)
+    command = [sys.executable, "-m", "spml_core", "app", *options, "--require-token"]
+    server = subprocess.Popen(command, cwd=tmp_path, stdout=subprocess.PIPE, text=True)
     try:
         wait_until(lambda: answers(f"http://127.0.0.2:{port}/_stcore/health") or server.poll())
-        page.goto(f"http://127.0.0.2:{port}/label_sets?biases=my-own")
+        link = next(line for line in server.stdout if "token=" in line).split()[-1]
+        assert page.goto(f"http://127.0.0.2:{port}").status == 403
+        page.goto(link.replace("?", "label_sets?biases=my-own&"))
         page.get_by_text("my-own").first.wait_for()
         settle(page)
-        assert not page.get_by_text("no login").count()
     finally:
         server.kill()
         server.wait()

@@ -145,7 +145,8 @@ def test_every_job_goes_to_the_scheduler(workspace, monkeypatch, name, section, 
     monkeypatch.setattr(Queue, "submit", record)
     monkeypatch.setattr("spml_core.ui.context.go_to", lambda name, **selections: None)
     toy.add_toy(workspace, "demo", images=100)
-    workspace.set_setting("scheduler", "tcp://127.0.0.1:1")
+    workspace.set_setting("scheduler", "tcp://127.0.0.1:2")  # as a page of the release could
+    monkeypatch.setenv("SPML_SCHEDULER", "tcp://127.0.0.1:1")
     app = open_page(name, section=section)
     next(button for button in app.button if button.label == label).click().run()
     assert {task.scheduler for task in submitted} == {"tcp://127.0.0.1:1"}

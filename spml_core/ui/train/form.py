@@ -17,7 +17,7 @@ from spml_core.text import as_list, escape_markdown, number
 from spml_core.training.losses import LOSSES, PAPER_LOSSES, Loss
 from spml_core.training.models import MODELS, PAPER_MODEL
 from spml_core.training.protocols import PROTOCOLS
-from spml_core.ui import access, context, url, widgets
+from spml_core.ui import context, url, widgets
 from spml_core.ui.bias_options import choose_biases, choose_options, explain_unavailable
 from spml_core.workspace.runs import Run
 from spml_core.workspace.specs import FULL
@@ -25,7 +25,7 @@ from spml_core.workspace.store import Store
 
 
 def own_loss() -> None:
-    """It only shows code. With no login, the dashboard runs none that a browser sends."""
+    """It only shows code. The dashboard runs none that a browser sends."""
     file = Path(os.environ.get("SPML_PLUGIN", "")).name
     label = f"Your own: {escape_markdown(file)}" if file else "Add your own loss"
     with st.popover(label, icon=":material/function:"):
@@ -137,7 +137,6 @@ def _ask_search(losses: dict[str, Loss]) -> TrainingSettings:
         k = url.text(
             "Classes per image (k)", "k", placeholder="validation's mean", help="For role and epr."
         )
-        _scheduler()
     with st.container(horizontal=True):
         parameters = {
             f"{name}.{parameter}": url.text(
@@ -159,22 +158,4 @@ def _ask_search(losses: dict[str, Loss]) -> TrainingSettings:
         k=number("k", k, float),
         parameters={name: as_list(name, text, float) for name, text in parameters.items()},
         scheduler=context.scheduler(),
-    )
-
-
-def _scheduler() -> None:
-    """Kept in the workspace and not in the URL, so that a link cannot send data elsewhere."""
-
-    def keep() -> None:
-        if not access.current().confined:
-            context.workspace().set_setting("scheduler", st.session_state["scheduler"].strip())
-
-    st.text_input(
-        "Dask scheduler",
-        context.scheduler() or "",
-        key="scheduler",
-        placeholder="none: this computer",
-        help="Such as tcp://HOST:8786. It serves the jobs that the dashboard starts.",
-        disabled=access.current().confined,
-        on_change=keep,
     )
