@@ -1,6 +1,7 @@
 import streamlit as st
 
 from spml_core.pipeline.runs.planning import check_trainable
+from spml_core.tagging.review import reviewable
 from spml_core.ui import context, url, widgets
 from spml_core.ui.answers import labelling, ledger, model
 from spml_core.ui.answers.model import ANSWERS, PILOT, QUALITY, QUESTIONS
@@ -10,23 +11,27 @@ STEPS = {PILOT: "1. Pilot", QUESTIONS: "2. Questions", QUALITY: "3. Quality"}
 widgets.heading("Check labels", "Which few answers teach your model the most?")
 store, lab = context.store(), context.lab()
 check_trainable(store)
-run = model.chosen_run(store)
 with st.container():  # of a fixed place, so that what follows keeps its state
-    busy = model.watch()
+    trained, busy = model.chosen(store), model.watch()
+    run = trained.run if trained else None
     if not (run or busy):
         model.start(store)
+    if trained:
+        model.changes(trained)
 
 if run and "section" not in st.query_params and not lab.needs_pilot(store.name, run=run.key):
     url.put("section", QUESTIONS)
 with st.container(horizontal=True, vertical_alignment="center"):
     section = url.section("section", (*STEPS, ANSWERS) if run else (PILOT, ANSWERS), STEPS)
-    if run and not busy:
-        model.retrain(store, run)
+    if trained and not busy:
+        model.retrain(trained)
 if section == ANSWERS:
     ledger.show(store)
-elif section == PILOT or run is None:
+elif section == PILOT or trained is None:
     labelling.pilot(store, run)
+elif section == QUESTIONS and not reviewable([trained.run]):
+    model.no_questions(store)
 elif section == QUESTIONS:
-    labelling.questions(store, run)
+    labelling.questions(store, trained.run)
 else:
-    model.quality(store, run)
+    model.quality(trained)

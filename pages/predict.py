@@ -1,57 +1,39 @@
 import streamlit as st
 
-from spml_core.tagging.predict.tagging import can_travel, file_shot, usable_runs
-from spml_core.text import escape_markdown, to_csv
-from spml_core.ui import context, widgets
-from spml_core.ui.answers import model
-from spml_core.ui.images import pictures
-from spml_core.ui.predict import showing, sources
+from spml_core.tagging.quality import quality
+from spml_core.text import escape_markdown
+from spml_core.ui import context, predict, widgets
+from spml_core.ui.answers import model as training
+from spml_core.workspace.model_choices import rank_runs
 
 widgets.heading("Predict", "Which tags apply to new photographs?")
-store, lab = context.store(), context.lab()
-if not (runs := usable_runs(store)):
-    st.markdown(f"Tagging takes a model, and **{escape_markdown(store.name)}** has none yet.")
-    if not model.watch():
-        model.start(store)
+store = context.store()
+top, photographs, trust, results = (st.container() for _ in range(4))
+with top:
+    model, busy = training.current(store), training.watch()
+    if model is None:
+        st.markdown(f"Tagging needs a model, and **{escape_markdown(store.name)}** has none.")
+        if not busy:
+            training.start(store)
+if not rank_runs(store):
     st.stop()
 
-photographs, trust, results = st.container(), st.container(), st.container()
 st.subheader("The model", anchor=False)
-run = sources.choose_run(store, runs)
-quality = lab.quality(store.name, run=run.key)
-st.caption(escape_markdown(quality.grounds()))
+if (model := predict.choose_model(store, model)) is None:
+    st.stop()
 with trust:
-    model.verdict(quality)
+    training.changes(model, offer=not busy)
+found = quality(model)
+st.caption(escape_markdown(f"{model.summary()} {found.grounds()}"))
+with trust:
+    training.verdict(found)
 
 plan = None
 with photographs, widgets.messages():
-    plan = sources.choose_photographs(store, run)
+    plan = predict.choose_photographs(model)
 with results, widgets.messages():
-    if plan is None:
-        st.caption("Until you give it photographs: test images, which it was not trained on.")
-        rows, examples = lab.examples(store.name, run=run.key)
-        showing.show(examples, lambda at, pixels: pictures.shots([rows[at]], pixels=pixels)[0])
-    elif found := sources.tagged(plan):
-        with st.container(horizontal=True, vertical_alignment="center"):
-            widgets.download(
-                "Download the tags (CSV)", lambda: to_csv(found.table()), "tags.csv", type="primary"
-            )
-            st.caption(found.describe())
-        files = found.files
-        showing.show(found, lambda at, pixels: file_shot(files[at], pixels))
-
-with st.container(horizontal=True):
-    widgets.download(
-        "The model (.npz)",
-        lambda: lab.model_file(store.name, run=run.key),
-        "model.npz",
-        disabled=not can_travel(store, run),
-        help="With its classes and thresholds. One on imported features cannot read photographs.",
-    )
-    widgets.download(
-        "The dataset's completed labels (CSV)",
-        lambda: to_csv(lab.completed_labels(store.name, run=run.key)),
-        "completed-labels.csv",
-        help="The column `source` marks which are the model's.",
-    )
-st.code('from spml_core import Tagger\n\nTagger.load("model.npz").predict("photos/").table()')
+    if plan:
+        predict.tags(plan)
+    else:
+        predict.examples(model)
+predict.downloads(model)

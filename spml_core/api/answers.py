@@ -17,6 +17,7 @@ from spml_core.tagging.answers.answer_files import Empty, read_answers
 from spml_core.tagging.answers.marking import with_region
 from spml_core.tagging.answers.pilot import Pilot
 from spml_core.tagging.answers.recording import Receipt, Totals
+from spml_core.tagging.current_model import current_model, find_model, stored_model
 from spml_core.tagging.review import PER_CLASS
 from spml_core.text import as_list
 from spml_core.workspace.answers import Answer, newest_answers
@@ -34,8 +35,8 @@ class AnswerCalls(Calls):
 
     def needs_pilot(self, name: str, *, run: str | None = None) -> bool:
         """Whether the loop's next step is the pilot: its run had no full labels to go by."""
-        found = review.find_run(store := self._store(name), key=run)
-        return validation_assumed(store, found.spec) and not self.pilot(name).done.all()
+        model = stored_model(self._store(name), run) if run else find_model(self._store(name))
+        return validation_assumed(model.origin, model.run.spec) and not self.pilot(name).done.all()
 
     def questions(
         self, name: str, per_class: int = PER_CLASS, *, run: str | None = None
@@ -49,13 +50,13 @@ class AnswerCalls(Calls):
     ) -> list[Shot]:
         """Photographs for a page, each with the region in which the run sees the class."""
         store = self._store(name)
-        found, photographs = store.require(Run, run), shots(self._workspace, store, rows, 480)
+        found, photographs = stored_model(store, run).run, shots(self._workspace, store, rows, 480)
         return [with_region(shot, store, found, class_name) for shot in photographs]
 
     def known_present(self, name: str, row: int, *, run: str | None = None) -> list[str]:
         """The classes that the team has named or answered for an image."""
         store = self._store(name)
-        given = team_bias.team_labels(store, store.require(Run, run) if run else None)
+        given = team_bias.team_labels(store, stored_model(store, run).run if run else None)
         present = given.updated(newest_answers(store).labels).present[row]
         return list(compress(store.dataset.classes, present))
 
@@ -129,11 +130,12 @@ class AnswerCalls(Calls):
     def team_bias(self, name: str, *, run: str | None = None) -> pd.DataFrame:
         """How often the team named each class that its pilot holds, against chance."""
         store = self._store(name)
-        return team_bias.team_bias(store, store.require(Run, run) if run else self.loop_run(name))
+        return team_bias.team_bias(
+            store, stored_model(store, run).run if run else self.loop_run(name)
+        )
 
     def loop_run(self, name: str, run: str | None = None) -> Run | None:
         """The run that asks the questions and is trained again; None before there is one."""
         store = self._store(name)
-        if run or review.reviewable(store.all(Run)):
-            return review.find_run(store, key=run)
-        return None
+        model = stored_model(store, run) if run else current_model(store)
+        return model.run if model else None

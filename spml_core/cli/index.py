@@ -36,6 +36,7 @@ INDEX = {
         ("review", "predict", "List the labels most probably missing."),
         ("answers", "answers", "Take back either list, filled in."),
         ("retrain", "predict", "Train on the labels and the newest answers."),
+        ("choose-model", "predict", "Make another run the current model."),
         ("quality", "predict", "Estimate how good a model's labels are."),
         ("predict", "predict", "Tag new photographs."),
         ("complete", "predict", "Export the labels as a model completes them."),

@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import Annotated
 
+import pandas as pd
 import typer
 
 from spml_core.api.lab import Lab
@@ -11,6 +12,7 @@ from spml_core.cli.common import (
     Name,
     PluginFile,
     Writes,
+    open_dataset,
     print_json,
     print_table,
     tell,
@@ -19,14 +21,18 @@ from spml_core.cli.common import (
 from spml_core.cli.jobs import CommandLab, Detach, Foreground, Scheduler
 from spml_core.cli.results import StudyTitle
 from spml_core.pipeline.runs import records
-from spml_core.tagging import review
+from spml_core.tagging import predicting, retraining, review
 from spml_core.tagging.answers.team_bias import describe_bias
+from spml_core.tagging.current_model import TrainedModel, find_model, run_title
+from spml_core.tagging.quality import history, quality
 from spml_core.text import counted, to_csv
+from spml_core.workspace.model_choices import rank_runs
 
 commands = typer.Typer()
 
 RunKey = Annotated[
-    str | None, typer.Option(metavar="KEY", help="One run, by its key in `results --json`.")
+    str | None,
+    typer.Option(metavar="KEY", help="Use this run, not the current model."),
 ]
 
 
@@ -41,9 +47,9 @@ def predict(
     foreground: Foreground = False,
     as_json: Json = False,
 ) -> None:
-    """Tag new photographs, by default with the run that did best on validation."""
+    """Tag new photographs with the current model, and list the files that were not tagged."""
     found = CommandLab(foreground=foreground).predict(name, photos, run=run)
-    for line in (f"Model: {found.about}", *found.warnings, *found.problems.values()):
+    for line in (f"Model: {found.about}", *found.warnings, *found.left_out()):
         tell(line)
     tell(found.describe())
     if out:
@@ -56,26 +62,29 @@ def predict(
             print(f"{record['file_name']}: {', '.join(labels) or '-'}")
 
 
-@commands.command()
-def quality(name: Name, run: RunKey = None, as_json: Json = False) -> None:
-    """How far to trust a model's tags, what the answers gained, and what your labels leave out."""
-    lab = Lab()
-    found = lab.quality(name, run=run)
-    bias = lab.team_bias(name, run=found.run)
+@commands.command("quality")
+def show_quality(name: Name, run: RunKey = None, as_json: Json = False) -> None:
+    """Show how accurate the current model is, what answers gained, and what your labels omit."""
+    model = find_model(open_dataset(name), run)
+    bias = Lab().team_bias(name, run=model.key)
     if as_json:
-        history = lab.quality_history(name, run=found.run)
-        print_json(vars(found) | {"history": history, "team_bias": bias})
+        print_json(vars(quality(model)) | {"history": history(model), "team_bias": bias})
         return
-    print_quality(lab, name, found.run)
+    _print_quality(model)
     if len(bias):
         print(describe_bias(bias))
 
 
-def print_quality(lab: Lab, name: str, run: str) -> None:
-    found, history = lab.quality(name, run=run), lab.quality_history(name, run=run)
-    print(f"Run {run}: {found.title}.\n{found.describe()}")
-    if len(history) > 1:
-        print_table(history.dropna(axis=1, how="all"))
+def _print_quality(model: TrainedModel) -> None:
+    print(f"Run {model.key}: {model.title}.\n{model.summary()}\n{quality(model).describe()}")
+    if notice := model.notice():
+        print(notice)
+    if len(earlier := history(model)) > 1:
+        print_table(earlier.dropna(axis=1, how="all"))
+
+
+def _tell_model(model: TrainedModel) -> None:
+    tell(f"Model: {model.title}. {model.notice()}".strip())
 
 
 @commands.command()
@@ -85,8 +94,9 @@ def complete(
     run: RunKey = None,
     as_json: Json = False,
 ) -> None:
-    """Export the dataset's labels as a model completes them, marking which are the model's."""
-    table = Lab().completed_labels(name, run=run)
+    """Export the dataset's labels, completed by the current model, whose labels are marked."""
+    _tell_model(model := find_model(open_dataset(name), run))
+    table = predicting.completed_labels(model)
     write_file(out, to_csv(table))
     counts = {source: (table["source"] == source).sum() for source in ("given", "answer", "model")}
     if as_json:
@@ -105,14 +115,14 @@ def export_model(
     run: RunKey = None,
     as_json: Json = False,
 ) -> None:
-    """Save a model as one file with its classes and thresholds, for use with no workspace."""
-    lab = Lab()
-    found = lab.quality(name, run=run)
-    write_file(out, lab.model_file(name, run=found.run))
+    """Save the current model as one file that needs no workspace, with classes and thresholds."""
+    model = find_model(open_dataset(name), run)
+    tagger = predicting.tagger(model)
+    write_file(out, tagger.to_bytes())
     if as_json:
-        print_json(found)
+        print_json(quality(model))
     else:
-        print(f"{found.title}.\n{found.describe()}")
+        print(tagger.about)
 
 
 @commands.command("review")
@@ -123,7 +133,7 @@ def review_labels(
     ] = None,
     length: Annotated[int, typer.Option(help="How many labels to list.")] = review.LENGTH,
     per_class: Annotated[
-        int | None, typer.Option(help="List so many of each class instead. A model gains more.")
+        int | None, typer.Option(help="List this many of each class instead, which teaches more.")
     ] = None,
     loss: Annotated[str | None, typer.Option(help="Only runs of this loss.")] = None,
     bias: Annotated[str | None, typer.Option(help="Only runs on this bias.")] = None,
@@ -133,7 +143,7 @@ def review_labels(
     run: RunKey = None,
     as_json: Json = False,
 ) -> None:
-    """Rank the training labels most probably missing, for annotators to check."""
+    """List the training labels that are most probably missing, for annotators to check."""
     found = Lab().review(
         name,
         length,
@@ -145,7 +155,7 @@ def review_labels(
         seed=seed,
         full_fraction=full_fraction,
     )
-    tell(f"From {found.title}.")
+    _tell_model(found.model)
     if out:
         write_file(out, to_csv(found.for_annotators()))
     if as_json:
@@ -153,7 +163,7 @@ def review_labels(
         lists = {"precision": found.precision(), "labels": found.table}
         print_json({"run": records.describe_run(found.run)} | counts | lists)
         return
-    print(found.describe() + " Synthetic data." * found.synthetic)
+    print(found.describe() + " Synthetic data." * found.model.store.dataset.synthetic)
     if not out:
         print_table(found.table.head(20), decimals=3)
         tell("For the whole list, give --out FILE.")
@@ -172,10 +182,42 @@ def retrain(
     foreground: Foreground = False,
     as_json: Json = False,
 ) -> None:
-    """Train one model on the labels and the newest answers: the last one again, or a first one."""
-    lab = CommandLab(plugin, detach, foreground, as_json)
-    key = lab.retrain(name, run=run, model=model, scheduler=scheduler)
+    """Train the current model again on the newest photographs and answers, or train a first one."""
+    CommandLab(plugin, detach, foreground, as_json).retrain(
+        name, run=run, model=model, scheduler=scheduler
+    )
+    _report(find_model(open_dataset(name)), as_json)
+
+
+@commands.command("choose-model")
+def choose_model(
+    name: Name,
+    run: Annotated[
+        str | None, typer.Argument(help="The run's key. Without it, the runs are listed.")
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Make a stored run the current model, which tags, asks questions and is retrained."""
+    store = open_dataset(name)
+    if run:
+        _report(retraining.choose_model(store, run), as_json)
+        return
+    current = retraining.last_model(store)
+    rows = [
+        (each.key, bool(current and current.key == each.key), each.val_map, run_title(store, each))
+        for each in rank_runs(store)
+    ]
+    table = pd.DataFrame(rows, columns=["run", "current", "val_map", "title"])
     if as_json:
-        print_json(lab.quality(name, run=key))
+        print_json(table)
+    elif rows:
+        print_table(table.assign(current=table["current"].map({True: "yes", False: ""})))
     else:
-        print_quality(lab, name, key)
+        print(f"{name!r} has no trained model yet. `spml retrain` trains one.")
+
+
+def _report(model: TrainedModel, as_json: bool) -> None:
+    if as_json:
+        print_json(quality(model))
+    else:
+        _print_quality(model)

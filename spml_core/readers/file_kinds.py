@@ -11,6 +11,7 @@ from spml_core.readers.limits import SUFFIXES
 
 HEAD = 136  # the bytes that `format_of` needs
 RAW = "in a camera's RAW format (export as JPEG or TIFF)"
+VIDEO = "with video (export its frames as pictures)"
 TEXT = "with text or data"
 OTHER = "of a kind other than a picture"
 
@@ -39,7 +40,7 @@ _UNREAD = {
         "ai czi eps exr fit fits hdr ico lif nd2 nii pcx pdf psb psd svg tga xcf",
         rb"%PDF|%!PS|8BPS|v/1\x01|SIMPLE  =",
     ),
-    "with video (export its frames as pictures)": (
+    VIDEO: (
         "3gp avi m4v mkv mov mp4 mpeg mpg mts webm wmv",
         rb".{4}ftyp|RIFF.{4}AVI |\x1aE\xdf\xa3",
     ),

@@ -1,56 +1,177 @@
-"""The loop's one model: trained at once on the labels at hand, and again on the newest answers."""
+"""Training the current model: a first one from the labels at hand, or the last one again."""
 
-from dataclasses import dataclass, replace
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 
-import msgspec
+from msgspec import structs
 
 from spml_core.errors import UserError
 from spml_core.features.backbones import reads_names
-from spml_core.pipeline.feature_sets import FeaturePlan, stored_features
-from spml_core.pipeline.runs.planning import TrainingPlan, answers_for, bias_choices, plan_training
+from spml_core.jobs.queue import Job, Queue
+from spml_core.pipeline.feature_sets import (
+    FeaturePlan,
+    plan_extraction,
+    plan_features,
+    stored_features,
+)
+from spml_core.pipeline.fingerprints import outdated
+from spml_core.pipeline.labels.biases import why_not_simulated
+from spml_core.pipeline.runs.planning import (
+    TrainingPlan,
+    answers_for,
+    bias_choices,
+    check_trainable,
+    plan_training,
+    with_labels,
+)
 from spml_core.pipeline.runs.settings import TrainingSettings
-from spml_core.tagging.answers.recording import can_simulate
-from spml_core.workspace.features import FeatureSet
-from spml_core.workspace.runs import Run
+from spml_core.tagging.current_model import TrainedModel, current_model, find_model, stored_model
+from spml_core.tagging.quality import quality
+from spml_core.workspace.answers import newest_answers
+from spml_core.workspace.label_sets import LabelSet
+from spml_core.workspace.model_choices import ModelRemoved, choose
+from spml_core.workspace.specs import FULL, GIVEN, Method, RunSpec
 from spml_core.workspace.store import Store
 
 
 @dataclass(frozen=True)
-class Repetition(TrainingPlan):
-    """Its features and label set are stored, so it needs none of the settings that made them."""
+class Retraining(TrainingPlan):
+    """A plan for one run, which becomes the current model as soon as it is trained."""
+
+    make_current: bool = field(default=True, kw_only=True)
 
     def draw_label_sets(self) -> None:
-        pass
+        # A stored label set needs none of the settings, nor the plugin, that drew it.
+        if not self.store.usable(LabelSet, self.runs[0].label_set or ""):
+            super().draw_label_sets()
+
+    def queue(self, queue: Queue) -> Job | None:
+        if not self.todo():
+            choose_model(self.store, self.finished()[0].key)
+            return None
+        _score_outgoing_model(self.store)
+        return super().queue(queue)
 
 
-def plan_again(store: Store, run: Run, request: TrainingSettings) -> TrainingPlan:
-    spec, plugin = run.spec.up_to_date(), request.options.plugin
+def choose_model(store: Store, key: str) -> TrainedModel:
+    """Make a stored run the current model, and return it."""
+    model = find_model(store, key)
+    quality(model)  # refuses a run that cannot tag, before anything has changed
+    if _score_outgoing_model(store) != key:
+        choose(store, key)
+    return find_model(store)
+
+
+def plan_retraining(
+    store: Store, settings: TrainingSettings, *, run: str | None = None, model: str | None = None
+) -> Retraining:
+    """Plan the next current model.
+
+    By default this is the current model's method on the newest photographs, classes and answers.
+    `run` gives the key of another run to repeat, and `model` starts anew with that kind of model.
+    Of the `settings`, only the plugin and the scheduler are used.
+    """
+    if run and model:
+        raise UserError("Give either a run to repeat, or a model to start anew with, but not both.")
+    earlier = stored_model(store, run) if run else None if model else last_model(store)
+    return _plan_again(earlier, settings) if earlier else _plan_first(store, model, settings)
+
+
+def last_model(store: Store) -> TrainedModel | None:
+    """Return the current model, or None if there never was one or it has been removed."""
+    with suppress(ModelRemoved):
+        return current_model(store)
+    return None
+
+
+def default_model(store: Store) -> str:
+    """Return the best model that the stored features allow, or `regions` if there are none."""
+    backbones = [record.backbone for record in stored_features(store).values()]
+    if any(name and reads_names(name) for name in backbones):
+        return "regions-names"
+    return "linear" if backbones and not any(backbones) else "regions"
+
+
+def simulates_a_team(store: Store) -> bool:
+    """Return whether a first model is shown only one label per image, though all are known.
+
+    That is for trying out the loop, on the demo or a benchmark, or with a simulated annotator.
+    """
+    dataset, answers = store.dataset, newest_answers(store).stamp
+    trial = dataset.boxes is not None or dataset.from_arrays or bool(answers and answers.simulated)
+    return trial and bool(dataset.labels.fully_labelled[dataset.splits.rows].all())
+
+
+def _plan_first(store: Store, model: str | None, settings: TrainingSettings) -> Retraining:
+    models, biases = [model or default_model(store)], bias_choices(store, settings.options)
+    settings = replace(settings, models=models, losses=["an"], seeds=[0], answers=True)
+    if simulates_a_team(store):
+        bias = "uniform" if biases["size"] else "size"
+        settings = replace(settings, biases=[bias], validation="single")
+    elif not why_not_simulated(store):
+        settings = replace(settings, biases=[FULL])
+    plan = plan_training(store, settings)
+    return Retraining(store, settings, plan.features, plan.runs[:1], {})
+
+
+def _plan_again(model: TrainedModel, settings: TrainingSettings) -> Retraining:
+    store, spec, plugin = model.store, model.run.spec.up_to_date(), settings.options.plugin
     if spec.method.source and spec.method.source != (plugin and plugin.source):
         raise UserError(
             f"The loss {spec.method.loss} came from a plugin. Give that file as it was.",
             command="--plugin",
         )
-    study = msgspec.structs.replace(spec.study, answers=answers_for(store, wanted=True), checked=0)
-    features = store.require(FeatureSet, study.features)
-    stored = FeaturePlan(features.key, features.name, features.dimensions)
-    request = replace(request, protocol=study.protocol.name)
-    return Repetition(store, request, stored, (msgspec.structs.replace(spec, study=study),), {})
+    check_trainable(store)
+    method = _under_new_names(model, spec.method)
+    features, answers = _newest_features(model, method, settings), answers_for(store, wanted=True)
+    study = structs.replace(spec.study, features=features.key, answers=answers, checked=0)
+    spec = structs.replace(spec, study=study, method=method)
+    if model.origin != store:
+        spec = _on_newest_labels(store, spec, settings)
+    return Retraining(store, replace(settings, protocol=study.protocol.name), features, (spec,), {})
 
 
-def plan_first(store: Store, model: str | None, request: TrainingSettings) -> TrainingPlan:
-    """On a fully labelled dataset it plays a team that named one class in every image."""
-    models = [model or default_model(store)]
-    request = replace(request, models=models, losses=["an"], seeds=[0], answers=True)
-    if can_simulate(store):
-        bias = "uniform" if bias_choices(store, request.options)["size"] else "size"
-        request = replace(request, biases=[bias], validation="single")
-    plan = plan_training(store, request)
-    return replace(plan, runs=plan.runs[:1], baselines=())
+def _newest_features(
+    model: TrainedModel, method: Method, settings: TrainingSettings
+) -> FeaturePlan:
+    """Features of the same kind as the model's that show the photographs as they are now."""
+    store, old, scheduler = model.store, model.features, settings.scheduler
+    regions, phrases = method.traits.reads_regions, method.phrases(store.dataset.classes)
+    for name, record in stored_features(store).items():
+        alike = (record.backbone, record.name) == (old.backbone, old.name)
+        if alike and not outdated(store, record):
+            return plan_features(store, name, scheduler, regions=regions, phrases=phrases)
+    if old.backbone is None:
+        raise UserError(
+            f"The model was trained on the imported features {old.name}, and the dataset has "
+            "changed since. Import features for it again, under the same name.",
+            command="`spml features --from-npy`",
+        )
+    return plan_extraction(store, old.backbone, old.resolution, scheduler, regions, phrases)
 
 
-def default_model(store: Store) -> str:
-    """The best that the stored features allow; `regions` where they are still to be made."""
-    backbones = [record.backbone for record in stored_features(store).values()]
-    if any(name and reads_names(name) for name in backbones):
-        return "regions-names"
-    return "linear" if backbones and not any(backbones) else "regions"
+def _under_new_names(model: TrainedModel, method: Method) -> Method:
+    """A description follows its class through a rename, but does not describe a merged class."""
+    old, new = model.origin.dataset, model.store.dataset
+    ids = dict(zip(old.classes, old.class_ids.tolist(), strict=True))
+    names = dict(zip(new.class_ids.tolist(), new.classes, strict=True))
+    kept = ((names[ids[name]], text) for name, text in method.descriptions if ids[name] in names)
+    return structs.replace(method, descriptions=tuple(kept))
+
+
+def _on_newest_labels(store: Store, spec: RunSpec, settings: TrainingSettings) -> RunSpec:
+    """Label sets belong to one version of a dataset, so they are drawn again for another."""
+    biases, partly_labelled = bias_choices(store, settings.options), why_not_simulated(store)
+    if partly_labelled and (not spec.biased or biases.get(spec.bias, partly_labelled)):
+        study = structs.replace(spec.study, validation="full")  # there is nothing to draw from
+        return RunSpec(study=study, method=spec.method, bias=GIVEN, seed=spec.seed)
+    spec = structs.replace(spec, label_set=None, bias=FULL if spec.keeps_all else spec.bias)
+    return with_labels(store, spec, settings.options, biased=spec.biased)
+
+
+def _score_outgoing_model(store: Store) -> str | None:
+    """Enter the current model's last score in the history, and return its key."""
+    if model := last_model(store):
+        with suppress(UserError):  # a model that no longer works can still be replaced
+            quality(model)
+    return model.key if model else None

@@ -9,84 +9,133 @@ from zipfile import BadZipFile
 
 import numpy as np
 
-from spml_core.arrays import Array
+from spml_core.arrays import Array, Ints
 from spml_core.errors import UserError, look_up
-from spml_core.tagging.predict.scorer import Scorer, batches
-from spml_core.tagging.predictions import Photos, Predictions, find_photos
+from spml_core.tagging.predictions import PhotoList, Photos, Predictions, find_photos
+from spml_core.tagging.scorer import Scorer, batches, join_columns
 from spml_core.training.calibration import Calibration
 from spml_core.training.models import MODELS
 from spml_core.writing import full_path
 
-FORMAT = 1
+FORMAT = 2  # format 1 has no `backbone_weights`, `revision` or `outputs`
 
 
 @dataclass(frozen=True, eq=False)
 class Tagger:
-    """`Tagger.load("model.npz").predict("photos/").table()`"""
+    """A model that tags photographs. `Tagger.load` reads the file that `spml model` writes.
+
+    Attributes:
+        classes: The classes that it can tag.
+        about: Where it came from, and how accurate it was when it was saved.
+
+    Example:
+        >>> Tagger.load("model.npz").predict("photos").table()  # doctest: +SKIP
+    """
 
     scorer: Scorer
     classes: tuple[str, ...]
+    outputs: Ints  # for each of the scorer's scores, its index in `classes`, or -1 if it has none
     calibration: Calibration
-    about: str  # where it came from, and how good it is
+    about: str
 
     @classmethod
     def load(cls, file: str | Path, *, backbone: str | Path | None = None) -> Self:
-        """`backbone` names the backbone's folder, where that lies elsewhere now."""
+        """Read a model's file.
+
+        Args:
+            file: The .npz file that `spml model` or `Lab.model_file` wrote.
+            backbone: The backbone's folder or hub id, if it is no longer where the file says.
+                Tagging is refused unless it has the weights that the model was trained on.
+
+        Returns:
+            The tagger. Its backbone is loaded, and if necessary downloaded, when it first tags.
+
+        Example:
+            >>> Tagger.load("model.npz", backbone="/models/dinov2-small")  # doctest: +SKIP
+        """
         try:
             with np.load(full_path(file), allow_pickle=False) as stored:
                 arrays = dict(stored)
-            newer = int(arrays["format"]) > FORMAT
-            weights = {name[8:]: arrays[name] for name in arrays if name.startswith("weights.")}
-            source, model = str(backbone or arrays["backbone"]), str(arrays["model"])
-            scorer = Scorer(source, int(arrays["resolution"]), model, weights)
-            calibration = Calibration(arrays["slopes"], arrays["offsets"], arrays["thresholds"])
-            tagger = cls(
-                scorer, tuple(arrays["classes"].tolist()), calibration, str(arrays["about"])
-            )
+            tagger = cls._of(arrays, backbone) if int(arrays["format"]) <= FORMAT else None
         except (OSError, BadZipFile, EOFError, ValueError, KeyError, TypeError) as error:
             raise UserError(
-                f"{file} is missing, damaged, or no model that `spml model` wrote."
+                f"{file} is missing, is damaged, or is not a model that `spml model` wrote."
             ) from error
-        if newer:
+        if tagger is None:
             raise UserError(f"{file} was written by a newer SPML Bias Lab. Upgrade to use it.")
-        look_up("model", model, MODELS)
+        look_up("model", tagger.scorer.model, MODELS)
         return tagger
 
-    def predict(self, photos: Photos) -> Predictions:
-        """Files or folders. A photograph that cannot be read is listed in `problems`."""
-        names, files = find_photos(photos)
-        return self.read(names, files, [self.scorer.score(batch) for batch in batches(files)])
+    @classmethod
+    def _of(cls, arrays: dict[str, Array], backbone: str | Path | None) -> Self:
+        scorer = Scorer(
+            backbone=str(backbone or arrays["backbone"]),
+            resolution=int(arrays["resolution"]),
+            model=str(arrays["model"]),
+            weights={name[8:]: arrays[name] for name in arrays if name.startswith("weights.")},
+            backbone_weights=str(arrays.get("backbone_weights", "")),
+            revision="" if backbone else str(arrays.get("revision", "")),
+        )
+        classes = tuple(arrays["classes"].tolist())
+        outputs = arrays.get("outputs", np.arange(len(classes)))
+        calibration = Calibration(arrays["slopes"], arrays["offsets"], arrays["thresholds"])
+        return cls(scorer, classes, outputs, calibration, str(arrays["about"]))
 
-    def read(
-        self, names: list[str], files: list[str], scored: list[dict[str, Array]]
-    ) -> Predictions:
-        """From what `Scorer.score` gave for each batch."""
+    def predict(self, photos: Photos) -> Predictions:
+        """Tag photographs.
+
+        Args:
+            photos: A file or a folder, or a list of them. Folders are searched with subfolders.
+
+        Returns:
+            The tags and probabilities. Files that were not tagged are listed there, by cause.
+
+        Example:
+            >>> tagger.predict(["1.jpg", "holiday"]).labels  # doctest: +SKIP
+            [['dog', 'ball'], [], ['boat']]
+        """
+        found = find_photos(photos)
+        return self.read(found, [self.scorer.score(batch) for batch in batches(found.files)])
+
+    def read(self, photos: PhotoList, scored: list[dict[str, Array]]) -> Predictions:
+        """Put together what `Scorer.score` returned for each batch of the photographs."""
         keys = {key for batch in scored for key in batch}
         found = {key: np.concatenate([each[key] for each in scored if key in each]) for key in keys}
-        said = zip(names, files, found["problems"].tolist(), strict=True)
-        problems = {name: problem.replace(file, name) for name, file, problem in said if problem}
+        problems, warnings = {}, self._doubts()
+        notes = found["problems"].tolist(), found["warnings"].tolist()
+        for name, file, problem, warning in zip(photos.names, photos.files, *notes, strict=True):
+            problems |= {name: problem.replace(file, name)} if problem else {}
+            warnings += [warning.replace(file, name)] if warning else []
         if "scores" not in found:
             raise UserError(f"No photograph could be read. {next(iter(problems.values()))}")
-        read = found["problems"] == ""
+        read, by_region = found["problems"] == "", found.get("region_scores")
         return Predictions(
             classes=self.classes,
-            file_names=list(compress(names, read)),
-            files=list(compress(files, read)),
-            scores=found["scores"],
+            file_names=list(compress(photos.names, read)),
+            files=list(compress(photos.files, read)),
+            scores=join_columns(found["scores"], self.outputs),
             calibration=self.calibration,
             about=self.about,
-            region_scores=found.get("region_scores"),
+            region_scores=None if by_region is None else join_columns(by_region, self.outputs),
             clusters=found.get("clusters"),
-            problems=problems,
-            warnings=list(filter(None, found["warnings"].tolist())),
+            problems=problems | photos.problems,
+            not_pictures=photos.not_pictures,
+            skipped=photos.skipped,
+            warnings=warnings,
         )
 
     def to_bytes(self) -> bytes:
-        """An .npz file without pickles."""
-        scorer, file = self.scorer, io.BytesIO()
-        arrays = {f"weights.{name}": array for name, array in scorer.weights.items()}
-        facts = {"format": FORMAT, "backbone": scorer.backbone, "resolution": scorer.resolution}
-        facts |= {"model": scorer.model, "classes": self.classes, "about": self.about}
-        arrays |= {name: np.array(value) for name, value in facts.items()}
-        np.savez(file, allow_pickle=False, **arrays, **vars(self.calibration))
+        """Return the model as an .npz file without pickles."""
+        facts, file = dict(vars(self.scorer)), io.BytesIO()
+        facts |= {f"weights.{name}": array for name, array in facts.pop("weights").items()}
+        facts |= {"format": FORMAT, "classes": self.classes, "outputs": self.outputs}
+        np.savez(file, allow_pickle=False, **facts, **vars(self.calibration), about=self.about)
         return file.getvalue()
+
+    def _doubts(self) -> list[str]:
+        if self.scorer.backbone_weights or self.scorer.backbone == "builtin":
+            return []
+        return [
+            f"This model does not record which weights of {self.scorer.backbone} it was trained "
+            "on, so they could not be checked. A retrained model records them."
+        ]

@@ -134,6 +134,7 @@ class Database:
         version = self._version()
         if holds_data and not version:
             self._refuse_emptied()
+        self.upgraded = 0 < version < len(MIGRATIONS)  # just now, from an earlier release's
         if version < len(MIGRATIONS):
             with FileLock(self.path.with_suffix(".lock")):
                 self._migrate()

@@ -64,6 +64,11 @@ class Workspace:
                 f"Cannot keep a workspace in {self.home}: {error.strerror}. "
                 "Set SPML_HOME to a folder that you may write to."
             ) from error
+        if self.database.upgraded and not self.database.read_only:
+            from spml_core.workspace.model_choices import current_choice
+
+            for store in self.stores().values():
+                current_choice(store)  # the run that tagged so far, before a newer one can rank
 
     def folder(self, *names: str) -> Path:
         path = self.home.joinpath(*names)

@@ -14,6 +14,8 @@ from hypothesis import strategies as st
 from spml_core import Lab, UserError
 from spml_core.labels import Labels
 from spml_core.pipeline.runs.ranking import likeliest_of_each_class
+from spml_core.pipeline.runs.settings import TrainingSettings
+from spml_core.tagging.retraining import plan_retraining
 from spml_core.workspace.runs import (
     Run,
     image_weights,
@@ -213,7 +215,7 @@ def test_a_pilot_too_small_to_help_changes_nothing(lab, store):
 
 def test_a_pilot_chooses_settings_without_the_named_labels_of_other_images(lab, store):
     team.label_fully(lab, "team", 80)
-    labels = validation_labels(store, lab.plan_retraining("team").runs[0])
+    labels = validation_labels(store, plan_retraining(store, TrainingSettings()).runs[0])
     in_pilot = np.isin(store.dataset.splits.val, lab.pilot("team", 80).rows)
     assert labels.known.any(axis=1).tolist() == in_pilot.tolist() and not in_pilot.all()
 

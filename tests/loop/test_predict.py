@@ -12,6 +12,8 @@ from sklearn.metrics import f1_score
 
 from spml_core import Tagger, UserError
 from spml_core.tagging import quality
+from spml_core.tagging.current_model import find_model
+from spml_core.tagging.predicting import plan_prediction
 from spml_core.training import calibration
 from spml_core.workspace.runs import Run, run_scores
 from tests import toy
@@ -41,7 +43,7 @@ def test_with_full_validation_f1_is_scikit_learns_on_the_test_split(lab, workspa
     store = toy.add_toy(workspace)
     (trained,) = toy.train(workspace, store)
     found, test = lab.quality("toy"), store.dataset.splits.test
-    predicted = quality.calibrate(store, trained).predicted(run_scores(store, trained, "test"))
+    predicted = quality.calibrate(find_model(store)).predicted(run_scores(store, trained, "test"))
     expected = f1_score(store.dataset.labels.present[test], predicted, average="micro")
     assert found.f1.value == pytest.approx(expected) and found.f1.low < expected < found.f1.high
     assert (found.fitted_on, found.judged_on) == (len(store.dataset.splits.val), len(test))
@@ -70,10 +72,10 @@ def test_new_photographs_score_as_the_dataset_s_own_and_bad_ones_are_reported(la
     (folder / "deeper" / "broken.jpg").write_text("no image")
     (folder / "notes.txt").write_text("no image")
     status, _, err = run("predict team some gone.png --out tags.csv --foreground")
-    assert status == 0 and "deeper/broken.jpg" in err and "gone.png" in err and "notes" not in err
+    assert status == 0 and "deeper/broken.jpg" in err and "gone.png" in err and "notes.txt" in err
     records = command("predict team some --json --foreground")["json"]
     assert [list(record) for record in records] == [["file_name", "labels", "scores"]] * 3
-    fit = quality.calibrate(store, stored := lab.loop_run("team"))
+    fit, stored = quality.calibrate(model := find_model(store)), model.run
     expected = fit.probabilities(run_scores(store, stored, "test")[:3])
     assert [[*r["scores"].values()] for r in records] == pytest.approx(expected, abs=1e-4)
     for record, chances in zip(records, expected, strict=True):
@@ -85,7 +87,7 @@ def test_new_photographs_score_as_the_dataset_s_own_and_bad_ones_are_reported(la
     shutil.copy(folder / "=0.JPG", folder / "=1.JPG")  # an edited photograph is read again
     assert lab.predict("team", folder).probabilities[1] == pytest.approx(expected[0], abs=1e-4)
     with pytest.raises(UserError, match="outside"):
-        lab.plan_prediction("team", photos, within=folder.resolve())
+        plan_prediction(model, photos, within=folder.resolve())
 
 
 def test_a_pretrained_backbone_reads_new_photographs_as_it_read_the_dataset_s(lab, store, tmp_path):

@@ -14,6 +14,7 @@ from spml_core.pipeline.runs.scoring import store_trained
 from spml_core.plugins import Plugin, all_losses
 from spml_core.training.losses import Loss
 from spml_core.workspace.answers import Checks
+from spml_core.workspace.model_choices import choose
 from spml_core.workspace.runs import (
     Run,
     by_identity,
@@ -30,6 +31,7 @@ class Train(Task, frozen=True, kw_only=True, tag="train"):
     runs: tuple[RunSpec, ...]
     plugin: Plugin | None = None
     scheduler: str | None = None
+    make_current: bool = False  # the last run, once it is stored
 
     @property
     def stays_here(self) -> bool:
@@ -55,6 +57,8 @@ class Train(Task, frozen=True, kw_only=True, tag="train"):
             for spec in specs
         ]
         train_all(assignments, self.runs[0].study, context, self.scheduler, self.plugin)
+        if self.make_current:
+            choose(store, stored_among(store, specs)[specs[-1].identity].key)
 
 
 def _threshold(method: Method, losses: dict[str, Loss]) -> float:

@@ -45,6 +45,7 @@ class TrainingPlan:
     left_out: dict[str, UserError]  # biases that the dataset cannot supply, with the reason
     # Rows that belong beside those asked for. They are stored too, and cost next to nothing.
     baselines: tuple[RunSpec, ...] = field(default=(), kw_only=True)
+    make_current: bool = field(default=False, kw_only=True)  # the last run, when it is trained
 
     @property
     def title(self) -> str:
@@ -94,6 +95,7 @@ class TrainingPlan:
             runs=self.baselines + self.runs,
             plugin=self.request.options.plugin,
             scheduler=self.request.scheduler,
+            make_current=self.make_current,
         )
         if task.stays_here and (task.scheduler or queue.start_workers):
             raise UserError(

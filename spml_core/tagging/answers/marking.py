@@ -7,6 +7,7 @@ import numpy as np
 from spml_core.arrays import Floats
 from spml_core.pipeline.runs import explanations
 from spml_core.pipeline.thumbnails import Shot
+from spml_core.tagging.current_model import stored_model
 from spml_core.workspace.runs import Run
 from spml_core.workspace.store import Store
 
@@ -18,7 +19,8 @@ def with_region(shot: Shot, store: Store, run: Run, class_name: str) -> Shot:
     shot = replace(shot, boxes=[], title=store.dataset.file_names[row])
     if not explanations.has_heat_maps(run):
         return shot
-    box = hottest_box(explanations.heat_map(store, run, row, class_name))
+    logits, clusters = (model := stored_model(store, run.key)).regions(row)
+    box = hottest_box(logits[clusters, model.classes.index(class_name)])
     return replace(shot, region=(box * np.tile(shot.size, 2)).tolist())
 
 

@@ -5,9 +5,9 @@ import pandas as pd
 
 from spml_core.arrays import Bools, Floats
 from spml_core.labels import Labels
+from spml_core.tagging.current_model import stored_model
 from spml_core.text import counted, listed
 from spml_core.workspace.answers import newest_answers
-from spml_core.workspace.label_sets import named_labels
 from spml_core.workspace.runs import Run, image_weights
 from spml_core.workspace.store import Store
 
@@ -21,7 +21,7 @@ def team_labels(store: Store, run: Run | None) -> Labels:
     own = labels.only(~labels.fully_labelled)
     if run is None or not run.spec.label_set:
         return own
-    return own.updated(named_labels(store, run.spec.label_set, np.arange(len(own))))
+    return own.updated(stored_model(store, run.key).named())
 
 
 def team_bias(store: Store, run: Run | None) -> pd.DataFrame:

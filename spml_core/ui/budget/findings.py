@@ -10,6 +10,7 @@ from spml_core.studies.budget import cheapest, costs, figures
 from spml_core.studies.budget.cheapest import Recommendation
 from spml_core.studies.budget.curve import Budget
 from spml_core.tagging import review
+from spml_core.tagging.current_model import run_title
 from spml_core.text import counted, escape_markdown, to_csv
 from spml_core.ui import context, url, widgets
 from spml_core.ui.answers.listing import labels_to_check
@@ -154,7 +155,7 @@ def lists(store: Store, runs: list[Run], advice: Sequence[Recommendation] = ()) 
     keys = list(dict.fromkeys([*advised, *by_key]))
 
     def title(key: str) -> str:
-        return "Recommended: " * (key in advised) + review.run_title(store, by_key[key])
+        return "Recommended: " * (key in advised) + run_title(store, by_key[key])
 
     # A choice holds until the recommendation changes.
     if st.session_state.setdefault("advised", keys[0]) != keys[0]:

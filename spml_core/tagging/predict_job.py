@@ -10,7 +10,8 @@ from spml_core.errors import UserError
 from spml_core.features.backbones import find_backbone
 from spml_core.jobs.context import Context
 from spml_core.jobs.tasks import Task
-from spml_core.tagging.predict.scorer import Scorer, batches
+from spml_core.readers.photo_files import file_stamp
+from spml_core.tagging.scorer import Scorer, batches
 from spml_core.text import byte_size, counted
 from spml_core.workspace.features import FeatureSet
 from spml_core.workspace.files import save_arrays
@@ -73,9 +74,3 @@ def score_files(store: Store, run: Run, files: Sequence[str]) -> list[tuple[Path
         (folder / f"{digest(run.key, trained, photos, [*map(file_stamp, photos)])}.npz", photos)
         for photos in batches(files)
     ]
-
-
-def file_stamp(file: str) -> tuple[int, int] | None:
-    with suppress(OSError, ValueError):
-        return (status := Path(file).stat()).st_size, status.st_ctime_ns
-    return None

@@ -1,1 +1,0 @@
-"""What does the model say of a photograph, and how far can that be trusted?"""

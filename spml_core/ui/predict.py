@@ -1,0 +1,167 @@
+"""The Predict page: the photographs to tag, their tags, and the choice of the model."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import pandas as pd
+import streamlit as st
+
+from spml_core.pipeline.runs.explanations import HEAT_MAP_LIMITS
+from spml_core.pipeline.thumbnails import FULL, THUMBNAIL, Shot
+from spml_core.tagging import figures, predicting, retraining
+from spml_core.tagging.current_model import TrainedModel, run_title, stored_model
+from spml_core.tagging.predicting import PredictionPlan
+from spml_core.tagging.predictions import Predictions
+from spml_core.text import escape_markdown, to_csv
+from spml_core.ui import access, context, jobs, url, widgets
+from spml_core.ui.images import pictures
+from spml_core.workspace.model_choices import rank_runs
+from spml_core.workspace.store import Store
+
+PAGE = 16  # photographs
+CURRENT = "current"
+MOST_RUNS = 200
+
+
+def choose_model(store: Store, current: TrainedModel | None) -> TrainedModel | None:
+    """Return the model to show. Another run can be tried here before it is made the current one."""
+    wanted, runs = st.query_params.get("run"), rank_runs(store)
+    offered = {run.key: run for at, run in enumerate(runs) if at < MOST_RUNS or run.key == wanted}
+    if current:
+        offered.pop(current.key, None)
+
+    def title(key: str) -> str:
+        if key != CURRENT:
+            return run_title(store, offered[key])
+        return f"The current model: {current.title}" if current else "There is no current model"
+
+    def make_current(key: str) -> None:
+        with widgets.messages():
+            retraining.choose_model(store, key)
+            url.put("run", CURRENT)
+
+    with st.container(horizontal=True, vertical_alignment="bottom"):
+        hint = "Pick another run to try it on this page. The current model stays until you switch."
+        key = url.select("Model", "run", [CURRENT, *offered], format_func=title, help=hint)
+        if key == CURRENT:
+            return current
+        st.button("Make this the current model", type="primary", on_click=make_current, args=[key])
+    return stored_model(store, key)
+
+
+def choose_photographs(model: TrainedModel) -> PredictionPlan | None:
+    rules, (left, right), typed = access.current(), st.columns(2), ""
+    uploads = left.file_uploader("Photographs to tag", accept_multiple_files=True)
+    if rules.takes_paths:
+        typed = right.text_input("Or their folder", placeholder="/path/to/photographs")
+    if uploads:
+        return predicting.plan_uploads(model, ((each.name, each.getvalue()) for each in uploads))
+    if typed.strip():
+        return predicting.plan_prediction(model, rules.readable(typed), rules.data_folder)
+    return None
+
+
+def examples(model: TrainedModel) -> None:
+    st.caption("These examples are test photographs, which the model was not trained on.")
+    rows, found = predicting.held_out_examples(model)
+    _gallery(found, lambda at, size: pictures.shots([rows[at]], pixels=size)[0])
+
+
+def tags(plan: PredictionPlan) -> None:
+    """Start the job once, and show the tags when it is done."""
+    asked, todo = (plan.model.key, plan.photos.files), plan.todo()
+    if todo and st.session_state.get("tagging") != asked:
+        st.session_state["tagging"] = asked
+        plan.queue(context.queue())
+    stopped = todo and not jobs.watch(jobs.of_dataset("predict")) and plan.todo()
+    if stopped and st.button("Tag them", type="primary", help=escape_markdown(plan.describe())):
+        plan.queue(context.queue())
+        st.rerun()
+    if plan.todo():
+        return
+    found = plan.result()
+    with st.container(horizontal=True, vertical_alignment="center"):
+        widgets.download(
+            "Download the tags (CSV)", lambda: to_csv(found.table()), "tags.csv", type="primary"
+        )
+        st.caption(found.describe())
+    _account(found)
+    _gallery(found, lambda at, pixels: predicting.file_shot(found.files[at], pixels))
+
+
+def downloads(model: TrainedModel) -> None:
+    with st.container(horizontal=True):
+        widgets.download(
+            "The model (.npz)",
+            lambda: predicting.tagger(model).to_bytes(),
+            "model.npz",
+            disabled=not model.features.backbone,
+            help="With its classes and thresholds. A model that was trained on imported features "
+            "cannot read photographs, so it has no such file.",
+        )
+        widgets.download(
+            "The dataset's completed labels (CSV)",
+            lambda: to_csv(predicting.completed_labels(model)),
+            "completed-labels.csv",
+            help="The column `source` marks the labels that the model added.",
+        )
+    st.code('from spml_core import Tagger\n\nTagger.load("model.npz").predict("photos/").table()')
+
+
+def _account(found: Predictions) -> None:
+    """Every file that was not tagged, and why."""
+    if doubts := [*found.problems.values(), *found.warnings]:
+        more = [f"There are {len(doubts) - 5:,} more such messages."] * (len(doubts) > 5)
+        st.warning("  \n".join(map(escape_markdown, doubts[:5] + more)))
+    if others := found.left_out()[len(found.problems) :]:
+        st.caption("  \n".join(map(escape_markdown, others)))
+    causes = found.problems | {name: f"A file {why}." for name, why in found.not_pictures.items()}
+    if causes:
+        with st.expander(f"Files that were not tagged ({len(causes):,})"):
+            widgets.table(pd.DataFrame(causes.items(), columns=["File", "Cause"]), "not-tagged")
+
+
+def _gallery(found: Predictions, shot: Callable[[int, int], Shot]) -> None:
+    """`shot` returns the photograph with a given index, at a given size in pixels."""
+    place = url.bounded("photo", 0, len(found) - 1, 0)
+    start, labels = place - place % PAGE, found.labels
+    tiles = [
+        replace(
+            shot(each, THUMBNAIL),
+            boxes=[],
+            note=", ".join(labels[each]) or "no tag",
+            chosen=each == place,
+        )
+        for each in range(start, min(start + PAGE, len(found)))
+    ]
+    left, right = st.columns([5, 3], gap="medium")
+    with left:
+        pictures.gallery(
+            tiles, "tagged", height=105, on_click=lambda at: url.put("photo", start + at)
+        )
+        if len(found) > PAGE:
+            with st.container(horizontal=True):
+                for label, first in (("Previous", start - PAGE), ("More", start + PAGE)):
+                    off = first not in range(len(found))
+                    st.button(label, disabled=off, on_click=url.put, args=("photo", first))
+    with right:
+        _close_up(found, place, replace(shot(place, FULL), boxes=[], title=found.file_names[place]))
+
+
+def _close_up(found: Predictions, place: int, shot: Shot) -> None:
+    picture = st.container()
+    if found.clusters is not None:
+        shown = found.labels[place] or [found.classes[found.probabilities[place].argmax()]]
+        name = st.pills(
+            "Show where the model sees",
+            shown,
+            default=shown[0],
+            format_func=escape_markdown,
+            key=f"heat-{found.files[place]}-{place}-{shown}",
+            help=HEAT_MAP_LIMITS,
+        )
+        if name and (heat := found.heat_map(place, name)) is not None:
+            shot = replace(shot, heat=heat.round(3).tolist())
+    with picture:
+        pictures.gallery([shot], "large", height=230, clickable=False)
+    widgets.chart(figures.likeliest(found, place), "probabilities")
