@@ -12,7 +12,7 @@ from typing import Any, BinaryIO
 
 import numpy as np
 import pi_heif
-from PIL import ExifTags, Image
+from PIL import ExifTags, Image, IptcImagePlugin
 
 from spml_core.arrays import Array
 from spml_core.datasets import demo
@@ -153,6 +153,18 @@ def upright_size(path: str) -> tuple[int, int]:
 def ignores_exif(path: str, declared_size: Array) -> bool:
     """Whether `read_photo` will leave this photograph unrotated, from the header alone."""
     return _fits_unturned(*_header(path), declared_size)
+
+
+def embedded_metadata(path: str) -> tuple[bytes, list[bytes]]:
+    """The XMP packet and the IPTC keywords in a file's header. An unreadable file has neither."""
+    with suppress(Unreadable, FileNotFoundError), _opened(path, path) as (file, format):
+        image = Image.open(file, formats=[format])
+        xmp, keywords = image.info.get("xmp") or b"", []
+        with suppress(SyntaxError, OSError):  # a damaged IPTC block does not spoil the XMP
+            found = (IptcImagePlugin.getiptcinfo(image) or {}).get((2, 25)) or []
+            keywords = [found] if isinstance(found, bytes) else list(filter(None, found))
+        return xmp.encode() if isinstance(xmp, str) else bytes(xmp), keywords
+    return b"", []
 
 
 def is_damaged(path: str) -> bool:

@@ -9,7 +9,7 @@ from typing import Any, Unpack
 
 from spml_core.datasets.dataset import Dataset
 from spml_core.errors import UserError, look_up
-from spml_core.readers.formats.registry import read_parts
+from spml_core.readers.formats.registry import read_parts, report_unread
 from spml_core.readers.parsing.loader import Loader, is_zip, unpack
 from spml_core.readers.parsing.tables import key
 from spml_core.readers.parts.assembly import (
@@ -100,6 +100,8 @@ def read_dataset(
             ids = [part.class_ids for part in parts]
             clicks = read_clicks(loader, loader.check(spotting), dataset, ids)
             dataset = replace(dataset, clicks=clicks)
+        for each in filter(None, [source, held_out]):
+            report_unread(each, dataset.photos)
         on_failure.pop_all()
     given = test, images, list(captions), spotting, frequencies, single_positives
     return replace(
@@ -116,7 +118,7 @@ def _options_to_keep(
     loader: Loader, dataset: Dataset, choices: Choices, files: Sequence[Where | list[Where] | None]
 ) -> dict[str, Any]:
     """What an update needs in order to read the source in the same way."""
-    options = choices.given()
+    options = ({} if files[0] else loader.settled) | choices.given()  # a test file may differ
     if dataset.labels.fully_labelled.all() or dataset.labels.positives_only:
         # Otherwise one more label in one row could change what all the other rows mean.
         options.setdefault("complete", not dataset.labels.positives_only)
@@ -143,6 +145,7 @@ def _full_parts(source: Source, test: Source | None) -> list[Part]:
     find_photos(sources)
     parts = [part for _, found in sources for part in found]
     for part in parts:
+        loader.accounted.update(part.photos)
         check_boxes(loader, part)
     _refuse_unmet(source, parts)
     parts = without_classes(loader, parts, source.choices)

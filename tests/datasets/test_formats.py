@@ -120,8 +120,11 @@ LAYOUTS = {
         f"{f}/_classes.csv": marks_csv(n),
     })),
     "class folders": ("folders", True, each(PLAIN, lambda f, numbers: {
-        f"{f}/{name}/img{n}.jpg": jpeg() for n in numbers for name, _ in objects(n)
+        f"{f}/{name}/img{n}.jpg": jpeg() + bytes(n) for n in numbers for name, _ in objects(n)
     })),
+    "tag files": ("keywords", True, each(PLAIN, lambda f, numbers: {
+        f"{f}/img{n}.txt": ", ".join(dict(objects(n))) for n in numbers
+    } | photos(f + "/img{}.jpg", numbers))),
     "Cole et al.": ("cole", False, {
         "classes.txt": NAMES,
         "formatted_train_labels.npy": marks(sorted(ALL, key=str)).astype(float),
@@ -153,7 +156,7 @@ def test_contract(layout, packed, tmp_path):
     assert labels_of(dataset) == [sorted(dict(objects(number))) for number in numbers]
     assert [number_in(Path(photo).name) for photo in dataset.photos] == numbers
     assert all(photo.endswith(".jpg") and Path(photo).is_file() for photo in dataset.photos)
-    if format in ("labels", "cole", "folders"):
+    if format in ("labels", "cole", "folders", "keywords"):
         assert dataset.boxes is None
     else:
         assert [boxes_of(dataset, row) for row in ALL] == [sorted(objects(n)) for n in numbers]
@@ -163,7 +166,7 @@ def test_contract(layout, packed, tmp_path):
         for part, (subset, rows) in enumerate(dataset.splits.by_name().items()):
             assert sorted(numbers[row] for row in rows) == list(SUBSETS[subset])
             assert set(dataset.part[rows]) == {part}
-    repairs = [note.text for note in dataset.notes if note.kind != "mapping"]
+    repairs = [note.text for note in dataset.notes if note.kind not in ("mapping", "unread")]
     assert len(repairs) == (layout in ("Roboflow COCO", "class folders"))
 
     save_dataset(tmp_path / "stored.npz", dataset)

@@ -72,7 +72,8 @@ def test_case(name):
     ],
 )
 def test_an_ordinary_file_has_nothing_to_report(path):
-    assert read_dataset(USER_FILES / path).warnings == ()
+    (unread,) = read_dataset(USER_FILES / path).warnings
+    assert unread.startswith("1 file") and unread.endswith("/expected.json.")
 
 
 def test_mask_areas_are_kept_only_where_there_are_masks():

@@ -85,6 +85,8 @@ def read(source: Source, files: list[Path]) -> list[Part]:
             f"{source.path.name} holds several datasets ({folder.name}, {others[0].name}). "
             "Name the folder of one."
         )
+    # The features and the label sets are imported once the dataset is stored.
+    source.loader.accounted.update(map(str, source.files("_resnet50.npy", "_labels_obs.npy")))
     phases = [phase for phase in _PHASES if any(folder.glob(f"formatted_{phase}_*s.npy"))]
     parts = [_part(source.loader, folder, phase) for phase in phases]
     if len({len(part.classes) for part in parts}) > 1:

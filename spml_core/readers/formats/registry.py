@@ -1,12 +1,14 @@
 """Every format that is read, and the choice among those that a folder holds."""
 
-from collections.abc import Callable, Set
+import os
+from collections.abc import Callable, Sequence, Set
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
 from spml_core.errors import UserError, look_up
-from spml_core.readers.formats import class_folders, coco, cole, voc, yolo
+from spml_core.readers.file_kinds import is_picture, sort_files
+from spml_core.readers.formats import class_folders, coco, cole, keywords, voc, yolo
 from spml_core.readers.formats.tabular import box_table, label_table
 from spml_core.readers.parts.choices import flag
 from spml_core.readers.parts.part import SUBSETS, Part, Source
@@ -30,8 +32,11 @@ FORMATS = {
     "voc": Format("PASCAL VOC XML", voc.find, voc.read),
     "boxes": Format("a table of boxes", box_table.find, box_table.read, _FOR_TABLES),
     "labels": Format("a table of labels", label_table.find, label_table.read, _FOR_LABELS),
-    "folders": Format("class folders", class_folders.find, class_folders.read),
+    "folders": Format("class folders", class_folders.find, class_folders.read, {"class_level"}),
+    "keywords": Format("keywords", keywords.find, keywords.read, {"class_level", "separator"}),
 }
+
+_WITHOUT_ANNOTATIONS = ("folders", "keywords")  # tried last, as most collections would pass
 
 _UNREAD = {
     ".zip .tar .tgz .7z .rar": "an archive. Add a zip by its own path, or unpack it first",
@@ -46,12 +51,36 @@ def read_parts(source: Source) -> list[Part]:
     if not source.path.is_dir():
         _refuse_unread(source)
     found = _found(source)
+    if found.keys() & {*_WITHOUT_ANNOTATIONS} and not source.loader.within:  # these follow links
+        source.loader.notes[:] = [note for note in source.loader.notes if note.kind != "links"]
     if len(found) == 1:
         ((name, files),) = found.items()
         parts = FORMATS[name].read(source, files)
     else:
         parts = _read_whole(source, found)
     return sorted(parts, key=lambda part: SUBSETS.index(part.subset or "train"))
+
+
+def report_unread(source: Source, photos: Sequence[str]) -> None:
+    """Count the files that were neither used nor reported, so that the report covers every file.
+
+    These are all that lie in the source's folder, and the pictures in the user's folder of images
+    or beside the `photos` that were found.
+    """
+    loader = source.loader
+    loader.accounted.update(photos)
+    folders = {photo.rpartition(os.sep)[0] for photo in photos if photo}
+    if source.images:
+        near = loader.files_in(source.images)
+    else:
+        beyond = (each for each in folders if not Path(each).is_relative_to(source.path))
+        near = [file for each in sorted(beyond) for file in loader.files_in(Path(each), depth=0)]
+    pictures, others = sort_files(file for file in source.listing if file not in loader.accounted)
+    pictures += filter(is_picture, (file for file in near if file not in loader.accounted))
+    unmatched = list(dict.fromkeys(pictures))
+    loader.leave_out(unmatched, "photograph", "left out, as the labels do not mention them")
+    for cause, files in others.items():
+        loader.leave_out(files, "file", f"{cause} not read")
 
 
 def _found(source: Source) -> dict[str, list[Path]]:
@@ -63,12 +92,9 @@ def _found(source: Source) -> dict[str, list[Path]]:
             raise UserError(f"{source.path.name} holds nothing to read as {FORMATS[name].title}.")
     found: dict[str, list[Path]] = {}
     for name, format in FORMATS.items():
-        if name == "folders":  # any photographs in folders would pass for these
-            if not found:
-                found[name] = _only_photographs(source)
-        elif (files := format.find(source)) and (source.path.is_dir() or not found):
-            found[name] = files
-    return _taking_choices(source, found)
+        if name not in _WITHOUT_ANNOTATIONS and (source.path.is_dir() or not found):
+            found |= {name: files} if (files := format.find(source)) else {}
+    return _taking_choices(source, found or {_only_photographs(source): [source.path]})
 
 
 def _taking_choices(source: Source, found: dict[str, list[Path]]) -> dict[str, list[Path]]:
@@ -112,21 +138,25 @@ def _wholeness(parts: list[Part]) -> tuple[bool, bool, int]:
     return bool(images) and parts[0].named, parts[0].xywh is not None, len(images)
 
 
-def _only_photographs(source: Source) -> list[Path]:
-    """Class folders, unless a file beside them could be annotations that were not understood."""
-    photos = class_folders.find(source)
+def _only_photographs(source: Source) -> str:
+    """Class folders or keywords, unless a file could be annotations that were not understood."""
+    if class_folders.find(source):
+        by_keywords = not source.choices.class_level and keywords.outweigh_folders(source)
+        name = "keywords" if by_keywords else "folders"
+    else:
+        name = "keywords" if keywords.find(source) else ""
     remedy = "These are read: " + ", ".join(format.title for format in FORMATS.values())
     if files := source.files(".json", ".jsonl", ".ndjson", ".xml", ".csv", ".tsv"):
         likeliest = max(files[:100], key=lambda file: file.stat().st_size)
         remedy = f"If {source.name_of(likeliest)} is meant, name that file"
-        if photos:
+        if name:
             raise UserError(
-                f"{remedy}. If the folders are the classes, say so.", command="--format folders"
+                f"{remedy}. If the {name} are the classes, say so.", command=f"--format {name}"
             )
         # Reading the file by itself tells what it is instead.
         read_parts(replace(source, path=likeliest, proposals=[]))
-    if photos:
-        return photos
+    if name:
+        return name
     _refuse_unread(source)
     raise UserError(f"No annotations were found in {source.path.name}. {remedy}.")
 

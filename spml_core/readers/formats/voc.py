@@ -13,7 +13,7 @@ from spml_core.readers.parsing.values import as_number, as_text, ids_from_names,
 from spml_core.readers.parsing.xml_files import read_xml
 from spml_core.readers.parts.boxes import enclosing
 from spml_core.readers.parts.part import Part, Source, for_every_class, numbered, rows_by_subset
-from spml_core.readers.parts.photo_search import PhotoIndex, index_photos
+from spml_core.readers.parts.photo_search import index_photos
 
 _CLASSES = (
     "aeroplane, bicycle, bird, boat, bottle, bus, car, cat, chair, cow, diningtable, dog, horse, "
@@ -93,19 +93,7 @@ def _named_as_photographs(source: Source, xmls: list[XmlFile]) -> list[XmlFile]:
                 stale.append(name)
         named.append(xml._replace(file_name=name))
     source.loader.count(stale, "image", "matched by XML name, as <filename> is stale or absent")
-    if source.path.is_dir():
-        _note_photographs_without_xml(source, index, named)
     return named
-
-
-def _note_photographs_without_xml(source: Source, index: PhotoIndex, xmls: list[XmlFile]) -> None:
-    """Only in folders of annotated photographs: others hold masks and the like."""
-    matches = (index.best(xml.file_name, xml.path.parent, None)[0] for xml in xmls)
-    found = {Path(photo) for photos in matches for photo in photos}
-    folders = {photo.parent for photo in found}
-    others = {Path(photo) for photos in index.by_name.values() for photo in photos} - found
-    bare = sorted(photo.name for photo in others if photo.parent in folders)
-    source.loader.count(bare, "photograph", "without an XML file left out")
 
 
 def _subsets(source: Source, xmls: list[XmlFile]) -> dict[str | None, list[int]]:

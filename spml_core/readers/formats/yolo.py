@@ -274,8 +274,8 @@ def pair_up(source: Source, label_files: list[Path]) -> list[Item]:
             "boxes need its size. Export with the images, or name their folder.",
             command="--images",
         )
-    orphans = sorted(source.name_of(by_place[place]) for place in by_place.keys() - set(places))
-    source.loader.count(orphans, "label file", "with no image skipped")
+    orphans = sorted(str(by_place[place]) for place in by_place.keys() - set(places))
+    source.loader.leave_out(orphans, "label file", "with no image skipped")
     return items
 
 
@@ -292,7 +292,11 @@ def divide(source: Source, config: Config, items: list[Item]) -> dict[str | None
     if listed := {row for rows in groups.values() for row in rows}:
         absent = [str(subset) for subset, rows in groups.items() if not rows]
         source.loader.count(absent, "subset", "named in the YAML file and not found")
-        source.loader.count(len(items) - len(listed), "image", "in none of its subsets left out")
+        others = [item for row, item in enumerate(items) if row not in listed]
+        source.loader.leave_out(
+            [i.photo for i in others], "image", "in none of its subsets left out"
+        )
+        source.loader.accounted.update(str(item.labels) for item in others)
     else:
         named = [subset_named(item.place.rpartition("/")[0]) for item in items]
         groups = {subset: set(rows) for subset, rows in rows_by_subset(named).items()}

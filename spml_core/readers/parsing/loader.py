@@ -67,6 +67,7 @@ class Loader:
     encoding: str | None = None  # of text files; detected by default
     notes: list[Note] = field(default_factory=list)
     accounted: set[str] = field(default_factory=set)  # files that were used, or that a note covers
+    settled: dict[str, object] = field(default_factory=dict)  # detected choices that updates keep
     survey: Survey = field(default_factory=Survey)  # of the photographs' files
 
     def note(self, text: str, kind: str = "", command: str = "") -> None:
@@ -82,7 +83,7 @@ class Loader:
     def leave_out(self, files: Sequence[str], noun: str, outcome: str) -> None:
         """Report files that are not used, so that they are not counted again as unread."""
         self.accounted.update(files)
-        self.count([file.rpartition(os.sep)[2] for file in files], noun, outcome)
+        self.count(["/".join(f.rsplit(os.sep, 2)[-2:]) for f in files], noun, outcome, "unread")
 
     def allows(self, path: str | Path) -> bool:
         return not self.within or is_below(path, self.within)
@@ -132,14 +133,17 @@ class Loader:
 
     def read_text(self, path: Path, encoding: str | None = None) -> str:
         """The file as text with Unix line ends. `encoding` is one that the file itself declares."""
-        data = self.read_bytes(path)
+        return self.decode(self.read_bytes(path), path.name, encoding)
+
+    def decode(self, data: bytes, name: str, encoding: str | None = None) -> str:
+        """As `read_text`, for bytes that are part of the file `name`."""
         encoding = self.encoding or encoding or self._guess_encoding(data)
         try:
             text = data.decode(encoding).rstrip("\0\x1a")
         except (LookupError, UnicodeError) as error:
             advice = "Choose the annotation file, or give its encoding."
             raise UserError(
-                f"{path.name} is not text in {encoding}. {advice}", command="--encoding"
+                f"{name} is not text in {encoding}. {advice}", command="--encoding"
             ) from error
         return text.replace("\0", "").lstrip("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
 
@@ -321,7 +325,7 @@ def _checked_members(loader: Loader, path: Path, archive: ZipFile) -> list[ZipIn
     if size > most or len(packed) > limits.FILES:
         raise refuse(f"is too large: over {byte_size(most)} or {limits.FILES:,} files")
     members: dict[str, ZipInfo] = {}
-    links, clutter = [], []
+    links, clutter, folders = [], [], list[ZipInfo]()
     for member in packed:
         with suppress(UnicodeError):  # macOS writes UTF-8 without saying so
             member.filename = member.filename.encode("cp437").decode()
@@ -330,8 +334,9 @@ def _checked_members(loader: Loader, path: Path, archive: ZipFile) -> list[ZipIn
             raise refuse(f"has a member that leads outside its folder ({member.filename})")
         if stat.S_ISLNK(member.external_attr >> 16):
             links.append(member.filename)
-        elif member.filename.endswith(("/", "\\")):
-            continue
+        elif member.filename.endswith(("/", "\\")):  # an empty folder may be a class
+            member.filename = name.as_posix() + "/"
+            folders += [member] * (bool(name.name) and not any(map(is_clutter, name.parts)))
         elif hidden := next(filter(is_clutter, name.parts), None):
             clutter.append(hidden)
         else:
@@ -344,4 +349,4 @@ def _checked_members(loader: Loader, path: Path, archive: ZipFile) -> list[ZipIn
         loader.note(f"{what} in {path.name} skipped ({_CLUTTER}): {names}.", "skipped")
     if not members:
         raise refuse("is empty")
-    return list(members.values())
+    return [*folders, *members.values()]

@@ -14,14 +14,18 @@ _DECLARED_ENCODING = re.compile(r"(?i)<\?xml[^>]*encoding=[\"'](?!utf|uni|\w*-?a
 
 
 def read_xml(loader: Loader, path: Path) -> Element:
-    """Tags are in lower case, without their namespace."""
+    """Read an XML file. Its tags are given in lower case, without their namespace."""
     declared = _DECLARED_ENCODING.match(loader.head(path, 256))
-    text = loader.read_text(path, declared[1] if declared else None)
+    return parse_xml(loader.read_text(path, declared[1] if declared else None), path.name)
+
+
+def parse_xml(text: str, name: str) -> Element:
+    """As `read_xml`, for text that is part of the file `name`."""
     try:
         root: Element = ElementTree.fromstring(text.lstrip())
     except (DefusedXmlException, ParseError) as error:
         raise UserError(
-            f"{path.name} is truncated, is not valid XML, or declares entities, which are never "
+            f"{name} is truncated, is not valid XML, or declares entities, which are never "
             f"expanded ({error}). Mend it, or export it again."
         ) from error
     for element in root.iter():

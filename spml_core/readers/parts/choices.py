@@ -108,6 +108,7 @@ class Proposal:
     states: dict[str, str] = field(default_factory=dict)  # that the table's marks stand for
     doubts: Sequence[Doubt] = ()
     has_boxes: bool = False
+    levels: dict[int, str] | None = None  # for folders or keywords: some names at each level
 
     @classmethod
     def of(cls, table: Table, choices: Choices, **rest: Any) -> "Proposal":
@@ -131,9 +132,10 @@ class Ambiguous(UserError):
             for doubt in self.proposal.doubts
         ]
         so_far = replace(self.proposal.choices, absent=(), unknown=(), complete=None).flags()
+        proposed = f" Proposed so far: {so_far}" if self.proposal.levels is None else ""
         return (
             f"{self.proposal.table} can be read in more than one way, so add the flags that are "
-            f"right. {'. '.join(asked)}. Proposed so far: {so_far}"
+            f"right. {'. '.join(asked)}.{proposed}"
         )
 
 

@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 
 from spml_core.arrays import Bools, Floats, Ints
 from spml_core.errors import UserError
+from spml_core.readers.file_kinds import is_picture
 from spml_core.readers.parsing.loader import Loader
 from spml_core.readers.parsing.values import subset_named
 from spml_core.readers.parts.choices import Choices, Proposal
@@ -45,6 +46,13 @@ class Source:
         taken = set(map(str, self.side_files))
         return [file for file in self.loader.files_in(self.path) if file not in taken]
 
+    @cached_property
+    def photographs(self) -> list[str]:
+        """Those below the folder. Links count, since they are a usual way to sort photographs."""
+        if not self.path.is_dir():
+            return []
+        return list(filter(is_picture, self.loader.files_in(self.path, linked_photos=True)))
+
     def files(self, *suffixes: str) -> list[Path]:
         """The source's files of these kinds, gzipped or not."""
         endings = (*suffixes, *(suffix + ".gz" for suffix in suffixes))
@@ -70,8 +78,8 @@ class Source:
             groups.setdefault(subset_named(self.name_of(file)), []).append(file)
         if len(groups) > 1 and None in groups:
             if "train" in groups:
-                others = [self.name_of(file) for file in groups.pop(None)]
-                self.loader.count(others, "file", "named after no subset and not read")
+                outcome = "not read, as the name does not say train, val or test"
+                self.loader.leave_out(list(map(str, groups.pop(None))), "annotation file", outcome)
             else:
                 groups["train"] = groups.pop(None)
         for rivals in groups.values():
