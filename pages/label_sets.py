@@ -20,7 +20,7 @@ with st.expander("More biases", icon=":material/tune:"):
     names = choose_biases(reasons, PAPER_BIASES)
     options = choose_options(names)
     few = url.number(
-        "A class starves with fewer labels than",
+        "Flag classes with fewer labels than",
         *("few", 1, 100_000, FEW),
         widget=st.number_input,
         width=250,
@@ -30,7 +30,7 @@ with st.expander("More biases", icon=":material/tune:"):
 with st.expander("Download label sets", icon=":material/download:"):
     drawing = st.container(horizontal=True, vertical_alignment="bottom")
     with drawing:
-        seeds = url.numbers("Seeds: each draws one", "seeds", range(10), SEEDS, width=300)
+        seeds = url.numbers("Seeds (one label set each)", "seeds", range(10), SEEDS, width=300)
     label_sets.downloads(store)
 
 if names:

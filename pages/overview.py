@@ -35,7 +35,7 @@ story, measured = st.columns(2, gap="large")
 with story:
     st.markdown(
         "Labelling every class is costly, so **single-positive multi-label** (SPML) learning asks "
-        "for one label an image. Benchmarks pick it at random, but people name what is big, "
+        "for one label per image. Benchmarks pick it at random, but people name what is big, "
         "central or interesting. That is **label bias**, and a paper of 2023 measured what it "
         "costs a model."
     )
@@ -50,9 +50,9 @@ with story:
     jobs.watch(jobs.of_dataset("train", "extract"))
 with measured:
     st.markdown(
-        "**A model's score out of 100, on real photographs.** One random label an image costs "
-        f"{overview.cost('uniform'):.1f} points. One that is picked the way people's captions pick "
-        f"costs {overview.cost('fitted'):.1f}."
+        "**A model's score out of 100, on real photographs.** Keeping one random label per image "
+        f"lowers it by {overview.cost('uniform'):.1f} points. Keeping the label that people would "
+        f"mention first lowers it by {overview.cost('fitted'):.1f}."
     )
     widgets.chart(overview.figure(), "finding")
     st.caption(
@@ -66,7 +66,7 @@ st.caption(
 )
 
 summary = context.lab().summary(store.name)
-synthetic = " :orange-badge[synthetic scenes, drawn from a seed]" * summary.synthetic
+synthetic = " :orange-badge[synthetic scenes]" * summary.synthetic
 st.subheader(f"What is in {escape_markdown(store.name)}{synthetic}", anchor=False)
 st.markdown(
     f"**{summary.images:,}** images: {summary.splits['train']:,} for training, "

@@ -20,7 +20,9 @@ SECTIONS = {
     "Export": export.show,
 }
 
-widgets.heading("Results", "What does each bias cost each loss, and on which classes?")
+widgets.heading(
+    "Results", "How much accuracy does each method lose to each bias, and on which classes?"
+)
 store = context.store()
 with st.container():  # one place whether or not it holds a job, so that what follows stays put
     working = jobs.watch(jobs.of_dataset("train", "extract"), news=lambda: store.count(Run))

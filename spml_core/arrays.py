@@ -14,7 +14,7 @@ Floats = NDArray[np.floating[Any]]
 
 
 def digest(*parts: object) -> str:
-    """A short key that changes when any part does. Parts are arrays or JSON-like values."""
+    """Return a short hash of arrays and JSON-like values, which changes when any of them does."""
     sha = hashlib.sha256()
     for part in parts:
         if isinstance(part, np.ndarray):

@@ -8,7 +8,7 @@ from spml_core.errors import UserError
 
 
 def best_device() -> torch.device:
-    """The one that SPML_DEVICE names, or else the GPU if there is one."""
+    """Return the device that SPML_DEVICE names, or else the GPU if there is one."""
     found = torch.accelerator.current_accelerator(check_available=True) or "cpu"
     wanted = os.environ.get("SPML_DEVICE") or found
     try:

@@ -1,4 +1,4 @@
-"""The one error that users are meant to see."""
+"""The error and the warning that are meant for users."""
 
 import difflib
 import re
@@ -11,9 +11,14 @@ _NO_MEMORY = "out of memory|allocate memory|not enough memory|bad_alloc"
 
 
 class UserError(ValueError):
-    """Something the user can put right. The message names the cause and the remedy.
+    """A problem that the user can fix. The message names the cause and the remedy.
 
-    `command` is the flag or command for that remedy. A page shows `message` without it.
+    Attributes
+    ----------
+    message
+        The text without any flag or command, as a page shows it.
+    command
+        The flag or command that applies the remedy, if there is one. `str(error)` includes it.
     """
 
     def __init__(self, *args: object, command: str = "") -> None:
@@ -25,12 +30,12 @@ class UserError(ValueError):
 
 
 class Notice(UserWarning):
-    """Something that the user should know of, although the work goes on."""
+    """A warning about something that the user should know, although the work continues."""
 
 
 @contextmanager
 def explained() -> Iterator[None]:
-    """Give what the computer refuses, wherever that happens, as something to put right."""
+    """Turn file errors and a lack of memory into a `UserError` that says what to do."""
     try:
         yield
     except OSError as error:
@@ -48,7 +53,7 @@ def explained() -> Iterator[None]:
 
 
 def look_up(kind: str, name: str, known: Mapping[str, T]) -> T:
-    """Return `known[name]`, or say which names there are."""
+    """Return `known[name]`, or raise a `UserError` that lists the choices and the closest match."""
     if name in known:
         return known[name]
     close = difflib.get_close_matches(name, list(known), n=1)

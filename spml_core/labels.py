@@ -22,7 +22,7 @@ class Labels:
 
     @classmethod
     def of(cls, present: Bools, fully_labelled: Bools | bool = True) -> Self:
-        """The other labels are absent in the fully labelled images, and unknown in the rest."""
+        """Build labels from positives. The rest are absent if fully labelled, or else unknown."""
         return cls(present, ~present & np.reshape(fully_labelled, (-1, 1)))
 
     def __len__(self) -> int:
@@ -41,7 +41,7 @@ class Labels:
 
     @cached_property
     def fully_labelled(self) -> Bools:
-        """(images,) where nothing is unknown."""
+        """A mask of the images that have no unknown label."""
         return np.asarray(self.known.all(axis=1))
 
     @cached_property
@@ -64,7 +64,7 @@ class Labels:
         return not (self.fully_labelled.all() or self.absent[~self.blank].any())
 
     def scorable(self) -> Self:
-        """The labels that a model is scored on. A metric leaves the unknown ones out.
+        """Return the labels that a model is scored on. Metrics skip the unknown ones.
 
         Positives alone would make any model perfect, and telling them from blank images is hardly
         harder. So where nothing else is known to be absent, the unknown labels count as absent.
@@ -76,11 +76,11 @@ class Labels:
         return type(self)(self.present & scored, self.absent)
 
     def only(self, images: Bools) -> Self:
-        """With the labels of all other images unknown."""
+        """Return a copy in which the labels of all other images are unknown."""
         return type(self)(self.present & images[:, None], self.absent & images[:, None])
 
     def updated(self, newer: "Labels") -> Self:
-        """What `newer` knows, and these labels where it knows nothing."""
+        """Return the labels of `newer` where they are known, and these labels elsewhere."""
         return type(self)(
             newer.present | (self.present & ~newer.absent),
             newer.absent | (self.absent & ~newer.present),

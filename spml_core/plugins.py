@@ -48,7 +48,10 @@ _OBJECTS: dict[str, object] = {}
 
 @dataclass(frozen=True)
 class Plugin:
-    """Held as source, which travels to workers and enters the key of what it makes."""
+    """A plugin file, held as source code.
+
+    The source is sent to workers, and is part of the key of everything that is made with it.
+    """
 
     file_name: str
     source: str
@@ -65,35 +68,35 @@ class Plugin:
         return plugin
 
     def edited(self) -> bool:
-        """Whether its file holds something else by now, or is gone."""
+        """Return whether the file has been changed or deleted since it was read."""
         try:
             return bool(self.path) and _whole_source(Path(self.path)) != self.source
         except UserError:
             return True
 
     def table(self, name: str) -> dict[str, Any]:
-        """The plugin's `LOSSES`, `MODELS` or `BIASES`: a dict from names to definitions."""
+        """Return the plugin's `LOSSES`, `MODELS` or `BIASES`, a dict from names to definitions."""
         table = _run(self).get(name, {})
         if not isinstance(table, dict) or not all(isinstance(key, str) for key in table):
             raise UserError(f"In {self.file_name}, {name} must be a dict, as in {{'mine': ...}}.")
         return table | {own: _OBJECTS[key] for of, own, key in self.objects if of == name}
 
     def with_object(self, table: str, name: str, definition: object) -> Self:
-        """With a loss or model that lives in this process."""
+        """Return a copy that also has a loss or a model that exists only in this process."""
         _OBJECTS[key := object_key(definition)] = definition
         return replace(self, objects=(*self.objects, (table, name, key)))
 
     def source_of(self, name: str) -> str:
-        """What tells one version of a loss or model from another."""
+        """Return the text that distinguishes one version of a loss or a model from another."""
         return next((f"# {key}" for _, own, key in self.objects if own == name), self.source)
 
     def in_working_folder(self) -> AbstractContextManager[None]:
-        """So that a relative path means to a worker what it meant to the user."""
+        """Change to the user's folder, so that a relative path means the same in a worker."""
         there = self.working_folder and Path(self.working_folder).is_dir()
         return chdir(self.working_folder) if there else nullcontext()
 
     def guard_loss(self, function: Callable[..., Any]) -> Callable[..., Any]:
-        """The same loss, with its mistakes reported as the plugin's."""
+        """Wrap a loss so that its errors and wrong results are reported with the plugin's name."""
 
         def guarded(batch: Any, **parameters: Any) -> Any:
             with self.blamed():
@@ -115,7 +118,7 @@ class Plugin:
 
     @contextmanager
     def blamed(self) -> Iterator[None]:
-        """Report what goes wrong as the plugin's mistake, with the line that made it."""
+        """Turn any exception into a `UserError` that names the plugin's file and line."""
         try:
             yield
         except (Exception, SystemExit) as error:
@@ -132,7 +135,7 @@ class Plugin:
 
 
 def all_losses(plugin: Plugin | None) -> dict[str, Loss]:
-    """The built-in losses and the plugin's, where a bare function stands for `Loss(function)`."""
+    """Return the built-in losses and the plugin's. A bare function stands for `Loss(function)`."""
     losses = dict(LOSSES)
     for name, loss in (plugin.table("LOSSES") if plugin else {}).items():
         check_new_name(name, "loss", LOSSES)
@@ -144,7 +147,7 @@ def all_losses(plugin: Plugin | None) -> dict[str, Loss]:
 
 
 def all_models(plugin: Plugin | None) -> dict[str, Model]:
-    """The built-in models and the plugin's."""
+    """Return the built-in models and the plugin's."""
     models = dict(MODELS)
     for name, own in (plugin.table("MODELS") if plugin else {}).items():
         assert plugin is not None
@@ -162,7 +165,7 @@ def check_new_name(name: str, kind: str, taken: Collection[str] = (*LOSSES, *MOD
 
 
 def check_arguments(name: str, loss: Loss) -> None:
-    """Before it is queued: `loss(logits, labels)` is what people write first."""
+    """Check a loss's signature before it is queued. People often write `loss(logits, labels)`."""
     try:
         with suppress(ValueError):  # it has no signature
             inspect.signature(loss.function, follow_wrapped=False).bind("b", **loss.search)
@@ -217,7 +220,7 @@ def _whole_source(path: Path) -> str:
 
 
 def _gather(plugin: Path, source: str, found: dict[str, str]) -> None:
-    """Add the source of each file beside the plugin that this source imports, and so on."""
+    """Add to `found` every file beside the plugin that this source imports, directly or not."""
     names = []
     with suppress(SyntaxError, ValueError):  # running it will say where
         for node in ast.walk(ast.parse(source)):
@@ -262,7 +265,11 @@ def read_plugin(path: str | Path | None) -> Plugin | None:
 
 
 def object_key(value: object) -> str:
-    """Covers the user's code, and the values that it holds or names. Libraries count by name."""
+    """Return a key for a user's function or object, which changes when its behaviour may have.
+
+    It covers the user's code, and the values that the code holds or names. Libraries count only by
+    name.
+    """
     return digest(_described(value, []))
 
 

@@ -1,4 +1,4 @@
-"""One look for every chart. Colours are colour-blind safe and legible on both themes."""
+"""The shared look of all charts. Colours are colour-blind safe, and legible on both themes."""
 
 import zlib
 from collections.abc import Iterable
@@ -42,7 +42,7 @@ _COLOURS = {
 
 
 def colour(name: str) -> str:
-    """The colour that a bias, a loss or a model keeps everywhere."""
+    """Return the colour that a bias, a loss or a model has everywhere."""
     return _COLOURS.get(name) or PALETTE[zlib.crc32(name.encode()) % len(PALETTE)]
 
 
@@ -52,17 +52,17 @@ def translucent(hex_colour: str, opacity: float) -> str:
 
 
 def percent(share: float) -> str:
-    """Never 0% or 100% for what is only nearly so."""
+    """Format a share, without rounding it to 0% or 100% unless it is exactly that."""
     return "<1%" if 0 < share < 0.005 else ">99%" if 0.995 <= share < 1 else f"{share:.0%}"
 
 
 def shortened(name: str, longest: int = 20) -> str:
-    """A class's name without its middle, so that it leaves room for its bar or its number."""
+    """Cut the middle out of a long class name, to leave room for its bar or its number."""
     return name if len(name) <= longest else f"{name[: longest - 7]}…{name[-6:]}"
 
 
 def class_axis(figure: go.Figure, names: Iterable[str]) -> None:
-    """For bars whose x values are these names, escaped."""
+    """Label the x axis with shortened class names. The bars' x values are the escaped names."""
     ticks = {escape_plotly(name): escape_plotly(shortened(name)) for name in names}
     figure.update_xaxes(type="category", tickangle=-40, labelalias=ticks)
 

@@ -28,32 +28,51 @@ _LATEX = {
 
 
 def counted(count: int, noun: str, plural: str | None = None) -> str:
-    """'1 image', '1,200 images'."""
+    """Format a count with its noun: '1 image', '1,200 images'."""
     return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
 
 
 def listed(names: Sequence[str], most: int = 5) -> str:
-    """'a, b, c and 4 more'."""
+    """Format the first few names: 'a, b, c and 4 more'."""
     more = f" and {len(names) - most:,} more" if len(names) > most else ""
     return ", ".join(names[:most]) + more
 
 
 def byte_size(count: float) -> str:
-    """'362 kB', '88 MB', '6.0 GB'."""
+    """Format a number of bytes: '362 kB', '88 MB', '6.0 GB'."""
     if count < 1e6:
         return f"{count / 1e3:.0f} kB"
     return f"{count / 1e6:.0f} MB" if count < 1e9 else f"{count / 1e9:.1f} GB"
 
 
 def duration(seconds: float) -> str:
-    """A rough length of time: '40 s', '3 min', '1.5 h'."""
+    """Format a rough length of time: '40 s', '3 min', '1.5 h'."""
     if seconds < 90:
         return f"{max(seconds, 1):.0f} s"
     return f"{seconds / 60:.0f} min" if seconds < 5400 else f"{seconds / 3600:.1f} h"
 
 
 def as_list(name: str, given: object, kind: type[Item]) -> list[Item]:
-    """The distinct items in text with commas, in any iterable, or in one value."""
+    """Parse a setting that may be text with commas, any iterable, or one value.
+
+    Parameters
+    ----------
+    name
+        What to call the setting in an error message.
+    given
+        The user's value.
+    kind
+        The type of the items: int, float or str.
+
+    Returns
+    -------
+    The distinct items, in their order.
+
+    Examples
+    --------
+    >>> as_list("shares", "0.1, 25%", float)
+    [0.1, 0.25]
+    """
     items = given if isinstance(given, Iterable) else [given]
     if isinstance(given, str):
         if kind is float and re.search(r"\d,0\d", given):
@@ -69,7 +88,7 @@ def as_list(name: str, given: object, kind: type[Item]) -> list[Item]:
 
 
 def number(name: str, text: str, kind: type[Number]) -> Number | None:
-    """One typed number, or None for a blank."""
+    """Parse one typed number. Blank text gives None."""
     try:
         return kind(text) if text.strip() else None
     except ValueError:
@@ -78,12 +97,12 @@ def number(name: str, text: str, kind: type[Number]) -> Number | None:
 
 
 def escape_markdown(text: str) -> str:
-    """For Streamlit, whose Markdown also reads `$`, `:emoji:` and `:colour[...]`."""
+    """Escape text for Streamlit, whose Markdown also interprets `$`, `:emoji:` and colours."""
     return re.sub(r"([!-/:-@\[-`{-~])", r"\\\1", text)
 
 
 def escape_plotly(text: str) -> str:
-    """For titles, ticks and hover text, where Plotly reads tags, `%{...}` and `$...$`."""
+    """Escape text for Plotly, which interprets tags, `%{...}` and `$...$`."""
     return html.escape(text, quote=False).replace("%{", "&#37;{").replace("$", "&#36;")
 
 

@@ -1,4 +1,4 @@
-"""What the calls of all studies share. `Lab` joins them."""
+"""The state and the helpers that all of `Lab`'s calls share."""
 
 from pathlib import Path
 from typing import Any
@@ -17,11 +17,26 @@ class Calls:
         self._workspace, self._plugin = Workspace(home), plugin
 
     def start(self, plan: Plan) -> Job | None:
-        """Hand a plan to a background worker, and return at once. None if nothing is left to do."""
+        """Hand a plan to a background worker, and return at once.
+
+        Parameters
+        ----------
+        plan
+            A plan from another call, such as `plan_undoing`. Its `describe()` gives an estimate of
+            the time.
+
+        Returns
+        -------
+        The queued job, or None if everything in the plan is stored already.
+
+        Examples
+        --------
+        >>> job = lab.start(lab.plan_undoing("demo"))
+        """
         return plan.queue(Queue(self._workspace))
 
     def _carry_out(self, plan: Plan) -> None:
-        """In this process. The command line has its own way."""
+        """Do a plan's work in this process, and return when it is done."""
         queue = Queue(self._workspace, start_workers=False)
         if job := plan.queue(queue):
             wait(queue, job)
@@ -30,5 +45,4 @@ class Calls:
         return open_store(self._workspace, name)
 
     def _options(self, **settings: Any) -> BiasOptions:
-        """The plugin is read afresh each time, so that an edit takes effect at once."""
         return BiasOptions(**settings, plugin=read_plugin(self._plugin))

@@ -1,4 +1,4 @@
-"""The one door: pages, commands and users' programs all come in here."""
+"""`Lab`, the entry point for Python programs. The files beside this one define its calls."""
 
 from spml_core.api.answers import AnswerCalls
 from spml_core.api.budget import BudgetCalls
@@ -24,8 +24,22 @@ class Lab(
     PredictCalls,
     UpkeepCalls,
 ):
-    """A workspace, shared with the dashboard and the command line.
+    """A workspace of datasets and results, shared with the dashboard and the command line.
 
-    `home` defaults to SPML_HOME, or else the user's data folder. `plugin` is a Python file with
-    further losses or biases. A mistake in any call raises `UserError`.
+    Calls that train or extract do so in this process, and skip whatever is stored already. Bad
+    input raises `UserError`, whose message names the cause.
+
+    Parameters
+    ----------
+    home
+        The workspace's folder. The default is SPML_HOME, or else `spml-bias-lab` in your user data
+        folder.
+    plugin
+        A Python file that defines further `LOSSES`, `MODELS` or `BIASES`.
+
+    Examples
+    --------
+    >>> lab = Lab()
+    >>> runs = lab.train("demo", losses="an", biases="uniform,size")
+    >>> lab.table("demo").round(1)
     """

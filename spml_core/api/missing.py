@@ -1,4 +1,4 @@
-"""`Lab`'s calls on missing labels. `**experiment` takes the fields of `Experiment`."""
+"""`Lab`'s calls for the experiments on missing labels."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -33,18 +33,71 @@ class MissingCalls(Calls):
         evaluation: bool = False,
         **experiment: Any,
     ) -> pd.DataFrame:
-        """A row for each share of positives hidden in synthetic training, or test, labels."""
+        """Hide positive labels in synthetic data, and measure what that does to a model.
+
+        The defaults reproduce the table of the article "Full Annotation".
+
+        Parameters
+        ----------
+        missing
+            The shares of positives to hide, each from 0 to below 1.
+        threshold
+            A score at or above this is a predicted positive.
+        repeats
+            How many times the hidden positives are drawn.
+        evaluation
+            Whether to hide positives in the test labels instead of the training labels.
+        **experiment
+            `prevalence`, `separation`, `size`, `seed`, `learner` (logistic or boosting),
+            `mechanism` (random or hard) and `noise`, as for `spml simulate`.
+
+        Returns
+        -------
+        A row for each share, with the mean `auroc`, `precision`, `recall` and `mean_risk`. Columns
+        that end in `_low` and `_high` give their range over the repeats.
+
+        Examples
+        --------
+        >>> lab.simulate([0, 0.5], mechanism="hard")[["missing", "precision", "recall"]]
+        """
         shares = tuple(as_list("missing", missing, float))
         return measure(run_trials(Experiment(**experiment), shares, repeats, evaluation), threshold)
 
     def simulated_scores(
         self, missing: float, *, evaluation: bool = False, **experiment: Any
     ) -> pd.DataFrame:
-        """Each test row's true label, the label that it is judged by, and its score."""
+        """Get the test scores of one model of `simulate`.
+
+        Parameters
+        ----------
+        missing
+            The share of positives to hide.
+        evaluation, **experiment
+            As for `simulate`.
+
+        Returns
+        -------
+        A row for each test example: its true label (`truth`), the `label` that it is measured
+        against, and its `score`.
+
+        Examples
+        --------
+        >>> lab.simulated_scores(0.5).groupby("truth")["score"].mean()
+        """
         return run_trials(Experiment(**experiment), (missing,), 1, evaluation)[0].rows()
 
     def check_article(self) -> pd.DataFrame:
-        """Each figure of the article "Full Annotation", beside the same one computed now."""
+        """Compute the figures of the article "Full Annotation", and compare them with its own.
+
+        Returns
+        -------
+        A row for each figure, with the `published` and the `computed` value, and whether the two
+        agree to four decimals (`agrees`).
+
+        Examples
+        --------
+        >>> lab.check_article()["agrees"].all()
+        """
         return article.beside_published(article.article_table())
 
     def compare_repairs(
@@ -55,20 +108,67 @@ class MissingCalls(Calls):
         audited: int = repairs.AUDITED,
         **experiment: Any,
     ) -> pd.DataFrame:
-        """For each share, a row for each repair, and as `complete` one with no label missing."""
+        """Compare ways to correct the scores of a model that was trained with missing labels.
+
+        Parameters
+        ----------
+        missing, threshold, **experiment
+            As for `simulate`.
+        audited
+            How many unlabelled examples the repair `audit` checks.
+
+        Returns
+        -------
+        A row for each share and repair, with the estimate of c (the chance that a positive is
+        labelled), calibration, precision and recall. The row `complete` is a model that was trained
+        on all labels.
+
+        Examples
+        --------
+        >>> lab.compare_repairs([0.5])[["repair", "c", "calibration_error"]]
+        """
         shares = as_list("missing", missing, float)
         return repairs.compare_repairs(Experiment(**experiment), shares, threshold, audited)
 
     def explore_missing(
         self, *, repeats: int = 1, evaluation: bool = False, **experiment: Any
     ) -> Exploration:
-        """`simulate` at every share in steps of 5%, and every threshold in steps of 0.01."""
+        """Run `simulate` at every share in steps of 5%, as the page's slider shows it.
+
+        Parameters
+        ----------
+        repeats, evaluation, **experiment
+            As for `simulate`.
+
+        Returns
+        -------
+        An object whose `table(threshold)` gives a row for each share, at any threshold in steps of
+        0.01.
+
+        Examples
+        --------
+        >>> lab.explore_missing(size=2000).table(0.3)
+        """
         return exploration.explore(Experiment(**experiment), repeats, evaluation)
 
     def explore_repairs(
         self, *, audited: int = repairs.AUDITED, **experiment: Any
     ) -> dict[str, Exploration]:
-        """What each repair makes of the models of `explore_missing`."""
+        """Apply each repair to the models of `explore_missing`.
+
+        Parameters
+        ----------
+        audited, **experiment
+            As for `compare_repairs`.
+
+        Returns
+        -------
+        For each repair's name, an object like the result of `explore_missing`.
+
+        Examples
+        --------
+        >>> lab.explore_repairs(size=2000)["known-c"].table(0.5)
+        """
         return exploration.explore_repairs(Experiment(**experiment), audited)
 
     def sweep(
@@ -80,6 +180,31 @@ class MissingCalls(Calls):
         threshold: float = 0.5,
         **settings: Any,
     ) -> Swept:
+        """Hide growing shares of a dataset's training positives, and train a model for each.
+
+        Parameters
+        ----------
+        name
+            A fully labelled dataset.
+        missing
+            The shares of positives to hide.
+        one_class
+            Report on this class alone. The default is all classes.
+        threshold
+            The threshold for precision and recall, in steps of 0.05.
+        **settings
+            `mechanisms` (random, smallest, or by default both if the dataset has boxes), and
+            `seeds`, `features` and `scheduler` as for `train`.
+
+        Returns
+        -------
+        An object whose `curves` has a row for each mechanism and share, and then one for each bias
+        that has stored runs of `an`.
+
+        Examples
+        --------
+        >>> lab.sweep("demo", [0, 0.5], seeds=[0]).curves[["mechanism", "missing", "map"]]
+        """
         chosen = SweepSettings(missing=missing, **settings)
         return run_sweep(self._store(name), chosen, self._carry_out, one_class, threshold)
 
@@ -92,6 +217,20 @@ class MissingCalls(Calls):
         threshold: float = 0.5,
         scheduler: str | None = None,
     ) -> Swept:
-        """All that is measured so far, with the plan of the default sweep. It trains nothing."""
+        """Read all stored results of `sweep`, without training anything.
+
+        Parameters
+        ----------
+        name, features, one_class, threshold, scheduler
+            As for `sweep`.
+
+        Returns
+        -------
+        An object with the `curves` so far. Its `plan` is the default sweep, which `start` takes.
+
+        Examples
+        --------
+        >>> lab.stored_sweep("demo", one_class="dog").curves
+        """
         plan = plan_sweep(self._store(name), SweepSettings(features=features, scheduler=scheduler))
         return Swept(plan, plan.curves(one_class=one_class, threshold=threshold, every_stored=True))

@@ -1,1 +1,1 @@
-"""Which class an annotator names: the rules, their inputs, and the label sets they draw."""
+"""Which class an annotator names: the rules, their inputs, and the labels that they draw."""

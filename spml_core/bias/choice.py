@@ -1,4 +1,7 @@
-"""P(i) ∝ f_i A_i^a D_i^-b, fitted to what people named first."""
+"""A model of which class people name first, P(i) ∝ f_i A_i^a D_i^-b, and how biases are scored.
+
+A_i is the area of class i in the image, D_i its distance from the centre, and f_i its own weight.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -18,6 +21,8 @@ LARGEST_EXPONENT = 5.0
 
 @dataclass(frozen=True)
 class Choice:
+    """The parameters a, b and f_i of the model."""
+
     size_exponent: float
     distance_exponent: float
     frequencies: tuple[float, ...]  # f_i, with a geometric mean of 1
@@ -28,9 +33,18 @@ class Choice:
 
 
 def fit_choice(pairs: Pairs, first: Ints) -> Choice:
-    """Maximum likelihood, where `first` (P,) counts how often each entry was named first.
+    """Fit the model by maximum likelihood, with a weak prior on log f.
 
-    An exponent stays 0 if the dataset cannot show it, as when it has no boxes.
+    Parameters
+    ----------
+    pairs
+        The classes that are present in each image.
+    first
+        For each entry of `pairs`, how many people named it first.
+
+    Returns
+    -------
+    The fitted parameters. An exponent stays 0 if the dataset has no data for it, such as boxes.
     """
     from scipy.optimize import minimize
 
@@ -66,6 +80,8 @@ def fit_choice(pairs: Pairs, first: Ints) -> Choice:
 
 
 class CocoFit(msgspec.Struct, frozen=True):
+    """The fit to COCO's captions that comes with the package, for datasets with COCO's classes."""
+
     source: str
     images: int
     left_out: int  # test images of the sample in docs/results.md
@@ -74,7 +90,7 @@ class CocoFit(msgspec.Struct, frozen=True):
     frequencies: dict[str, float]
 
     def choice(self, classes: Sequence[str]) -> Choice | None:
-        """None if one of the classes is not COCO's."""
+        """Return the parameters for these classes, or None if one of them is not in COCO."""
         known = {usual_name(name): f for name, f in self.frequencies.items()}
         if any(usual_name(name) not in known for name in classes):
             return None
@@ -93,9 +109,21 @@ Z_95 = 1.959964
 
 
 def score(pairs: Pairs, probabilities: Floats, first: Ints) -> dict[str, float]:
-    """Log loss and top-1 accuracy (ties shared) for each answer, with 95% intervals.
+    """Measure how well a bias predicts the class that people name first.
 
-    `first` (P,) counts how often each entry was named first, and is 0 in images not to be scored.
+    Parameters
+    ----------
+    pairs
+        The classes that are present in each image.
+    probabilities
+        The bias's probability for each entry of `pairs`.
+    first
+        For each entry, how many people named it first. It is 0 in images that are not to be scored.
+
+    Returns
+    -------
+    `log_loss` and `top1` accuracy per answer, each with the `_low` and `_high` ends of its 95%
+    interval. Classes that tie for the top share the credit.
     """
     likeliest = probabilities >= pairs.max_by_image(probabilities)[pairs.image] * (1 - 1e-9)
     answers = pairs.sum_by_image(first)
@@ -111,7 +139,10 @@ def score(pairs: Pairs, probabilities: Floats, first: Ints) -> dict[str, float]:
 
 
 def _mean(totals: Floats, answers: Floats) -> tuple[float, float]:
-    """One image's answers agree with each other, so the margin treats images as the sample."""
+    """Return the mean per answer and its margin.
+
+    Answers for one image are correlated, so the margin treats images as the sample.
+    """
     mean = float(totals.sum() / answers.sum())
     error = (totals - mean * answers).std(ddof=1) / answers.mean() / np.sqrt(len(answers))
     return mean, float(Z_95 * error)

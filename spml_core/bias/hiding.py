@@ -1,4 +1,4 @@
-"""Ways in which positives go missing. Each hides exactly int(missing x positives) of them."""
+"""Ways to hide positive labels. Each hides exactly int(missing x positives) of them."""
 
 import numpy as np
 
@@ -11,7 +11,7 @@ HARDEST_TO_EASIEST = 1000  # how much likelier the hardest positive is to be the
 def hide_at_random(
     labels: Bools, missing: float, rng: np.random.Generator, weights: Floats | None = None
 ) -> Bools:
-    """The labels that remain. They may have any shape; `weights` has one for each positive."""
+    """Return the labels that remain. They may have any shape. `weights` has one per positive."""
     positives, recorded = np.flatnonzero(labels), labels.copy()
     hidden = rng.choice(positives, int(len(positives) * missing), replace=False, p=weights)
     recorded.flat[hidden] = False
@@ -19,14 +19,14 @@ def hide_at_random(
 
 
 def hard_weights(difficulty: Floats) -> Floats:
-    """Weights that grow geometrically with the rank of difficulty."""
+    """Return weights that sum to 1, and grow geometrically with the rank of each difficulty."""
     rank = difficulty.argsort().argsort()
     weights: Floats = HARDEST_TO_EASIEST ** (rank / max(len(rank) - 1, 1))
     return weights / float(weights.sum())
 
 
 def hide_smallest(labels: Bools, missing: float, rng: np.random.Generator, sizes: Floats) -> Bools:
-    """Strictly in order of size. Chance only breaks ties, and an unknown (NaN) size goes last."""
+    """Hide the smallest positives first. Ties are broken at random, and unknown sizes go last."""
     positives = rng.permutation(np.flatnonzero(labels))
     by_size = positives[sizes.flat[positives].argsort(kind="stable")]
     recorded = labels.copy()

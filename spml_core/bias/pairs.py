@@ -1,4 +1,7 @@
-"""The table that biases weigh: one entry for each class present in each fully labelled image."""
+"""The table that biases weigh, with an entry for each class present in each fully labelled image.
+
+Shapes are written with N for the images, L for the classes and P for the entries of this table.
+"""
 
 from dataclasses import dataclass
 
@@ -12,7 +15,7 @@ EPSILON = 1e-6
 
 @dataclass(frozen=True, eq=False)
 class Pairs:
-    """Parallel (P,) arrays, sorted by image and then class. What is unknown is NaN."""
+    """Parallel (P,) arrays, sorted by image and then by class. An unknown value is NaN."""
 
     classes: tuple[str, ...]
     starts: Ints  # (N + 1,) image n has the entries from starts[n] up to starts[n + 1]
@@ -31,19 +34,19 @@ class Pairs:
 
     @property
     def name(self) -> Array:
-        """The class's name."""
+        """The name of each entry's class."""
         return np.array(self.classes)[self.label]
 
     @property
     def class_counts(self) -> Ints:
-        """(N,) how many classes each image has."""
+        """The number of classes in each image."""
         return np.diff(self.starts)
 
     def of(self, image: int) -> slice:
         return slice(int(self.starts[image]), int(self.starts[image + 1]))
 
     def find(self, image: Ints, label: Ints) -> Ints:
-        """The entry of each (image, class), or -1 where the image does not contain the class."""
+        """Return the entry of each image and class, or -1 if the image lacks the class."""
         keys = self.image * len(self.classes) + self.label
         return np.where(label >= 0, _search(keys, image, label, len(self.classes)), -1)
 
@@ -60,6 +63,7 @@ class Pairs:
 
 
 def make_pairs(dataset: Dataset) -> Pairs:
+    """Build the table from a dataset's labels and boxes. `frequency` is left unknown."""
     # Where a label is unknown, so is the sum that turns weights into probabilities.
     keys = np.flatnonzero(dataset.labels.present & dataset.labels.fully_labelled[:, None])
     image, label = np.divmod(keys, len(dataset.classes))
@@ -105,7 +109,10 @@ def _search(keys: Ints, image: Ints, label: Ints, n_classes: int) -> Ints:
 
 
 def count_hits(clicks: Clicks, boxes: Boxes, n_classes: int) -> Floats:
-    """(L,) the clicks that lie in a box of their own class in their own image, edges included."""
+    """Count each class's spotting clicks that lie in a box of that class, edges included.
+
+    These counts are the frequencies f_i of the paper's Appendix B.
+    """
     first = np.searchsorted(boxes.image, clicks.image)
     counts = np.searchsorted(boxes.image, clicks.image, side="right") - first
     # Every click beside every box of its image.

@@ -109,6 +109,8 @@ def caption(pairs: Pairs, *, first_mentions: Ints, **exponents: float) -> Floats
 
 @dataclass(frozen=True)
 class BiasRule:
+    """A bias's weight function, and the inputs that it needs."""
+
     weigh: Callable[..., Floats]
     needs: tuple[str, ...] = ()  # what the dataset or the user must supply
 
@@ -133,9 +135,19 @@ RESERVED = ("full", *BIASES)  # `full` keeps every label
 
 
 def normalise(pairs: Pairs, weights: Floats) -> tuple[Floats, Bools]:
-    """(P,) each weight over its image's sum, and (N,) the images that fell back to uniform.
+    """Turn weights into probabilities that sum to 1 in each image.
 
-    An unknown weight counts as 0, and an image falls back when all its weights are 0.
+    Parameters
+    ----------
+    pairs
+        The classes that are present in each image.
+    weights
+        A weight for each entry of `pairs`. NaN counts as 0.
+
+    Returns
+    -------
+    The probabilities, and a mask of the images that fell back to `uniform` because all their
+    weights were 0.
     """
     weights = np.where(np.isnan(weights), 0.0, weights)
     fell_back = (pairs.sum_by_image(weights) == 0) & (pairs.class_counts > 0)
@@ -144,9 +156,21 @@ def normalise(pairs: Pairs, weights: Floats) -> tuple[Floats, Bools]:
 
 
 def draw(pairs: Pairs, probabilities: Floats, rows: Ints, seed: int) -> Ints:
-    """(N,) the class named in each of `rows`, and -1 elsewhere.
+    """Draw the one class that is named in each image.
 
-    Each labelled row in turn takes one random value through its cumulative probabilities.
+    Parameters
+    ----------
+    pairs, probabilities
+        The classes that are present in each image, and their chances of being named.
+    rows
+        The images to draw for. Each takes one random number, in this order.
+    seed
+        The seed of those numbers.
+
+    Returns
+    -------
+    A class index for every image of the dataset. It is -1 outside `rows`, and for images with no
+    class.
     """
     rows = rows[pairs.class_counts[rows] > 0]
     possible = np.flatnonzero(probabilities)

@@ -1,4 +1,4 @@
-"""Which words name which class. The file's format is described at its top."""
+"""Finding the classes that captions mention. vocabulary.txt describes the word list's format."""
 
 import re
 from collections.abc import Container, Iterator, Sequence
@@ -33,7 +33,7 @@ def built_in_vocabulary() -> str:
 
 @lru_cache(maxsize=8192)
 def usual_name(name: str) -> str:
-    """One spelling for a class that datasets call by several, such as Sofa and couch."""
+    """Return one spelling for a class that datasets name differently, such as Sofa and couch."""
     return _spellings().get(joined := "".join(_words(name)), joined)
 
 
@@ -64,11 +64,11 @@ class Vocabulary:
             self._longest[words[0]] = len(words)
 
     def labels(self, caption: str, present: Container[int]) -> list[int]:
-        """The classes among `present` that the caption names, in its order."""
+        """Return the classes among `present` that a caption mentions, in the caption's order."""
         return [label for label, _, _ in self._scan(_words(caption), present)]
 
     def mentions(self, caption: str, present: Container[int]) -> list[Mention]:
-        """The same, with the place of each."""
+        """Return the same classes as `labels`, each with its position in the caption."""
         found = list(_WORD.finditer(caption))
         return [
             Mention(label, found[first].start(), found[last].end())
@@ -131,6 +131,7 @@ class Mentions:
 
 
 def match_captions(pairs: Pairs, captions: Captions, vocabulary: Vocabulary) -> Mentions:
+    """Count how often each image's captions mention each of its classes, first and anywhere."""
     labels, starts = pairs.label.tolist(), pairs.starts.tolist()
     first, named = [0] * len(pairs), [0] * len(pairs)
     for image, text in zip(captions.image.tolist(), captions.text, strict=True):
@@ -144,7 +145,7 @@ def match_captions(pairs: Pairs, captions: Captions, vocabulary: Vocabulary) -> 
 
 
 def match_labels(pairs: Pairs, named: Ints) -> Mentions:
-    """The same counts for one named class in each image, -1 where there is none."""
+    """Return the same counts for one named class per image. In `named`, -1 means no answer."""
     entries = pairs.find(np.arange(len(named)), named)
     counts = np.bincount(entries[entries >= 0], minlength=len(pairs))
     return Mentions((named >= 0).astype(np.int64), counts, counts)

@@ -1,4 +1,4 @@
-"""`spml labels`, and the bias options that other commands share."""
+"""`spml labels`, `biases`, `annotators` and `vocabulary`, and the flags of the biases."""
 
 import shlex
 from collections.abc import Callable
@@ -139,7 +139,7 @@ def _check_out(out: Path, split: str | None, label_sets: int) -> None:
 
 
 def _files(out: Path) -> dict[Path, str]:
-    """Each with its kind. A folder has none yet."""
+    """Return the files that `--out` stands for, each with its format. A folder gives none."""
     if out.suffix.lower() not in _SUFFIXES:
         return {}
     beside = ("rows.csv", "classes.csv") if out.suffix.lower() == ".npy" else ()
@@ -147,7 +147,7 @@ def _files(out: Path) -> dict[Path, str]:
 
 
 def _first_new(file: Path) -> Path:
-    """The outermost of its folders that has to be made, or else the file."""
+    """Return the outermost folder of a file that does not exist yet, or else the file itself."""
     return [file, *takewhile(lambda folder: not exists(folder), full_path(file).parents)][-1]
 
 

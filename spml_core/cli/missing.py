@@ -1,4 +1,4 @@
-"""`spml simulate`: the missing-label experiments on synthetic rows, and their calculators."""
+"""`spml simulate` with its calculators, and `spml sweep`: the experiments on missing labels."""
 
 from pathlib import Path
 from typing import Annotated
@@ -121,7 +121,7 @@ def perfect(
 
 
 def _refuse_options(context: typer.Context, when: str, *names: str) -> None:
-    """An option that would be ignored is a mistake worth hearing of."""
+    """Raise an error if one of these options was given, since it would be ignored."""
     for name in names:
         source = context.get_parameter_source(name)
         if source and source.name == "COMMANDLINE":

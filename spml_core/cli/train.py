@@ -1,4 +1,4 @@
-"""`spml train`."""
+"""`spml train`, and `spml arrays` and `spml scores` for a method that is trained elsewhere."""
 
 from pathlib import Path
 from typing import Annotated

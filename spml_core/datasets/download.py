@@ -25,6 +25,8 @@ PHOTO_NAME = re.compile(r"\w{1,100}\.jpg", re.ASCII)
 
 @dataclass(frozen=True)
 class Archive:
+    """One of COCO's zip files."""
+
     path: str  # below the mirror's address
     size: int
     sha256: str
@@ -44,27 +46,29 @@ class Archive:
 
     @property
     def proofs(self) -> list[str]:
-        """The files that are there once it is unpacked."""
+        """The files whose presence shows that the archive has been unpacked."""
         if self.has_photographs:
             return [f"{self.subset}/.complete"]
         names = ("instances_train", "instances_val", "captions_train", "captions_val")
         return [f"annotations/{name}{self.subset[-4:]}.json" for name in names]
 
     def holds(self, member: str) -> bool:
-        """Whether this member of the archive is one that we expect and need."""
+        """Return whether a member of the zip file is one that we expect and need."""
         photograph = re.fullmatch(f"{self.subset}/{PHOTO_NAME.pattern}", member, re.ASCII)
         return bool(photograph) if self.has_photographs else member in self.proofs
 
 
 @dataclass(frozen=True)
 class Preset:
+    """A dataset that can be downloaded by name."""
+
     name: str
     help: str
     annotations: Archive
     images: tuple[Archive, ...]  # one for each part of the dataset: training, then test
 
     def files(self, kind: str) -> list[str]:
-        """The paths of each part's 'instances' or 'captions', in the archive and once unpacked."""
+        """Return the path of each part's 'instances' or 'captions' file."""
         return [f"annotations/{kind}_{archive.subset}.json" for archive in self.images]
 
 
@@ -128,11 +132,11 @@ _CHUNK = 16 * 1024  # the most that a broken connection loses
 
 
 class TransferError(Exception):
-    """Holds the cause, as a phrase."""
+    """A download failed. The message is the cause, as a phrase to put into a sentence."""
 
 
 def check_mirror(mirror: str) -> str:
-    """The base address, with its final slash."""
+    """Check that a mirror is a web address, and return it with a final slash."""
     if not re.fullmatch(r"(?i)https?://([^/]+@)?([\w.-]+|\[.+\])(:\d+)?(/.*)?", mirror.strip()):
         raise UserError(f"The mirror {mirror!r} is not a web address, like https://example.org/a.")
     return mirror.strip().rstrip("/") + "/"
@@ -147,7 +151,7 @@ def explain(error: requests.RequestException) -> str:
 
 
 def download(address: str, target: Path, size: int, report: Callable[[int], None]) -> None:
-    """Extend `target` to `size` bytes. `report` gets the bytes held."""
+    """Download or resume a file until it has `size` bytes. `report` is given the bytes so far."""
     pauses = iter(PAUSES[:RETRIES_WHEN_OFFLINE])
     with target.open("ab") as file:
         while (before := file.tell()) < size:
@@ -170,7 +174,7 @@ def download(address: str, target: Path, size: int, report: Callable[[int], None
 
 
 def _read(address: str, start: int, size: int) -> Iterator[bytes]:
-    """The bytes from `start` on. Earlier ones, if the server sends them, become empty chunks."""
+    """Yield the bytes from `start` on. Earlier ones that the server sends become empty chunks."""
     headers = {"Accept-Encoding": "identity"} | ({"Range": f"bytes={start}-"} if start else {})
     with requests.get(address, headers=headers, stream=True, timeout=TIMEOUT) as response:
         response.raise_for_status()
@@ -193,7 +197,19 @@ Report = Callable[[str, int], None]  # a verb, and the bytes of one archive that
 def fetch(
     archives: Sequence[Archive], folder: Path, mirror: str, progress: Progress = lambda *_: None
 ) -> None:
-    """Download, check and unpack those that are not unpacked yet."""
+    """Download, check and unpack the archives that are not unpacked yet.
+
+    Parameters
+    ----------
+    archives
+        The archives of a preset.
+    folder
+        Where to unpack them. An archive that the user has put there is not downloaded.
+    mirror
+        The address that the archives' paths are relative to.
+    progress
+        Called with the bytes done, the bytes in all and a message. It may raise to cancel.
+    """
 
     def report(index: int, verb: str, done: int) -> None:
         sizes = [archive.size for archive in waiting]
@@ -217,17 +233,18 @@ def fetch(
 
 
 def pending(archives: Sequence[Archive], folder: Path) -> list[Archive]:
+    """Return the archives that are not unpacked yet."""
     return [each for each in archives if not all((folder / name).is_file() for name in each.proofs)]
 
 
 def bytes_needed(archives: Sequence[Archive], folder: Path) -> int:
-    """How much is still to be downloaded."""
+    """Return how many bytes are still to be downloaded."""
     absent = [each for each in pending(archives, folder) if not (folder / each.name).is_file()]
     return sum(max(each.size - _size(_download_path(each, folder)), 0) for each in absent)
 
 
 def _obtain(archive: Archive, folder: Path, mirror: str, report: Report) -> Path:
-    """The path of the whole archive, with its hash checked."""
+    """Download an archive unless it is there, check its hash, and return its path."""
     by_hand = (folder / archive.name).is_file()
     path = folder / archive.name if by_hand else _download_path(archive, folder)
     if not by_hand:
@@ -249,7 +266,7 @@ def _obtain(archive: Archive, folder: Path, mirror: str, report: Report) -> Path
 
 
 def _unpack(archive: Archive, path: Path, folder: Path, report: Report) -> None:
-    """Only names that we expect are unpacked, each whole or not at all."""
+    """Unpack only the expected names. Each file is written completely or not at all."""
     with ZipFile(path) as packed:
         members = list(filter(archive.holds, packed.namelist()))
         for done, name in enumerate(members, start=1):
@@ -262,7 +279,7 @@ def _unpack(archive: Archive, path: Path, folder: Path, report: Report) -> None:
 
 
 def _check_room(archives: Sequence[Archive], folder: Path) -> None:
-    """The disk is fullest when an archive is unpacked and not yet deleted."""
+    """Check for enough disk space at the peak, when an archive is unpacked but not yet deleted."""
     used = needed = 0.0
     for archive in archives:
         growth = 1.05 if archive.has_photographs else 4.0  # the most, when it is unpacked

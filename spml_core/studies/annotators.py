@@ -1,4 +1,4 @@
-"""Which bias real people have: scoring the biases against them."""
+"""Which bias real people have: each bias is scored by how well it predicts what they name first."""
 
 from collections import defaultdict
 from dataclasses import dataclass, replace
@@ -37,13 +37,13 @@ FEWEST_SCORED = 5  # images
 
 @dataclass(frozen=True)
 class People:
-    """The answers that people gave for a dataset's images."""
+    """The answers that a group of people gave for a dataset's images."""
 
     store: Store
     answers: Mentions
     source: str
     proxy: bool = False  # captions, whose word order also follows grammar
-    report: tuple[str, ...] = ()  # of reading their file
+    report: tuple[str, ...] = ()  # the warnings from reading their file
 
     @property
     def pairs(self) -> Pairs:
@@ -51,18 +51,21 @@ class People:
 
     @property
     def choosing(self) -> Bools:
+        """A mask of the images in which somebody chose among two or more classes."""
         return evidence.choosing(self.pairs, self.answers)
 
 
 @dataclass(frozen=True, eq=False)
 class AnnotatorStudy:
+    """How well each bias predicts a group of people, and how often they name each class."""
+
     people: People
     answers: int  # for images whose classes are known
     coverage: float  # the share of those answers that name a class of the image
     scored: Ints  # rows of the held-out images
     scored_answers: int
     fit: Fit | None
-    fitted_here: bool  # false if the answers were too few, and `fit` is a saved one, COCO's or none
+    fitted_here: bool  # False if there were too few answers; `fit` is then a saved one or None
     scores: pd.DataFrame  # bias, log_loss, top1, and the ends of their intervals
     classes: pd.DataFrame  # class, answers, named_share, first_share, weight
     notes: tuple[str, ...]
@@ -74,7 +77,10 @@ class AnnotatorStudy:
         return len(self.scored)
 
     def examples(self, class_name: str | None = None) -> Ints:
-        """Answered images (held out, or with this class), shuffled, the wider choices first."""
+        """Return rows of answered images in a fixed random order, those with many classes first.
+
+        They are the images that contain `class_name`, or by default the held-out images.
+        """
         dataset, rows = self.people.store.dataset, self.scored
         if class_name is not None:
             present = dataset.labels.present[:, dataset.classes.index(class_name)]
@@ -83,13 +89,13 @@ class AnnotatorStudy:
         return rows[np.argsort(dataset.labels.present[rows].sum(axis=1) < 3, kind="stable")]
 
     def named_first(self, row: int) -> str:
-        """The class that most of an image's answers name first."""
+        """Return the class that most of an image's answers name first."""
         pairs, first = self.people.pairs, self.people.answers.first
         return pairs.classes[int(pairs.label[pairs.of(row)][first[pairs.of(row)].argmax()])]
 
 
 def find_people(store: Store, pilot: str | Path | None) -> People:
-    """The captions' writers, or those of a pilot: an imported label set or a CSV."""
+    """Read the answers of a pilot (an imported label set or a CSV file), or else the captions."""
     if pilot is None:
         if store.dataset.captions is None:
             raise UserError(
@@ -118,6 +124,7 @@ def study_annotators(
     pilot: str | Path | None = None,
     save_for: Store | None = None,
 ) -> AnnotatorStudy:
+    """Score the biases against a pilot or the captions. `Lab.annotators` has the parameters."""
     people = find_people(store, pilot)
     found = study(people, options)
     if save_for is None:
@@ -127,7 +134,7 @@ def study_annotators(
 
 
 def study(people: People, options: BiasOptions) -> AnnotatorStudy:
-    """Fit to some images, and score every bias on the others."""
+    """Fit the `fitted` bias to some of the images, and score every bias on the others."""
     shown = biases.showable(people.store, options)
     others = tuple(bias for bias in shown if bias.name not in ("caption", "custom", "fitted"))
     return _study(people, others, evidence.given_fit(people.store))
@@ -154,7 +161,7 @@ def _study(people: People, others: tuple[Bias, ...], saved: Fit | None) -> Annot
             if saved
             else "Supply more, or save a fit from a larger dataset with the same classes."
         )
-        notes.append(f"Too few answers lie outside the test split for a fit. {instead}")
+        notes.append(f"There are too few answers outside the test set to fit a bias. {instead}")
     f = np.array(fit.choice.frequencies) if fit else np.full(len(pairs.classes), np.nan)
     if fit:
         weights = rules.fitted(replace(pairs, frequency=f[pairs.label]), **fit.choice.exponents)
@@ -178,7 +185,7 @@ def _study(people: People, others: tuple[Bias, ...], saved: Fit | None) -> Annot
 
 
 def _split(people: People) -> tuple[Bools, Bools]:
-    """The images to fit to (none, if they are too few) and the images to score on."""
+    """Return masks of the images to fit to (none, if they are too few) and of those to score on."""
     usable, outside_test = people.choosing, evidence.outside_test(people.store)
     fitting, scored = usable & outside_test, usable & ~outside_test
     if 10 * scored.sum() < usable.sum():  # the answers hardly reach the test split
@@ -205,9 +212,9 @@ def _by_class(people: People, weights: Floats) -> pd.DataFrame:
 
 
 def save_fit(people: People, target: Store) -> Fit:
-    """Make a fit to these people the `fitted` bias of `target`, without its test images.
+    """Fit to these people's answers, and make the result the `fitted` bias of `target`.
 
-    The fit that it replaces goes to the trash.
+    The test images of `target` are left out of the fit. The fit that it replaces goes to the trash.
     """
     source, pairs = people.store, people.pairs
     if people.proxy and not evidence.can_fit_captions(source):
@@ -235,9 +242,9 @@ def save_fit(people: People, target: Store) -> Fit:
 
 
 def _among_test_images(source: Dataset, target: Dataset) -> Bools:
-    """(N,) the images of `source` that are test images of `target`.
+    """Return a mask of the images of `source` that are test images of `target`.
 
-    Unrelated datasets share ids and file names by chance, so the content has to agree as well.
+    Unrelated datasets share ids and file names by chance, so the classes have to agree as well.
     """
 
     def names(dataset: Dataset, row: int) -> tuple[str, str]:
@@ -270,7 +277,7 @@ _MEASURES = {
 
 
 def score_chart(table: pd.DataFrame, measure: str) -> go.Figure:
-    """One measure for each bias, with its interval; the best at the top."""
+    """Draw a bar with its interval for each bias, the best at the top."""
     title, style = _MEASURES[measure]
     table = table.sort_values(measure, ascending=measure == "top1")
     values, high = table[measure], table[f"{measure}_high"]

@@ -1,4 +1,4 @@
-"""One image: its labels, boxes and captions, and its classes under every bias."""
+"""Browsing a dataset's images, with each class's chance of being named under every bias."""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -33,7 +33,11 @@ _vocabulary = lru_cache(maxsize=2)(Vocabulary)
 
 @dataclass(frozen=True)
 class Picture:
-    """Probabilities and cues are empty where a label is unknown: it could be the one named."""
+    """Everything that is known about one image.
+
+    `probabilities` and `cues` are empty if any label is unknown, since that class could be the one
+    that is named.
+    """
 
     id: str
     file_name: str
@@ -48,6 +52,7 @@ class Picture:
 
 
 def describe(store: Store, row: int, shown: Sequence[Bias]) -> Picture:
+    """Gather one image's labels, boxes and captions, and its probabilities under these biases."""
     dataset, pairs = store.dataset, evidence.pairs_of(store)
     entries, labels = pairs.of(row), dataset.labels[row : row + 1]
     names = [dataset.classes[label] for label in pairs.label[entries]]
@@ -84,6 +89,7 @@ def describe(store: Store, row: int, shown: Sequence[Bias]) -> Picture:
 
 
 def captions(store: Store, row: int) -> Rows:
+    """Return an image's captions, each with the places at which it mentions the image's classes."""
     dataset = store.dataset
     if dataset.captions is None:
         return []
@@ -125,6 +131,8 @@ MANY = 5  # a filter for this many classes means this many or more
 
 @dataclass(frozen=True)
 class Selection:
+    """The filters and the order of a gallery."""
+
     class_name: str | None = None
     split: str | None = None
     class_count: int | None = None
@@ -133,6 +141,8 @@ class Selection:
 
 @dataclass(frozen=True, eq=False)
 class Gallery:
+    """The images that pass a selection."""
+
     store: Store
     rows: Ints  # those that pass the filters, in order
     biases: tuple[Bias, ...]  # all whose probabilities can be shown
@@ -141,7 +151,7 @@ class Gallery:
         return describe(self.store, row, self.biases)
 
     def place(self, row: int | None) -> int:
-        """Among the rows, or -1."""
+        """Return an image's position in the gallery, or -1 if it is not there."""
         found = np.flatnonzero(self.rows == row)
         return int(found[0]) if len(found) else -1
 
@@ -149,7 +159,10 @@ class Gallery:
         return next((bias for bias in self.biases if bias.name == name), None)
 
     def thumbnail(self, shot: Shot, row: int, bias: str | None) -> Shot:
-        """Its boxes by their chances, over the likeliest class. Without any, over its classes."""
+        """Add each class's chance under a bias to a shot, with the likeliest class as its title.
+
+        An image that has no chances lists its classes instead.
+        """
         dataset, rule = self.store.dataset, self.bias(bias)
         names = list(compress(dataset.classes, dataset.labels.present[row]))
         if rule is None or not len(shares := rule.probabilities[pairs_of(self.store).of(row)]):
@@ -159,8 +172,13 @@ class Gallery:
         chances = dict(zip(names, shares.tolist(), strict=True))
         return replace(shot, chances=chances, title=title, note=percent(shares.max()))
 
-    def spread(self, class_name: str, bias: str, most: int) -> dict[int, float | None]:
-        """A few rows with the class's chance in each, evenly from its lowest to its highest."""
+    def examples(self, class_name: str, bias: str, most: int) -> dict[int, float | None]:
+        """Choose a few images, evenly from the class's lowest chance to its highest.
+
+        Returns
+        -------
+        The class's chance by row. It is None for imported labels, which have no chances.
+        """
         pairs, rule = pairs_of(self.store), self.bias(bias)
         label = np.full(len(self.rows), pairs.classes.index(class_name))
         entries = pairs.find(self.rows, label)
@@ -170,13 +188,14 @@ class Gallery:
         entries = entries[((np.arange(most) + 0.5) * len(entries) / most).astype(int)]
         return {int(pairs.image[at]): float(rule.probabilities[at]) for at in entries}
 
-    def telling(self) -> int:
-        """The first row with enough classes to show a bias, and few enough to take in."""
+    def first_example(self) -> int:
+        """Return the first image with enough classes to show a bias, and few enough to take in."""
         counts = pairs_of(self.store).class_counts[self.rows]
         return int(self.rows[np.argmax((counts >= 3) & (counts <= 4))])
 
 
 def select(store: Store, selection: Selection, options: BiasOptions) -> Gallery:
+    """Filter and order a dataset's images."""
     dataset, counts = store.dataset, pairs_of(store).class_counts
     passes = np.ones(len(dataset), dtype=bool)
     if selection.class_name is not None:
@@ -193,11 +212,15 @@ def select(store: Store, selection: Selection, options: BiasOptions) -> Gallery:
 
 
 def find_image(store: Store, image: str, options: BiasOptions) -> Picture:
+    """Describe the image that has this id or file name."""
     return describe(store, store.dataset.find(image), biases.showable(store, options))
 
 
 def address(dataset: Dataset, row: int) -> dict[str, str]:
-    """What names an image in a link: its id, its file name if ids are shared, or else its row."""
+    """Return the URL parameter for an image: its id, or else its file name, or else its row.
+
+    The later ones are used where the earlier ones are not unique.
+    """
     for name in (dataset.image_ids[row], dataset.file_names[row]):
         with suppress(UserError):
             if dataset.find(name) == row:
@@ -206,7 +229,7 @@ def address(dataset: Dataset, row: int) -> dict[str, str]:
 
 
 def disagreement(store: Store, compared: tuple[Bias, ...]) -> Floats:
-    """(N,) from 0 to 1: the total variation distance between two biases, averaged over pairs."""
+    """Return each image's total variation distance between two biases, averaged over all pairs."""
     pairs = pairs_of(store)
     gaps = [abs(a.probabilities - b.probabilities) for a, b in combinations(compared, 2)]
     return pairs.sum_by_image(sum(gaps, np.zeros(len(pairs)))) / (2 * max(len(gaps), 1))
@@ -229,7 +252,7 @@ OTHERS = 3  # classes that are not known to be in the image, the highest scored 
 
 
 def seeing_runs(store: Store) -> dict[str, str]:
-    """The keys of the runs that have heat maps, with titles that tell them apart."""
+    """Return a distinct title for each run that has heat maps, by the run's key."""
     runs = [run for run in store.all(Run) if explanations.has_heat_maps(run)]
     methods = records.method_labels({run.spec.method for run in runs})
     studies = {study: records.study_title(store, study) for study in {r.spec.study for r in runs}}
@@ -244,7 +267,7 @@ def seeing_runs(store: Store) -> dict[str, str]:
 
 
 def seen(store: Store, keys: Sequence[str], row: int) -> list[dict[str, Any]]:
-    """For the image's classes and a few others: class, state, and a map for each run."""
+    """Return each run's heat maps for an image's classes, and for the highest-scoring others."""
     maps = [explanations.heat_maps(store, store.require(Run, key), row) for key in keys]
     highest = np.max([each.max(axis=(1, 2)) for each in maps], axis=0)
     present, absent = store.dataset.labels.present[row], store.dataset.labels.absent[row]

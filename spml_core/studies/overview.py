@@ -1,4 +1,7 @@
-"""The Overview's scene, in layers so that its objects can be moved. Each bias favours another."""
+"""What the Overview page shows: a scene whose objects can be moved, and a measured finding.
+
+Each bias favours a different object of the scene. docs/results.md has the finding's method.
+"""
 
 from functools import cache
 
@@ -24,6 +27,7 @@ EXPONENTS = {"uniform": (0, 0), "size": (1, 0), "location": (0, 1), "semantic": 
 
 @cache
 def scene() -> Shot:
+    """Return the backdrop, with a separate picture for each object."""
     boxes = [
         {
             "class": name,
@@ -39,14 +43,15 @@ def scene() -> Shot:
 IMAGES = 6554
 TEST_MAP = {  # of `an` on resnet50 features, the mean of three seeds
     "full": ("Every label", 63.5),
-    "uniform": ("One, at random (uniform)", 57.7),
-    "location": ("One, the central (location)", 57.4),
-    "size": ("One, the big (size)", 53.5),
-    "fitted": ("One, as captions do (fitted)", 47.0),
+    "uniform": ("A random label (uniform)", 57.7),
+    "location": ("A central object (location)", 57.4),
+    "size": ("A big object (size)", 53.5),
+    "fitted": ("What people mention (fitted)", 47.0),
 }
 
 
 def cost(bias: str) -> float:
+    """Return the mAP that one label per image loses under this bias, compared with all labels."""
     return TEST_MAP["full"][1] - TEST_MAP[bias][1]
 
 

@@ -1,4 +1,4 @@
-"""Whose answers are studied, by which words, and where their fit is used."""
+"""The parts of the Annotators page: whose answers are studied, what they show, and saving a fit."""
 
 from dataclasses import replace
 from functools import partial
@@ -31,7 +31,7 @@ CAPTIONS = ""  # no label set can have this name
 
 
 def choose_people(store: Store) -> tuple[str | None, AnnotatorStudy | None]:
-    """The pilot, or None for the captions, and the study of its answers if there are any."""
+    """Draw the choice of answers. Return the pilot's name (None for captions) and its study."""
     pilots = [offer.bias for offer in offers() if offer.imported]
     names = [CAPTIONS] * (store.dataset.captions is not None) + pilots
     if not names:
@@ -145,9 +145,9 @@ def scores(study: AnnotatorStudy) -> None:
     st.caption(escape_markdown(" ".join([sample, *study.notes])))
     with st.expander("A stricter score, and the table", icon=":material/table:"):
         st.caption(
-            "Log loss also punishes a bias that is too sure: it is the mean of −ln P of the class "
-            "that was named. Where the answers are enough to fit to, semantic takes f_i from the "
-            "counts of first mentions."
+            "Log loss also punishes a bias that is too sure: it grows as the bias gives a lower "
+            "probability to the class that was named. If there are enough answers, the semantic "
+            "bias uses how often each class was named first."
         )
         widgets.chart(annotators.score_chart(study.scores, "log_loss"), "log_loss")
         widgets.table(study.scores, "annotator-scores", column_config=_SCORE_COLUMNS)
@@ -165,8 +165,8 @@ def _headline(study: AnnotatorStudy) -> str:
         a, b = study.fit.choice.exponents.values()
         text += (
             "\n\n**fitted** learns from people how class, size and place count together, and gets "
-            f"{right['fitted']:.0%}. Twice the area multiplies a class's odds by {2**a:.2f}, and "
-            f"twice the distance from the centre by {2**-b:.2f}."
+            f"{right['fitted']:.0%}. An object of twice the area is {2**a:.2f} times as likely "
+            f"to be named as its neighbour, and one twice as far from the centre {2**-b:.2f} times."
         )
     return text
 
@@ -192,7 +192,10 @@ def classes(study: AnnotatorStudy) -> None:
     with left:
         bars(Column("Class", f"and its {answers}"), columns, rows, name, sort=0, down=True)
         if study.fit:
-            st.caption("At equal size and place, a class of appeal 2 has twice the usual odds.")
+            st.caption(
+                "Appeal compares classes at equal size and position. A class with an appeal of 2 "
+                "is named twice as readily as a typical one."
+            )
     with right:
         st.markdown(f"Images with **{escape_markdown(name)}** in a box, and what was named")
         shots = [
@@ -205,7 +208,7 @@ def classes(study: AnnotatorStudy) -> None:
 
 
 def _appeal(weight: float) -> Cell:
-    """The bar runs from a thirtieth to thirty times the typical weight."""
+    """Return a bar whose scale runs from 1/30 to 30 times the typical weight."""
     return Cell(float(np.interp(np.log(weight), np.log([1 / 30, 30]), [0, 1])), f"{weight:.2g}")
 
 

@@ -1,4 +1,4 @@
-"""The settings that some biases need, as widgets bound to the URL."""
+"""Widgets for choosing biases, and the options that some of them need."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -51,7 +51,7 @@ def _exponent(cue: str, letter: str, bias: str) -> float:
 
 
 def choose_biases(reasons: Reasons, default: Sequence[str]) -> list[str]:
-    """A choice among the available biases, given the reason against each of the others."""
+    """Draw a choice among the biases that are available, and return the chosen ones."""
     usable = [name for name, reason in reasons.items() if reason is None]
     lines = [
         f"**{escape_markdown(offer.bias)}**: {escape_markdown(offer.description)}"
@@ -62,6 +62,7 @@ def choose_biases(reasons: Reasons, default: Sequence[str]) -> list[str]:
 
 
 def explain_unavailable(reasons: Reasons) -> None:
+    """Draw a fold that gives the reason for each unavailable bias."""
     if missing := {name: reason for name, reason in reasons.items() if reason}:
         with st.expander(
             f"Unavailable here: {escape_markdown(', '.join(missing))}", type="compact"

@@ -9,10 +9,20 @@ from spml_core.serving import DASHBOARD
 
 
 def draw(*names: str, key: str, data: object, **settings: Any) -> Any:
-    """Mount the NAME.html, NAME.css and NAME.js in assets/, joined in the order given.
+    """Mount a component made of the files NAME.html, NAME.css and NAME.js in assets/.
 
-    One script exports a default function, which is called anew whenever `data` changes. It answers
-    with `setTriggerValue("x", ..)`, which calls `on_x_change` and is `st.session_state[key].x`.
+    Parameters
+    ----------
+    names
+        The files' names, without their suffixes. Files of one kind are joined in this order. One
+        script exports a default function, which the browser calls whenever `data` changes.
+    key
+        The component's key. The script answers with `setTriggerValue("x", value)`, which calls
+        `on_x_change` and sets `st.session_state[key].x`.
+    data
+        What the script is given.
+    **settings
+        Passed on to Streamlit, such as `on_x_change`.
     """
     html, css, js = (_joined(names, kind) for kind in ("html", "css", "js"))
     mount = st.components.v2.component("-".join(names).replace("/", "-"), html=html, css=css, js=js)

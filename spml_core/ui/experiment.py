@@ -1,4 +1,4 @@
-"""The one click that fills the Results page."""
+"""The button that runs the paper's experiment, on Overview and on an empty Results page."""
 
 import streamlit as st
 
@@ -12,7 +12,7 @@ from spml_core.workspace.store import Store
 
 
 def offer(store: Store) -> None:
-    """The button with its estimate. It queues the paper's table, under a link's `protocol`."""
+    """Draw the button with its time estimate. A click queues the runs and opens Results."""
     settings = paper_settings()
     try:
         plan = plan_training(store, settings)
@@ -33,7 +33,7 @@ def offer(store: Store) -> None:
 
 
 def paper_settings() -> TrainingSettings:
-    """The paper's table, under the protocol that the URL names."""
+    """Return the settings of the paper's table, under the protocol that the URL names."""
     return TrainingSettings(
         protocol=url.one_of("protocol", list(PROTOCOLS), TrainingSettings.protocol),
         answers=False,

@@ -24,6 +24,7 @@ from spml_core.workspace.store import Store
 
 
 def downloads(store: Store) -> None:
+    """Draw the controls that download a stored label set."""
     if not (found := {each.key: each for each in store.all(LabelSet)}):
         return
     # Numbered, since label sets from two versions of a file or a fit can read alike.
@@ -38,7 +39,7 @@ def downloads(store: Store) -> None:
 
 
 def import_form(store: Store, default_name: str, select: str) -> None:
-    """Upload a CSV as a label set, and put its name in the URL under `select`."""
+    """Draw a form that imports a CSV as a label set, and puts its name in the URL as `select`."""
     taken = {each.bias for each in store.all(LabelSet)}
     numbered = (f"{default_name}-{number}" for number in count(2))
     free = next(name for name in chain([default_name], numbered) if name not in taken)
@@ -80,6 +81,7 @@ _COLUMNS = {
 
 
 def show(found: Starvation, few: int, options: BiasOptions) -> None:
+    """Draw each class's share of labels under each bias, beside examples of the chosen class."""
     table, starved = found.classes, found.starved(few)
     names, worst = list(table["bias"].unique()), found.hardest_hit(few)
     if worst is None:
@@ -95,7 +97,7 @@ def show(found: Starvation, few: int, options: BiasOptions) -> None:
     name = url.one_of("class", table["class"].tolist(), worst["class"])
     bias = url.one_of("column", names, worst["bias"])
     counts = starved["bias"].value_counts()
-    notes = {each: f"starves {counts.get(each, 0)}" for each in names} | {"uniform": "no bias"}
+    notes = {each: f"{counts.get(each, 0)} starved" for each in names} | {"uniform": "no bias"}
     columns = [Column(each, notes[each], colour(each)) for each in names]
     rows: dict[str, list[Cell]] = {}
     for index, line in zip(table.index, table.to_dict("records"), strict=True):
@@ -130,7 +132,7 @@ def _kept(line: Line) -> str:
     text = f"It would be named in {about(line['expected_labels'])} of its "
     text += f"{counted(line['positives'], 'image')}."
     if line["label_sets"]:
-        text += f" The fewest that a label set drew is {line['fewest_drawn']:,.0f}."
+        text += f" In the worst label set drawn, it is named in {line['fewest_drawn']:,.0f}."
     return text
 
 
@@ -138,7 +140,7 @@ def _examples(line: Line, split: str | None, options: BiasOptions) -> None:
     name, bias = line["class"], line["bias"]
     st.markdown(f"**{escape_markdown(name)}** under **{escape_markdown(bias)}**  \n{_kept(line)}")
     gallery = select(context.store(), Selection(name, split, order="file"), options)
-    chances = gallery.spread(name, bias, EXAMPLES)
+    chances = gallery.examples(name, bias, EXAMPLES)
     shots = [
         replace(shot, marked=name, note="" if chance is None else f"{percent(chance)} chance")
         for shot, chance in zip(pictures.shots(list(chances)), chances.values(), strict=True)

@@ -1,4 +1,4 @@
-"""Methods by biases as tiles to click on Train and Results, drawn by assets/grid.js."""
+"""The clickable grid of methods by biases on Train and Results. assets/grid.js draws it."""
 
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
@@ -18,6 +18,8 @@ Act = Literal["", "train", "cancel", "open", "pick", "drop"]
 
 @dataclass(frozen=True)
 class Head:
+    """The heading of a row or a column."""
+
     name: str
     colour: str
     about: str = ""  # shown under the grid while the pointer is on it
@@ -77,10 +79,11 @@ def draw(
 
 
 def clicks(key: str, again: bool = False) -> list[tuple[Act, list[Place]]]:
-    """Those that are new. Ask before `draw`, which tells the browser that they have arrived.
+    """Return the clicks that are new. Call this before `draw`, which acknowledges them.
 
-    With `again`, a new click brings along those whose answer the browser had not yet read. It also
-    brings the address from before them, so whatever they put there must be put there again.
+    With `again`, a new click is returned together with earlier ones that the browser has not yet
+    seen acknowledged. The browser then also sends the URL from before those clicks, so their
+    changes to it have to be made again.
     """
     handled = st.session_state.get(f"{key}-handled", 0)
     sent = st.session_state.get(key, {}).get("clicks") or []

@@ -29,26 +29,26 @@ def put(key: str, value: object) -> None:
 
 
 def joined(values: Sequence[object]) -> str:
-    """A list as the URL holds it: one row of CSV, so that a name may have commas."""
+    """Format a list for the URL as one row of CSV, so that a name may contain commas."""
     row = io.StringIO()
     csv.writer(row).writerow(values)
     return row.getvalue().removesuffix("\r\n")
 
 
 def items(key: str, default: Sequence[object] = ()) -> list[str]:
-    """The distinct texts of a list in the URL."""
+    """Return the distinct texts of a list in the URL."""
     rows = csv.reader(io.StringIO(st.query_params.get(key, joined(default))))
     return list(dict.fromkeys(text for row in rows for text in row if text))
 
 
 def one_of(key: str, options: Sequence[T], default: T | None = None) -> T:
-    """The option that the URL names; or else the default, if it is an option, or the first."""
+    """Return the option that the URL names, or else the default, or else the first option."""
     fallback = default if default is not None and default in options else options[0]
     return {str(option): option for option in options}.get(st.query_params.get(key, ""), fallback)
 
 
 def bounded(key: str, low: Number, high: Number, default: Number) -> Number:
-    """A number in the URL, or the default if it is not one from `low` to `high`."""
+    """Return a number from the URL, or the default if there is none from `low` to `high`."""
     try:
         value = type(default)(st.query_params.get(key, default))
     except ValueError:
@@ -66,7 +66,7 @@ def select(
     on_change: Callable[[], None] = lambda: None,
     **settings: Any,
 ) -> T:
-    """One of `options`, by a selectbox, or by st.radio, st.select_slider and the like."""
+    """Draw a choice of one option. `widget` may also be st.radio, st.select_slider and the like."""
     value = one_of(key, options, default)
     put(key, value)
     widget(label, options, **_bind(key, value, on_change), **settings)
@@ -91,7 +91,7 @@ def numbers(
     unit: str = "",
     **settings: Any,
 ) -> list[Number]:
-    """Numbers to pick or to type, with or without their unit. What is no number is refused."""
+    """Draw a field in which numbers are picked or typed, with or without their unit."""
     kind: type[Number] = type(offered[0])
     typed: list[str] = items(key, [f"{value:g}" for value in default])
     options = list(dict.fromkeys([*(f"{value:g}" for value in offered), *typed]))
@@ -117,7 +117,7 @@ def number(
     widget: Callable[..., Any] = st.slider,
     **settings: Any,
 ) -> Number:
-    """A number from `low` to `high`, by a slider or by st.number_input."""
+    """Draw a slider for a number from `low` to `high`. `widget` may also be st.number_input."""
     value = bounded(key, low, high, default)
     widget(label, low, high, **_bind(key, value), **settings)
     return value

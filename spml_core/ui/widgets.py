@@ -18,7 +18,7 @@ from spml_core.text import escape_markdown, to_csv
 
 @contextmanager
 def messages() -> Iterator[None]:
-    """Show a user's mistake as a message where it happens, and go on with the page."""
+    """Show a `UserError` as a message in place, and continue with the rest of the page."""
     try:
         with explained():
             yield
@@ -32,14 +32,14 @@ def heading(title: str, question: str) -> None:
 
 
 def chart(figure: go.Figure, key: str, **settings: Any) -> Any:
-    """Its toolbar has the camera alone, which saves it as SVG."""
+    """Draw a Plotly figure, with a toolbar that only saves it as SVG."""
     config = {"displaylogo": False, "modeBarButtons": [["toImage"]]}
     config["toImageButtonOptions"] = {"format": "svg", "filename": key}
     return st.plotly_chart(figure, key=key, config=config, **settings)
 
 
 def download(label: str, data: Any, file_name: str, **settings: Any) -> None:
-    """`data` may be a function, which then runs only on a click."""
+    """Draw a download button. `data` may be a function, which then runs only on a click."""
     st.download_button(
         label,
         data,
@@ -52,7 +52,7 @@ def download(label: str, data: Any, file_name: str, **settings: Any) -> None:
 
 
 def table(frame: pd.DataFrame, name: str, **settings: Any) -> Any:
-    """A table with its CSV download."""
+    """Draw a table, with a button that downloads it as CSV."""
     shown = st.dataframe(frame, hide_index=True, key=f"table-{name}", **settings)
     download("CSV", lambda: to_csv(frame), f"{name}.csv", type="tertiary")
     return shown
@@ -60,7 +60,7 @@ def table(frame: pd.DataFrame, name: str, **settings: Any) -> Any:
 
 @contextmanager
 def on_disk(file: UploadedFile) -> Iterator[Path]:
-    """The readers take paths, and name the file in their messages."""
+    """Save an upload as a temporary file, since the readers take paths and quote their names."""
     with TemporaryDirectory() as folder:
         path = Path(folder, re.sub(r"[^\w. -]", "_", file.name).strip(".")[-60:] or "upload")
         path.write_bytes(file.getvalue())

@@ -49,7 +49,9 @@ def test_a_student_sees_bias_cost_map_with_one_click(page, workspace):
         table = find_table(workspace.stores()["demo"], None, 0)
         drop = table.frame.groupby("bias")["test_map"].mean().diff()["uniform"]  # minus size
         assert drop > 1
-        expect(page.get_by_text(f"size {-drop:+.1f}")).to_be_visible()
+        expect(
+            page.get_by_text(re.compile(f"size bias costs most: {drop:.1f}|{drop:.1f} for size"))
+        ).to_be_visible()
         expect(page.get_by_role("button", name="Cancel")).to_have_count(0)
 
         section(page, "Classes")

@@ -1,4 +1,4 @@
-"""What programs and links were written against stays. Anything may be added."""
+"""What the manual of a release shows keeps working, and `Lab` has no calls beyond the manual's."""
 
 from pathlib import Path
 from urllib.parse import parse_qsl
@@ -8,6 +8,7 @@ import streamlit as st
 from streamlit.runtime.state import QueryParamsProxy
 
 from spml_core import Lab, UserError
+from spml_core.pipeline.runs.settings import TrainingSettings
 from tests.release.recorded import RELEASED
 from tests.release.surface import command, commands, signatures
 from tests.support import open_page
@@ -42,6 +43,16 @@ ADDRESSES = [
     "&shares=0,50&single_seconds=2.0&full_seconds=20.0&target=60.0",
     "budget?section=Labels to check&study=imported, fast&losses=an&biases=uniform&to_check=1000",
 ]
+DOCUMENTED_CALLS = """
+add add_scores annotators answer answers arrays audit_c biases budget cancel_cells cells
+check_article classes compare compare_repairs completed_labels curves datasets explore_missing
+explore_repairs export_table extract_features features figure find_run heat_map image import_answers
+import_features import_labels judge_perfect_model model_file name_trust pilot plan_grid plan_undoing
+predict quality quality_history repair_one_risk report retrain review runs scores simulate
+simulated_scores start start_cells starvation stored_sweep survival sweep table team_bias
+test_labels train undo_answers weights
+"""
+UNDOCUMENTED_FLAGS = {"spml train --seed", "spml sweep --seed", "spml budget --seed"}
 PLUGIN = """
 import numpy as np
 from spml_core import Loss
@@ -70,7 +81,8 @@ BIASES = {"people": bias}
 def test_commands_keep_their_arguments_and_flags():
     now = commands()
     for name, released in RELEASED["commands"].items():
-        assert now[name]["flags"].items() >= released["flags"].items(), name
+        gone = released["flags"].items() - now[name]["flags"].items()
+        assert {f"{name} {flag}" for flag, _ in gone} <= UNDOCUMENTED_FLAGS
         assert now[name]["arguments"] >= released["arguments"], name
         assert now[name]["required"] <= released["required"], name
 
@@ -80,7 +92,26 @@ def test_remove_keeps_its_json(released):
     assert "twice" not in Lab().datasets()
 
 
-@pytest.mark.parametrize("name", RELEASED["signatures"])
+def test_every_documented_call_is_still_there():
+    assert set(DOCUMENTED_CALLS.split()) - set(signatures()) == set()
+
+
+def test_training_keeps_its_settings_and_their_defaults():
+    usual = TrainingSettings()
+    assert [list(usual.losses), list(usual.seeds), list(usual.full_fractions)] == [
+        ["an", "an-ls", "role", "em"],
+        [0, 1, 2],
+        [0],
+    ]
+    assert (usual.protocol, usual.biases, usual.features) == ("fast", None, None)
+    documented = "models losses biases seeds protocol features full_fractions parameters"
+    documented += " learning_rates batch_sizes epochs scheduler"
+    assert usual.updated(**dict.fromkeys(documented.split())) == usual
+    with pytest.raises(UserError, match="'seeds'"):
+        Lab().train("demo", seed=0)
+
+
+@pytest.mark.parametrize("name", sorted(RELEASED["signatures"].keys() - {"train"}))
 def test_calls_keep_their_parameters(name):
     released, now = RELEASED["signatures"][name], signatures()[name]
     positional = [each for each in released if each[1] != "KEYWORD_ONLY"]

@@ -16,7 +16,7 @@ from spml_core.studies.results import per_class
 from spml_core.studies.results.comparison import compare
 from spml_core.studies.results.export import FORMATS, table_commands
 from spml_core.studies.results.figures import heatmap
-from spml_core.studies.results.observations import UNDOING, observe
+from spml_core.studies.results.observations import OTHER_MODELS, observe
 from spml_core.studies.results.published import COCO_CLASSES, is_coco, published_cells
 from spml_core.studies.results.table import summarise, wide
 from spml_core.workspace.runs import Run, run_scores
@@ -38,8 +38,8 @@ def test_the_published_table_gives_the_papers_own_observations():
     assert found.by_loss.tolist() == pytest.approx([-3.1, -5.1, -2.0, -5.7], abs=0.1)
     ranking = found.sentences["Does the ranking of losses hold?"]
     assert "em > role > an-ls > an. It holds under location." in ranking
-    assert re.search(r"size, an \w+ an-ls\D+0\.30", ranking)
-    assert re.search(r"semantic, role \w+ em\D+0\.80", ranking)
+    assert re.search(r"size bias, an \w+ an-ls\D+0\.30", ranking)
+    assert re.search(r"semantic bias, role \w+ em\D+0\.80", ranking)
 
 
 def test_an_unfinished_table_averages_only_comparable_cells():
@@ -80,8 +80,8 @@ def test_models_are_never_averaged_and_every_row_is_accounted_for(table):
     assert found.by_bias["size"] == pytest.approx(drops[["an", "em"]].mean())
     assert [*found.by_loss.index, *found.left_out["another model"]] == table.rows()
     for row in ("an", "regions an", "regions-names an"):
-        assert f"{means.loc[row, 'size']:.1f} ({drops[row]:+z.1f})" in found.sentences[UNDOING]
-    assert f"{means.loc['names alone', 'size']:.1f}" in found.sentences[UNDOING]
+        assert f"{means.loc[row, 'size']:.1f} ({drops[row]:+z.1f})" in found.sentences[OTHER_MODELS]
+    assert f"{means.loc['names alone', 'size']:.1f}" in found.sentences[OTHER_MODELS]
     without = observe(table.arranged(["regions-names an", "names alone"], {}).cells)
     assert without.by_bias["size"] == pytest.approx(drops["regions-names an"])
 

@@ -1,4 +1,4 @@
-"""Empty landscapes, wider than a scene. They hold no object of any class."""
+"""Drawing a demo scene: a landscape that contains no class, and a sprite in each stored box."""
 
 import math
 from collections.abc import Callable
@@ -176,7 +176,7 @@ def _unedited(images: int) -> Dataset:
 
 
 def draw_scene(dataset: Dataset, row: int) -> Image.Image:
-    """The same picture every time. Each object fills its box exactly."""
+    """Draw one scene, the same every time. Each object fills its box exactly."""
     dataset = original_scenes(dataset)
     assert dataset.boxes is not None
     image_id = dataset.image_ids[row]
@@ -204,7 +204,7 @@ def draw_scene(dataset: Dataset, row: int) -> Image.Image:
 
 @cache
 def sprite_sizes(name: str, look: int) -> list[Image.Image]:
-    """At several sizes, the smallest first, since scaling from a near size is much cheaper."""
+    """Draw a sprite at several sizes, smallest first, since scaling from a near size is faster."""
     image = Image.new("RGBa", (620, 620))
     SPRITES[name](Pen(image, 6), look)
     image = image.crop(image.getbbox())

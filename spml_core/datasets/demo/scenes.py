@@ -1,4 +1,4 @@
-"""What the demo's world holds: its classes, its places, and what is found where.
+"""The demo's annotations: its classes and places, where objects stand, and simulated annotators.
 
 Heights and vertical positions are shares of the picture's height, counted from the top.
 """
@@ -94,7 +94,7 @@ PLACES = {
 
 
 def place_of(image_id: str) -> str:
-    """Follows from the id, so that a scene can be drawn again from what a dataset stores."""
+    """Derive a scene's place from its id, so that it can be drawn from the stored dataset alone."""
     return list(PLACES)[int(random.Random(image_id).random() * len(PLACES))]
 
 
@@ -118,7 +118,7 @@ class Thing(NamedTuple):
 
 
 def click(things: list[Thing], random: Random) -> tuple[str, tuple[float, float]]:
-    """The class that was spotted and the pixel that was clicked, now and then a stray one."""
+    """Simulate a spotting click, and return its class and pixel. A few miss the object."""
     (thing,) = random.choices(things, [KINDS[thing.name].appeal for thing in things])
     if random.random() < STRAY_CLICKS:
         return thing.name, (random.random() * WIDTH, random.random() * HEIGHT)
@@ -127,6 +127,7 @@ def click(things: list[Thing], random: Random) -> tuple[str, tuple[float, float]
 
 
 def caption(things: list[Thing], place: Place, random: Random) -> str:
+    """Simulate a caption that names up to two of the scene's classes."""
     groups: dict[str, list[Thing]] = {}
     for thing in things:
         groups.setdefault(thing.name, []).append(thing)
@@ -158,7 +159,24 @@ TRIES = 6
 
 
 def make_demo(seed: int = 0, images: int = 3000) -> Dataset:
-    """Synthetic scenes with boxes, and simulated spotting clicks and captions."""
+    """Generate the synthetic demo dataset, with boxes, spotting clicks and captions.
+
+    Parameters
+    ----------
+    seed
+        The seed of the scenes.
+    images
+        The number of scenes.
+
+    Returns
+    -------
+    The dataset. It has no image files, since `draw_scene` draws each picture on demand.
+
+    Examples
+    --------
+    >>> len(make_demo(images=100))
+    100
+    """
     random = Random(seed)
     ids = tuple(str(number) for number in range(1, images + 1))
     places = [PLACES[place_of(image_id)] for image_id in ids]
@@ -212,7 +230,7 @@ def _compose(place: Place, random: Random) -> list[Thing]:
 
 
 def _choose_classes(place: Place, random: Random) -> list[str]:
-    """At least one, the tallest first, since those are the hardest to find room for."""
+    """Choose at least one class. The tallest come first, since they are the hardest to place."""
     names: list[str] = []
     while not names:
         names = [name for name, chance in place.chances.items() if random.random() < chance]

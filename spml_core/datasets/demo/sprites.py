@@ -1,4 +1,8 @@
-"""A few flat shapes, drawn large so that their edges are smooth once reduced."""
+"""A drawing for each class of the demo, and the pen that draws them.
+
+Each fills a square of 100 units, and `look` picks its colours and details. They are drawn large, so
+that their edges are smooth once reduced.
+"""
 
 from collections.abc import Callable
 from itertools import pairwise

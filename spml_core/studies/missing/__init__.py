@@ -1,1 +1,1 @@
-"""What do missing positives do to a model, and what repairs it?"""
+"""What missing positive labels do to a model, and how its scores can be repaired."""

@@ -1,4 +1,4 @@
-"""What the article "Full Annotation" publishes, and its two worked examples."""
+"""The published figures and the worked examples of the article "Full Annotation"."""
 
 from dataclasses import dataclass
 
@@ -43,11 +43,12 @@ class PerfectModel:
 
 
 def article_table() -> pd.DataFrame:
+    """Run the article's experiment with its own settings."""
     return measure(run_trials(Experiment(), SHARES), 0.5)
 
 
 def beside_published(ours: pd.DataFrame) -> pd.DataFrame:
-    """A row for each of the article's figures, with the same one of ours."""
+    """Return a row for each of the article's figures, with the value from `ours` beside it."""
     table = PUBLISHED.melt("missing", var_name="measure", value_name="published")
     table["computed"] = ours[PUBLISHED.columns].melt("missing")["value"]
     rate = {"measure": "true_rate", "published": PUBLISHED_TRUE_RATE, "computed": ours.true_rate[0]}
@@ -56,7 +57,27 @@ def beside_published(ours: pd.DataFrame) -> pd.DataFrame:
 
 
 def repair_one_risk(*, risk: float, prior: float, c: float) -> OneRisk:
-    """What a perfect model learns of a true risk, and what each repair makes of that."""
+    """Show what missing labels do to one example's risk, and what each repair returns.
+
+    Parameters
+    ----------
+    risk
+        The example's true chance of being positive.
+    prior
+        The true share of positives among all examples.
+    c
+        The chance that a positive is labelled.
+
+    Returns
+    -------
+    The risk that a perfect model learns (`recorded_risk`), and that risk after prior-odds
+    correction (`prior_odds`) and after division by c (`divided`).
+
+    Examples
+    --------
+    >>> repair_one_risk(risk=0.8, prior=0.2, c=0.5).divided
+    0.8
+    """
     check_share("The true risk", risk)
     check_c(c)
     q = np.array([c * risk])
@@ -65,7 +86,26 @@ def repair_one_risk(*, risk: float, prior: float, c: float) -> OneRisk:
 
 
 def judge_perfect_model(*, rows: int, positives: int, hidden: int) -> PerfectModel:
-    """What a model that makes no mistake scores, once some test positives are labelled negative."""
+    """Score a model that makes no mistakes against test labels that lack some positives.
+
+    Parameters
+    ----------
+    rows
+        The number of test examples.
+    positives
+        How many of them are truly positive.
+    hidden
+        How many of those are labelled negative.
+
+    Returns
+    -------
+    The model's apparent `precision`, `recall` and `auroc`.
+
+    Examples
+    --------
+    >>> judge_perfect_model(rows=100, positives=40, hidden=20).precision
+    0.5
+    """
     if not 2 <= rows <= MOST_ROWS:
         raise UserError(f"The number of rows must be from 2 to {MOST_ROWS:,}, not {rows:,}.")
     if not 0 < positives < rows:
@@ -85,7 +125,7 @@ def judge_perfect_model(*, rows: int, positives: int, hidden: int) -> PerfectMod
 
 
 def one_risk(risks: OneRisk, true_risk: float) -> go.Figure:
-    """What each repair returns, against the risk that it should reach."""
+    """Draw a bar for what each repair returns, and a line at the true risk."""
     bars = go.Bar(
         y=["Division by c", "Prior odds", "No repair"],
         x=[risks.divided, risks.prior_odds, risks.recorded_risk],
@@ -100,7 +140,7 @@ def one_risk(risks: OneRisk, true_risk: float) -> go.Figure:
 
 
 def judged_rows(rows: int, positives: int, hidden: int) -> go.Figure:
-    """A square for each test row of a perfect model."""
+    """Draw a square for each test example, coloured by how a perfect model is scored on it."""
     kinds = (
         ("Found, and labelled", GREEN, np.arange(positives - hidden)),
         ("Found, but counted wrong", VERMILION, np.arange(positives - hidden, positives)),

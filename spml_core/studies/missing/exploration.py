@@ -1,4 +1,4 @@
-"""Every share and threshold of an experiment, measured ahead, so that a slider only looks up."""
+"""An experiment measured in advance at every share and threshold, for the page's sliders."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -21,9 +21,19 @@ PICTURED_ROWS = 450
 
 @dataclass(frozen=True, eq=False)
 class Exploration:
-    """`frames` has a row for each share. Some of its cells are arrays by threshold, in hundredths.
+    """An experiment's measures at every share of hidden positives.
 
-    A row describes one model, the first draw. Other draws only widen `_low` and `_high`.
+    Attributes
+    ----------
+    frames
+        A row for each share. Measures that depend on the threshold are arrays with a value for each
+        hundredth. A row describes the first repeat, and further repeats only set `_low` and
+        `_high`.
+    trials
+        The trial behind each row.
+    sample
+        A few examples to draw as dots: their log odds of being positive (`looks`), whether they are
+        `positive`, and the share from which their label is hidden (`hidden_from`).
     """
 
     frames: pd.DataFrame
@@ -31,7 +41,7 @@ class Exploration:
     sample: pd.DataFrame  # a few rows to picture: `looks`, `positive` and `hidden_from`
 
     def table(self, threshold: float) -> pd.DataFrame:
-        """The frames' measures at one threshold."""
+        """Return a row of measures for each share, at one threshold."""
         check_share("The threshold", threshold)
         table = self.frames.drop(columns=["reliability", "curve", "c_by_fifth"], errors="ignore")
         return table.map(lambda cell: cell[round(100 * threshold)] if np.ndim(cell) else cell)
@@ -39,6 +49,7 @@ class Exploration:
 
 @lru_cache(maxsize=6)
 def explore(experiment: Experiment, repeats: int, evaluation: bool) -> Exploration:
+    """Fit and measure a model for each share. With `evaluation`, test labels are hidden instead."""
     rows = experiment.test if evaluation else experiment.train
     trials = run_trials(experiment, DRAW_ORDER, repeats, evaluation)
     draws = [[trial for trial in trials if trial.missing == share] for share in SHARES]
@@ -51,7 +62,7 @@ def explore(experiment: Experiment, repeats: int, evaluation: bool) -> Explorati
 
 @lru_cache(maxsize=4)
 def explore_repairs(experiment: Experiment, audited: int) -> dict[str, Exploration]:
-    """Of the same models. They end at the share where too few positives are left to estimate c."""
+    """Apply each repair to the models of `explore`, while enough positives remain to estimate c."""
     plain, by_share = explore(experiment, 1, False), []
     for trial in plain.trials:
         try:
@@ -104,7 +115,7 @@ def _ranges(draws: Sequence[Trial]) -> dict[str, Any]:
 
 
 def _sample(rows: Rows, mechanism: str) -> pd.DataFrame:
-    """The models each have a draw of their own. In the picture a label, once gone, stays gone."""
+    """Choose the dots. Unlike the models' labels, a dot stays hidden at all higher shares."""
     positive, difficulty = rows.y[:PICTURED_ROWS], rows.difficulty[:PICTURED_ROWS]
     hidden_from = np.ones(len(positive))
     if count := int(positive.sum()):

@@ -1,4 +1,4 @@
-"""What is measured on one class's scores. A measure that is undefined is NaN, never 0."""
+"""Measures of one class's scores, and checks on shares. An undefined measure is NaN, never 0."""
 
 from collections.abc import Mapping, Sequence
 from math import isnan, nan
@@ -14,9 +14,9 @@ MEASURES = ("map", "auroc", "precision", "recall", "mean_risk")
 
 
 def auroc(labels: Bools, scores: Floats) -> float:
-    """The chance that a positive outscores a negative, with ties counted as half.
+    """Return the chance that a positive outscores a negative, with ties counted as half.
 
-    scikit-learn's takes 20 times as long, and one page needs hundreds of these.
+    scikit-learn's function takes 20 times as long, and one page needs hundreds of these.
     """
     positives, negatives = np.sort(scores[labels]), np.sort(scores[~labels])
     below, not_above = negatives.searchsorted(positives), negatives.searchsorted(positives, "right")
@@ -24,6 +24,7 @@ def auroc(labels: Bools, scores: Floats) -> float:
 
 
 def at_threshold(labels: Bools, scores: Floats, threshold: float) -> dict[str, float]:
+    """Return precision, recall and related measures. Scores from `threshold` up are positive."""
     check_share("The threshold", threshold)
     predicted = scores >= threshold
     hits, count = np.count_nonzero(predicted & labels), np.count_nonzero(predicted)
@@ -37,7 +38,7 @@ def at_threshold(labels: Bools, scores: Floats, threshold: float) -> dict[str, f
 
 
 def over_repeats(repeats: Sequence[Mapping[str, float]]) -> dict[str, float]:
-    """Each value's mean, and each measure's `_low` and `_high`, over the repeats that have one."""
+    """Return each value's mean over the repeats, and each measure's range. NaN is skipped."""
     known = {
         name: [row[name] for row in repeats if not isnan(row[name])] or [nan] for name in repeats[0]
     }
@@ -49,7 +50,7 @@ def over_repeats(repeats: Sequence[Mapping[str, float]]) -> dict[str, float]:
 
 
 def at_every_threshold(labels: Bools, scores: Floats) -> dict[str, Array]:
-    """Each measure at the thresholds 0, 0.01, ... 1."""
+    """Return true and false positives, precision and recall at the thresholds 0, 0.01, ... 1."""
     found, alarms = (
         rows.sum() - np.sort(scores[rows]).searchsorted(np.arange(101) / 100)
         for rows in (labels, ~labels)
@@ -59,7 +60,7 @@ def at_every_threshold(labels: Bools, scores: Floats) -> dict[str, Array]:
 
 
 def operating_points(labels: Bools, scores: Floats, most: int = 80) -> dict[str, Array]:
-    """Points of the ROC and precision-recall curves, evenly spread along the first."""
+    """Return points of the ROC and precision-recall curves, evenly spaced along the ROC curve."""
     order = scores.argsort()[::-1]
     hits, count = labels[order].cumsum(), np.arange(1, len(order) + 1)
     recall, false_rate = hits / hits[-1], (count - hits) / (count - hits)[-1]
@@ -74,7 +75,7 @@ def operating_points(labels: Bools, scores: Floats, most: int = 80) -> dict[str,
 
 
 def reliability(labels: Bools, scores: Floats, bins: int = 6) -> dict[str, Array]:
-    """For each band of scores that has rows: their mean, and the share that is truly positive."""
+    """Group the scores into bins, and return each bin's mean score and true share of positives."""
     band = np.minimum((scores * bins).astype(int), bins - 1)
     rows = np.bincount(band)
     used = rows > 0
@@ -86,7 +87,7 @@ def reliability(labels: Bools, scores: Floats, bins: int = 6) -> dict[str, Array
 
 
 def calibration(labels: Bools, scores: Floats) -> dict[str, float]:
-    """The calibration error is the mean gap in `reliability`, weighted by rows."""
+    """Return the Brier score, and the mean gap in `reliability` weighted by each bin's size."""
     bands = reliability(labels, scores)
     gap = np.average(abs(bands["predicted"] - bands["observed"]), weights=bands["rows"])
     return {"brier": float(np.mean((scores - labels) ** 2)), "calibration_error": float(gap)}
@@ -103,7 +104,7 @@ def check_share(name: str, value: float) -> None:
 
 
 def check_rate(name: str, rate: float) -> None:
-    """A share of rows that are positive."""
+    """Check a share of positive examples. It cannot be 0 or 1, since both classes are needed."""
     check_share(name, rate)
     if rate in (0, 1):
         raise UserError(f"{name} of {rate:g} leaves one class only. Choose one between 0 and 1.")

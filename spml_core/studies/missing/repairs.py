@@ -1,6 +1,7 @@
-"""Repairs of predicted risk, and estimates of c.
+"""Ways to correct the predictions of a model that was trained with missing positives.
 
-c is the chance that a true positive is recorded; q is a model's estimate of being recorded.
+Throughout, c is the chance that a true positive is labelled, and q is a model's estimate that an
+example is labelled positive.
 """
 
 from collections.abc import Sequence
@@ -27,6 +28,8 @@ HELD_OUT = 0.25  # of the training rows, for Elkan and Noto's estimate
 
 @dataclass(frozen=True, eq=False)
 class Repaired:
+    """The test scores after one repair, with the estimate of c that it used, if any."""
+
     scores: Floats
     c: float = np.nan  # what was divided by
     c_low: float = np.nan
@@ -37,7 +40,7 @@ class Repaired:
     def division(self) -> dict[str, float]:
         return {name: value for name, value in vars(self).items() if name != "scores"}
 
-    def judged(self, labels: Bools, threshold: float) -> dict[str, Any]:
+    def measure(self, labels: Bools, threshold: float) -> dict[str, Any]:
         return (
             calibration(labels, self.scores)
             | at_threshold(labels, self.scores, threshold)
@@ -48,7 +51,7 @@ class Repaired:
 
 @dataclass(frozen=True)
 class Audit:
-    """c, and its 95% interval."""
+    """An estimate of c, with its 95% interval."""
 
     c: float
     c_low: float
@@ -56,13 +59,13 @@ class Audit:
 
 
 def divide(q: Floats, c: float) -> Floats:
-    """min(q / c, 1): right where c is the same for every positive."""
+    """Return min(q / c, 1). This is correct if c is the same for every positive."""
     check_c(c)
     return (q / c).clip(max=1)
 
 
 def correct_prior_odds(q: Floats, *, true_prior: float, recorded_prior: float) -> Floats:
-    """Multiply the odds by odds(true) / odds(recorded): right for case-control sampling only."""
+    """Rescale the odds of q to the true prior. This is correct only for case-control sampling."""
     check_rate("The true prior", true_prior)
     check_rate("The recorded prior", recorded_prior)
     factor = true_prior / (1 - true_prior) * (1 - recorded_prior) / recorded_prior
@@ -70,7 +73,10 @@ def correct_prior_odds(q: Floats, *, true_prior: float, recorded_prior: float) -
 
 
 def elkan_noto_c(learner: str, x: Floats, recorded: Bools) -> float:
-    """The mean q of held-out recorded positives. It runs low where the classes overlap."""
+    """Estimate c as the mean q of held-out labelled positives (Elkan and Noto, 2008).
+
+    The estimate is too low where the classes overlap.
+    """
     cut = round(len(recorded) * (1 - HELD_OUT))  # the rows are already shuffled
     if len(np.unique(recorded[:cut])) < 2 or not recorded[cut:].any():
         raise UserError(
@@ -81,9 +87,28 @@ def elkan_noto_c(learner: str, x: Floats, recorded: Bools) -> float:
 
 
 def audit_c(*, recorded_rate: float, audited: int, found: int) -> Audit:
-    """c = r / (r + (1 - r) h), where h = found / audited among the recorded negatives.
+    """Estimate c, the chance that a positive is labelled, by checking unlabelled examples.
 
-    The interval is Clopper and Pearson's for h, carried through the formula with r taken as known.
+    With h = found / audited and r = recorded_rate, c = r / (r + (1 - r) h). The interval is Clopper
+    and Pearson's for h, carried through this formula with r taken as known.
+
+    Parameters
+    ----------
+    recorded_rate
+        The share of all examples that are labelled positive.
+    audited
+        How many randomly chosen unlabelled examples were checked.
+    found
+        How many of those were positive.
+
+    Returns
+    -------
+    The estimate `c`, and the ends `c_low` and `c_high` of its 95% interval.
+
+    Examples
+    --------
+    >>> round(audit_c(recorded_rate=0.1, audited=450, found=50).c, 3)
+    0.5
     """
     from scipy.special import betaincinv
 
@@ -99,7 +124,7 @@ def audit_c(*, recorded_rate: float, audited: int, found: int) -> Audit:
 
 
 def repair_every_way(experiment: Experiment, trial: Trial, audited: int) -> dict[str, Repaired]:
-    """The test scores that each repair makes of a training trial's."""
+    """Apply each repair to the test scores of a trial whose training labels were incomplete."""
     train, q, recorded = experiment.train, trial.scores, trial.recorded
     rate = float(recorded.mean())
 
@@ -123,10 +148,11 @@ def repair_every_way(experiment: Experiment, trial: Trial, audited: int) -> dict
 def compare_repairs(
     experiment: Experiment, shares: Sequence[float], threshold: float, audited: int
 ) -> pd.DataFrame:
+    """Return a row of measures for each share and repair. `complete` had no missing label."""
     complete = {"complete": Repaired(run_trials(experiment, (0.0,))[0].scores)}
     rows = []
     for share in shares:
         (trial,) = run_trials(experiment, (share,))
         for name, one in (repair_every_way(experiment, trial, audited) | complete).items():
-            rows.append({"missing": share, "repair": name} | one.judged(trial.truth, threshold))
+            rows.append({"missing": share, "repair": name} | one.measure(trial.truth, threshold))
     return pd.DataFrame(rows).assign(true_rate=experiment.test.y.mean())

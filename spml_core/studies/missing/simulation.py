@@ -1,4 +1,4 @@
-"""The synthetic experiment: its settings, its rows, and the small models fitted to them.
+"""The synthetic experiments, in which positives go missing from the training or the test labels.
 
 scikit-learn is imported where it is used, so that other commands start without it.
 """
@@ -32,7 +32,7 @@ MOST_ROWS = 1_000_000
 
 @dataclass(frozen=True, kw_only=True)
 class Experiment:
-    """The defaults are those of the article "Full Annotation"."""
+    """The settings of a synthetic experiment. The defaults are those of "Full Annotation"."""
 
     prevalence: float = 0.15  # before 2% of all rows are given a random class
     separation: float = 1.0  # half the distance between the clusters' centres, along an axis
@@ -64,16 +64,18 @@ class Experiment:
 
 @dataclass(frozen=True, eq=False)
 class Rows:
+    """The examples of one split."""
+
     x: Floats
     y: Bools  # the true labels
 
     @cached_property
     def difficulty(self) -> Floats:
-        """How negative each row looks to a logistic regression that knows every label."""
+        """Each example's chance of being negative, by a logistic regression on all labels."""
         return 1 - fitted_scores("logistic", self.x, self.y, self.x)
 
     def weights(self, mechanism: str) -> Floats | None:
-        """Each positive's chance of being the next one missed. None if all are alike."""
+        """Return each positive's chance of being hidden next, or None if all are equal."""
         return hard_weights(self.difficulty[self.y]) if mechanism == "hard" else None
 
 
@@ -145,9 +147,9 @@ class Trial:
 def run_trials(
     experiment: Experiment, shares: tuple[float, ...], repeats: int = 1, evaluation: bool = False
 ) -> list[Trial]:
-    """A trial for each repeat and share. With `evaluation`, test positives are hidden instead.
+    """Fit a model for each repeat and share. With `evaluation`, test positives are hidden instead.
 
-    As in the article, one generator runs through a repeat's shares in order.
+    As in the article, one random generator serves all shares of a repeat, in order.
     """
     if not shares:
         raise UserError("Choose at least one share of positives to leave unlabelled.")
@@ -162,7 +164,7 @@ def run_trials(
 
 
 def measure(trials: Sequence[Trial], threshold: float) -> pd.DataFrame:
-    """One row for each share: the mean and range over its repeats."""
+    """Return a row for each share, with the mean and the range of each measure over its repeats."""
     repeats = defaultdict(list)
     for trial in trials:
         repeats[trial.missing].append(

@@ -1,4 +1,7 @@
-"""The training experiment on a dataset's own labels: what is hidden, and what is measured."""
+"""The sweep, which hides growing shares of a dataset's own training positives.
+
+This module plans it and reads its curves. The job is in `pipeline/runs/sweep_job.py`.
+"""
 
 import itertools
 from collections import defaultdict
@@ -52,6 +55,8 @@ class SweepSettings:
 
 @dataclass(frozen=True)
 class SweepPlan:
+    """The models of a sweep. Each is called a point, since it gives one point of a curve."""
+
     store: Store
     features: FeaturePlan
     mechanisms: tuple[str, ...]
@@ -73,7 +78,7 @@ class SweepPlan:
         return f"{counted(todo, 'model')} to train, in about {wait}. {download}".strip()
 
     def queue(self, queue: Queue) -> Job | None:
-        """Queue the features and the points that are missing. None if all are stored."""
+        """Queue the features and the points that are missing. Return None if all are stored."""
         if not self.todo():
             return None
         store = self.store
@@ -90,10 +95,22 @@ class SweepPlan:
     def curves(
         self, *, one_class: str | None = None, threshold: float = 0.5, every_stored: bool = False
     ) -> pd.DataFrame:
-        """A row for each mechanism and share, then for each bias's single-positive runs of `an`.
+        """Read the stored points as a table.
 
+        Parameters
+        ----------
+        one_class
+            Report on this class alone.
+        threshold
+            The threshold for precision and recall.
+        every_stored
+            Also include stored points on the same features that are not part of this plan.
+
+        Returns
+        -------
+        A row for each mechanism and share, then one for each bias's single-positive runs of `an`.
         Measures are means over seeds, with their range. `missing` is always over all classes, and
-        `c` is the recorded share of the training positives of the classes reported on.
+        `c` is the share of training positives that was kept in the classes reported on.
         """
         classes = class_slice(self.store, one_class)
         dataset, test = self.store.dataset, scoring_labels(self.store, "test")
@@ -148,7 +165,7 @@ _Measured = tuple[tuple[str, str | None, float], float, Mapping[str, Array]]
 
 
 def plan_sweep(store: Store, settings: SweepSettings) -> SweepPlan:
-    """`an` under the `fast` protocol; by default with every mechanism that the dataset allows."""
+    """Check the settings and list the models to train. They use `an` and the `fast` protocol."""
     check_trainable(store)
     if why_not_simulated(store):
         raise UserError(
@@ -190,7 +207,7 @@ def run_sweep(
 
 
 def random_map_at(curves: pd.DataFrame, missing: float) -> float:
-    """The random mechanism's mAP, read off the line between its points. NaN beyond them."""
+    """Interpolate the random mechanism's mAP at a share. Outside its points, return NaN."""
     line = curves[curves.mechanism == "random"]
     if line.empty:
         return np.nan
@@ -198,7 +215,7 @@ def random_map_at(curves: pd.DataFrame, missing: float) -> float:
 
 
 def class_slice(store: Store, name: str | None) -> slice:
-    """The columns of one class, or with None, of all."""
+    """Return the column of one class, or all columns if `name` is None."""
     if name is None:
         return slice(None)
     index = look_up("class", name, {name: i for i, name in enumerate(store.dataset.classes)})
@@ -233,7 +250,7 @@ def _measured_by_key(store: Store, kind: type[Point] | type[Run], key: str) -> M
 
 
 def summarise(measured: Mapping[str, Array], classes: slice, threshold: float) -> dict[str, float]:
-    """AP and AUROC are means over classes; precision and recall pool their image-class pairs."""
+    """Combine measures over classes. AP and AUROC are averaged; precision and recall are pooled."""
     check_threshold(threshold)
     at = THRESHOLDS.index(threshold), classes
     hits = measured["hits"][at].sum()

@@ -1,1 +1,1 @@
-"""What does each bias cost each loss? A `table` of stored runs, what it says, and its export."""
+"""Tables of stored runs: what each bias costs each method, with figures and exports."""

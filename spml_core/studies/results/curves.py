@@ -1,4 +1,4 @@
-"""Runs as curves, to be laid over one another."""
+"""The learning curves and test curves of runs, and the figures that lay them over each other."""
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
@@ -32,7 +32,9 @@ Points = dict[str, tuple[Floats, Floats]]  # x and y, by the kind of curve
 
 @dataclass(frozen=True)
 class Overlay:
-    points: pd.DataFrame  # kind (a key of `of_curves.AXES`), curve, seed, x and y
+    """Several named curves of each kind, to be drawn together."""
+
+    points: pd.DataFrame  # kind (a key of `AXES`), curve, seed, x and y
     hues: dict[str, str]  # for each curve, the bias, loss or model whose colour it has
     notes: tuple[str, ...] = ()
 
@@ -43,7 +45,7 @@ class Overlay:
 def of_cells(
     table: ResultTable, places: Sequence[Place], class_name: str | None, seeds: Sequence[int]
 ) -> Overlay:
-    """A curve for each cell. Without `seeds`, from all of its runs."""
+    """Return the curves of these cells, for one class or all. Empty `seeds` means all seeds."""
     store, found, hues, untrained, lacking = table.store, {}, {}, [], []
     label = None if class_name is None else class_place(store, class_name)
     if label is not None and not scoring_labels(store, "test").present[:, label].any():
@@ -69,7 +71,7 @@ def of_cells(
 
 
 def of_search(store: Store, run: Run) -> Overlay:
-    """A curve for each setting that a run tried."""
+    """Return a learning curve for each setting that a run tried."""
     found, hues = {}, {}
     for index, points in enumerate(_learning(store, run) if was_trained(run) else []):
         name = _settings(run.candidates[index]) + " (chosen)" * (index == run.chosen)
@@ -78,7 +80,7 @@ def of_search(store: Store, run: Run) -> Overlay:
 
 
 def of_classes(store: Store, run: Run, classes: Sequence[str]) -> Overlay:
-    """One run's curves for all classes pooled, and for each of these that has a test positive."""
+    """Return one run's test curves for all classes pooled, and for each of these classes."""
     present = scoring_labels(store, "test").present.sum(axis=0)
     labels = {name: class_place(store, name) for name in classes}
     shown = {POOLED: None} | {name: label for name, label in labels.items() if present[label]}
@@ -89,14 +91,14 @@ def of_classes(store: Store, run: Run, classes: Sequence[str]) -> Overlay:
 
 
 def of_job(queue: Queue, job: Job) -> Overlay:
-    """The best setting so far of each run that a job is training now."""
+    """Return the learning curve of the best setting so far, for each run that a job is training."""
     runs = [run for run in queue.curves(job.id) if run["val_maps"]]
     found = {(run["run"], 0): _by_epoch(run["val_maps"], run["losses"]) for run in runs}
     return Overlay(_frame(found), {run["run"]: run.get("bias", "") for run in runs})
 
 
 def ranking_curves(positives: Floats, negatives: Floats) -> Points:
-    """From the logits of the labels that are present, and of those that are absent."""
+    """Compute the test curves from the logits of the present labels and of the absent ones."""
     positives, negatives = np.sort(positives), np.sort(negatives)
 
     def from_up(scores: Floats, cuts: Floats) -> Floats:
@@ -167,7 +169,7 @@ _DASHES = ("", "7,4", "2,3", "9,3,2,3", "14,4", "2,7", "9,3,2,3,2,3", "4,8")  # 
 
 
 def pens(overlay: Overlay) -> dict[str, tuple[str, str]]:
-    """Each curve's colour and dashes, which tell curves of one colour apart."""
+    """Return each curve's colour and dash pattern. Curves of one colour differ in their dashes."""
     found, used = {}, Counter[str]()
     for name, hue in overlay.hues.items():
         ink = colour(hue) if hue else GREY
@@ -177,9 +179,10 @@ def pens(overlay: Overlay) -> dict[str, tuple[str, str]]:
 
 
 def draw(overlay: Overlay, kind: str, *, legend: bool = True, height: int = 380) -> go.Figure:
-    """Each curve's mean over seeds, in a band from the lowest seed to the highest.
+    """Draw each curve's mean over seeds, in a band from the lowest seed to the highest.
 
-    Where only some seeds have a value, as after one has stopped, those are drawn by themselves.
+    Where only some seeds have a value, as after one has stopped early, each is drawn as a thin
+    line.
     """
     behind, means = [], []
     points = overlay.points[overlay.points["kind"] == kind]
@@ -224,7 +227,7 @@ def _outline(seeds: pd.DataFrame) -> dict[str, object]:
 
 
 def _stragglers(seeds: pd.DataFrame) -> dict[str, object]:
-    """One line with gaps, through each seed from the last place that all of them reach."""
+    """Trace each seed from the last point that all seeds reach, as one line with gaps."""
     alone = seeds.isna().any(axis=1)
     rest = seeds[alone | alone.shift(-1, fill_value=False)]
     ys = np.vstack([rest.to_numpy(), np.full(rest.shape[1], np.nan)])

@@ -1,4 +1,7 @@
-"""The results table for a paper: CSV, Markdown and booktabs LaTeX."""
+"""A results table as text, CSV, Markdown or LaTeX, and the commands that reproduce it.
+
+Each command is checked by planning it, so it is known to give exactly the table's runs.
+"""
 
 import re
 import shlex
@@ -32,14 +35,14 @@ from spml_core.workspace.workspace import Workspace
 
 
 def cell_texts(table: ResultTable) -> pd.DataFrame:
-    """Cells as text, '57.4 ± 0.3 (3)', with a first column `loss`."""
+    """Return the cells as text such as '57.4 ± 0.3 (3)', after a first column `loss`."""
     texts = [f"{_mean(table, cell, '±')} ({cell['seeds']})" for _, cell in table.cells.iterrows()]
     shown = wide(table.cells.assign(text=texts), "text").fillna("")
     return shown.reset_index(names="loss", allow_duplicates=True)
 
 
 def as_text(table: ResultTable) -> str:
-    """With what the table says."""
+    """Format the table for a terminal, followed by its observations."""
     lines = [table.caption, cell_texts(table).to_string(index=False)]
     if found := observe(table.showing("map").cells):
         lines += [*map(" ".join, found.sentences.items()), found.omissions]
@@ -65,7 +68,7 @@ def as_markdown(table: ResultTable) -> str:
 
 
 def as_latex(table: ResultTable) -> str:
-    """Each column's best mean is bold. Counts go in the caption where all cells agree."""
+    """Format the table for booktabs, with the best mean of each column in bold."""
     cells = table.cells
     best = cells.groupby("column", observed=True)["mean"].transform("max") == cells["mean"]
     same_count, several = cells["seeds"].nunique() == 1, cells["row"].nunique() > 1
@@ -90,7 +93,7 @@ def as_latex(table: ResultTable) -> str:
 
 
 def comments(*texts: str) -> str:
-    """As LaTeX skips them."""
+    """Return the texts as LaTeX comments."""
     return "".join(f"% {line}\n" for text in texts for line in text.splitlines())
 
 
@@ -103,7 +106,7 @@ FORMATS: dict[str, Callable[[ResultTable], str]] = {
 
 
 def _in_capitals(table: ResultTable, row: str) -> str:
-    """A built-in loss as papers write it, unless the user named the row."""
+    """Write a built-in loss in capitals, as papers do, unless the user renamed the row."""
     if row in table.renamed.values():
         return row
     return " ".join(word.upper() if word in LOSSES else word for word in row.split(" "))
@@ -120,6 +123,7 @@ Words = tuple[str, ...]
 
 
 def format_table(table: ResultTable, format: str) -> str:
+    """Format a table in one of FORMATS. LaTeX starts with the commands that reproduce it."""
     text = look_up("format", format, FORMATS)(table)
     if format != "latex":
         return text
@@ -127,7 +131,7 @@ def format_table(table: ResultTable, format: str) -> str:
 
 
 def table_commands(table: ResultTable, format: str = "latex") -> list[str]:
-    """Lines for a POSIX shell: `spml train` for its runs, and then `spml results`."""
+    """Return POSIX shell commands that train a table's runs and then print it in this format."""
     store, files, lost = table.store, {}, []
     biases = defaultdict[tuple[Words, str, str], list[str]](list)
     for (row, column), settings in cell_settings(table).items():
@@ -155,7 +159,10 @@ def table_commands(table: ResultTable, format: str = "latex") -> list[str]:
 def cell_settings(
     table: ResultTable, *, one_per_column: bool = False
 ) -> dict[tuple[str, str], TrainingSettings | None]:
-    """For each cell, what plans its first run. None where nothing does."""
+    """Find the training settings that give each cell's first run, or None if no settings do.
+
+    With `one_per_column`, the search in a column stops at the first cell that has settings.
+    """
     store, found, served = table.store, {}, set()
     if not store.is_current:  # new runs train on the current version
         return dict.fromkeys(table.places())
@@ -181,7 +188,7 @@ def _printing(table: ResultTable, format: str) -> Iterator[str]:
 
 
 def _shared(store: Store, study: Setup, full_fraction: float) -> TrainingSettings | None:
-    """What all runs of the table have in common."""
+    """Return the settings that all runs of a table share, or None if they are gone."""
     protocol, named = study.protocol, {r.key: (n, r) for n, r in stored_features(store).items()}
     if study.features not in named or protocol.name not in PROTOCOLS:
         return None
@@ -206,7 +213,10 @@ def _shared(store: Store, study: Setup, full_fraction: float) -> TrainingSetting
 def _settings_of(
     store: Store, shared: TrainingSettings, spec: RunSpec, plugins: Sequence[Plugin]
 ) -> TrainingSettings | None:
-    """The plainest one that plans this very run. A run keeps only a hash of its bias's options."""
+    """Try settings, simplest first, until their plan contains exactly this run.
+
+    They have to be searched for, because a run stores only a hash of its bias's options.
+    """
     method = spec.method
     cell = replace(shared, models=[method.model], losses=[method.loss], biases=[spec.bias])
     cell = replace(cell, seeds=[spec.seed], names=method.descriptions)
@@ -236,7 +246,7 @@ def _bias_options(store: Store, spec: RunSpec) -> list[BiasOptions]:
 
 
 def _plugins(store: Store) -> list[Plugin]:
-    """Those that this dataset's jobs were given, the newest first. No command can give objects."""
+    """Return the plugin files that this dataset's training jobs used, newest first."""
     queue = Queue(Workspace(store.database.home), start_workers=False)
     jobs = [job for job in queue.jobs() if job.store == store.id and job.kind == "train"]
     tasks = (queue.task(job.id) for job in jobs)
@@ -245,7 +255,7 @@ def _plugins(store: Store) -> list[Plugin]:
 
 
 def _flags(settings: TrainingSettings) -> Words:
-    """For all but the loss, bias and seed."""
+    """Return the flags of `spml train` for everything except the loss, the bias and the seeds."""
     options, plain = settings.options, BiasOptions()
     flags = {
         "--model": settings.models[0] != PAPER_MODEL and settings.models[0],

@@ -1,4 +1,4 @@
-"""The results table as pictures."""
+"""Plotly figures of a results table and of its classes. `draw` makes any of them for a paper."""
 
 from collections.abc import Sequence
 from textwrap import wrap
@@ -21,7 +21,7 @@ WORSE, BETTER = "#F08A3C", "#56B4E9"  # than what a figure is set against
 
 
 def heatmap(cells: pd.DataFrame, measure: Measure = MAP) -> go.Figure:
-    """Each cell's mean, coloured by its change against uniform if it has one."""
+    """Draw each cell's mean, coloured by its difference from `uniform`."""
     texts = [_text(cell, measure) for _, cell in cells.iterrows()]
     cells = cells.assign(tint=cells["change"].fillna(0), text=texts)
     z, text = wide(cells, "tint"), wide(cells, "text")
@@ -50,7 +50,7 @@ def heatmap(cells: pd.DataFrame, measure: Measure = MAP) -> go.Figure:
 
 
 def changes(table: ResultTable, by_name: pd.Series) -> go.Figure:
-    """Mean change against uniform, for each of a table's columns or each of its rows."""
+    """Draw a bar for the mean difference from `uniform` of each bias, or of each method."""
     figure = go.Figure(
         go.Bar(
             x=by_name.to_numpy(),
@@ -66,7 +66,7 @@ def changes(table: ResultTable, by_name: pd.Series) -> go.Figure:
 
 
 def gaps(table: ResultTable, row: str, other: str) -> go.Figure:
-    """One row minus another under each bias, with its interval."""
+    """Draw the difference between two rows under each bias, with its 95% interval."""
     found, hues = under_each_bias(table, row, other), _hues(table)
     figure = go.Figure()
     for column, gap in found.items():
@@ -85,7 +85,7 @@ def gaps(table: ResultTable, row: str, other: str) -> go.Figure:
 
 
 def seed_points(table: ResultTable) -> go.Figure:
-    """A point for each run, on a line for each row and column."""
+    """Draw a point for each run, on a separate line for each row and column."""
     figure, runs, measure = go.Figure(), table.frame, table.measure
     rows, columns = table.rows(), table.columns()
     for place, column in enumerate(columns):
@@ -110,7 +110,7 @@ def seed_points(table: ResultTable) -> go.Figure:
 
 
 def _hues(table: ResultTable) -> dict[str, str]:
-    """The colour of each column and each row."""
+    """Return the colour of each column and of each row."""
     names = dict(table.cells[["column", "bias"]].to_numpy())
     names |= {row: row_hue(method) for row, method in table.methods().items()}
     return {place: colour(name) for place, name in names.items()}
@@ -135,7 +135,7 @@ CAUSES = {
 
 
 def class_bars(classes: pd.DataFrame, against: str, most: int = 25) -> go.Figure:
-    """The classes that change most, or else have the lowest AP."""
+    """Draw the classes whose AP changes most. With only one cell, those with the lowest AP."""
     value = "change" if classes["change"].notna().any() else "ap"
     scored = classes.dropna(subset=value)
     size = scored[value].abs() if value == "change" else -scored[value]
@@ -158,7 +158,10 @@ def class_bars(classes: pd.DataFrame, against: str, most: int = 25) -> go.Figure
 
 
 def class_scatter(classes: pd.DataFrame, cause: str, against: str, lit: str = "") -> go.Figure:
-    """AP change against one of CAUSES. Classes with few test positives are grey."""
+    """Plot each class's change in AP against one of CAUSES, and highlight the class `lit`.
+
+    Classes with few test positives are grey.
+    """
     shown = classes.dropna(subset=["change", cause]).nlargest(MOST_POINTS, "test_positives")
     is_lit = shown["class"] == lit
     named = is_lit if is_lit.any() else shown["change"].abs().rank(ascending=False) <= 3
@@ -189,7 +192,7 @@ def _change(against: str) -> str:
 
 
 def _class_hover(shown: pd.DataFrame) -> dict[str, object]:
-    """A clicked point's customdata is its class's index in the table."""
+    """Return hover settings. A point's `customdata` is the index of its class, for clicks."""
     return {
         "customdata": [[index] for index in shown.index],
         "hovertext": [
@@ -230,7 +233,11 @@ def draw(
     class_name: str | None,
     seeds: Sequence[int],
 ) -> go.Figure:
-    """Without `cells`, curves are those of the first row, and classes those of the worst cell."""
+    """Draw one of KINDS on a white background, with a caption. `Lab.figure` has the parameters.
+
+    Without `cells`, curves are drawn for the first row, and classes for the cell with the largest
+    drop.
+    """
     look_up("figure", kind, KINDS)
     notes = ["Synthetic data." * table.store.dataset.synthetic, table.scoring_note]
     notes.append(table.origin_note)
@@ -258,7 +265,7 @@ def draw(
 
 
 def as_page(figure: go.Figure, name: str) -> str:
-    """A page that needs nothing else, with one button, which saves the figure as SVG."""
+    """Return a self-contained HTML page with the figure, and a button that saves it as SVG."""
     config = {"displayModeBar": True, "displaylogo": False, "modeBarButtons": [["toImage"]]}
     config["toImageButtonOptions"] = {"format": "svg", "filename": name}
     return str(figure.to_html(config=config, default_width="820px"))
@@ -269,7 +276,7 @@ def first_row(table: ResultTable) -> list[Place]:
 
 
 def worst_cell(table: ResultTable) -> Place:
-    """The one that loses most against uniform; the first, if none can be set against it."""
+    """Return the cell that falls furthest below `uniform`, or the first if none can be compared."""
     cells = table.showing("map").cells
     return table.places()[int(cells["change"].argmin()) if cells["change"].notna().any() else 0]
 

@@ -1,4 +1,4 @@
-"""The step after a table of what biases cost: the models that may undo it."""
+"""The experiment that follows a table of biases: whether the region models recover the lost mAP."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -19,10 +19,21 @@ MOST_SEEDS = 3
 def plan_follow_up(
     table: ResultTable, names: Mapping[str, str], scheduler: str | None
 ) -> TrainingPlan:
-    """Each model on the table's biases and first seeds, with the paper's beside them.
+    """Plan the linear model and the region models on a table's biases and first seeds.
 
-    On the table's own features if they can read class names; else on features that can, which
-    make a table of their own; else without names. `names` describes classes in other words.
+    Parameters
+    ----------
+    table
+        The table to follow up.
+    names
+        Descriptions that `regions-names` reads in place of class names.
+    scheduler
+        The address of a Dask scheduler, or None.
+
+    Returns
+    -------
+    The first plan that is possible: on the table's own features, then on features that can read
+    class names (which start a new table), then without `regions-names`.
     """
     cells = [cell for cell in cell_settings(table, one_per_column=True).values() if cell]
     if not cells:

@@ -1,4 +1,4 @@
-"""What the built-in names in a table mean, for a reader who has not met them."""
+"""Short explanations of the built-in biases, losses and models."""
 
 from collections.abc import Iterable, Mapping
 
@@ -19,7 +19,7 @@ BIASES_IN_BRIEF = {
 
 
 def method_in_brief(method: Method) -> str:
-    """A few words to stand under a row's name."""
+    """Return a few words to show under a row's name."""
     if method.source or method.loss not in LOSSES:
         return "made elsewhere" if method.model == ELSEWHERE else "your own"
     spelled = LOSSES[method.loss].function.__name__.replace("_", " ")
@@ -35,14 +35,14 @@ def bias_meanings() -> dict[str, str]:
 
 
 def method_meaning(method: Method, losses: Mapping[str, Loss] = LOSSES) -> str:
-    """Its model, unless that is the paper's, and its loss, if it has any use for one."""
+    """Describe a method's model, unless it is the paper's, and its loss, if it is trained."""
     model, loss = MODELS.get(method.model), losses.get(method.loss)
     parts = [model.help] if model and method.model != PAPER_MODEL else []
     return " ".join(parts + ([loss.help] if loss and (model is None or model.learns) else []))
 
 
 def glossary(runs: Iterable[Run]) -> dict[str, dict[str, str]]:
-    """The models, losses and biases of these runs."""
+    """Explain each bias, loss and model that these runs use."""
     specs = [run.spec for run in runs]
     losses, models = {spec.method.loss for spec in specs}, {spec.method.model for spec in specs}
     biases = {spec.bias for spec in specs}

@@ -1,4 +1,4 @@
-"""The paper's three observations, and what other models change, computed from a table of cells."""
+"""The paper's three observations, and the effect of other models, computed from a table."""
 
 from dataclasses import dataclass
 from itertools import combinations
@@ -10,11 +10,13 @@ from spml_core.studies.results.table import wide
 from spml_core.text import counted
 from spml_core.training.models import MODELS
 
-UNDOING = "Does another model undo it?"
+OTHER_MODELS = "How do other models cope?"
 
 
 @dataclass(frozen=True)
 class Observations:
+    """What a table shows, as averages and as sentences."""
+
     by_bias: pd.Series  # change in mAP against uniform, averaged over losses
     by_loss: pd.Series  # the same, averaged over biases
     sentences: dict[str, str]  # by the question that each answers
@@ -27,9 +29,13 @@ class Observations:
 
 
 def observe(cells: pd.DataFrame) -> Observations | None:
-    """None until some loss has a result under uniform and under another bias.
+    """Compute the observations from a table's `cells`.
 
-    A model that sees regions pays less for a bias, so it is never averaged with another.
+    A region model loses less to a bias than the linear one, so models are never averaged together.
+
+    Returns
+    -------
+    None unless some loss has results both under `uniform` and under another bias.
     """
     cells = cells[cells["biased"]]
     kinds = [
@@ -44,14 +50,14 @@ def observe(cells: pd.DataFrame) -> Observations | None:
         return None
     change = means.drop(columns=BASELINE).sub(means[BASELINE], axis=0)
     by_bias, by_loss = change.mean(), change.mean(axis=1)
-    rows = f"averaged over {', '.join(means.index)}" if len(means) > 1 else f"for {means.index[0]}"
-    sentences = {"What does each bias cost?": f"Against uniform, {rows}: {_changes(by_bias)}."}
+    costs = _costs(by_bias, "The {} bias costs", list(means.index))
+    sentences = {"What does each bias cost?": costs}
     if len(means) > 1:
-        biases = f"{'Averaged over' if len(by_bias) > 1 else 'Under'} {', '.join(by_bias.index)}"
-        sentences["Which loss suffers most?"] = f"{biases}: {_changes(by_loss)}."
+        costs = _costs(by_loss, "The method {} loses", list(by_bias.index))
+        sentences["Which loss suffers most?"] = costs
         sentences["Does the ranking of losses hold?"] = _ranking(means)
-    if undoing := _undoing(alike, cells.drop(alike.index)):
-        sentences[UNDOING] = undoing
+    if other_models := _other_models(alike, cells.drop(alike.index)):
+        sentences[OTHER_MODELS] = other_models
     gaps = [row for row in alike["row"].unique() if row not in means.index]
     gaps += [column for column in cells["column"].unique() if column not in means]
     left_out = {"cells are missing": gaps}
@@ -64,7 +70,7 @@ def _untrained(cells: pd.DataFrame) -> pd.DataFrame:
 
 
 def _complete_part(means: pd.DataFrame) -> pd.DataFrame:
-    """The most cells without a gap, since averages over different cells cannot be compared."""
+    """Return the largest part of the table that has no gaps, so that averages are comparable."""
     if BASELINE not in means:
         return pd.DataFrame()
     means = means.dropna(subset=BASELINE).dropna(thresh=2).dropna(axis=1, how="all")
@@ -73,9 +79,17 @@ def _complete_part(means: pd.DataFrame) -> pd.DataFrame:
     return max(options, key=lambda part: len(part) * (part.shape[1] - 1))
 
 
-def _changes(changes: pd.Series) -> str:
-    each = (f"{name} {value:+z.1f}" for name, value in changes.sort_values().items())
-    return ", ".join(each) + " mAP"
+def _costs(changes: pd.Series, subject: str, over: list[str]) -> str:
+    """Put changes in mAP into words, the worst first. They are averages over `over`."""
+    (worst, change), *others = ordered = list(changes.sort_values().items())
+    scope = f"{'Averaged over' if len(over) > 1 else 'Measured for'} {', '.join(over)}."
+    if change >= 0:
+        gains = ", ".join(f"{name} gains {gain:.1f}" for name, gain in ordered)
+        return f"No mAP is lost compared with random labels: {gains}. {scope}"
+    text = f"{subject.format(worst)}{' most:' * bool(others)} {-change:.1f} mAP points"
+    rest = (f"{'a gain of ' * (value > 0)}{abs(value):.1f} for {name}" for name, value in others)
+    then = f" The figure is {', '.join(rest)}." * bool(others)
+    return f"{text} compared with random labels.{then} {scope}"
 
 
 def _ranking(means: pd.DataFrame) -> str:
@@ -88,14 +102,15 @@ def _ranking(means: pd.DataFrame) -> str:
             holds.append(str(bias))
             continue
         (a, b), gap = max(swaps.items(), key=lambda swap: swap[1])
-        more = f", and {counted(len(swaps) - 1, 'closer pair')} swapped too" * (len(swaps) > 1)
-        changes.append(f" Under {bias}, {b} passes {a} by {gap:.2f} mAP{more}.")
+        more = f" The order also changes in {counted(len(swaps) - 1, 'other pair')}."
+        changes.append(f" Under {bias} bias, {b} beats {a} by {gap:.2f} mAP points.")
+        changes += [more] * (len(swaps) > 1)
     kept = f" It holds under {', '.join(holds)}." if holds else ""
-    return f"Under uniform it is {' > '.join(order)}.{kept}{''.join(changes)}"
+    return f"With random labels, the ranking is {' > '.join(order)}.{kept}{''.join(changes)}"
 
 
-def _undoing(first: pd.DataFrame, others: pd.DataFrame) -> str:
-    """Each model's score with the same loss, under the bias that costs the first one most."""
+def _other_models(first: pd.DataFrame, others: pd.DataFrame) -> str:
+    """Give each model's mAP with the same loss, under the bias that costs the first model most."""
     untrained = _untrained(others)
     others, sentences = others.drop(untrained.index), []
     for loss, rivals in others.groupby("loss", sort=False):
@@ -109,7 +124,10 @@ def _undoing(first: pd.DataFrame, others: pd.DataFrame) -> str:
             + (f" ({cell['change']:+z.1f})" if pd.notna(cell["change"]) else "")
             for _, cell in pd.concat([worst, rivals[rivals["column"] == column]]).iterrows()
         ]
-        sentences.append(f"mAP under {column} (and against uniform): {', '.join(scores)}.")
+        sentences.append(
+            f"Under {column} bias, the mAP (and its change from random labels) is "
+            f"{', '.join(scores)}."
+        )
     alone = untrained.groupby("row", observed=True)["mean"].mean()
     floor = [f"With no training, {row} scores {mean:.1f}." for row, mean in alone.items()]
     return " ".join(sentences + floor) if sentences else ""

@@ -1,4 +1,4 @@
-"""Which classes a bias hurts, and why."""
+"""Results class by class: which classes a bias hurts, and on which images."""
 
 from collections.abc import Sequence
 
@@ -18,10 +18,19 @@ FEW_POSITIVES = 5
 
 
 def class_table(store: Store, runs: Sequence[Run], other: Sequence[Run]) -> pd.DataFrame:
-    """Each class's test AP in a cell and in another (means over seeds), the worst hit first.
+    """Compare each class's test AP between two sets of runs, the largest drop first.
 
-    `kept_share` is the share of its training positives that the cell's runs were told of.
-    `uniform_ap` repeats `other_ap` where the other cell is a uniform one.
+    Parameters
+    ----------
+    store
+        The version of the dataset that the runs saw.
+    runs, other
+        The runs of two cells. AP is averaged over each cell's seeds. `other` may be empty.
+
+    Returns
+    -------
+    A row for each class. `kept_share` is the share of its training positives that `runs` trained
+    on. `uniform_ap` repeats `other_ap` if the other cell's bias is `uniform`.
     """
     dataset = store.dataset
     table = pd.DataFrame(
@@ -45,6 +54,7 @@ def class_table(store: Store, runs: Sequence[Run], other: Sequence[Run]) -> pd.D
 
 
 def compare_classes(table: ResultTable, cell: Place, against: Place | None = None) -> pd.DataFrame:
+    """Compare two cells class by class. By default the second is the same row under `uniform`."""
     other = table.cell(*against or (cell[0], BASELINE))
     return class_table(table.store, table.require(*cell), other)
 
@@ -54,7 +64,7 @@ def positives_in_test(store: Store) -> Ints:
 
 
 def scarcity_warning(store: Store) -> str | None:
-    """Names the classes whose test AP is undefined or rests on very few images."""
+    """Name the classes whose test AP is undefined or rests on very few images, if there are any."""
     positives, classes = positives_in_test(store), np.array(store.dataset.classes)
     none = classes[positives == 0].tolist()
     few = classes[(positives > 0) & (positives < FEW_POSITIVES)].tolist()
@@ -72,7 +82,7 @@ def scarcity_warning(store: Store) -> str | None:
 
 
 def missed_images(store: Store, run: Run, name: str) -> pd.DataFrame:
-    """Test images that hold the class but score below the run's threshold, the lowest first."""
+    """List the test images that contain a class but score below the threshold, lowest first."""
     from scipy.special import expit
 
     dataset, label = store.dataset, class_place(store, name)

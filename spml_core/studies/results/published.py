@@ -1,4 +1,4 @@
-"""The paper's own Table 1, and how a user's study differs from the one that made it."""
+"""The paper's published Table 1, and how a user's study differs from the paper's."""
 
 import pandas as pd
 
@@ -26,7 +26,7 @@ _TABLE = {  # mean and deviation
 
 
 def is_coco(store: Store) -> bool:
-    """All of COCO or a part. The published figures say nothing about other data."""
+    """Return whether the dataset is COCO or a part of it, so that the published figures apply."""
     dataset = store.dataset
     shared = len(set(dataset.classes) & set(COCO_CLASSES))
     most = max(len(dataset.classes), len(COCO_CLASSES))
@@ -34,7 +34,7 @@ def is_coco(store: Store) -> bool:
 
 
 def published_cells() -> pd.DataFrame:
-    """Published figures, in the form of `Table.cells`."""
+    """Return the published figures, in the form of `ResultTable.cells`."""
     table = pd.DataFrame(
         [
             {"loss": loss, "bias": bias, "mean": mean, "deviation": deviation}
@@ -53,7 +53,7 @@ def published_cells() -> pd.DataFrame:
 
 
 def departures(table: ResultTable) -> pd.DataFrame:
-    """A table's settings; on COCO, beside the paper's."""
+    """List a table's settings. On COCO, the paper's settings are listed beside them."""
     store, runs = table.store, table.shown_runs()
     study, dataset = runs[0].spec.study, store.dataset
     features = store.require(FeatureSet, study.features)

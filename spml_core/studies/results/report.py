@@ -1,4 +1,4 @@
-"""Gathers a dataset's tables, charts, settings and versions for the template."""
+"""The HTML report, with all of a dataset's tables, charts and settings."""
 
 import platform
 from datetime import UTC, datetime
@@ -33,7 +33,7 @@ _RUN_COLUMNS = [
 
 
 def render(store: Store) -> str:
-    """No photograph goes into it, since most may not be passed on."""
+    """Return the report as one page. It has no photographs, since most may not be passed on."""
     find_study(study_version(store))  # raises if there are no runs
     environment = Environment(
         loader=PackageLoader("spml_core.studies.results", "."), autoescape=True

@@ -27,6 +27,8 @@ from spml_core.workspace.store import Store
 
 @dataclass(frozen=True)
 class Measure:
+    """A figure that a table can show in its cells."""
+
     title: str
     column: str  # of `records.describe_run`
     help: str
@@ -35,7 +37,7 @@ class Measure:
     thresholded: bool = False
 
     def text(self, value: float, sign: str = "") -> str:
-        """With `sign` "+", a change."""
+        """Format a value. Give `sign="+"` for a difference."""
         return "undefined" if math.isnan(value) else f"{value:{sign}z.{self.decimals}f}"
 
 
@@ -78,19 +80,24 @@ REGIONS_NOTE = (
 
 @dataclass(frozen=True)
 class ResultTable:
-    """The runs of one study and one full fraction. The ceiling belongs to every fraction."""
+    """The runs of one study and one full fraction, with methods as rows and biases as columns.
+
+    Runs that train on all labels appear in the table of every full fraction. `store` is the version
+    of the dataset that the runs saw, so use it for everything that is read about them.
+    """
 
     store: Store
     study: str
     full_fraction: float
-    runs: dict[str, Run]  # of the whole study
-    frame: pd.DataFrame  # the `run_table` of those in this table
+    runs: dict[str, Run]  # all runs of the study, by key
+    frame: pd.DataFrame  # the `run_table` of the runs in this table
     measure: Measure = MAP
-    chosen_rows: tuple[str, ...] = ()  # as `arranged` was told
+    chosen_rows: tuple[str, ...] = ()  # empty if all rows are shown in their usual order
     renamed: Mapping[str, str] = field(default_factory=dict)
 
     @cached_property
     def cells(self) -> pd.DataFrame:
+        """A row for each cell, as `summarise` gives it."""
         return summarise(self.frame, self.measure)
 
     @property
@@ -123,12 +130,12 @@ class ResultTable:
 
     @property
     def scoring_note(self) -> str:
-        """Empty where the test labels are full."""
+        """A sentence on how incomplete test labels were scored. Empty if they are complete."""
         return SCORED_ON[scored_on(self.store)]
 
     @property
     def threshold_note(self) -> str:
-        """Empty where the measure has no threshold."""
+        """A sentence on the thresholds. Empty if the measure needs none."""
         if not self.measure.thresholded:
             return ""
         rows = self.frame.groupby("threshold")["row"].unique()
@@ -146,7 +153,7 @@ class ResultTable:
         return replace(self, measure=look_up("measure", measure, MEASURES))
 
     def arranged(self, rows: Sequence[str], names: Mapping[str, str]) -> Self:
-        """With these rows in this order, or else all, and some of them under other names."""
+        """Return a copy with only these rows in this order (by default all), renamed by `names`."""
         own = self.rows()
         kept = [row for row in dict.fromkeys(rows) if row in own] if rows else own
         names = {row: names[row].strip() for row in kept if names.get(row, "").strip()}
@@ -169,31 +176,33 @@ class ResultTable:
         return list(zip(self.cells["row"], self.cells["column"], strict=True))
 
     def find(self, cell: str) -> Place:
-        """The row and column of a cell such as "an:size"."""
+        """Return the row and the column of a cell that is written like "an:size"."""
         if ":" not in cell:
             raise UserError(f"Name a cell as LOSS:BIAS, such as an:size; not {cell!r}.")
         return look_up("cell", cell, {":".join(place): place for place in self.places()})
 
     def named(self, cells: Sequence[str]) -> list[Place]:
-        """The same for several, in a list or with commas."""
+        """Find several cells, given as a list or as text with commas."""
         known = [":".join(place) for place in self.places()]
         return [self.find(cell) for cell in split_names("cells", cells, known)]
 
     def methods(self) -> dict[str, Method]:
-        """By row."""
+        """Return the method of each row."""
         first = self.frame.drop_duplicates("row")[["row", "key"]].to_numpy()
         return {row: self.runs[key].spec.method for row, key in first}
 
     def own_rows(self) -> list[str]:
-        """Those of the user's own losses, models and scores, the newest first."""
+        """Return the rows of the user's own losses, models and scores, newest first."""
         own = [row for row, m in self.methods().items() if m.source or m.model == ELSEWHERE]
         rows = dict(self.frame.loc[self.frame["row"].isin(own), ["key", "row"]].to_numpy())
         newest = self.store.all(Run)[::-1] if own else []
         return list(dict.fromkeys(rows[run.key] for run in newest if run.key in rows))
 
     def challenge(self) -> tuple[Place, Place] | None:
-        """A cell of the user's newest method, and the built-in one that is best on validation
-        under the same bias; with the same model, if there is one."""
+        """Return a cell of the user's newest method, and the built-in cell to compare it with.
+
+        That is the best on validation under the same bias, with the same model if there is one.
+        """
         own, cells = self.own_rows(), self.cells
         ours = cells[cells["row"].isin(own[:1])][["column", "model"]]
         rivals = cells[~cells["row"].isin(own)].merge(ours, on="column", suffixes=("", "_own"))
@@ -205,7 +214,7 @@ class ResultTable:
         return (own[0], column), (row, column)
 
     def cell(self, row: str, column: str) -> list[Run]:
-        """Its runs by seed; none where it is empty."""
+        """Return a cell's runs in the order of their seeds. An empty cell has none."""
         chosen = (self.frame["row"] == row) & (self.frame["column"] == column)
         return [self.runs[key] for key in self.frame.loc[chosen, "key"]]
 
@@ -213,15 +222,18 @@ class ResultTable:
         return [self.runs[key] for key in self.frame["key"]]
 
     def require(self, row: str, column: str) -> list[Run]:
+        """Return a cell's runs, or raise an error that lists the rows or columns that exist."""
         look_up("loss in this table", row, dict.fromkeys(self.rows()))
         look_up(f"bias with runs of {row}", column, dict.fromkeys(self.columns(row)))
         return self.cell(row, column)
 
     def run(self, row: str, column: str, seed: int | None = None) -> Run:
+        """Return the run of a cell that has this seed. The default is the lowest seed."""
         by_seed = {str(run.spec.seed): run for run in self.require(row, column)}
         return look_up("seed", next(iter(by_seed)) if seed is None else str(seed), by_seed)
 
     def edge_warning(self) -> str | None:
+        """Say how many runs did best at the limit of a searched setting, if any did."""
         flagged = self.frame["at_edge"].str.split(", ").explode()
         counts = flagged[flagged != ""].value_counts()
         if counts.empty:
@@ -229,18 +241,18 @@ class ResultTable:
         where = ", ".join(f"{count:,} at the {edge}" for edge, count in counts.items())
         edged, runs = (self.frame["at_edge"] != "").sum(), counted(len(self.frame), "run")
         return (
-            f"{edged:,} of {runs} did best at the edge of their search ({where}). "
-            "A wider search might score higher."
+            f"In {edged:,} of {runs}, the best setting was at the limit of those tried ({where}). "
+            "Other learning rates or more epochs might score higher."
         )
 
 
 def model_note(models: Iterable[str]) -> str:
-    """What must be said beside the figures of these models, if anything."""
+    """Return the caveat that belongs beside the figures of these models, or an empty text."""
     return REGIONS_NOTE * any(name in MODELS and MODELS[name].reads_regions for name in models)
 
 
 def _tables(store: Store, study: str, runs: Sequence[Run]) -> dict[float, ResultTable]:
-    """A study's tables, by full fraction."""
+    """Return a study's tables by their full fraction."""
     frame, by_key = run_table(runs), {run.key: run for run in runs}
     ceiling = frame["keeps_all"]
     return {
@@ -252,6 +264,7 @@ def _tables(store: Store, study: str, runs: Sequence[Run]) -> dict[float, Result
 
 
 def all_tables(store: Store, runs: Iterable[Run]) -> list[ResultTable]:
+    """Sort runs that all belong to one version of a dataset into their tables."""
     return [
         table
         for study, its_runs in by_study(store, runs).items()
@@ -260,6 +273,26 @@ def all_tables(store: Store, runs: Iterable[Run]) -> list[ResultTable]:
 
 
 def find_table(store: Store, study: str | None = None, full_fraction: float = 0.0) -> ResultTable:
+    """Find one table, in any version of a dataset.
+
+    Parameters
+    ----------
+    store
+        Any version of the dataset.
+    study
+        The study's title. The default is the study of the newest run, preferring the current
+        version.
+    full_fraction
+        The share of fully labelled training images.
+
+    Returns
+    -------
+    The table, whose `store` is the version that its runs saw.
+
+    Examples
+    --------
+    >>> find_table(store, "builtin-128, fast").cell("an", "size")
+    """
     version = study_version(store, study)
     found = _tables(version, *find_study(version, study))
     return look_up("full fraction", f"{full_fraction:g}", {f"{s:g}": found[s] for s in found})
@@ -268,6 +301,7 @@ def find_table(store: Store, study: str | None = None, full_fraction: float = 0.
 def stored_tables(
     store: Store, study: str | None = None, *, newest_first: bool = False
 ) -> list[ResultTable]:
+    """Return the tables of one study or of all studies, those of the current version first."""
     return [
         table
         for version, runs in runs_by_version(store, study).items()
@@ -281,6 +315,10 @@ def arrange(
     rows: Sequence[str] = (),
     rename: Mapping[str, str] | None = None,
 ) -> list[ResultTable]:
+    """Show another measure in these tables, and choose, order or rename their rows.
+
+    A table that has none of the chosen rows is left out. A row that no table has is an error.
+    """
     known = dict.fromkeys(row for table in tables for row in table.rows())
     rows = split_names("rows", rows, known)
     for row in [*rows, *(rename or {})]:
@@ -290,7 +328,7 @@ def arrange(
 
 
 def summarise(table: pd.DataFrame, measure: Measure = MAP) -> pd.DataFrame:
-    """Mean, sample deviation and count over the seeds for which the measure is defined."""
+    """Return each cell's mean, sample deviation and count, over the seeds that have the measure."""
     names = ["row", "column", "model", "loss", "bias", "biased", "full_fraction"]
     found = (
         table.astype({measure.column: float, "val_map": float})
@@ -306,14 +344,14 @@ def summarise(table: pd.DataFrame, measure: Measure = MAP) -> pd.DataFrame:
 
 
 def with_changes(cells: pd.DataFrame) -> pd.DataFrame:
-    """`change` is against the row's uniform cell; NaN for that cell, and where there is none."""
+    """Add `change`, each cell's difference from the `uniform` cell of its row, or else NaN."""
     uniform = cells["bias"] == BASELINE
     baseline = cells["mean"].where(uniform).groupby(cells["row"], observed=True).transform("first")
     return cells.assign(change=(cells["mean"] - baseline).mask(uniform))
 
 
 def wide(summary: pd.DataFrame, values: str) -> pd.DataFrame:
-    """Cells of one full fraction, with losses down and biases across."""
+    """Pivot one column of `summarise` into a table with methods as rows and biases as columns."""
     table = summary.pivot(index="row", columns="column", values=values)
     table = table.reindex(  # with gaps, pivot orders them as they first appear
         index=summary["row"].sort_values().unique(),
@@ -323,6 +361,6 @@ def wide(summary: pd.DataFrame, values: str) -> pd.DataFrame:
 
 
 def split_names(what: str, given: Sequence[str], known: Collection[str]) -> list[str]:
-    """Commas part names, except in a name that has them."""
+    """Split texts at their commas, except for a known name that itself contains a comma."""
     texts = [given] if isinstance(given, str) else given
     return [n for text in texts for n in ([text] if text in known else as_list(what, text, str))]

@@ -1,4 +1,4 @@
-"""Photographs on any page, drawn by assets/photos/."""
+"""Photographs and class bars, for any page. The code in assets/photos/ draws them."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -14,7 +14,7 @@ from spml_core.ui import components, context, url
 
 
 def shots(rows: Sequence[int], pixels: int = thumbnails.THUMBNAIL) -> list[Shot]:
-    """Small copies of these photographs of the chosen dataset, with their boxes."""
+    """Return small copies of these photographs of the chosen dataset, with their boxes."""
     return thumbnails.shots(context.workspace(), context.store(), rows, pixels)
 
 
@@ -26,7 +26,7 @@ def gallery(
     clickable: bool = True,
     on_click: Callable[[int], None] = lambda place: None,
 ) -> int | None:
-    """Photographs in rows about `height` pixels high. Returns the place of one just clicked."""
+    """Draw photographs in rows about `height` pixels high. Return the position of a clicked one."""
     data = {"shots": shots, "height": height, "clickable": clickable}
 
     def clicked() -> None:
@@ -38,7 +38,7 @@ def gallery(
 
 
 def open_image(row: int | None, **selections: str) -> NoReturn:
-    """Go to the Images page, at this image."""
+    """Open the Images page at this image."""
     image = {} if row is None else address(context.store().dataset, row)
     context.go_to("images", **image, **selections)
 
@@ -80,7 +80,10 @@ def bars(
     sort: int,
     down: bool = False,
 ) -> None:
-    """Sorted by a column at first. A click puts its `class` and `column` in the URL."""
+    """Draw a row of bars for each class, initially sorted by the column `sort`.
+
+    A click puts its `class` and its `column` in the URL.
+    """
 
     def choose() -> None:
         if clicked := st.session_state["bars"].clicked:

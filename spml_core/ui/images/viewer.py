@@ -1,4 +1,7 @@
-"""The viewer of the Images page. The browser steps by itself, and asks for images ahead."""
+"""The Images page: the filters, the thumbnails, and the viewer of one image.
+
+The browser steps from image to image by itself, and asks for the next ones in advance.
+"""
 
 import time
 from collections.abc import Sequence
@@ -44,7 +47,7 @@ _COLUMNS = {
         help="D: the mean distance of the boxes from the centre. Location follows 1 / D.",
     ),
     "closeness": _NUMBER(
-        "Σ 1 / distance", format="%.4f", help="Over the boxes: what location-per-box follows."
+        "Closeness", format="%.4f", help="The sum of 1 / distance over the class's boxes."
     ),
     "first_mentions": _NUMBER("First mentions", help="Captions that name this class first."),
 }
@@ -52,7 +55,7 @@ _COLUMNS = {
 
 @dataclass(frozen=True)
 class _View:
-    """What stays the same while the user steps, so that the browser may keep its images."""
+    """What stays the same while the user steps. The browser keeps its images until this changes."""
 
     gallery: Gallery
     biases: list[dict[str, Any]]
@@ -117,7 +120,7 @@ def _viewer(view: _View) -> None:
 
 
 def _note(view: _View) -> None:
-    """Put where the browser is into the URL, and keep what it wants for the answer."""
+    """Put the browser's current image in the URL, and remember which images it has asked for."""
     asked = st.session_state[view.element].asked
     if asked and asked["view"] == view.key:
         if asked["at"] >= 0 and (row := view.gallery.rows[asked["at"]]) != in_url():
@@ -139,11 +142,11 @@ def _described(view: _View, row: int, shot: Shot) -> dict[str, Any]:
             remarks.append(error.message)
     elif unknown:
         remarks.append(
-            f"Whether it shows {counted(len(unknown), 'other class', 'other classes')} is unknown, "
-            "so no chance can be worked out."
+            f"This image has no label for {counted(len(unknown), 'class', 'classes')}. The chance "
+            "of being named can be shown only for fully labelled images."
         )
     elif not present:
-        remarks.append("It has no objects, so there is nothing to name.")
+        remarks.append("This image contains none of the classes, so there is nothing to name.")
     return vars(shot) | {
         "present": present,
         "probabilities": picture.probabilities,
@@ -207,7 +210,7 @@ def filters() -> Selection:
 
 
 def heat_runs() -> dict[str, str]:
-    """Up to two runs whose heat maps take the place of the chances."""
+    """Draw a choice of up to two runs whose heat maps are shown. Return their titles by key."""
     if not (titles := images.seeing_runs(context.store())):
         return {}
     keys, title = ["", *titles], ({"": "None"} | titles).get
@@ -218,7 +221,7 @@ def heat_runs() -> dict[str, str]:
 
 
 def start(gallery: Gallery, selection: Selection) -> None:
-    """Settle which image is shown, and say what stood in the way."""
+    """Choose the image to show, and explain if the link's image or the filters gave none."""
     if "id" in st.query_params and in_url() is None:
         st.warning(escape_markdown(f"The link's image, {st.query_params['id']}, is not here."))
         _forget()
@@ -227,7 +230,7 @@ def start(gallery: Gallery, selection: Selection) -> None:
         st.info("No image passes these filters.")
         st.button("Clear the filters", on_click=_clear)
     elif in_url() is None:
-        go_to(gallery.telling() if selection == Selection() else int(gallery.rows[0]))
+        go_to(gallery.first_example() if selection == Selection() else int(gallery.rows[0]))
 
 
 def thumbnails(gallery: Gallery, bias: str | None) -> None:
@@ -249,7 +252,7 @@ def thumbnails(gallery: Gallery, bias: str | None) -> None:
 
 
 def in_url() -> int | None:
-    """The row that `id` names, or else `image`, which is a row."""
+    """Return the row of the image that the URL names by `id`, or by its row as `image`."""
     dataset = context.store().dataset
     if (wanted := st.query_params.get("id")) is None:
         return None if (row := url.bounded("image", 0, len(dataset) - 1, -1)) < 0 else row
@@ -264,7 +267,7 @@ def page(gallery: Gallery) -> int:
 
 
 def chosen_bias(names: Sequence[str]) -> str | None:
-    """The one that the boxes show."""
+    """Return the bias whose chances the boxes show."""
     wanted = (st.query_params.get("bias"), "size", *names)
     return next((name for name in wanted if name in names), None)
 
@@ -276,7 +279,7 @@ def go_to(row: int) -> None:
 
 
 def _reveal(row: int) -> None:
-    """Show it, and scroll to the viewer."""
+    """Show an image, and scroll to the viewer."""
     go_to(row)
     st.session_state["reveal"] = True
 
@@ -286,7 +289,7 @@ def _page_size() -> int:
 
 
 def _forget() -> None:
-    """New filters start from their own first image."""
+    """Drop the chosen image, so that new filters start at their own first image."""
     for key in ("id", "image"):
         st.query_params.pop(key, None)
 

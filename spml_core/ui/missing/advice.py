@@ -1,4 +1,4 @@
-"""When complete labels are worth their cost. Each point opens the experiment that shows it."""
+"""Advice on when complete labels are worth their cost, with a link to each point's experiment."""
 
 import streamlit as st
 
@@ -56,7 +56,7 @@ MAYBE_NOT: tuple[Point, ...] = (
         "The budget could buy something else",
         "Rules can label in bulk (weak supervision), a model can pick what to label (active "
         "learning), and unlabelled rows can be used as they are (semi-supervised learning). "
-        "Price full annotation against them, by what the output must mean.",
+        "Compare their cost with that of complete labels.",
         "Price it on your dataset",
         {},
     ),

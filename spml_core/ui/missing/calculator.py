@@ -1,4 +1,4 @@
-"""The article's worked examples, on numbers that the user picks."""
+"""The article's table and its worked examples, on numbers that the user picks."""
 
 import pandas as pd
 import streamlit as st

@@ -1,4 +1,4 @@
-"""How the measures are named, tabled, and sent to the browser."""
+"""The synthetic experiments: their settings, and the picture that the browser redraws by itself."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -22,7 +22,7 @@ MEASURES = {
     "precision": ("Precision", "The share of its finds that are right"),
     "recall": ("Recall", "The share of positives that it finds"),
     "mean_risk": ("Mean risk", "Should equal the true rate of positives"),
-    "calibration_error": ("Calibration gap", "Distance from honest risks; 0 is best"),
+    "calibration_error": ("Calibration gap", "Gap between risks and true rates; 0 is best"),
     "brier": ("Brier score", "Squared error of the risks; 0 is best"),
     "c": ("Labels kept", "c, the share of positives that have a label"),
     "clipped": ("Cut off", "The share of risks that division took over 1"),
@@ -30,7 +30,7 @@ MEASURES = {
 
 
 def picture(*assets: str, measures: list[str], **data: object) -> None:
-    """Sent as bytes, because Streamlit's own JSON has no place for NaN."""
+    """Mount a chart of this page. Data goes as bytes, since Streamlit's JSON cannot hold NaN."""
 
     def plain(item: pd.DataFrame | np.ndarray | np.generic) -> object:
         return item.to_dict("records") if isinstance(item, pd.DataFrame) else item.tolist()
@@ -41,7 +41,7 @@ def picture(*assets: str, measures: list[str], **data: object) -> None:
 
 
 def measures_table(frame: pd.DataFrame, name: str, *first: str) -> None:
-    """The CSV has every column, ranges included."""
+    """Draw the main measures as a table. Its CSV download has every column."""
     columns = {
         measure: st.column_config.NumberColumn(title, format="%.4f", help=meaning)
         for measure, (title, meaning) in MEASURES.items()
@@ -61,7 +61,14 @@ ARTICLE = vars(Experiment()) | {"repeats": 1, "audited": AUDITED}
 SIZES = (200, 500, 1_000, 2_000, 5_000, 10_000, 20_000, 50_000, 100_000)
 # Label, least, most, step, format and meaning.
 SLIDERS: dict[str, tuple[str, Any, Any, Any, str, str]] = {
-    "prevalence": ("Share of positives", 0.01, 0.6, 0.01, "percent", "Before 2% get any class."),
+    "prevalence": (
+        "Share of positives",
+        0.01,
+        0.6,
+        0.01,
+        "percent",
+        "2% of labels are then randomised.",
+    ),
     "separation": ("Separation", 0.0, 3.0, 0.1, "%.1f", "Of the two classes. Higher is easier."),
     "noise": ("Wrong labels", 0.0, 0.5, 0.01, "percent", "Training labels flipped, both ways."),
     "seed": ("Seed", 0, 50, 1, "%d", "Draws other examples, of another difficulty."),
@@ -72,12 +79,12 @@ SLIDERS: dict[str, tuple[str, Any, Any, Any, str, str]] = {
 CHOICES: dict[str, tuple[str, dict[Any, str], str]] = {
     "size": ("Examples", {size: f"{size:,}" for size in SIZES}, "40% of them are for testing."),
     "learner": ("Learner", LEARNERS, "Not every learner keeps its ranking: watch AUROC."),
-    "mechanism": ("Positives go missing", MECHANISMS, "Hard ones look most like negatives."),
+    "mechanism": ("Which positives are hidden", MECHANISMS, "Hard ones look most like negatives."),
 }
 
 
 def read(*left_out: str) -> dict[str, Any]:
-    """From the URL, so that they hold while their controls are put away."""
+    """Read the settings from the URL, so that they apply even while their controls are hidden."""
     chosen = {key: url.bounded(key, at[1], at[2], ARTICLE[key]) for key, at in SLIDERS.items()}
     chosen |= {key: url.one_of(key, list(CHOICES[key][1]), ARTICLE[key]) for key in CHOICES}
     return {key: value for key, value in chosen.items() if key not in left_out}
@@ -95,7 +102,7 @@ def controls(chosen: dict[str, Any]) -> None:
 
 
 def departures(chosen: dict[str, Any]) -> list[str]:
-    """The labels of the settings that are not the article's."""
+    """Return the labels of the settings that differ from the article's."""
     return [(SLIDERS | CHOICES)[key][0].lower() for key in chosen if chosen[key] != ARTICLE[key]]
 
 
@@ -184,8 +191,9 @@ def _caption(chosen: dict[str, Any], lines: Lines) -> str:
     changed, last = departures(chosen), min(len(line.trials) for line in lines.values())
     return (
         "Synthetic data, as in the article *Full Annotation*"
-        + (f" except for **{', '.join(changed)}**. " if changed else ". ")
-        + "Each share has a model of its own. Heights are square roots, so that thin tails show."
+        + (f", with these settings changed: **{', '.join(changed)}**. " if changed else ". ")
+        + "A separate model is trained for each share of missing labels. The histograms use a "
+        "square-root scale, so that small counts stay visible."
         + f" Past {SHARES[last - 1]:.0%}, too few positives are left to estimate c."
         * (last < len(SHARES))
     )

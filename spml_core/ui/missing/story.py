@@ -1,4 +1,4 @@
-"""The page as a story in four steps. Each has a main section, and one that goes deeper."""
+"""The page's four steps. Each has a main section, and a second one that goes deeper."""
 
 from collections.abc import Callable
 from functools import partial
@@ -28,8 +28,8 @@ SECTIONS = {
     "Training": Section(
         "Hide labels",
         "Take one class, say dog: examples with a dog are **positives**, the rest **negatives**. "
-        "A model gives each a **risk**, its guess at the chance of a dog, and says “dog” from a "
-        "**threshold** on. Drag the slider, or the threshold.",
+        "A model gives each a **risk**, its guess at the chance of a dog, and predicts “dog” "
+        "when the risk reaches a **threshold**. Drag the slider, or the threshold.",
         [partial(experiment.show, "training")],
     ),
     "The article's table": Section(
@@ -69,7 +69,7 @@ SECTIONS = {
     ),
     "Worth the cost?": Section(
         "Are complete labels worth their cost?",
-        "Are complete labels worth their cost? That depends on what the model's output must mean. "
+        "Are complete labels worth their cost? That depends on how the model will be used. "
         "Each point opens the experiment that shows it.",
         [advice.show],
     ),

@@ -1,4 +1,4 @@
-"""The training experiment on the chosen dataset, beside its single-positive runs."""
+"""The sweep on the chosen dataset, with its single-positive runs for comparison."""
 
 import pandas as pd
 import streamlit as st
@@ -55,7 +55,7 @@ def show() -> None:
             settings = TrainingSettings(losses=["an"], features=features, scheduler=scheduler)
             plan_training(store, settings).queue(context.queue())
             st.rerun()
-        offers.caption("Trains on one label an image, under each bias, and marks that here.")
+        offers.caption("Trains on one label per image, under each bias, and marks that here.")
     with found:
         _curves(curves, one_class)
         st.caption(_caption(store, one_class))
@@ -101,7 +101,7 @@ def _curves(curves: pd.DataFrame, one_class: str | None) -> None:
         )
         share = runs.missing.iloc[0]
         sentences.append(
-            f"One label an image leaves out {share:.0%}, and scores {', '.join(scores)}."
+            f"One label per image leaves out {share:.0%}, and scores {', '.join(scores)}."
         )
         if pd.notna(random := random_map_at(curves, share)):
             sentences.append(f"The random curve is at {random:.1f} there.")

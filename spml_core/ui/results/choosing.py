@@ -1,4 +1,4 @@
-"""Choosing a table, and a cell of it."""
+"""Widgets that choose a table, a cell or a run, and a table's cells as tiles."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -22,7 +22,7 @@ from spml_core.workspace.specs import Method
 
 
 def choose_table(tables: Sequence[ResultTable]) -> ResultTable:
-    """By default the first."""
+    """Draw the choice of a study and a full fraction. The default is the first table."""
     studies = list(dict.fromkeys(table.study for table in tables))
     if len(studies) == 1:
         url.put("study", study := studies[0])  # so that a link outlasts a newer study
@@ -45,7 +45,10 @@ def choose_table(tables: Sequence[ResultTable]) -> ResultTable:
 
 
 def address(run: Run, full_fraction: float) -> dict[str, str]:
-    """The selections that show a run. The ceiling is in every table, so prefer this share's."""
+    """Return the URL parameters that open a run.
+
+    A run on all labels is in the table of every full fraction, so the given fraction is preferred.
+    """
     tables = stored_tables(context.store())
     holding = [table for table in tables if (table.frame["key"] == run.key).any()]
     table = min(holding, key=lambda table: table.full_fraction != full_fraction)
@@ -84,9 +87,10 @@ def choose_cell(
 
 
 def choose_pair(table: ResultTable, word: str) -> tuple[Place, Place]:
-    """At first the user's own method and its best rival; or else size and uniform.
+    """Draw the choice of two cells.
 
-    While the two share a row or a column, the second follows the first.
+    The default is the user's own method and its best rival, or else `size` and `uniform`. While the
+    two cells share a row or a column, changing it in the first also changes it in the second.
     """
     challenge = table.challenge()
 
@@ -112,7 +116,7 @@ def choose_run(runs: list[Run]) -> Run:
 
 
 def heads(cells: pd.DataFrame, table: ResultTable | None = None) -> tuple[list[Head], list[Head]]:
-    """The rows and the columns, each with what it means. Published cells have no `table`."""
+    """Return the headings of the rows and the columns. Published cells have no `table`."""
     methods = table.methods() if table else {loss: Method(loss=loss) for loss in cells["loss"]}
     rows = {row: row_head(row, method, method_meaning(method)) for row, method in methods.items()}
     own = table.own_rows() if table else []
@@ -125,7 +129,7 @@ def heads(cells: pd.DataFrame, table: ResultTable | None = None) -> tuple[list[H
     return list(rows.values()), columns
 
 
-def figures(cells: pd.DataFrame, measure: Measure, **settings: Any) -> list[Tile]:
+def cell_tiles(cells: pd.DataFrame, measure: Measure, **settings: Any) -> list[Tile]:
     return [replace(_tile(cell, measure), **settings) for _, cell in cells.iterrows()]
 
 

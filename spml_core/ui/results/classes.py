@@ -1,4 +1,4 @@
-"""Which classes suffer, why, and on which images."""
+"""The Classes section: which classes a bias hurts, why, and on which images."""
 
 from dataclasses import replace
 
@@ -53,7 +53,7 @@ def show(table: ResultTable) -> None:
 
 
 def _bars(table: ResultTable, classes: pd.DataFrame, places: list[Place], chosen: str) -> None:
-    """Each cell's AP, and if there are two, how far the first is behind."""
+    """Draw each class's AP in each cell. With two cells, also draw the drop."""
     hues = [table.cell(*place)[0].spec.bias for place in places]
     if len(set(hues)) < len(hues):  # so it is the rows that tell them apart
         hues = [row_hue(table.methods()[row]) for row, _ in places]
@@ -99,7 +99,7 @@ def _causes(classes: pd.DataFrame, against: str, chosen: str) -> None:
 
 
 def _missed(table: ResultTable, place: Place, classes: pd.DataFrame) -> str:
-    """Shows the test images in which the chosen class is missed, and returns that class."""
+    """Draw the test images in which the chosen class is missed, and return that class."""
     store = table.store
     positives = classes.set_index("class")["test_positives"]
     reliable = positives[positives >= FEW_POSITIVES]

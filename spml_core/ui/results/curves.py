@@ -1,4 +1,4 @@
-"""The curves of any chosen runs, laid over one another."""
+"""The Curves section, which lays the curves of the chosen cells over each other."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -42,7 +42,7 @@ def show(table: ResultTable) -> None:
             act="drop" if picked else "pick",
             colour=pens.get(f"{tile.row} on {tile.column}", [colour(biases[tile.column])])[0],
         )
-        for tile in choosing.figures(table.cells, table.measure)
+        for tile in choosing.cell_tiles(table.cells, table.measure)
     ]
     with picker:
         hint = "Test mAP. Click a cell, a row or a column to show or hide its curves."
@@ -63,7 +63,10 @@ def show(table: ResultTable) -> None:
 
 
 def chosen_cells(table: ResultTable) -> list[Place]:
-    """In the table's order, so that a curve keeps its dashes. A stale link gives the first row."""
+    """Return the cells that the URL names, or the first row if it names none that exist.
+
+    They are in the table's order, so that each curve keeps its dash pattern.
+    """
     wanted = url.items("cells", list(map(":".join, first_row(table))))
     known = [place for place in table.places() if ":".join(place) in wanted]
     return first_row(table) if wanted and not known else known
@@ -79,7 +82,7 @@ def choose_class(table: ResultTable) -> str | None:
 
 
 def draw(overlay: Overlay, key: str, kinds: Sequence[str], height: int = 250) -> None:
-    """Figures in pairs, under one legend that takes no room from them."""
+    """Draw the figures in pairs, under one shared legend."""
     kinds = [kind for kind in kinds if kind in overlay.kinds()]
     if not kinds:
         return

@@ -1,4 +1,4 @@
-"""Out to a paper: the table as its author arranges it, its figures, and the whole report."""
+"""The Export section: the table as the user arranges it, its figures, and the report."""
 
 from functools import partial
 from typing import Any
@@ -51,7 +51,7 @@ def _downloads(table: ResultTable) -> None:
 
 
 def _arrangement(table: ResultTable) -> tuple[list[str], dict[str, str]]:
-    """The rows to show in their order, and their new names."""
+    """Draw the controls of the rows. Return the visible rows in order, and their new names."""
     own = table.rows()
     order = list(dict.fromkeys([*(row for row in url.items("rows") if row in own), *own]))
     hidden, names = url.items("hidden"), {}
@@ -97,7 +97,7 @@ def _texts(table: ResultTable) -> None:
 
 
 def _figure(table: ResultTable, shown: ResultTable) -> None:
-    """Of the rows as they are arranged. Curves are of the cells chosen under Curves."""
+    """Draw one figure of the arranged table. Curves use the cells that are chosen under Curves."""
     st.subheader("Figures", anchor=False)
     class_name, places = None, []
     with st.container(horizontal=True, vertical_alignment="bottom"):

@@ -1,4 +1,4 @@
-"""One run up close, and the list of them all."""
+"""The Runs section, which shows one run in detail, and the Compare section for two cells."""
 
 import streamlit as st
 
@@ -51,7 +51,10 @@ def show(table: ResultTable) -> None:
     _figures(run)
     curves.draw(of_search(store, run), "search", BY_EPOCH, height=280)
     if was_trained(run) and run.spec.method.traits.reads_regions and run.spec.biased:
-        st.caption("This model trains in two stages. The second starts afresh, on mended labels.")
+        st.caption(
+            "This model trains in two stages. The second trains a new layer on the labels as the "
+            "first stage completed them."
+        )
     names = sorted(store.dataset.classes)
     chosen = url.multiselect("Curves of classes", "curves", names, [], placeholder="Add a class")
     found = of_classes(store, run, chosen)
@@ -89,7 +92,7 @@ def _figures(run: Run) -> None:
     if not run.weights:
         st.caption(":material/input: It holds scores alone, and no weights or epochs.")
     if edge := edges(run):
-        st.caption(f":material/flag: Its best setting is at the edge of the search: {edge}.")
+        st.caption(f":material/flag: The best setting was at the limit of those tried: {edge}.")
     if run.diverged:
         st.caption(f":material/flag: {counted(len(run.diverged), 'setting')} diverged.")
 

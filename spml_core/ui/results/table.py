@@ -1,4 +1,4 @@
-"""The table, what it says, and on COCO the published one beside it."""
+"""The Table section with its observations, the offer to try other models, and the Names section."""
 
 from collections.abc import Mapping
 
@@ -10,7 +10,7 @@ from spml_core.studies.results import per_class, published
 from spml_core.studies.results.figures import changes
 from spml_core.studies.results.follow_up import plan_follow_up
 from spml_core.studies.results.glossary import glossary
-from spml_core.studies.results.observations import UNDOING, Observations, observe
+from spml_core.studies.results.observations import OTHER_MODELS, Observations, observe
 from spml_core.studies.results.table import MAP, ResultTable
 from spml_core.text import counted, escape_markdown, to_csv
 from spml_core.training.models import MODELS
@@ -38,8 +38,8 @@ def show(table: ResultTable) -> None:
         pair = {"loss": own, "other_loss": rival, "bias": bias, "other_bias": bias}
         there = {"study": table.study, "share": str(table.full_fraction), "section": "Compare"}
         context.link("results", escape_markdown(f"Is {own} better than {rival}?"), **there | pair)
-    if found and UNDOING in found.sentences:
-        st.markdown(f"**{UNDOING}** {escape_markdown(found.sentences[UNDOING])}")
+    if found and OTHER_MODELS in found.sentences:
+        st.markdown(f"**{OTHER_MODELS}** {escape_markdown(found.sentences[OTHER_MODELS])}")
     if table.model_note:
         st.caption(f":material/info: {table.model_note}")
     if found:
@@ -72,7 +72,7 @@ def show_published() -> None:
             "published",
             "table",
             *choosing.heads(theirs),
-            choosing.figures(theirs, MAP),
+            choosing.cell_tiles(theirs, MAP),
             corner="test mAP",
             hint="Published figures, not measured here.",
         )
@@ -90,7 +90,7 @@ def _ours(table: ResultTable) -> None:
         KEY,
         "table",
         *choosing.heads(table.cells, table),
-        choosing.figures(table.cells, table.measure, act="open"),
+        choosing.cell_tiles(table.cells, table.measure, act="open"),
         corner=f"test {table.measure.title}",
         hint=" ".join(hints),
     )
@@ -99,7 +99,9 @@ def _ours(table: ResultTable) -> None:
 
 
 def _observations(table: ResultTable, found: Observations) -> None:
-    answers = {question: text for question, text in found.sentences.items() if question != UNDOING}
+    answers = {
+        question: text for question, text in found.sentences.items() if question != OTHER_MODELS
+    }
     for column, (question, answer), bars in zip(
         st.columns(len(answers), border=True, width=520 if len(answers) == 1 else "stretch"),
         answers.items(),
@@ -117,7 +119,7 @@ def _observations(table: ResultTable, found: Observations) -> None:
 
 
 def offer(table: ResultTable, names: Mapping[str, str] | None = None) -> None:
-    """One click, with its estimate. With `names`, for those descriptions of classes."""
+    """Draw a button that trains the region models. `names` has descriptions of classes for them."""
     if not table.store.is_current:
         return
     try:
@@ -146,7 +148,7 @@ def offer(table: ResultTable, names: Mapping[str, str] | None = None) -> None:
 
 
 def with_names(table: ResultTable) -> list[str]:
-    """The rows whose runs judged class names."""
+    """Return the rows whose runs checked class names against their images."""
     judged = [bool(run.findings.get("trusted")) for run in table.shown_runs()]
     return list(table.frame.loc[judged, "row"].unique())
 

@@ -1,4 +1,4 @@
-"""The grid's rows and columns, and the settings that fold away under them."""
+"""The Train page's form: the grid's rows and columns, and the further settings."""
 
 import os
 from collections.abc import Iterable
@@ -25,7 +25,7 @@ from spml_core.workspace.store import Store
 
 
 def own_loss() -> None:
-    """It only shows code. The dashboard runs none that a browser sends."""
+    """Explain how to add a loss. It only shows code: none that a browser sends is ever run."""
     file = Path(os.environ.get("SPML_PLUGIN", "")).name
     label = f"Your own: {escape_markdown(file)}" if file else "Add your own loss"
     with st.popover(label, icon=":material/function:"):
@@ -42,7 +42,10 @@ def own_loss() -> None:
 
 
 def ask(store: Store) -> TrainingSettings:
-    """At first the paper's table, with the user's own losses and whatever else was trained."""
+    """Draw the form, and return its settings.
+
+    The default is the paper's table, plus the plugin's methods and whatever else has been trained.
+    """
     losses, stored = all_losses(context.plugin()), stored_features(store)
     models = {name: model for name, model in all_models(context.plugin()).items() if model.learns}
     reasons = planning.bias_choices(store, context.bias_options())
