@@ -54,7 +54,7 @@ function expected(tile, clicks) {
 export default function ({ data, parentElement, setStateValue }) {
   const root = parentElement.querySelector(".grid") ?? Object.assign(part(parentElement, "div"), { clicks: [] });
   root.className = `grid ${data.look}`;
-  root.clicks = root.clicks.filter((click) => click.id > data.handled);
+  root.clicks = root.clicks.filter((click) => click.session === data.session && click.id > data.handled);
   const shape = JSON.stringify([data.corner, data.rows.map((row) => [row.name, row.brief, row.refusal]), data.columns.map((column) => column.name)]);
   if (root.shape !== shape) build(root, data);
   root.shape = shape;
@@ -68,7 +68,7 @@ export default function ({ data, parentElement, setStateValue }) {
     button.onclick = (event) => {
       if (!act || (event.detail > 1 && !["pick", "drop"].includes(act))) return; // a double click must not undo itself
       const id = Math.max(Date.now(), data.handled + 1, (root.clicks.at(-1)?.id ?? 0) + 1);
-      root.clicks.push({ id, act, cells: tiles.map((tile) => [tile.row, tile.column]) });
+      root.clicks.push({ id, session: data.session, act, cells: tiles.map((tile) => [tile.row, tile.column]) });
       setStateValue("clicks", [...root.clicks]);
       draw();
     };

@@ -78,9 +78,9 @@ def answers(address):
 
 
 @contextmanager
-def dashboard(**environment):
+def dashboard(port=None, **environment):
     """Serve app.py on loopback and yield its address."""
-    port = free_port()
+    port = port or free_port()
     command = [sys.executable, "-m", "streamlit", "run", "app.py", "--server.headless=true"]
     command.append("--logger.hideWelcomeMessage=true")
     server = subprocess.Popen(

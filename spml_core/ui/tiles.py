@@ -1,5 +1,6 @@
 """The clickable grid of methods by biases on Train and Results. assets/grid.js draws it."""
 
+import uuid
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from typing import Literal
@@ -74,7 +75,7 @@ def draw(
     parts: dict[str, Sequence[Head | Tile]] = {"rows": rows, "columns": columns, "tiles": tiles}
     data = {name: [asdict(each) for each in items] for name, items in parts.items()}
     words = {"look": look, "corner": corner, "hint": hint, "worse": WORSE, "better": BETTER}
-    handled = {"handled": st.session_state.get(f"{key}-handled", 0)}
+    handled = {"handled": st.session_state.get(f"{key}-handled", 0), "session": _session()}
     components.draw("grid", key=key, data=data | words | handled, on_clicks_change=lambda: None)
 
 
@@ -87,9 +88,15 @@ def clicks(key: str, again: bool = False) -> list[tuple[Act, list[Place]]]:
     """
     handled = st.session_state.get(f"{key}-handled", 0)
     sent = st.session_state.get(key, {}).get("clicks") or []
+    sent = [click for click in sent if click["session"] == _session()]
     if not (new := [click for click in sent if click["id"] > handled]):
         return []
     st.session_state[f"{key}-handled"] = new[-1]["id"]
     return [
         (c["act"], [(row, column) for row, column in c["cells"]]) for c in (sent if again else new)
     ]
+
+
+def _session() -> str:
+    """A browser sends its last clicks again to a restarted server, which must not obey them."""
+    return str(st.session_state.setdefault("grid-session", uuid.uuid4().hex))

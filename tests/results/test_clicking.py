@@ -20,7 +20,7 @@ from spml_core.studies.results.per_class import missed_images
 from spml_core.workspace.runs import Run
 from spml_core.workspace.workspace import Workspace
 from tests import toy
-from tests.support import dashboard, settle, wait_until
+from tests.support import dashboard, free_port, settle, wait_until
 
 expect.set_options(timeout=120_000)
 QUICK = "lr=0.01&epochs=3"
@@ -278,3 +278,20 @@ def test_a_class_is_described_in_other_words(page, visit, served, lab):
         (job,) = wait_until(lambda: [job for job in queue.jobs() if job.active])
         described = {spec.method.descriptions for spec in queue.task(job.id).runs}
     assert described - {()} == {((first, last),)}
+
+
+def test_a_restarted_server_does_not_repeat_the_last_click(page, workspace):
+    toy.add_toy(workspace, "demo", images=100)
+    port, target = free_port(), cell(page, "an", "size")
+    with jobs_held(workspace) as queue:
+        with dashboard(port) as address:
+            page.goto(f"{address}/train?models=linear&losses=an&biases=uniform,size")
+            target.locator(".main").click(delay=100)
+            expect(target).to_contain_text("Waiting")
+        for job in queue.jobs():
+            queue.cancel(job.id)
+        with dashboard(port):
+            expect(target).to_contain_text("Train")
+            cell(page, "an", "uniform").locator(".main").click(delay=100)
+            expect(cell(page, "an", "uniform")).to_contain_text("Waiting")
+            assert waiting(queue) == {("an", "uniform")}
