@@ -1,7 +1,7 @@
 import streamlit as st
 
 from spml_core.bias.rules import BIASES, PAPER_BIASES
-from spml_core.pipeline.datasets import catalogue
+from spml_core.pipeline.datasets import adding
 from spml_core.pipeline.datasets.figures import class_counts
 from spml_core.studies import overview
 from spml_core.studies.overview import EXPONENTS, FREQUENCIES, scene
@@ -73,5 +73,5 @@ st.markdown(
     f"{summary.splits['val']:,} for validation and {summary.splits['test']:,} for testing. An "
     f"average one has **{summary.classes_per_image:.1f}** of the {len(summary.classes):,} classes."
 )
-widgets.chart(class_counts(catalogue.class_counts(store.dataset)), "classes")
+widgets.chart(class_counts(adding.class_counts(store.dataset)), "classes")
 context.link("datasets", "Get COCO, or add your data", "folder_open")

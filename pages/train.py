@@ -1,6 +1,7 @@
 import streamlit as st
 
 from spml_core.errors import UserError
+from spml_core.pipeline.feature_sets import outdated_features
 from spml_core.pipeline.runs.grid import plan_grid
 from spml_core.studies.results.curves import BY_EPOCH, of_job
 from spml_core.text import escape_markdown
@@ -16,7 +17,7 @@ with st.container(horizontal=True, vertical_alignment="center"):
     form.own_loss()
 lab, store = context.lab(), context.store()
 picture = st.container()
-for note in lab.outdated_features(store.name):
+for note in outdated_features(store):
     picture.warning(escape_markdown(note.message))
 
 try:

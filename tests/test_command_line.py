@@ -13,7 +13,7 @@ from typer.main import get_command
 
 from spml_core.cli.index import MODULES
 from spml_core.cli.main import application, main
-from spml_core.pipeline.datasets.catalogue import add_dataset
+from spml_core.pipeline.datasets.adding import add_dataset
 from spml_core.pipeline.feature_sets import import_features
 from tests import toy
 

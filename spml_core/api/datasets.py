@@ -1,32 +1,56 @@
-"""`Lab`'s calls on datasets."""
+"""`Lab`'s calls that add and change datasets, and that make their features."""
 
+import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Unpack
 
-import pandas as pd
-
 from spml_core.api.base import Calls
-from spml_core.pipeline.datasets import catalogue, downloads, relocation, uploads
-from spml_core.pipeline.datasets.downloads import DownloadPlan, Downloads
-from spml_core.pipeline.datasets.preview import Preview, preview
-from spml_core.pipeline.datasets.summary import LISTED, Summary, list_datasets, summarise
+from spml_core.datasets.classes import ClassEdits
+from spml_core.features.imported import RowOrder
+from spml_core.pipeline import feature_sets
+from spml_core.pipeline.datasets import adding, downloads, updating
+from spml_core.pipeline.datasets.summary import Summary, summarise
+from spml_core.pipeline.datasets.updating import Update
 from spml_core.pipeline.stores import dataset_names
 from spml_core.readers.parts.choices import ReadOptions
 from spml_core.readers.reading import Where
+from spml_core.workspace.features import FeatureSet
 
 
 class DatasetCalls(Calls):
     def datasets(self) -> list[str]:
-        """The datasets' names. `demo` is always among them."""
+        """List the datasets in the workspace.
+
+        Returns
+        -------
+        Their names. The built-in `demo` is always among them.
+
+        Examples
+        --------
+        >>> Lab().datasets()
+        ['demo', 'team']
+        """
         return dataset_names(self._workspace)
 
-    def dataset_table(self) -> pd.DataFrame:
-        """A row for each dataset, as `spml list` prints it."""
-        return pd.DataFrame(list_datasets(self._workspace), columns=LISTED)
-
     def summary(self, name: str) -> Summary:
-        """What a dataset holds, with its import report."""
+        """Describe a dataset, as `spml show` does.
+
+        Parameters
+        ----------
+        name
+            The dataset.
+
+        Returns
+        -------
+        Its numbers of images and boxes, its classes, the sizes of its splits, its version and its
+        import report.
+
+        Examples
+        --------
+        >>> Lab().summary("demo").images
+        3000
+        """
         return summarise(self._store(name))
 
     def add(
@@ -40,14 +64,37 @@ class DatasetCalls(Calls):
         spotting: Where | None = None,
         frequencies: Where | None = None,
         single_positives: Where | None = None,
-        within: Path | None = None,
         **how: Unpack[ReadOptions],
     ) -> list[str]:
-        """Add a dataset in any known format, as `spml add` does, and return its import report.
+        """Add a dataset in any supported format. Your files are only read.
 
-        `how` takes that command's options, like `label_column`. Nothing outside `within` is read.
+        Parameters
+        ----------
+        name
+            What to call the dataset.
+        path
+            An annotation file, a folder or a zip. Its format is detected.
+        test
+            The annotations of the test split. Without them, a fifth of the images is held out.
+        images
+            The folder or zip of photographs, if they are not beside the annotations.
+        captions, spotting, frequencies
+            Files from which the semantic bias can take its weights.
+        single_positives
+            A table with one class for each image, to train on. `path` then holds fully labelled
+            images, which become the validation and test splits.
+        **how
+            The other options of `spml add`, such as `label_column="tags"` or `class_level=2`.
+
+        Returns
+        -------
+        The import report: one sentence for each thing that was assumed, repaired or skipped.
+
+        Examples
+        --------
+        >>> report = Lab().add("team", "photos")
         """
-        store = catalogue.add_dataset(
+        store = adding.add_dataset(
             *(self._workspace, name, Path(path)),
             test=test,
             images=images,
@@ -55,62 +102,219 @@ class DatasetCalls(Calls):
             spotting=spotting,
             frequencies=frequencies,
             single_positives=single_positives,
-            within=within,
             **how,
         )
         return list(store.dataset.warnings)
 
-    def add_uploads(
+    def update(
+        self, name: str, path: Where | None = None, *, dry_run: bool = False, **options: Any
+    ) -> Update:
+        """Read a dataset's source again, and take in what has changed as a new version.
+
+        Photographs keep their splits, answers and features. Earlier runs stay readable, and the
+        current model keeps tagging until you retrain it.
+
+        Parameters
+        ----------
+        name
+            The dataset.
+        path
+            A newer copy of the source. By default, the place that it was last read from.
+        dry_run
+            Only report what would change.
+        **options
+            Any option of `add`, in place of the one that the dataset was added with.
+
+        Returns
+        -------
+        An object whose `changes` lists the photographs and classes that changed, and whose
+        `describe()` says so in words.
+
+        Examples
+        --------
+        >>> Lab().update("team", dry_run=True).changes.added
+        ['IMG_2041.jpg', 'IMG_2042.jpg']
+        """
+        source = None if path is None else Path(path)
+        store = self._store(name)
+        return updating.update_dataset(self._workspace, store, source, dry_run=dry_run, **options)
+
+    def edit_classes(
         self,
         name: str,
-        annotations: Sequence[uploads.Upload],
-        extras: Mapping[str, Sequence[uploads.Upload]],
-        image_folder: Path | None = None,
-        **how: Unpack[ReadOptions],
+        *,
+        add: Sequence[str] | str = (),
+        rename: Mapping[str, str] | None = None,
+        merge: Mapping[str, Sequence[str]] | None = None,
+        drop: Sequence[str] | str = (),
     ) -> Summary:
-        """As `add`, from files in memory. `extras` holds those for options such as `test`."""
-        uploads.add_uploaded(self._workspace, name, annotations, extras, image_folder, **how)
-        return self.summary(name)
+        """Add, rename, merge and drop classes. The edits stay in force after later updates.
 
-    def preview(self, path: Where, **options: Any) -> Preview:
-        """What `add` would make of a path with these options, or its questions. Stores nothing."""
-        with self._workspace.importing() as folder:
-            return preview(Path(path), folder, **options)
+        Parameters
+        ----------
+        name
+            The dataset.
+        add
+            New classes. They are unknown in every photograph until somebody answers.
+        rename
+            The new name for each old one. Labels and answers stay with the class.
+        merge
+            For each resulting class, which may exist already, the classes to merge into it. It is
+            present where any of them was, absent where all of them were, and otherwise unknown.
+        drop
+            Classes to leave out. Their photographs stay.
 
-    def preview_uploads(
-        self,
-        annotations: Sequence[uploads.Upload],
-        extras: Mapping[str, Sequence[uploads.Upload]],
-        image_folder: Path | None = None,
-        **how: Unpack[ReadOptions],
-    ) -> Preview:
-        saved = uploads.saved_uploads(self._workspace, annotations, extras, image_folder)
-        with saved as (folder, path, options):
-            return preview(path, folder, **options, **how)
+        Returns
+        -------
+        The summary of the dataset's new version.
 
-    def free_name(self, file_name: str) -> str:
-        """A name for a new dataset, after a file or folder."""
-        return catalogue.suggest_name(self._workspace, file_name)
+        Examples
+        --------
+        >>> Lab().edit_classes("team", merge={"vehicle": ["car", "bus"]}, add="fox").classes
+        ['cat', 'vehicle', 'fox']
+        """
+        edits = ClassEdits(
+            [add] if isinstance(add, str) else add,
+            rename or {},
+            merge or {},
+            [drop] if isinstance(drop, str) else drop,
+        )
+        return summarise(updating.edit_classes(self._workspace, self._store(name), edits))
 
-    def relocate(self, name: str, images: Where, *, within: Path | None = None) -> Summary:
-        """Look for a dataset's photographs in another folder. Its results are kept."""
-        relocation.relocate(self._workspace, self._store(name), Path(images), within)
-        return self.summary(name)
+    def undo_update(self, name: str, version: int | None = None) -> Update:
+        """Undo the latest update or edit of classes. Nothing is deleted.
 
-    def downloads(self, *, mirror: str | None = None) -> Downloads:
-        """What each COCO preset still needs. `mirror` is used from now on; '' undoes that."""
-        if mirror is not None:
-            downloads.set_mirror(self._workspace, mirror)
-        return downloads.survey(self._workspace)
+        Parameters
+        ----------
+        name
+            The dataset.
+        version
+            The number of any version to return to, which also brings back an undone one.
 
-    def plan_download(self, preset: str, *, annotations_only: bool = False) -> DownloadPlan:
-        return downloads.plan_download(self._workspace, preset, annotations_only)
+        Returns
+        -------
+        What changed by going back, as `update` gives it.
+
+        Examples
+        --------
+        >>> Lab().undo_update("team").version
+        1
+        """
+        return updating.go_back(self._workspace, self._store(name), version)
 
     def download(
         self, preset: str, *, annotations_only: bool = False, mirror: str | None = None
     ) -> Summary:
-        """Download COCO, and add it under the preset's name."""
-        plan = self.plan_download(preset, annotations_only=annotations_only)
-        self.downloads(mirror=mirror)
+        """Download COCO, and add it under the preset's name.
+
+        Parameters
+        ----------
+        preset
+            `coco-val2017`, `coco2014` or `coco2017`.
+        annotations_only
+            Fetch the photographs later, when they are first needed.
+        mirror
+            A server to download from, now and in future. An empty text means the official one.
+
+        Returns
+        -------
+        The summary of the dataset.
+
+        Examples
+        --------
+        >>> summary = Lab().download("coco-val2017", annotations_only=True)
+        """
+        plan = downloads.plan_download(self._workspace, preset, annotations_only)
+        if mirror is not None:
+            downloads.set_mirror(self._workspace, mirror)
         self._carry_out(plan)
         return self.summary(preset)
+
+    def features(self, name: str) -> list[FeatureSet]:
+        """List the features that are stored for the current version of a dataset.
+
+        Parameters
+        ----------
+        name
+            The dataset.
+
+        Returns
+        -------
+        A record for each set, newest first. Its `name` is what `train(features=...)` takes.
+
+        Examples
+        --------
+        >>> [each.name for each in Lab().features("team")]
+        ['dinov2-small-224']
+        """
+        return feature_sets.list_features(self._store(name))
+
+    def extract_features(
+        self,
+        name: str,
+        backbone: str | None = None,
+        *,
+        resolution: int | None = None,
+        regions: bool = False,
+        scheduler: str | None = None,
+    ) -> FeatureSet:
+        """Turn the photographs into vectors with a frozen backbone. Training then uses these.
+
+        A photograph that this backbone has read before, in any dataset, is not read again.
+
+        Parameters
+        ----------
+        name
+            The dataset.
+        backbone
+            A preset such as `siglip-base`, a Hugging Face id, or a folder with a model.
+        resolution
+            The side of the square that photographs are resized to. By default, the backbone's.
+        regions
+            Also store a vector for each region, which the region models need.
+        scheduler
+            The address of a Dask scheduler to send the work to.
+
+        Returns
+        -------
+        The record of the features. Its `warnings` name any photograph that could not be read.
+
+        Examples
+        --------
+        >>> Lab().extract_features("team", "dinov2-small", regions=True).dimensions
+        384
+        """
+        store = self._store(name)
+        plan = feature_sets.plan_extraction(store, backbone, resolution, scheduler, regions)
+        self._carry_out(plan)
+        store.put(store.require(FeatureSet, plan.key))  # which makes them the newest
+        return feature_sets.list_features(store)[0]
+
+    def import_features(
+        self, name: str, *paths: str | Path, row_order: RowOrder, called: str | None = None
+    ) -> str:
+        """Import features that were made elsewhere.
+
+        Parameters
+        ----------
+        name
+            The dataset.
+        *paths
+            One `.npy` file of shape (images, dimensions) for each annotation file.
+        row_order
+            `file` for a row per image in the order of the annotations, or `cole` for a row per
+            labelled image, ordered by id as text.
+        called
+            A name for the features. By default, that of the first file.
+
+        Returns
+        -------
+        The name under which training finds them.
+
+        Examples
+        --------
+        >>> Lab().import_features("coco", "train.npy", "test.npy", row_order="file", called="mine")
+        'mine'
+        """
+        files = [Path(os.path.expanduser(path)) for path in paths]  # noqa: PTH111
+        return feature_sets.import_features(self._store(name), files, row_order, called).name

@@ -3,7 +3,6 @@
 from spml_core.api.answers import AnswerCalls
 from spml_core.api.budget import BudgetCalls
 from spml_core.api.datasets import DatasetCalls
-from spml_core.api.features import FeatureCalls
 from spml_core.api.labels import LabelCalls
 from spml_core.api.missing import MissingCalls
 from spml_core.api.predict import PredictCalls
@@ -16,7 +15,6 @@ class Lab(
     AnswerCalls,
     BudgetCalls,
     DatasetCalls,
-    FeatureCalls,
     LabelCalls,
     MissingCalls,
     ResultCalls,

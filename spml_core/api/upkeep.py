@@ -7,13 +7,11 @@ from pathlib import Path
 import pandas as pd
 
 from spml_core.api.base import Calls
-from spml_core.errors import UserError
 from spml_core.jobs.queue import Job, Queue
-from spml_core.pipeline.feature_sets import outdated_features
+from spml_core.pipeline import removing
 from spml_core.pipeline.labels.evidence import IN_USE, Fit
-from spml_core.pipeline.upkeep import removing
-from spml_core.pipeline.upkeep.repairing import Repair, plan_repair
-from spml_core.pipeline.upkeep.retrying import mended
+from spml_core.pipeline.repairing import Repair, mended, plan_repair
+from spml_core.plugins import read_plugin
 from spml_core.text import as_list
 from spml_core.workspace import trash
 from spml_core.workspace.features import FeatureSet
@@ -24,7 +22,21 @@ from spml_core.workspace.trash import Removal
 
 class UpkeepCalls(Calls):
     def stored(self, name: str) -> pd.DataFrame:
-        """All that can be removed of a dataset: a row each, with its kind, key and name."""
+        """List everything that was made from a dataset and can be removed by itself.
+
+        Parameters
+        ----------
+        name
+            The dataset. All of its versions are listed.
+
+        Returns
+        -------
+        A table with the columns `kind`, `key`, `name` and `details`.
+
+        Examples
+        --------
+        >>> runs = Lab().stored("demo").query("kind == 'run'")
+        """
         return removing.stored(self._store(name))
 
     def remove(
@@ -38,10 +50,29 @@ class UpkeepCalls(Calls):
         others: Sequence[str] | None = None,
         dry_run: bool = False,
     ) -> Removal:
-        """Move a dataset to the trash; or only some of what `stored` lists, by key or name.
+        """Move a dataset, or some of what was made from it, to the trash. Your own files stay.
 
-        `others` takes any kind, as KIND:KEY. What depends on those goes with them.
-        With `dry_run`, it only says what would go.
+        Parameters
+        ----------
+        name
+            The dataset. Without any of the next five parameters, all of it is removed.
+        runs, features, label_sets
+            Keys or names as `stored` lists them. Whatever depends on these goes with them.
+        fit
+            Remove the saved fit of annotators' choices.
+        others
+            Records of any kind, each written as `KIND:KEY`.
+        dry_run
+            Only report what would be removed.
+
+        Returns
+        -------
+        The removal, with its `id` in the trash and the `counts` of what it holds.
+
+        Examples
+        --------
+        >>> Lab().remove("demo", label_sets=["size"], dry_run=True).counts
+        {'label set': 3, 'run': 12}
         """
         store = self._store(name)
         wanted = {Run.noun: runs, FeatureSet.noun: features, LabelSet.noun: label_sets}
@@ -53,56 +84,141 @@ class UpkeepCalls(Calls):
             for record in removing.find(store, noun, as_list(f"{noun}s", names, str))
         ]
         if dry_run:
-            return Removal(
-                0, name, store.id, not chosen, 0, removing.would_go(store, chosen or None)
-            )
+            counts = removing.would_go(store, chosen or None)
+            return Removal(0, name, store.id, not chosen, 0, counts)
         return removing.remove(self._workspace, store, chosen or None)
 
     def restore(
         self, name: str, id: int | None = None, *, new_name: str | None = None, rename: bool = False
     ) -> Removal:
-        """Undo a dataset's latest removal, or the one with this id.
+        """Bring something back from the trash.
 
-        Where its name is taken it needs a `new_name`, or with `rename` is given a free one.
+        Parameters
+        ----------
+        name
+            The dataset that it belonged to.
+        id
+            The removal to undo, as `trash` lists it. By default, that dataset's latest.
+        new_name, rename
+            If another dataset has the name now: the name to use, or whether to choose a free one.
+
+        Returns
+        -------
+        The removal that was undone.
+
+        Examples
+        --------
+        >>> Lab().restore("team", new_name="old team").dataset
+        'old team'
         """
         return removing.restore(self._workspace, name, id, new_name, rename)
 
     def trash(self) -> list[Removal]:
-        """What has been removed, newest first."""
+        """List what is in the trash.
+
+        Returns
+        -------
+        The removals, newest first.
+
+        Examples
+        --------
+        >>> [(each.id, each.dataset) for each in Lab().trash()]
+        [(1, 'team')]
+        """
         return trash.removals(self._workspace)
 
     def empty_trash(self) -> list[Removal]:
-        """Delete for good all that has been removed, and say what that was."""
+        """Delete everything in the trash for good, which frees its disk space.
+
+        Returns
+        -------
+        The removals that were deleted.
+
+        Examples
+        --------
+        >>> deleted = Lab().empty_trash()
+        """
         removals = self.trash()
         trash.empty(self._workspace)
         return removals
 
-    def plan_repair(self, name: str, *, scheduler: str | None = None) -> Repair:
-        """Check every file of a dataset. What is damaged is either to be `remade`, or `lost`."""
-        return plan_repair(self._store(name), self._options().plugin, scheduler)
-
     def repair(self, name: str, *, scheduler: str | None = None) -> Repair:
-        """Make again whatever is damaged and can be, under the keys that it had."""
-        self._carry_out(plan := self.plan_repair(name, scheduler=scheduler))
+        """Check every stored file of a dataset, and make the damaged ones again.
+
+        Parameters
+        ----------
+        name
+            The dataset.
+        scheduler
+            The address of a Dask scheduler to send the work to.
+
+        Returns
+        -------
+        An object with the `counts` of what was made again. Its `lost` explains anything that only
+        you can supply again, such as imported features.
+
+        Examples
+        --------
+        >>> Lab().repair("demo").counts
+        {}
+        """
+        plan = plan_repair(self._store(name), read_plugin(self._plugin), scheduler)
+        self._carry_out(plan)
         return plan
 
-    def outdated_features(self, name: str) -> list[UserError]:
-        """A notice for each set of features whose photographs have been edited since."""
-        return outdated_features(self._store(name))
-
     def jobs(self) -> list[Job]:
-        """Newest first."""
+        """List the background jobs.
+
+        Returns
+        -------
+        The jobs, newest first, each with its `id`, `state`, `progress` and `error`.
+
+        Examples
+        --------
+        >>> running = [job for job in Lab().jobs() if job.active]
+        """
         return Queue(self._workspace).jobs()
 
     def cancel(self, job: int) -> Job:
+        """Stop a job. The work that it has finished is kept.
+
+        Parameters
+        ----------
+        job
+            Its id.
+
+        Returns
+        -------
+        The job. One that is running takes a moment to stop.
+
+        Examples
+        --------
+        >>> stopped = Lab().cancel(3)
+        """
         return Queue(self._workspace).cancel(job)
 
     def retry(
         self, job: int, *, plugin: str | Path | None = None, scheduler: str | None = None
     ) -> Job:
-        """Queue a stopped job again, to run here or on `scheduler`. Finished work is kept.
+        """Queue a stopped job again. It continues from the work that it had finished.
 
-        Its plugin is read anew: from `plugin`, or else from where the job had it.
+        Parameters
+        ----------
+        job
+            Its id.
+        plugin
+            A plugin file to use. By default the job's own file is read again.
+        scheduler
+            The address of a Dask scheduler. By default the job runs on this computer.
+
+        Returns
+        -------
+        The job.
+
+        Examples
+        --------
+        >>> Lab().retry(3).state
+        'queued'
         """
         mend = partial(mended, self._workspace, plugin, self._plugin, scheduler)
         return Queue(self._workspace).retry(job, mend)

@@ -75,12 +75,14 @@ class Command(_GuardsOutputs, TyperCommand):
 
 def _repair(error: Damaged, given: dict[str, Any]) -> None:
     from spml_core.cli.jobs import CommandLab
+    from spml_core.pipeline.repairing import plan_repair
+    from spml_core.plugins import read_plugin
 
     store = Workspace().stores().get(given.get("name", ""))
     if store is None or store.file == error.path:
         raise error
     lab = CommandLab(given.get("plugin"), foreground=given.get("foreground", False))
-    plan = lab.plan_repair(store.name)
+    plan = plan_repair(store, read_plugin(given.get("plugin")), None)
     kind, _, key = error.path.stem.partition("-")
     if reason := plan.lost.get((kind, key)):
         raise UserError(f"The workspace's file {error.path} is missing or damaged. {reason}")

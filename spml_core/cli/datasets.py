@@ -1,7 +1,13 @@
-"""`spml add`, `list` and `show`."""
+"""The commands that add, change and describe datasets, and that make their features."""
 
+from collections import defaultdict
+from collections.abc import Callable
+from functools import wraps
+from inspect import Parameter, Signature, signature
+from itertools import chain
 from pathlib import Path
-from typing import Annotated, Any
+from shlex import quote
+from typing import Annotated, Any, cast
 
 import pandas as pd
 import typer
@@ -11,16 +17,25 @@ from spml_core.cli.common import (
     Json,
     Name,
     PluginFile,
+    comma_list,
+    open_dataset,
     print_json,
     print_table,
+    tell,
 )
+from spml_core.cli.jobs import CommandLab, Detach, Foreground, Scheduler
 from spml_core.cli.labels import DistanceExponent, FrequencySource, SizeExponent
 from spml_core.errors import UserError
-from spml_core.pipeline.datasets.preview import Preview
-from spml_core.pipeline.datasets.summary import Summary
+from spml_core.features.backbones import BACKBONES
+from spml_core.features.imported import RowOrder
+from spml_core.pipeline.datasets import adding, downloads
+from spml_core.pipeline.datasets.adding import Preview
+from spml_core.pipeline.datasets.summary import Summary, summarise
 from spml_core.pipeline.labels.biases import BiasOptions
 from spml_core.readers.formats.registry import FORMATS
-from spml_core.text import counted, listed
+from spml_core.text import as_list, byte_size, counted, listed
+from spml_core.workspace.features import FeatureSet
+from spml_core.workspace.workspace import Workspace
 
 commands = typer.Typer()
 
@@ -29,13 +44,7 @@ def _of_table(help: str, metavar: str) -> Any:
     return typer.Option(help=help, metavar=metavar, rich_help_panel="How to read a table")
 
 
-@commands.command()
-def add(
-    name: Annotated[str, typer.Argument(help="What to call it.")],
-    path: Annotated[
-        Path | None,
-        typer.Argument(help="An annotation file, folder or zip. Leave it out to move --images."),
-    ] = None,
+def _reading_options(
     test: Annotated[Path | None, typer.Option(help="Annotations of the test split.")] = None,
     images: Annotated[Path | None, typer.Option(help="Where the photographs are.")] = None,
     captions: Annotated[list[Path] | None, typer.Option(help="A COCO captions file.")] = None,
@@ -73,6 +82,39 @@ def add(
         bool | None,
         typer.Option("--complete/--incomplete", help="A class not listed is absent, or unknown."),
     ] = None,
+) -> None:
+    """Only declares the flags that say how to read a source, for `add` and `update` alike."""
+
+
+def _reads_a_source(command: Callable[..., None]) -> Callable[..., None]:
+    """Give a command those flags. It receives the ones that were used as `options`."""
+    flags, own = signature(_reading_options).parameters, signature(command).parameters
+
+    @wraps(command)
+    def with_flags(**given: Any) -> None:
+        options = {name: value for name in flags if (value := given.pop(name)) is not None}
+        for name in options.keys() - {"captions", "separator"}:
+            if isinstance(options[name], list):  # a repeated flag is the same as a list with commas
+                options[name] = ",".join(options[name])
+        command(options=options, **given)
+
+    declared = [each for each in (*own.values(), *flags.values()) if each.name != "options"]
+    parameters = [each.replace(kind=Parameter.KEYWORD_ONLY) for each in declared]
+    vars(with_flags)["__signature__"] = Signature(parameters)
+    with_flags.__annotations__ = {each.name: each.annotation for each in parameters}
+    return with_flags
+
+
+@commands.command()
+@_reads_a_source
+def add(
+    name: Annotated[str, typer.Argument(help="What to call it.")],
+    path: Annotated[
+        Path | None,
+        typer.Argument(help="An annotation file, folder or zip. Leave it out to move --images."),
+    ] = None,
+    *,
+    options: dict[str, Any],
     preview: Annotated[
         bool, typer.Option("--preview", help="Show the result; add nothing.")
     ] = False,
@@ -80,36 +122,109 @@ def add(
 ) -> None:
     """Add a dataset. Its format is detected, and its files are only read.
 
-    The same dataset again updates its photographs and side files, and keeps its results.
+    To take in later changes to those files, use `spml update`.
     """
     if path is None:
-        if images is None or test or captions or spotting or frequencies or single_positives:
+        if options.keys() != {"images"}:
             raise UserError("Give PATH, the annotation file, folder or zip: spml add NAME PATH.")
-        print_summary(Lab().relocate(name, images), as_json)
+        moved = adding.relocate(Workspace(), open_dataset(name), options["images"])
+        print_summary(summarise(moved), as_json)
         return
-    lists = {"label_column": label_column, "test_value": test_value, "ignore": ignore}
-    lists |= {"absent": absent, "unknown": unknown, "val_value": val_value, "no_class": no_class}
-    options: dict[str, Any] = {
-        "test": test,
-        "images": images,
-        "captions": captions,
-        "spotting": spotting,
-        "frequencies": frequencies,
-        "single_positives": single_positives,
-        "format": format,
-        "encoding": encoding,
-        "class_level": class_level,
-        "image_column": image_column,
-        "value_column": value_column,
-        "split_column": split_column,
-        "separator": separator,
-        "complete": complete,
-    } | {option: ",".join(given) for option, given in lists.items() if given}
     if preview:
-        _print_preview(Lab().preview(path, **options), as_json)
+        _print_preview(adding.preview(Workspace(), path, **options), as_json)
         return
     Lab().add(name, path, **options)
     print_summary(Lab().summary(name), as_json)
+
+
+@commands.command()
+@_reads_a_source
+def update(
+    name: Name,
+    path: Annotated[
+        Path | None,
+        typer.Argument(help="A newer copy of the data. By default, where it was last read from."),
+    ] = None,
+    *,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only show what changed.")] = False,
+    undo: Annotated[
+        bool, typer.Option("--undo", help="Undo the latest update or edit of the classes.")
+    ] = False,
+    version: Annotated[
+        int | None, typer.Option("--to-version", metavar="N", help="Return to this version.")
+    ] = None,
+    options: dict[str, Any],
+    as_json: Json = False,
+) -> None:
+    """Take in new, edited, moved and deleted photographs, and changed labels and classes.
+
+    Photographs keep their splits, answers and features. The source is read with the flags that
+    it was added with, unless you give others.
+    """
+    if going_back := undo or version is not None:
+        if path or dry_run or options:
+            raise UserError("--undo and --to-version read nothing, so they take no other flags.")
+        done = Lab().undo_update(name, version)
+    else:
+        done = Lab().update(name, path, dry_run=dry_run, **options)
+    report = list(map(str, done.report))
+    if as_json:
+        print_json(done.changes.counts() | {"version": done.version, "notes": done.notes + report})
+    else:
+        print("\n".join([done.describe(), *(f"Note: {line}" for line in report)]))
+    if done.changes.lines() and not going_back:
+        undoing = f"This is version {done.version}. To undo it: spml update {quote(name)} --undo"
+        tell("This was a dry run, so nothing was stored." if dry_run else undoing)
+
+
+@commands.command()
+def edit_classes(
+    name: Name,
+    add: Annotated[
+        list[str] | None, typer.Option(metavar="A,..", help="Add classes, unknown everywhere.")
+    ] = None,
+    rename: Annotated[
+        list[str] | None, typer.Option(metavar="OLD=NEW", help="Rename a class.")
+    ] = None,
+    merge: Annotated[
+        list[str] | None,
+        typer.Option(metavar="A,B=C", help="Merge classes into C, which may exist already."),
+    ] = None,
+    drop: Annotated[
+        list[str] | None, typer.Option(metavar="A,..", help="Drop classes. Their photographs stay.")
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Add, rename, merge and drop classes. Each flag can be repeated.
+
+    Labels and answers follow their classes, and the edits stay in force after updates. A merged
+    class is present where any part was, absent where all parts were, and otherwise unknown.
+    """
+    classes = open_dataset(name).dataset.classes
+
+    def names(text: str) -> list[str]:
+        return [text] if text in classes else as_list("classes", text, str)  # it may hold a comma
+
+    def sides(flag: str, text: str, example: str) -> tuple[str, str]:
+        old, _, new = (side.strip() for side in text.rpartition("="))
+        if not (old and new):
+            raise UserError(f"{flag} takes {example}, not {text!r}.")
+        return old, new
+
+    renames = [
+        sides("--rename", each, "OLD=NEW")
+        for text in rename or ()
+        for each in ([text] if text.count("=") == 1 else text.split(","))
+    ]
+    if len(dict(renames)) < len(renames):
+        raise UserError("A class is renamed twice. Give it one new name.")
+    merges = defaultdict(list)
+    for parts, whole in (sides("--merge", text, "A,B=C") for text in merge or ()):
+        merges[whole] += names(parts)
+    added, dropped = ([*chain.from_iterable(map(names, given or ()))] for given in (add, drop))
+    edited = Lab().edit_classes(name, add=added, rename=dict(renames), merge=merges, drop=dropped)
+    print_summary(edited, as_json)
+    tell(f"This is version {edited.version}. To undo it: spml update {quote(name)} --undo")
 
 
 def _print_preview(preview: Preview, as_json: bool) -> None:
@@ -177,3 +292,102 @@ def print_summary(summary: Summary, as_json: bool) -> None:
         print(f"Unknown labels: {summary.unknown_labels:,}")
     for note in summary.warnings:
         print(f"Note: {note}")
+
+
+@commands.command()
+def features(
+    name: Name,
+    backbone: Annotated[
+        str | None,
+        typer.Option(help=f"{', '.join(BACKBONES)}, a Hugging Face id or a model folder."),
+    ] = None,
+    resolution: Annotated[int | None, typer.Option(help="Side of the input, in pixels.")] = None,
+    regions: Annotated[
+        bool, typer.Option("--regions", help="Also store each image's regions, for their models.")
+    ] = False,
+    from_npy: Annotated[
+        str | None, typer.Option(metavar="TRAIN.npy,TEST.npy", help="Import features instead.")
+    ] = None,
+    row_order: Annotated[
+        str | None,
+        typer.Option(help="file: as the annotations list images. cole: labelled, by id as text."),
+    ] = None,
+    own_name: Annotated[str | None, typer.Option("--as", help="A name for the import.")] = None,
+    list_stored: Annotated[bool, typer.Option("--list", help="List the stored ones.")] = False,
+    scheduler: Scheduler = None,
+    detach: Detach = False,
+    foreground: Foreground = False,
+    as_json: Json = False,
+) -> None:
+    """Extract features with a frozen backbone, or import them."""
+    lab = CommandLab(None, detach, foreground, as_json)
+    if list_stored:
+        records = lab.features(name)
+    elif from_npy:
+        if backbone or resolution or regions:
+            raise UserError("Give either --from-npy, or --backbone, --resolution and --regions.")
+        if row_order is None:
+            raise UserError(
+                "Give --row-order: 'file' (a row for each image, as the annotation file lists "
+                "them) or 'cole' (a row for each labelled image, by id as text). It is never "
+                "guessed, since both can have the same length."
+            )
+        paths = comma_list("--from-npy", from_npy, str)
+        lab.import_features(name, *paths, row_order=cast(RowOrder, row_order), called=own_name)
+        records = lab.features(name)[:1]
+    else:
+        records = [
+            lab.extract_features(
+                name, backbone, resolution=resolution, regions=regions, scheduler=scheduler
+            )
+        ]
+    lines = [f"{f.name}: {_size(f)}, from {f.source}" for f in records]
+    if as_json:
+        print_json(records if list_stored else records[0])
+    else:
+        print(
+            "\n".join(lines + [note for f in records for note in f.warnings]) or "No features yet."
+        )
+
+
+def _size(record: FeatureSet) -> str:
+    return f"{record.dimensions:,} dimensions" + f", {record.regions} regions" * bool(
+        record.regions
+    )
+
+
+@commands.command()
+def download(
+    preset: Annotated[
+        str | None,
+        typer.Argument(help="coco-val2017, coco2014 or coco2017. Without one, their sizes."),
+    ] = None,
+    annotations_only: Annotated[
+        bool, typer.Option("--annotations-only", help="Fetch photographs only when needed.")
+    ] = False,
+    mirror: Annotated[
+        str | None, typer.Option(metavar="URL", help="Fetch from here from now on; '' undoes it.")
+    ] = None,
+    detach: Detach = False,
+    foreground: Foreground = False,
+    as_json: Json = False,
+) -> None:
+    """Download COCO, and add it under the preset's name."""
+    lab = CommandLab(None, detach, foreground, as_json)
+    if preset is not None:
+        print_summary(
+            lab.download(preset, annotations_only=annotations_only, mirror=mirror), as_json
+        )
+        return
+    if mirror is not None:
+        downloads.set_mirror(Workspace(), mirror)
+    found = downloads.survey(Workspace())
+    if as_json:
+        print_json(found)
+        return
+    for state in found.presets:
+        print(
+            f"{state.name}: {state.help}\n  To download: {byte_size(state.annotation_bytes)} of "
+            f"annotations, {byte_size(state.photograph_bytes)} of photographs"
+        )
+    print(f"From {found.mirror} into {found.folder}")

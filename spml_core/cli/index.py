@@ -5,10 +5,12 @@ INDEX = {
     "Start": [
         ("app", "app", "Open the dashboard. `spml` alone does the same."),
         ("add", "datasets", "Add your own dataset."),
-        ("download", "downloads", "Download COCO."),
+        ("update", "datasets", "Take in new photographs and changed labels."),
+        ("edit-classes", "datasets", "Add, rename, merge or drop classes."),
+        ("download", "datasets", "Download COCO."),
         ("list", "listing", "List the datasets."),
         ("show", "datasets", "Summarise a dataset, or show one image."),
-        ("features", "features", "Extract or import features."),
+        ("features", "datasets", "Extract or import features."),
     ],
     "Study label bias": [
         ("biases", "labels", "List the biases that a dataset can supply."),

@@ -12,7 +12,7 @@ from spml_core.api.lab import Lab
 from spml_core.cli.common import Json, Name, PluginFile, print_json, print_table, tell
 from spml_core.cli.jobs import CommandLab, Foreground, Scheduler
 from spml_core.errors import UserError
-from spml_core.pipeline.upkeep.removing import describe
+from spml_core.pipeline.removing import describe
 
 commands = typer.Typer()
 

@@ -7,6 +7,7 @@ import streamlit as st
 
 from spml_core.jobs.queue import Job
 from spml_core.pipeline.extraction import Extract
+from spml_core.pipeline.feature_sets import plan_extraction
 from spml_core.text import duration, escape_markdown
 from spml_core.ui import context, url
 from spml_core.ui.widgets import messages
@@ -101,8 +102,7 @@ def _offer_builtin(job: Job) -> None:
     if not (store and first.error and isinstance(task, Extract) and task.backbone != "builtin"):
         return
     if st.button("Extract with builtin now", key=f"builtin-{job.id}", type="primary"):
-        lab = context.lab()
-        lab.start(lab.plan_extraction(store.name, "builtin", scheduler=context.scheduler()))
+        plan_extraction(store, "builtin", scheduler=context.scheduler()).queue(context.queue())
         url.put("backbone", "builtin")
         url.put("features", "builtin")
         st.rerun()

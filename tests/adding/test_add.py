@@ -9,13 +9,14 @@ import pytest
 from spml_core import Lab
 from spml_core.errors import UserError
 from spml_core.features.imported import part_titles
-from spml_core.pipeline.datasets.catalogue import (
+from spml_core.pipeline.datasets.adding import (
     add_dataset,
+    add_uploaded,
+    have_moved,
+    relocate,
     suggest_name,
 )
 from spml_core.pipeline.datasets.downloads import photo
-from spml_core.pipeline.datasets.relocation import have_moved, relocate
-from spml_core.pipeline.datasets.uploads import add_uploaded
 from spml_core.pipeline.feature_sets import import_features, stored_features
 from spml_core.readers.formats.registry import FORMATS
 from spml_core.workspace import trash

@@ -2,8 +2,7 @@ import numpy as np
 import pytest
 
 from spml_core.jobs.queue import Queue
-from spml_core.pipeline.datasets import preview
-from spml_core.pipeline.datasets.catalogue import add_dataset
+from spml_core.pipeline.datasets.adding import add_dataset
 from spml_core.pipeline.feature_sets import plan_extraction, stored_features
 from spml_core.pipeline.stores import open_store
 from tests.adding.samples import coco_files, npy, write
@@ -85,7 +84,7 @@ def test_download_upload_and_remove_in_a_browser(page, workspace, mirror):
 
 @pytest.mark.parametrize("is_large", [False, True])
 def test_a_folder_is_previewed_and_its_choices_reach_the_dataset(workspace, monkeypatch, is_large):
-    monkeypatch.setattr(preview, "QUICK_FILES", 10 if is_large else 20)
+    monkeypatch.setattr("spml_core.pipeline.datasets.adding.QUICK_FILES", 10 if is_large else 20)
     app = open_page("datasets", section="Add your own")
     labelled(app.text_input, "Folder").set_value(str(LABEL_FILES / "class-folders/photos")).run()
     if is_large:

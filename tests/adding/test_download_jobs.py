@@ -3,12 +3,11 @@ from pathlib import Path
 
 import pytest
 
-from spml_core import Lab
 from spml_core.errors import UserError
 from spml_core.jobs.queue import Queue
 from spml_core.jobs.waiting import wait
 from spml_core.pipeline.datasets import downloads
-from spml_core.pipeline.datasets.catalogue import add_dataset
+from spml_core.pipeline.datasets.adding import add_dataset
 from spml_core.pipeline.datasets.downloads import (
     download_note,
     plan_download,
@@ -115,4 +114,4 @@ def test_features_fetch_the_archive_and_say_so_first(workspace, mirror, store):
 def test_a_read_only_workspace_knows_that_its_photographs_are_there(here, store, monkeypatch):
     wait(here, start_download(here, store.name, annotations_only=False))
     monkeypatch.setattr(os, "access", lambda path, mode: mode != os.W_OK and Path(path).exists())
-    assert Lab().plan_extraction(store.name, "builtin").download == ""
+    assert plan_extraction(store, "builtin").download == ""

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from spml_core.datasets.splits import make_splits
 from spml_core.errors import UserError
 from spml_core.jobs.queue import Queue
-from spml_core.pipeline.datasets.catalogue import add_dataset
+from spml_core.pipeline.datasets.adding import add_dataset
 from spml_core.pipeline.labels.biases import BiasOptions
 from spml_core.pipeline.labels.drawing import import_label_set
 from spml_core.plugins import Plugin

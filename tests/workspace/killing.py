@@ -13,6 +13,7 @@ import traceback
 from pathlib import Path
 
 from spml_core import Lab
+from spml_core.pipeline.repairing import plan_repair
 from spml_core.workspace.workspace import Workspace
 from tests.release.surface import command
 
@@ -63,7 +64,7 @@ def state():
     lab, found = Lab(), {}
     for name, store in Workspace().stores().items():
         assert all(Path(photo).is_file() for photo in store.dataset.photos if photo)
-        repair = lab.plan_repair(name)
+        repair = plan_repair(store, None, None)
         assert not (repair.remade or repair.lost)
         found[name, "dataset"] = store.key
         found |= {(name, *row[:2]): row[2:] for row in lab.stored(name).itertuples(index=False)}

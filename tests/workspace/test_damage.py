@@ -11,6 +11,7 @@ from PIL import Image
 
 from spml_core import Lab
 from spml_core.pipeline.feature_sets import outdated_features
+from spml_core.pipeline.repairing import plan_repair
 from spml_core.workspace.features import FeatureSet
 from spml_core.workspace.runs import Run
 from spml_core.workspace.workspace import Workspace
@@ -54,7 +55,7 @@ def test_training_again_remakes_a_run_with_its_features_and_its_labels(store, da
     for path in paths:
         DAMAGES[damage](path)
     assert_holds(command(BUILTIN), RELEASED["trained"][BUILTIN])
-    assert Lab().plan_repair("zipped").remade == []
+    assert plan_repair(store, None, None).remade == []
 
 
 def test_a_command_that_meets_damage_repairs_it_and_goes_on(store):

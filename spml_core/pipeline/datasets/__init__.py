@@ -1,1 +1,1 @@
-"""What data is there, and how does more get in?"""
+"""Adding, downloading, updating and describing datasets."""

@@ -1,22 +1,39 @@
 """Getting COCO: what each preset still needs, the mirror, and photographs as they are wanted."""
 
+import os
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from http import HTTPStatus
 from pathlib import Path
 
 import requests
 
 from spml_core.datasets.dataset import Dataset
-from spml_core.datasets.download import PRESETS, bytes_needed, check_mirror, pending
+from spml_core.datasets.download import (
+    OFFICIAL_MIRROR,
+    PHOTO_NAME,
+    PRESETS,
+    Preset,
+    TransferError,
+    bytes_needed,
+    check_mirror,
+    explain,
+    fetch,
+    pending,
+)
 from spml_core.errors import UserError, look_up
+from spml_core.jobs.context import Context
 from spml_core.jobs.queue import Job, Queue
-from spml_core.pipeline.datasets.browsing import fetch_photo
-from spml_core.pipeline.datasets.job import Download, download_folder, mirror
-from spml_core.readers.photos import Photo, open_photo
+from spml_core.jobs.tasks import Task
+from spml_core.readers.photos import Photo, open_photo, read_photo
+from spml_core.readers.reading import read_dataset
 from spml_core.text import byte_size
 from spml_core.workspace.workspace import Workspace
+from spml_core.writing import disk_errors, write_whole
 
+PHOTO_TIMEOUT = 4.0
+PHOTO_BYTES = 10_000_000  # COCO's photographs are at most 640 px on a side
 RETRY_SECONDS = 30.0
 _failures: dict[str, tuple[float, str]] = {}  # for a mirror: when it last failed, and why
 
@@ -36,6 +53,25 @@ class Downloads:
     presets: list[PresetState]
     mirror: str
     folder: Path
+
+
+class Download(Task, frozen=True, kw_only=True, tag="download"):
+    lane = "data"
+
+    annotations_only: bool
+
+    def run(self, context: Context) -> None:
+        workspace, preset = context.workspace, PRESETS[self.dataset]
+        stored = workspace.stores().get(preset.name)
+        if not (stored and stored.dataset.preset):
+            folder = download_folder(workspace)
+            fetch([preset.annotations], folder, mirror(workspace), partial(_report, context))
+            context.say("Reading the annotations")
+            dataset = read_preset(preset, folder)
+            context.check()
+            workspace.add(preset.name, dataset)
+        if not self.annotations_only:
+            fetch_photographs(preset.name, context)
 
 
 @dataclass(frozen=True)
@@ -111,3 +147,75 @@ def _fetch(dataset: Dataset, row: int, address: str) -> None:
         if answer is None or answer.status_code != HTTPStatus.NOT_FOUND:
             _failures[address] = time.monotonic(), str(error)
         raise
+
+
+def download_folder(workspace: Workspace) -> Path:
+    return workspace.folder("coco")
+
+
+def mirror(workspace: Workspace) -> str:
+    """Read when it is needed, so that a retried job uses a mirror that was set meanwhile."""
+    return workspace.setting("mirror") or OFFICIAL_MIRROR
+
+
+def fetch_photographs(preset_name: str, context: Context) -> None:
+    workspace, preset = context.workspace, look_up("preset", preset_name, PRESETS)
+    fetch(preset.images, download_folder(workspace), mirror(workspace), partial(_report, context))
+
+
+def _report(context: Context, done: int, total: int, message: str) -> None:
+    amount = f": {byte_size(done)} of {byte_size(total)}" if done else ""
+    context.report(done / total, message + amount)
+
+
+def read_preset(preset: Preset, folder: Path) -> Dataset:
+    """The dataset, with `photos` naming where each photograph lies or will lie."""
+    folder = folder.resolve()
+    train, *test = (folder / name for name in preset.files("instances"))
+    dataset = read_dataset(
+        train,
+        test=test[0] if test else None,
+        images=train.parent,  # holds none, which spares a search through 100,000 files
+        captions=[folder / name for name in preset.files("captions")],
+    )
+    subsets = [str(folder / archive.subset) for archive in preset.images]
+    photos = tuple(
+        f"{subsets[part]}{os.sep}{name}" if PHOTO_NAME.fullmatch(name) else ""
+        for part, name in zip(dataset.part.tolist(), dataset.file_names, strict=True)
+    )
+    source = f"The {preset.name} download"
+    return replace(dataset.with_photos(photos), source=source, preset=preset.name)
+
+
+def fetch_photo(dataset: Dataset, row: int, mirror: str) -> None:
+    """Download one photograph of a preset unless it is there. Other datasets never fetch."""
+    name, path = dataset.file_names[row], Path(dataset.photos[row])
+    if dataset.preset is None or not PHOTO_NAME.fullmatch(name) or path.is_file():
+        return
+    archive = look_up("preset", dataset.preset, PRESETS).images[dataset.part[row]]
+    address = f"{check_mirror(mirror)}{archive.subset}/{name}"
+    try:
+        content = _get(address)
+        if read_photo(content, dataset.sizes[row], name).warnings:
+            raise TransferError("it arrived incomplete")
+    except (requests.RequestException, TransferError, UserError) as error:
+        cause = "the server sent no image" if isinstance(error, UserError) else str(error)
+        cause = explain(error) if isinstance(error, requests.RequestException) else cause
+        raise UserError(
+            f"Cannot fetch {address}: {cause}. Check the connection, or set another mirror."
+        ) from error
+    with disk_errors(path):
+        path.parent.mkdir(parents=True, exist_ok=True)
+    with write_whole(path) as file:
+        file.write(content)
+
+
+def _get(address: str) -> bytes:
+    content, deadline = bytearray(), time.monotonic() + 3 * PHOTO_TIMEOUT
+    with requests.get(address, stream=True, timeout=PHOTO_TIMEOUT) as response:
+        response.raise_for_status()
+        for chunk in response.iter_content(8192):
+            content += chunk
+            if len(content) > PHOTO_BYTES or time.monotonic() > deadline:
+                raise TransferError("it is too large or comes too slowly")
+    return bytes(content)

@@ -1,6 +1,6 @@
 """What a dataset holds."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -30,6 +30,7 @@ class Summary:
     clicks: int
     synthetic: bool
     source: str
+    version: int = 1  # each update or edit of the classes makes a new one
 
 
 def list_datasets(workspace: Workspace) -> list[dict[str, object]]:
@@ -44,7 +45,7 @@ def list_datasets(workspace: Workspace) -> list[dict[str, object]]:
 
 
 def summarise(store: Store) -> Summary:
-    return summary_of(store.name, store.dataset)
+    return replace(summary_of(store.name, store.dataset), version=store.version)
 
 
 def _carved_splits(dataset: Dataset) -> list[Note]:

@@ -11,7 +11,7 @@ from jinja2 import Environment, PackageLoader
 from markupsafe import Markup
 from plotly.offline import get_plotlyjs
 
-from spml_core.pipeline.datasets import catalogue
+from spml_core.pipeline.datasets import adding
 from spml_core.pipeline.datasets.figures import class_counts
 from spml_core.pipeline.datasets.summary import summarise
 from spml_core.pipeline.runs.explanations import trust_summary
@@ -42,7 +42,7 @@ def render(store: Store) -> str:
     tables = sorted(stored_tables(store), key=lambda t: (not t.store.is_current, t.full_fraction))
     return environment.get_template("report.html").render(
         summary=summarise(store),
-        classes=class_counts(catalogue.class_counts(store.dataset)),
+        classes=class_counts(adding.class_counts(store.dataset)),
         scarcity=per_class.scarcity_warning(store),
         sections=[_section(table) for table in tables],
         glossary=glossary(store.all(Run, any_version=True)),

@@ -8,7 +8,16 @@ from typing import Any, NamedTuple
 import streamlit as st
 
 from spml_core.errors import UserError
-from spml_core.pipeline.datasets.preview import QUICK_BYTES, Preview, is_quick
+from spml_core.pipeline.datasets.adding import (
+    QUICK_BYTES,
+    Preview,
+    add_dataset,
+    add_uploaded,
+    is_quick,
+    preview,
+    preview_uploaded,
+    suggest_name,
+)
 from spml_core.readers import limits
 from spml_core.text import counted, escape_markdown
 from spml_core.ui import access, context, url, widgets
@@ -72,10 +81,9 @@ def show() -> None:
     with form.container(horizontal=True, vertical_alignment="bottom"):
         name = st.text_input(
             "Name",
-            placeholder=context.lab().free_name(given.file_name) if given else "Optional",
+            placeholder=suggest_name(context.workspace(), given.file_name) if given else "Optional",
             key="new-name",
-            help="The same dataset under the same name updates its photographs and side files, "
-            "and keeps its results.",
+            help="To take in changes to a dataset that you have added, use its Update button.",
             width=260,
         ).strip()
         adding = st.button("Add dataset", type="primary")
@@ -95,7 +103,7 @@ def _work_on(given: Given, name: str, adding: bool, looking: bool) -> None:
     choices, lab = previewing.choices(given.about), context.lab()
     refusal = None
     if adding:
-        name = name or lab.free_name(given.file_name)
+        name = name or suggest_name(context.workspace(), given.file_name)
         verb = "Updated" if name in lab.datasets() else "Added"
         try:
             with st.spinner("Reading the dataset"):
@@ -129,7 +137,7 @@ def _paths() -> Given | None:
         typed[option] = more.text_input(label, placeholder="Optional", help=extra.help)
     if not path.strip():
         return None
-    rules, lab = access.current(), context.lab()
+    rules, workspace = access.current(), context.workspace()
     found = rules.readable(path)
     options: dict[str, Any] = {
         key: rules.readable(text) for key, text in typed.items() if text.strip()
@@ -139,8 +147,8 @@ def _paths() -> Given | None:
         about=(found, found.stat().st_mtime, options),
         file_name=found.name,
         is_quick=is_quick(found),
-        preview=partial(lab.preview, found, **options),
-        add=partial(lab.add, path=found, **options),
+        preview=partial(preview, workspace, found, **options),
+        add=partial(add_dataset, workspace, path=found, **options),
     )
 
 
@@ -164,14 +172,15 @@ def _uploads() -> Given | None:
             extras[option] = chosen
     if not files:
         return None
-    lab, folder = context.lab(), access.current().readable(typed) if typed.strip() else None
+    workspace = context.workspace()
+    folder = access.current().readable(typed) if typed.strip() else None
     every = [*files, *chain.from_iterable(extras.values())]
     return Given(
         about=([file.file_id for file in every], folder),
         file_name=files[0].name if len(files) == 1 else "upload",
         is_quick=sum(file.size for file in every) < QUICK_BYTES,
-        preview=partial(lab.preview_uploads, files, extras, folder),
-        add=partial(lab.add_uploads, annotations=files, extras=extras, image_folder=folder),
+        preview=partial(preview_uploaded, workspace, files, extras, folder),
+        add=partial(add_uploaded, workspace, annotations=files, extras=extras, image_folder=folder),
     )
 
 

@@ -3,7 +3,13 @@
 import streamlit as st
 
 from spml_core.datasets.download import OFFICIAL_MIRROR
-from spml_core.pipeline.datasets.downloads import Downloads, PresetState
+from spml_core.pipeline.datasets.downloads import (
+    Downloads,
+    PresetState,
+    plan_download,
+    set_mirror,
+    survey,
+)
 from spml_core.text import byte_size, escape_markdown
 from spml_core.ui import access, context, jobs, url, widgets
 from spml_core.ui.datasets.stored import SECTION, announce
@@ -27,7 +33,7 @@ def show() -> None:
         "The annotations and captions are enough to browse and to draw label sets: single "
         "photographs are fetched as you look. All of them are downloaded when features need them."
     )
-    found = lab.downloads()
+    found = survey(context.workspace())
     columns, notices = st.columns(len(found.presets), border=True), st.container()
     active = jobs.watch(lambda job: job.kind == "download", history=1, news=lab.datasets)
     for column, state in zip(columns, found.presets, strict=True):
@@ -35,8 +41,9 @@ def show() -> None:
             clicked = _card(state, busy=any(job.dataset == state.name for job in active))
         if clicked:
             with notices, widgets.messages():
-                job = lab.start(lab.plan_download(state.name, annotations_only=not state.added))
-                if job and not state.added:
+                plan = plan_download(context.workspace(), state.name, not state.added)
+                job = plan.queue(context.queue())
+                if not state.added:
                     st.session_state[_AWAITED] = job.id
                 st.rerun()
     _mirror(found)
@@ -90,7 +97,8 @@ def _mirror(found: Downloads) -> None:
             st.caption("On a shared dashboard, only `spml download --mirror URL` changes it.")
         elif saving:
             with widgets.messages():
-                found = context.lab().downloads(mirror=address)
+                set_mirror(context.workspace(), address)
+                found = survey(context.workspace())
                 st.success(escape_markdown(f"Downloads now come from {found.mirror}"))
         st.caption(
             "Offline? Put the official zips, not unpacked, into "

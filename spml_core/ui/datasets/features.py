@@ -8,7 +8,7 @@ import streamlit as st
 from spml_core.errors import UserError
 from spml_core.features.backbones import BACKBONES, HIGHEST_RESOLUTION, LOWEST_RESOLUTION
 from spml_core.features.imported import RowOrder, part_titles
-from spml_core.pipeline.feature_sets import default_backbone
+from spml_core.pipeline.feature_sets import default_backbone, plan_extraction
 from spml_core.text import escape_markdown, listed
 from spml_core.ui import access, context, jobs, news, url, widgets
 from spml_core.ui.datasets import adding
@@ -86,15 +86,13 @@ def _extract(store: Store, busy: bool) -> None:
         help="A vector for each part of a photograph, which the models `regions` and "
         "`regions-names` need. It takes little more time, and much more disk.",
     )
-    plan = context.lab().plan_extraction(
-        store.name, name, resolution=resolution, regions=regions, scheduler=context.scheduler()
-    )
+    plan = plan_extraction(store, name, resolution, context.scheduler(), regions)
     if plan.extraction is None:
         st.markdown(f":material/check: Already stored, as {escape_markdown(plan.name)}.")
         return
     st.markdown(plan.describe())
     if st.button("Extract", type="secondary" if busy else "primary", icon=":material/play_arrow:"):
-        context.lab().start(plan)
+        plan.queue(context.queue())
         st.rerun()
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import streamlit as st
 
-from spml_core.pipeline.datasets.preview import Preview
+from spml_core.pipeline.datasets.adding import Preview
 from spml_core.pipeline.datasets.summary import Summary
 from spml_core.readers.formats.registry import FORMATS
 from spml_core.readers.parts.choices import NONE, Choices, Doubt, Proposal

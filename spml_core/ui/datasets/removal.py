@@ -6,8 +6,8 @@ from typing import Any
 import streamlit as st
 
 from spml_core.arrays import digest
+from spml_core.pipeline.removing import describe
 from spml_core.pipeline.stores import DEMO
-from spml_core.pipeline.upkeep.removing import describe
 from spml_core.text import escape_markdown, to_csv
 from spml_core.ui import context, news, selections, url, widgets
 from spml_core.workspace.store import Store

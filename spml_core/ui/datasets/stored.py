@@ -2,12 +2,16 @@
 
 from typing import NoReturn
 
+import pandas as pd
 import streamlit as st
 
-from spml_core.pipeline.datasets.relocation import have_moved
+from spml_core.pipeline.datasets.adding import have_moved, relocate
+from spml_core.pipeline.datasets.summary import LISTED, list_datasets, summarise
+from spml_core.pipeline.feature_sets import outdated_features
+from spml_core.pipeline.repairing import plan_repair
 from spml_core.text import counted, escape_markdown
 from spml_core.ui import access, context, jobs, news, selections, url, widgets
-from spml_core.ui.datasets import previewing, removal
+from spml_core.ui.datasets import changing, previewing, removal
 from spml_core.workspace.store import Store
 
 SECTION = "Your datasets"
@@ -31,7 +35,7 @@ def show() -> None:
     with st.container(border=True):
         _chosen(store)
     removal.made_from(store)
-    if len(table := context.lab().dataset_table()) > 1:
+    if len(table := pd.DataFrame(list_datasets(context.workspace()), columns=LISTED)) > 1:
         st.subheader("All datasets", anchor=False)
         table = table.rename(columns=str.capitalize)
         grouped = st.column_config.NumberColumn(format="%,d")
@@ -41,11 +45,12 @@ def show() -> None:
 
 
 def _chosen(store: Store) -> None:
-    summary = context.lab().summary(store.name)
+    summary = summarise(store)
     with st.container(horizontal=True, vertical_alignment="center"):
         st.subheader(escape_markdown(store.name), anchor=False, width="stretch")
         if st.button("See its images", type="primary", icon=":material/image:"):
             context.go_to("images")
+        changing.buttons(store)
         if not (store.dataset.synthetic or store.dataset.preset) and access.current().takes_paths:
             _image_folder(store)
         if st.button("Check files", icon=":material/fact_check:", help=_CHECKING):
@@ -56,9 +61,13 @@ def _chosen(store: Store) -> None:
     extras += [counted(summary.captions, "caption")] if summary.captions else []
     extras += [counted(summary.clicks, "click")] if summary.clicks else []
     st.caption(escape_markdown(f"{summary.source.rstrip('.')} · {' · '.join(extras)}"))
+    changing.versions(store)
     if have_moved(store.dataset):
-        st.warning("Its photographs are no longer where they were. Set the image folder again.")
-    for notice in context.lab().outdated_features(store.name):
+        st.warning(
+            "Some photographs are no longer where they were. Update the dataset if you moved or "
+            "deleted some, or set the image folder if all of them moved."
+        )
+    for notice in outdated_features(store):
         st.warning(escape_markdown(notice.message))
     if not summary.synthetic:
         _report([note.text for note in summary.warnings])
@@ -87,7 +96,7 @@ def _image_folder(store: Store) -> None:
             with widgets.messages(), st.spinner("Looking for the photographs"):
                 rules = access.current()
                 folder = rules.readable(typed)
-                found = context.lab().relocate(store.name, folder, within=rules.data_folder)
+                found = summarise(relocate(context.workspace(), store, folder, rules.data_folder))
                 announce(
                     store.name, f"Found {found.photographs:,} of {found.images:,} photographs."
                 )
@@ -95,17 +104,16 @@ def _image_folder(store: Store) -> None:
 
 @st.dialog("Stored files")
 def _check_files(store: Store) -> None:
-    lab = context.lab()
     with widgets.messages():
         store.check_present()
         with st.spinner("Reading every stored file"):
-            plan = lab.plan_repair(store.name, scheduler=context.scheduler())
+            plan = plan_repair(store, context.plugin(), context.scheduler())
         for reason in dict.fromkeys(plan.lost.values()):
             st.warning(escape_markdown(reason))
         if plan.remade:
             st.markdown(plan.describe())
             if st.button("Make them again", type="primary"):
-                if lab.start(plan):
+                if plan.queue(context.queue()):
                     context.go_to("train")
                 announce(store.name, "They have been made again.")
         elif not plan.lost:

@@ -1,28 +1,34 @@
-"""Making again what a damaged or deleted file held, from the record that says how it was made."""
+"""Making damaged files again from their records, and preparing a stopped job to run again."""
 
+import dataclasses
 from collections import Counter, defaultdict
+from contextlib import suppress
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 from msgspec.structs import replace
 
-from spml_core.errors import UserError
+from spml_core.errors import UserError, look_up
 from spml_core.jobs.queue import Job, Queue
 from spml_core.jobs.tasks import Task
 from spml_core.pipeline.feature_sets import plan_remaking
 from spml_core.pipeline.labels.biases import BiasOptions
-from spml_core.pipeline.labels.drawing import label_set
+from spml_core.pipeline.labels.drawing import label_set, planned_set
+from spml_core.pipeline.labels.evidence import FREQUENCY_SOURCES
 from spml_core.pipeline.runs.job import Check, Train
 from spml_core.pipeline.runs.sweep_job import Point, Sweep
-from spml_core.pipeline.upkeep.redrawing import options_of
-from spml_core.plugins import Plugin
+from spml_core.plugins import Plugin, all_losses
 from spml_core.text import counted
 from spml_core.training.models import MODELS
 from spml_core.workspace.answers import Checks
 from spml_core.workspace.features import FeatureSet, PhraseSet, RegionSet
+from spml_core.workspace.files import is_intact
 from spml_core.workspace.label_sets import LabelSet
 from spml_core.workspace.runs import Run, by_identity
+from spml_core.workspace.specs import Method, RunSpec
 from spml_core.workspace.store import Address, Record, Store
+from spml_core.workspace.workspace import Workspace
 
 
 @dataclass(frozen=True)
@@ -30,7 +36,7 @@ class Repair:
     store: Store
     remade: list[Record] = field(default_factory=list)
     lost: dict[Address, str] = field(default_factory=dict)  # with what the user can do about it
-    draws: list[tuple[LabelSet, BiasOptions]] = field(default_factory=list)
+    draws: list[tuple[Store, LabelSet, BiasOptions]] = field(default_factory=list)
     tasks: list[Task] = field(default_factory=list)
 
     @property
@@ -43,8 +49,8 @@ class Repair:
 
     def queue(self, queue: Queue) -> Job | None:
         """Label sets are drawn at once. Each job waits for the one before: features come first."""
-        for drawn, options in self.draws:
-            label_set(self.store, drawn.bias, drawn.seed, options)
+        for version, drawn, options in self.draws:
+            label_set(version, drawn.bias, drawn.seed, options)
         job = None
         for task in self.tasks:
             job = queue.submit(task, f"Repair {self.store.name}: {task.kind} again", job)
@@ -52,7 +58,17 @@ class Repair:
 
 
 def plan_repair(store: Store, plugin: Plugin | None, scheduler: str | None) -> Repair:
+    """Check the files of every version of a dataset, and plan how to make damaged ones again."""
     repair = Repair(store)
+    for version in store.versions():
+        if version.is_current or is_intact(version.file, thorough=True):
+            _plan_version(repair, version, plugin, scheduler)
+    return repair
+
+
+def _plan_version(
+    repair: Repair, store: Store, plugin: Plugin | None, scheduler: str | None
+) -> None:
     kinds = LabelSet, FeatureSet, RegionSet, PhraseSet, Point
     records = [record for kind in kinds for record in store.all(kind)]
     records += by_identity(store.all(Run)).values()
@@ -68,7 +84,7 @@ def plan_repair(store: Store, plugin: Plugin | None, scheduler: str | None) -> R
                         f"The labels {record.bias!r} were {record.note}. Import them again."
                     )
                 case LabelSet():
-                    repair.draws.append((record, options_of(store, record, plugin)))
+                    repair.draws.append((store, record, options_of(store, record, plugin)))
                 case Run(spec=spec) if spec.method.model not in MODELS:
                     raise UserError(f"The scores of {spec.method.name} are yours. Add them again.")
                 case Run(spec=spec) if spec.method.outdated:
@@ -93,7 +109,6 @@ def plan_repair(store: Store, plugin: Plugin | None, scheduler: str | None) -> R
         task = Check if setup.checked else Train
         repair.tasks.append(task(runs=tuple(specs), plugin=its_plugin, **place))
     repair.tasks.extend(Sweep(points=tuple(specs), **place) for specs in points.values())
-    return repair
 
 
 def _is_whole(store: Store, record: Record) -> bool:
@@ -108,3 +123,63 @@ def _extraction(store: Store, record: Record, scheduler: str | None) -> list[Tas
     features, regions = store.require(FeatureSet, key), isinstance(record, RegionSet)
     task = plan_remaking(store, features, scheduler, regions, phrases).extraction
     return [task] if task else []
+
+
+def options_of(store: Store, drawn: LabelSet, plugin: Plugin | None) -> BiasOptions:
+    """A key covers all that a label set was drawn from, so only the right options give it."""
+    for source in (None, *FREQUENCY_SOURCES):
+        options = BiasOptions(frequency_source=source, plugin=plugin)
+        with suppress(UserError):
+            if planned_set(store, drawn.bias, drawn.seed, options).key == drawn.key:
+                return options
+    raise UserError(
+        f"The label set {drawn.bias!r}, seed {drawn.seed}, was drawn from other settings or files "
+        f"than those in use ({drawn.note}). Draw it, or train on it, with those again."
+    )
+
+
+def mended(
+    workspace: Workspace,
+    chosen: str | Path | None,
+    in_use: str | Path | None,
+    scheduler: str | None,
+    task: Task,
+) -> Task:
+    """The plugin is the `chosen` one, the job's own file, or the one `in_use` under that name."""
+    if hasattr(task, "scheduler"):
+        task = replace(task, scheduler=scheduler)
+    stores = (each for found in workspace.stores().values() for each in found.versions())
+    store = next((s for s in stores if (s.id, s.version) == (task.store, task.version)), None)
+    if not (store and isinstance(task, Train | Check) and (old := task.plugin)):
+        return task
+    files = (Path(path) for path in (old.path, in_use) if path)
+    path = chosen or next((f for f in files if f.name == old.file_name and f.is_file()), None)
+    if not path:
+        return task
+    new = Plugin.read(path)
+    if new.source == old.source:
+        return replace(task, plugin=new) if chosen else task
+    if not chosen and old.working_folder:
+        new = dataclasses.replace(new, working_folder=old.working_folder)
+    runs = tuple(_with_plugin(store, spec, old, new) for spec in task.runs)
+    return replace(task, plugin=new, runs=runs)
+
+
+def _with_plugin(store: Store, spec: RunSpec, old: Plugin, new: Plugin) -> RunSpec:
+    if spec.method.source:
+        spec = replace(spec, method=_method(spec.method, old, new))
+    if spec.biased and spec.bias in old.table("BIASES") and spec.label_set:
+        options = options_of(store, store.require(LabelSet, spec.label_set), old)
+        drawn = label_set(store, spec.bias, spec.seed, dataclasses.replace(options, plugin=new))
+        spec = replace(spec, label_set=drawn.key, bias_variant=drawn.variant, bias_note=drawn.note)
+    return spec
+
+
+def _method(method: Method, old: Plugin, new: Plugin) -> Method:
+    """Values that the user gave for a parameter stay. The others are the new file's."""
+    if not method.traits.takes_loss:
+        return replace(method, source=new.source)
+    before, now = (look_up("loss", method.loss, all_losses(each)).search for each in (old, new))
+    given = {name: values for name, values in method.search if values != tuple(before[name])}
+    search = tuple((name, given.get(name, tuple(map(float, now[name])))) for name in now)
+    return replace(method, search=search, source=new.source)

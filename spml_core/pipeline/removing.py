@@ -3,13 +3,13 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from functools import cache, partial
+from functools import cache
 
 import pandas as pd
 
 from spml_core.errors import UserError, look_up
 from spml_core.jobs.queue import Queue
-from spml_core.pipeline.datasets.catalogue import suggest_name
+from spml_core.pipeline.datasets.adding import suggest_name
 from spml_core.pipeline.feature_sets import stored_features
 from spml_core.pipeline.labels.evidence import IN_USE, Fit, describe_fit
 from spml_core.pipeline.runs.records import study_title
@@ -28,13 +28,14 @@ from spml_core.workspace.workspace import Workspace
 
 def stored(store: Store) -> pd.DataFrame:
     """A row for each thing that can be removed by itself: its kind, key, name and details."""
-    title = cache(partial(study_title, store))
+    title = cache(study_title)
 
-    def details(record: Record) -> str:
+    def details(version: Store, record: Record) -> str:
         match record:
             case Run(spec=spec):
                 share = f", {spec.full_fraction:.1%} full" if spec.full_fraction else ""
-                return f"seed {spec.seed}{share}, {title(spec.study)}: {record.test_map:.1f} mAP"
+                study = title(version, spec.study)
+                return f"seed {spec.seed}{share}, {study}: {record.test_map:.1f} mAP"
             case Point(spec=point):
                 return f"{point.missing:.0%} missing ({point.mechanism}), seed {point.seed}"
             case Fit():
@@ -43,14 +44,14 @@ def stored(store: Store) -> pd.DataFrame:
                 return ", ".join(filter(None, [f"seed {record.seed}", record.note]))
         return str(getattr(record, "note", "") or getattr(record, "source", ""))
 
-    rows = [(each.noun, each.key, name, details(each)) for name, each in _removable(store)]
+    rows = [(each.noun, each.key, name, details(of, each)) for name, each, of in _removable(store)]
     return pd.DataFrame(rows, columns=["kind", "key", "name", "details"])
 
 
 def find(store: Store, noun: str, wanted: Sequence[str]) -> list[Record]:
     """The records with these keys or names, of one kind or any. A name may stand for several."""
     known: dict[str, list[Record]] = {}
-    for name, record in _removable(store):
+    for name, record, _ in _removable(store):
         if noun in (record.noun, ""):
             known.setdefault(name, []).append(record)
             # A key alone may be shared by kinds, such as the fit and the word list in use.
@@ -61,11 +62,11 @@ def find(store: Store, noun: str, wanted: Sequence[str]) -> list[Record]:
     found = [record for name in wanted for record in look_up(noun, name, known)]
     # The first release could store a run twice, and the twin would take the place of the other.
     same = {record.spec.identity for record in found if isinstance(record, Run)}
-    return found + [run for run in store.all(Run) if run.spec.identity in same]
+    return found + [run for run in store.all(Run, any_version=True) if run.spec.identity in same]
 
 
 def would_go(store: Store, records: Sequence[Record] | None) -> dict[str, int]:
-    everything = [record for kind in kinds().values() for record in store.all(kind)]
+    everything = [each for kind in kinds().values() for each in store.all(kind, any_version=True)]
     going = everything if records is None else trash.with_dependants(store, records)
     return dict(Counter(record.noun for record in going if record.noun))
 
@@ -114,12 +115,23 @@ def describe(removal: Removal) -> str:
 
 def _holds_work(store: Store) -> bool:
     """Anything but label sets that a click draws again."""
-    made = (each for _, each in _removable(store))
-    return bool(store.count(Sheet)) or any(not isinstance(r, LabelSet) or r.imported for r in made)
+    made = (each for _, each, _ in _removable(store))
+    answered_or_edited = store.count(Sheet) or len(store.versions()) > 1
+    return bool(answered_or_edited) or any(not isinstance(r, LabelSet) or r.imported for r in made)
 
 
-def _removable(store: Store) -> Iterator[tuple[str, Record]]:
-    """Each with its name. Answers are only ever taken back by later ones."""
+def _removable(store: Store) -> Iterator[tuple[str, Record, Store]]:
+    """Each record with its name and its version. A plain name means the current version."""
+    for version in store.versions():
+        for name, record in _removable_of(version):
+            if version.is_current:
+                yield name, record, version
+            elif not record.lasting:
+                yield f"{name} (version {version.version})", record, version
+
+
+def _removable_of(store: Store) -> Iterator[tuple[str, Record]]:
+    """Answers are not among them, since they are only ever taken back by later entries."""
     yield from stored_features(store).items()
     for kind in kinds().values():
         for record in store.all(kind) if kind.noun and kind not in (FeatureSet, Sheet) else ():

@@ -1,1 +1,0 @@
-"""Looking after a workspace: its trash, its damaged files and its jobs."""
