@@ -1,4 +1,4 @@
-"""Photographs as the browser draws them: small copies, with what is to lie over them."""
+"""Small copies of photographs for the browser, with the boxes and marks to draw over them."""
 
 import base64
 import io
@@ -23,24 +23,31 @@ THUMBNAIL, FULL = 320, 1280  # pixels on the longer side
 
 @dataclass(frozen=True)
 class Shot:
+    """A photograph as a page shows it. The code in assets/photos/ reads these fields."""
+
     photo: str | None  # a data URI; None if the photograph is missing
     size: Sequence[float]  # the width and height that boxes refer to
     boxes: Rows = field(default_factory=list)  # class, xywh
     row: int | None = None
     problem: str = ""  # what is wrong with the photograph
-    # Over it
+    # Drawn over the photograph
     marked: str | None = None  # only this class's boxes, picked out
     region: Sequence[float] | None = None  # or this x, y, w, h
     chances: dict[str, float] | None = None  # all boxes, each as strong as its class's chance
     heat: list[list[float]] | None = None  # rows of values from 0 to 1, stretched over it
     chosen: bool = False
-    # Under it
+    # Written under it
     title: str = ""
     note: str = ""
     captions: Rows = field(default_factory=list)
 
 
 def shots(workspace: Workspace, store: Store, rows: Sequence[int], pixels: int) -> list[Shot]:
+    """Load these photographs, reduced to `pixels` on the longer side.
+
+    A photograph that cannot be read gives a shot with its boxes alone, and the cause in `problem`.
+    """
+
     def shot(row: int) -> Shot:
         found = boxes(store.dataset, row)
         try:
@@ -55,7 +62,7 @@ def shots(workspace: Workspace, store: Store, rows: Sequence[int], pixels: int) 
 
 
 def data_uri(image: Image.Image, pixels: int = FULL) -> str:
-    """JPEG, or PNG where there is transparency."""
+    """Encode an image as JPEG, or as PNG if it has transparency."""
     if max(image.size) > pixels:
         image = image.reduce(max(image.size) // pixels)
         image = ImageOps.contain(image, (pixels, pixels), Image.Resampling.BILINEAR)

@@ -1,1 +1,1 @@
-"""A folder for each question, with its operations, its result type, its figures and its job."""
+"""The questions that the project answers, each with its use cases, result types and figures."""

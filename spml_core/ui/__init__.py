@@ -1,1 +1,1 @@
-"""The parts that the pages are laid out from."""
+"""The parts that the dashboard's pages are laid out from."""

@@ -1,1 +1,1 @@
-"""Which classes does a bias starve?"""
+"""Label sets, which give each training image one label: drawn under a bias, or imported."""

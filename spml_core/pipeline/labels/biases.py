@@ -1,4 +1,4 @@
-"""Every bias by name (built in, from a plugin, or imported), and its probabilities on a dataset."""
+"""Finding a bias by name (built in, from a plugin or imported), and its probabilities."""
 
 from collections.abc import Callable
 from copy import deepcopy
@@ -27,6 +27,8 @@ VERSION = 1  # of the rules and the draw; part of every label set's key
 
 @dataclass(frozen=True)
 class BiasOptions:
+    """The user's options for the biases that have any, and the plugin that may add more biases."""
+
     frequency_source: str | None = None  # the source of f_i; None is the first that the dataset has
     size_exponent: float = 1.0  # of `custom`
     distance_exponent: float = 1.0
@@ -45,7 +47,7 @@ class BiasOptions:
 
 @dataclass(frozen=True)
 class Bias:
-    """A rule with all that it needs on one dataset. Equal variants have equal probabilities."""
+    """A rule together with its inputs on one dataset. Equal variants have equal probabilities."""
 
     store: Store
     name: str
@@ -56,12 +58,12 @@ class Bias:
 
     @property
     def probabilities(self) -> Floats:
-        """(P,) for the entries of the dataset's table of pairs."""
+        """The chance of being named, for each entry of the dataset's `Pairs`."""
         return _normalised(self)[0]
 
     @property
     def fallbacks(self) -> int:
-        """Training images that the rule could not weigh."""
+        """The number of training images in which the rule could not weigh the classes."""
         fell_back = _normalised(self)[1]
         if self.name == "caption":
             fell_back = _without_mention(self.store)
@@ -70,6 +72,8 @@ class Bias:
 
 @dataclass(frozen=True)
 class BiasOffer:
+    """A bias as it is listed for a dataset, with the reason if it cannot be used there."""
+
     bias: str
     description: str
     unavailable: UserError | None  # why it cannot be trained on, and what to supply
@@ -80,11 +84,12 @@ class BiasOffer:
 
 
 def rules(options: BiasOptions) -> dict[str, BiasRule]:
-    """The built-in rules, then the plugin's."""
+    """Return the built-in rules, followed by the plugin's."""
     return BIASES | plugin_rules(options.plugin) if options.plugin else BIASES
 
 
 def offers(store: Store, options: BiasOptions) -> list[BiasOffer]:
+    """List every rule and every imported label set, and check each against the dataset."""
     found, sources = {}, tuple(evidence.frequency_sources(store))
     for name, rule in rules(options).items():
         reason = None
@@ -112,7 +117,7 @@ def availability(store: Store, options: BiasOptions) -> Reasons:
 
 
 def showable(store: Store, options: BiasOptions) -> tuple[Bias, ...]:
-    """The biases whose probabilities can be shown."""
+    """Return the biases whose probabilities can be computed, even if they cannot be trained on."""
     names = [o.bias for o in offers(store, options) if not (o.unshowable or o.imported)]
     return tuple(_gather(store, name, rules(options)[name], options) for name in names)
 
@@ -133,7 +138,7 @@ def why_not_simulated(store: Store) -> UserError | None:
 
 
 def resolve(store: Store, name: str, options: BiasOptions) -> Bias:
-    """Gather what a rule needs, or say what it lacks."""
+    """Return a bias with its inputs on this dataset, or raise an error naming what is missing."""
     rule = look_up("bias", name, rules(options))
     try:
         _check(store, name, rule, options)
@@ -173,13 +178,14 @@ def _gather(store: Store, name: str, rule: BiasRule, options: BiasOptions) -> Bi
 
 
 def _takes_frequencies(store: Store, rule: BiasRule) -> bool:
-    """A plugin's rule is given f_i if the dataset has any."""
+    """Return whether a rule is given f_i. A plugin's rule is, if the dataset has a source of it."""
     if "plugin" in rule.needs:
         return bool(evidence.frequency_sources(store))
     return "frequencies" in rule.needs
 
 
 def _check(store: Store, name: str, rule: BiasRule, options: BiasOptions) -> None:
+    """Raise an error if the dataset lacks something that the rule needs."""
     dataset, needs = store.dataset, set(rule.needs)
     if "captions" in needs:
         without = _without_mention(store)[dataset.splits.train]
@@ -233,6 +239,7 @@ def _normalised(bias: Bias) -> tuple[Floats, Bools]:
 
 
 def plugin_rules(plugin: Plugin) -> dict[str, BiasRule]:
+    """Wrap a plugin's `BIASES` as rules whose results are checked."""
     rules = {}
     for name, function in plugin.table("BIASES").items():
         check_name(name)

@@ -1,4 +1,4 @@
-"""Label sets: drawing them, and importing them."""
+"""Drawing label sets under a bias, and importing them from a file."""
 
 from collections.abc import Sequence
 from itertools import product
@@ -29,7 +29,24 @@ def check_seed(seed: int) -> None:
 
 
 def label_set(store: Store, bias: str, seed: int, options: BiasOptions) -> LabelSet:
-    """The stored label set, drawn now if there is none. An imported one serves every seed."""
+    """Return a stored label set, and draw it first if it is missing.
+
+    Parameters
+    ----------
+    store
+        The version of the dataset.
+    bias
+        The name of a bias, or of an imported label set.
+    seed
+        The seed of the draw. An imported label set serves every seed.
+    options
+        The options of the biases, and the plugin.
+
+    Examples
+    --------
+    >>> drawn = label_set(store, "size", 0, BiasOptions())
+    >>> named = named_classes(store, drawn)
+    """
     record = planned_set(store, bias, seed, options)
     if stored := store.usable(LabelSet, record.key):
         return stored
@@ -43,7 +60,7 @@ def label_set(store: Store, bias: str, seed: int, options: BiasOptions) -> Label
 
 
 def planned_set(store: Store, bias: str, seed: int, options: BiasOptions) -> LabelSet:
-    """The record that `label_set` gives, without drawing or storing anything."""
+    """Return the record that `label_set` would return, without drawing or storing anything."""
     check_seed(seed)
     if own := imported(store, bias, options):
         return own
@@ -64,7 +81,7 @@ def planned_set(store: Store, bias: str, seed: int, options: BiasOptions) -> Lab
 def label_sets(
     store: Store, names: Sequence[str], seeds: Sequence[int], options: BiasOptions
 ) -> list[LabelSet]:
-    """Every bias with every seed. Nothing is drawn unless all the biases are available."""
+    """Draw each bias with each seed. Nothing is drawn unless all the biases are available."""
     wanted = list(product(names, seeds))
     for bias, seed in wanted:
         planned_set(store, bias, seed, options)
@@ -72,7 +89,7 @@ def label_sets(
 
 
 def remarks(label_set: LabelSet) -> str:
-    """What the label set was drawn from, and how many images fell back to another rule."""
+    """Say what a label set was drawn from, and how many images fell back to another rule."""
     other = "fitted" if label_set.bias == "caption" else "uniform"
     count = label_set.fallbacks
     fallbacks = f"{counted(count, 'training image')} fell back to {other}" if count else ""
@@ -82,7 +99,7 @@ def remarks(label_set: LabelSet) -> str:
 def import_label_set(
     store: Store, name: str, path: Path, encoding: str | None = None
 ) -> tuple[LabelSet, list[str]]:
-    """Store a user's CSV of one class for each image. It is then a bias called `name`."""
+    """Store a CSV file of one class per image as the bias `name`. Also return the import report."""
     check_name(name)
     if name in RESERVED:
         raise UserError(f"{name!r} is a built-in bias. Choose another name for your labels.")
@@ -93,7 +110,7 @@ def import_label_set(
 
 
 def put_imported(store: Store, name: str, named: Ints, source: str) -> tuple[LabelSet, list[str]]:
-    """`named` is each image's class, or -1."""
+    """Store `named`, each image's class index or -1, as the bias `name`. Also return warnings."""
     named, train, report = named.astype(np.int32), store.dataset.splits.train, []
     note = f"imported from {source}"
     if unnamed := int((named[train] < 0).sum()):
@@ -118,6 +135,7 @@ def put_imported(store: Store, name: str, named: Ints, source: str) -> tuple[Lab
 
 
 def imported(store: Store, bias: str, options: BiasOptions) -> LabelSet | None:
+    """Return the imported label set of this name, or None if the name is that of a rule."""
     own, rules = imported_sets(store), biases.rules(options)
     look_up("bias", bias, dict.fromkeys([*rules, *own]))
     if bias in own and bias in rules:

@@ -1,4 +1,7 @@
-"""What a dataset can tell the biases: its table of classes, its captions, f_i and a fit."""
+"""The inputs that a dataset supplies to the biases: its classes, captions, frequencies and fit.
+
+The frequency f_i says how often people notice class i. A fit is a model of what people name first.
+"""
 
 import dataclasses
 from functools import lru_cache
@@ -30,6 +33,8 @@ FREQUENCY_SOURCES = {
 
 
 class OwnVocabulary(Record, frozen=True, kw_only=True):
+    """The user's edited list of the words that name each class."""
+
     kind, lasting = "vocabulary", True
     noun = "word list"
     text: str
@@ -42,6 +47,8 @@ class Matches(Record, frozen=True, kw_only=True):
 
 
 class Fit(Record, frozen=True, kw_only=True):
+    """The parameters of the `fitted` bias, and where they came from."""
+
     kind, lasting = "fit", True
     noun = "fit"
     choice: Choice
@@ -58,7 +65,7 @@ def pairs_of(store: Store) -> Pairs:
 
 @lru_cache(maxsize=4)
 def outside_test(store: Store) -> Bools:
-    """(N,) the images that f_i and fits may learn from."""
+    """Return a mask of the training and validation images, which f_i and fits may learn from."""
     return np.isin(store.dataset.split_names, ["train", "val"])
 
 
@@ -68,7 +75,7 @@ def vocabulary_text(store: Store) -> str:
 
 
 def set_vocabulary(store: Store, path: Path | None) -> None:
-    """Match this dataset's captions with an edited vocabulary; with None, the built-in one."""
+    """Use an edited word list for this dataset's captions, or with None the built-in one."""
     text = "" if path is None else Loader().read_text(path)
     if path is not None and not Vocabulary(text, store.dataset.classes).listed:
         raise UserError(
@@ -83,7 +90,7 @@ def set_vocabulary(store: Store, path: Path | None) -> None:
 
 
 def caption_answers(store: Store) -> Mentions:
-    """The dataset's captions, matched against its vocabulary once and then stored."""
+    """Return the classes that the captions mention. They are matched once, and then stored."""
     return _matched(store, vocabulary_text(store))
 
 
@@ -103,11 +110,12 @@ def _matched(store: Store, vocabulary: str) -> Mentions:
 
 
 def frequency_sources(store: Store) -> list[str]:
-    """The sources of f_i that this dataset has, the default first."""
+    """Return the sources of f_i that this dataset has, the default first."""
     return [source for source in FREQUENCY_SOURCES if _why_no_source(store, source) is None]
 
 
 def frequency_source(store: Store, wanted: str | None) -> str:
+    """Return the wanted source of f_i or the default one, or raise an error if it is missing."""
     if wanted is not None:
         if reason := _why_no_source(store, wanted):
             lack = f"It needs f_i from {FREQUENCY_SOURCES[wanted]}, but {reason}."
@@ -124,7 +132,7 @@ def frequency_source(store: Store, wanted: str | None) -> str:
 
 
 def frequencies(store: Store, source: str) -> Floats:
-    """(L,) f_i from a source that the dataset has."""
+    """Return each class's f_i from a source that the dataset has."""
     if source == "spotting":
         return _hits(store)
     if source == "captions":
@@ -155,19 +163,19 @@ def _why_no_source(store: Store, source: str) -> str | None:
 
 
 def plentiful(store: Store, counts: Ints) -> bool:
-    """Whether (P,) counts outside the test split reach most images, or are ten to a class."""
+    """Return whether mentions outside the test split cover most images, or are ten per class."""
     by_image = pairs_of(store).sum_by_image(counts)[outside_test(store)]
     reach_most = 2 * np.count_nonzero(by_image) > len(by_image)
     return bool(reach_most or by_image.sum() >= 10 * len(store.dataset.classes))
 
 
 def choosing(pairs: Pairs, answers: Mentions) -> Bools:
-    """(N,) the images that show a choice: somebody named one of two or more classes."""
+    """Return a mask of the images in which somebody named one of two or more classes."""
     return (pairs.sum_by_image(answers.first) > 0) & (pairs.class_counts > 1)
 
 
 def fit_to(pairs: Pairs, answers: Mentions, images: Bools, source: str) -> Fit:
-    """Fit to the answers for these (N,) images."""
+    """Fit the model of people's choices to the answers for the images in this mask."""
     images = images & choosing(pairs, answers)
     if (count := int(images.sum())) < FEWEST_IMAGES:
         raise UserError(
@@ -197,7 +205,7 @@ def saved_fit(store: Store) -> Fit | None:
 
 
 def given_fit(store: Store) -> Fit | None:
-    """The fit that was saved for this dataset; or COCO's, where its own captions give none."""
+    """Return the saved fit, or else COCO's if the dataset's own captions are too few for one."""
     if saved := saved_fit(store):
         return saved
     coco = coco_fit()
@@ -207,7 +215,7 @@ def given_fit(store: Store) -> Fit | None:
 
 
 def check_fit(store: Store) -> None:
-    """Whether `fit_in_use` would succeed, without the work of fitting."""
+    """Raise the error that `fit_in_use` would raise, without the work of fitting."""
     if given_fit(store) is None and not can_fit_captions(store):
         lack = (
             "too few captions outside its test split" if store.dataset.captions else "no captions"
@@ -221,6 +229,7 @@ def check_fit(store: Store) -> None:
 
 
 def fit_in_use(store: Store) -> Fit:
+    """Return the fit behind the `fitted` bias: the given one, or else one to the captions."""
     check_fit(store)
     return given_fit(store) or _own_fit(store, caption_answers(store))
 

@@ -1,4 +1,4 @@
-"""A label set as files for other tools."""
+"""Exporting a label set as files for other tools."""
 
 import io
 import re
@@ -29,6 +29,11 @@ PLAIN_COLE_NAMES = ("formatted_train_labels_obs.npy", "formatted_val_labels_obs.
 
 
 def export(store: Store, label_set: LabelSet, kind: str, split: str) -> bytes:
+    """Return the contents of a label set's file in one of FORMATS.
+
+    `split` (train, val, test or all) applies to CSV and JSON. Arrays always cover a whole
+    annotation file.
+    """
     look_up("kind of file", kind, FORMATS)
     if kind == "csv":
         return as_csv(store, label_set, split).encode()
@@ -47,7 +52,7 @@ def as_csv(store: Store, label_set: LabelSet, split: str = "train") -> str:
 
 
 def as_coco(store: Store, label_set: LabelSet, split: str = "train") -> bytes:
-    """COCO JSON with only the named class's boxes. Categories are numbered from 1."""
+    """Return COCO JSON with only the boxes of the named classes. Categories are numbered from 1."""
     dataset, named = store.dataset, named_classes(store, label_set)
     rows = _named_rows(dataset, named, split)
     ids = dict(zip(rows.tolist(), _coco_ids(dataset, rows), strict=True))
@@ -86,7 +91,10 @@ def as_coco(store: Store, label_set: LabelSet, split: str = "train") -> bytes:
 
 
 def as_cole_zip(store: Store, label_set: LabelSet) -> bytes:
-    """The observed labels as the paper's code names them: with the bias for COCO, else without."""
+    """Return the observed labels under the file names that the paper's code reads.
+
+    That code puts the bias in the name for COCO only, so each array is written under both names.
+    """
     file, bias = io.BytesIO(), _COLE_NAMES.get(label_set.bias, label_set.bias)
     with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED) as archive:
         for phase, part in _cole_parts(store.dataset).items():
@@ -103,7 +111,7 @@ def title(label_set: LabelSet) -> str:
 
 
 def _arrays(store: Store, label_set: LabelSet, part: int) -> dict[str, bytes]:
-    """One annotation file as a matrix of 1 (named) and 0, and what its rows and columns are."""
+    """Return an annotation file as a matrix of 1 (named) and 0, with its row and column lists."""
     dataset, named, matrix = store.dataset, named_classes(store, label_set), io.BytesIO()
     # Rows must match those of the arrays that a dataset came from, unlabelled images included.
     rows = np.flatnonzero(dataset.part == part)
@@ -135,14 +143,14 @@ def _named_rows(dataset: Dataset, named: Ints, split: str) -> Ints:
 
 
 def _coco_ids(dataset: Dataset, rows: Ints) -> list[int]:
-    """The images' own ids if they are distinct whole numbers, which COCO's tools expect."""
+    """Return the images' own ids if they are distinct integers, as COCO needs, or else rows."""
     texts = [dataset.image_ids[row] for row in rows]
     ids = [int(text) for text in texts if re.fullmatch("[0-9]{1,15}", text)]
     return ids if len(set(ids)) == len(rows) else [int(row) + 1 for row in rows]
 
 
 def _cole_parts(dataset: Dataset) -> dict[str, int]:
-    """That code's `train` is our training file, and its `val` our test file, if there is one."""
+    """Map that code's `train` to our training file, and its `val` to our test file, if any."""
     splits = dataset.splits
     in_order = dataset.part[np.concatenate([splits.train, splits.test, splits.val])]
     return dict(zip(("train", "val"), pd.unique(in_order).tolist() or [0], strict=False))

@@ -1,4 +1,4 @@
-"""Which classes a bias starves: several biases side by side, expected and drawn."""
+"""How many labels of each class a bias keeps, and which classes it starves of labels."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -22,11 +22,11 @@ FEW = 10  # labels, under which a class counts as starved
 
 @dataclass(frozen=True, eq=False)
 class Starvation:
-    """`classes` has `survival`'s rows for each bias, with what the label sets drew.
+    """What several biases keep of each class, in expectation and in the stored label sets.
 
-    Those columns are label_sets, drawn_labels and drawn_share (means over the label sets) and
-    fewest_drawn. They are NaN until a label set is drawn. unbiased_labels is what `uniform` would
-    give a class of as many labels in all.
+    `classes` has the rows of `survival` for each bias. `drawn_labels` and `drawn_share` are means
+    over the label sets, and `fewest_drawn` is their minimum; they are NaN until one is drawn.
+    `unbiased_labels` is what the class would get from `uniform`, with as many labels in all.
     """
 
     label_sets: list[LabelSet]  # the stored ones of these biases and seeds
@@ -35,10 +35,15 @@ class Starvation:
     on_pilot: bool  # the training images' full labels are unknown, so the pilot's stand in
 
     def starved(self, few: int = FEW) -> pd.DataFrame:
-        """Classes left with under `few` labels by a bias that halves them. The worst first.
+        """Select the classes that get fewer than `few` labels, and under half their unbiased count.
 
-        So one that is only rare is not among them. The added column `labels` is the fewest that a
-        seed drew, or else the expected number. Counts on a pilot are judged at the full `scale`.
+        The second condition leaves out classes that are merely rare. Counts on a pilot are scaled
+        up to the whole training split.
+
+        Returns
+        -------
+        The rows of `classes`, worst first, with a further column `labels`: the fewest that any seed
+        drew, or else the expected number.
         """
         table = self.classes
         labels = table["fewest_drawn"].fillna(table["expected_labels"])
@@ -47,7 +52,7 @@ class Starvation:
         return table.assign(labels=labels)[starved].sort_values(["labels", "expected_share"])
 
     def hardest_hit(self, few: int = FEW) -> "pd.Series[Any] | None":
-        """The row with the smallest share: of the bias that starves most classes, if any does."""
+        """Return the row with the smallest share kept, under the bias that starves most classes."""
         table = self.starved(few)
         if len(table):
             table = table[table["bias"] == table["bias"].value_counts(sort=False).idxmax()]
@@ -76,7 +81,7 @@ class Starvation:
 
 
 def about(images: float) -> str:
-    """An expected number of images, in words."""
+    """Put an expected number of images into words."""
     return f"about {images:,.0f}" if images > 0.5 else "almost none"
 
 
@@ -88,6 +93,7 @@ def starvation(
     *,
     draw: bool = False,
 ) -> Starvation:
+    """Compare what biases keep of each class. `Lab.starvation` has the parameters."""
     if not names:
         raise UserError("Choose at least one bias.")
     if draw:
@@ -114,11 +120,15 @@ def starvation(
 
 
 def survival(store: Store, bias: str, options: BiasOptions) -> pd.DataFrame:
-    """What a bias is expected to leave of each class, before anything is drawn.
+    """Calculate what a bias is expected to keep of each class, without drawing anything.
 
-    Columns: class, positives, expected_labels, expected_share, and median_area (of the class's
-    boxes together, as a share of the image). It counts the images of `counted_images`, and of those
-    only the ones that imported labels name. `scale` is the training images for each one counted.
+    The images of `counted_images` are counted. For imported labels, only those that have a label
+    are.
+
+    Returns
+    -------
+    A row for each class, with `positives`, `expected_labels`, `expected_share`, `median_area` (of
+    all the class's boxes, as a share of the image) and `scale` (training images per counted image).
     """
     pairs, used, own = (
         pairs_of(store),
@@ -151,7 +161,7 @@ def survival(store: Store, bias: str, options: BiasOptions) -> pd.DataFrame:
 
 
 def kept_labels(store: Store, label_set: LabelSet) -> Ints:
-    """(L,) how many of each class's positives the label set names."""
+    """Count, for each class, the positives that a label set names."""
     unchecked = beyond_pilot(store, label_set)
     rows = store.dataset.splits.train if unchecked else np.flatnonzero(counted_images(store))
     named = named_classes(store, label_set)[rows]
@@ -160,7 +170,10 @@ def kept_labels(store: Store, label_set: LabelSet) -> Ints:
 
 
 def beyond_pilot(store: Store, label_set: LabelSet) -> bool:
-    """Whether it names training images whose full labels are unknown. Those are then counted."""
+    """Return whether a label set names training images whose full labels are unknown.
+
+    Its labels cannot then be checked, and are all counted as correct.
+    """
     if not biases.why_not_simulated(store):
         return False
     return bool((named_classes(store, label_set)[store.dataset.splits.train] >= 0).any())
@@ -168,7 +181,7 @@ def beyond_pilot(store: Store, label_set: LabelSet) -> bool:
 
 @lru_cache(maxsize=4)
 def counted_images(store: Store) -> Bools:
-    """(N,) the training images, or the pilot's where their full labels are unknown."""
+    """Return a mask of the fully labelled training images, or of the pilot if those are too few."""
     dataset = store.dataset
     if biases.why_not_simulated(store) or not len(dataset.splits.train):
         return dataset.labels.countable

@@ -1,1 +1,1 @@
-"""How a run comes to be: planned (`planning`, `grid`), trained (`job`), and stored (`records`)."""
+"""Training runs: they are planned (`planning`), trained (`job`, `groups`) and read (`records`)."""

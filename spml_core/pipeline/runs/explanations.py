@@ -1,4 +1,4 @@
-"""Where a run sees a class, and which class names it trusted."""
+"""What a region model's run can explain: where it finds a class, and which names it trusted."""
 
 from collections.abc import Callable, Iterable
 
@@ -29,6 +29,7 @@ def checked_names(run: Run) -> bool:
 
 
 def find_able_run(store: Store, key: str | None, able: Callable[[Run], bool]) -> tuple[Store, Run]:
+    """Return the run with this key, or the newest for which `able` holds, and its store."""
     newest_first = ((each, run) for each in store.versions() for run in each.all(Run)[::-1])
     for version, run in [find_run(store, key)] if key else newest_first:
         if able(run):
@@ -42,12 +43,13 @@ def find_able_run(store: Store, key: str | None, able: Callable[[Run], bool]) ->
 
 
 def find_heat_map(store: Store, key: str | None, image: str, class_name: str) -> Floats:
+    """Return a heat map for the image with this id or file name. See `Lab.heat_map`."""
     store, run = find_able_run(store, key, has_heat_maps)
     return heat_map(store, run, store.dataset.find(image), class_name)
 
 
 def heat_maps(store: Store, run: Run, row: int) -> Floats:
-    """(L, rows, columns) probabilities, on a grid that covers the whole photograph."""
+    """Return each class's probabilities on a grid over the photograph, as (L, rows, columns)."""
     pooled, regions, clusters = image_regions(store, run.spec.study.features, row)
     model = MODELS[run.spec.method.model]
     logits = model.region_logits(run_weights(store, run), pooled, regions)[0]
@@ -59,10 +61,10 @@ def heat_map(store: Store, run: Run, row: int, class_name: str) -> Floats:
 
 
 def name_trust(store: Store, run: Run) -> pd.DataFrame:
-    """Columns: class, read_as, evidence, trusted and weight. Empty if the run judged no names.
+    """Return a row for each class, or none if the run did not check class names.
 
     `evidence` is how far the name's score stands out on the images labelled with its class, in
-    standard deviations. `weight` is what the name counts for beside the trained layer.
+    standard deviations. `weight` is the name's weight relative to the trained layer.
     """
     columns = ["class", "read_as", "evidence", "trusted", "weight"]
     if not checked_names(run):
@@ -74,7 +76,7 @@ def name_trust(store: Store, run: Run) -> pd.DataFrame:
 
 
 def trust_summary(store: Store, runs: Iterable[Run]) -> list[str]:
-    """Sentences on the names that these runs judged; none if they judged none."""
+    """Summarise in sentences which class names these runs trusted, if they checked any."""
     tables = [table for run in runs if len(table := name_trust(store, run))]
     if not tables:
         return []

@@ -1,4 +1,7 @@
-"""What a method that trains elsewhere is handed: the very images and labels that a run gets."""
+"""Methods that are trained outside this package: arrays go out, and scores come back as a run.
+
+Such a method gets exactly the images and labels that a built-in run gets.
+"""
 
 import io
 from collections.abc import Callable
@@ -48,13 +51,15 @@ class SplitArrays(Examples):
 
 @dataclass(frozen=True, eq=False)
 class Arrays:
+    """The class names, and the features and labels of each split."""
+
     classes: list[str]
     train: SplitArrays
     val: SplitArrays
     test: SplitArrays
 
     def as_npz(self) -> bytes:
-        """`classes`, and `SPLIT_features`, `_present`, `_absent` and `_file_names`."""
+        """Return an .npz file with `classes`, and arrays such as `train_features` for each split."""
         file, names = io.BytesIO(), ("features", "present", "absent", "file_names")
         splits = {"train": self.train, "val": self.val, "test": self.test}
         arrays = {f"{s}_{name}": getattr(splits[s], name) for s in splits for name in names}
@@ -147,7 +152,10 @@ def _prepare(
 
 
 def read_scores(given: object, dataset: Dataset, split: str) -> Floats:
-    """An array's rows and columns are taken in order. A table's are matched by their names."""
+    """Read scores from an array, a DataFrame or a file, into the order of a split.
+
+    An array's rows and columns are taken in order. A table's are matched by their names.
+    """
     rows, loader = dataset.splits.by_name()[split], Loader()
     shape, what = (len(rows), len(dataset.classes)), f"The {split} scores"
     if isinstance(given, pd.DataFrame):
@@ -166,7 +174,7 @@ def read_scores(given: object, dataset: Dataset, split: str) -> Floats:
 
 
 def _as_table(frame: pd.DataFrame, dataset: Dataset, rows: Ints, what: str) -> Table:
-    """Without a column or an index that names images, its rows are taken in order."""
+    """Convert a DataFrame. If no column or index names the images, its rows are taken in order."""
     if frame.index.name or not pd.api.types.is_integer_dtype(frame.index):
         frame = frame.reset_index(names=frame.index.name or "file_name")
     if isinstance(frame.columns, pd.RangeIndex) and frame.shape[1] == len(dataset.classes):
@@ -201,7 +209,7 @@ def _matched(table: Table, dataset: Dataset, rows: Ints, split: str) -> Floats:
 
 
 def _lines(table: Table, dataset: Dataset, rows: Ints, split: str) -> list[int]:
-    """The table's line for each of the split's images."""
+    """Return the table's line for each of the split's images."""
     wanted, lines = set(rows.tolist()), dict[int, int]()
     names = [a or b for a, b in zip(table.texts(FILE), table.texts(IMAGE_ID), strict=True)]
     for line, found in enumerate(ImageFinder(dataset).candidates(table)):
@@ -219,7 +227,7 @@ def _lines(table: Table, dataset: Dataset, rows: Ints, split: str) -> list[int]:
 
 
 def _columns(table: Table, dataset: Dataset) -> list[int]:
-    """The table's column for each class."""
+    """Return the table's column for each class."""
     places = class_places(dataset.classes, table.header).tolist()
     for count, cause in ((0, "no column"), (2, "several columns")):
         if names := [

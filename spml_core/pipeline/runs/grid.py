@@ -24,7 +24,7 @@ from spml_core.workspace.store import Store
 
 @dataclass(frozen=True)
 class Cell:
-    """The runs of one method, bias and fully labelled share: one for each seed."""
+    """The runs of one method, bias and full fraction, one for each seed, and how far they are."""
 
     plan: TrainingPlan  # of these runs alone
     done: tuple[Run, ...]
@@ -48,7 +48,7 @@ class Cell:
 
 @dataclass(frozen=True)
 class TrainingGrid:
-    """Nothing in it changes while jobs run. `cells` has what does."""
+    """The planned cells. It does not change while jobs run: `cells` reads their present state."""
 
     store: Store
     plans: tuple[TrainingPlan, ...]
@@ -66,6 +66,7 @@ class TrainingGrid:
         return parts
 
     def cells(self, queue: Queue) -> dict[Place, Cell]:
+        """Return each cell's stored runs, its job and its progress."""
         stored = stored_among(self.store, [s for plan in self._parts.values() for s in plan.runs])
         coming: dict[str, Job] = {}
         shares: dict[str, float] = {}
@@ -84,7 +85,7 @@ class TrainingGrid:
         return {at: _against_uniform(cell, cells) for at, cell in cells.items()}
 
     def train(self, queue: Queue, places: Collection[Place] | None) -> list[Job]:
-        """What these cells lack, or all cells. One model's runs share a job, which is faster."""
+        """Queue the missing runs of these cells, or of all. Each model's runs share one job."""
         cells = self.cells(queue)
         free = {spec for cell in cells.values() for spec in cell.todo}
         wanted = {spec for spec in free if places is None or place(spec) in places}
@@ -103,7 +104,11 @@ class TrainingGrid:
         return jobs
 
     def cancel(self, queue: Queue, places: Collection[Place]) -> None:
-        """A job that also holds other cells is queued again without these, from its checkpoints."""
+        """Stop these cells.
+
+        A job that also holds other cells is queued again without these, and resumes from its
+        checkpoints.
+        """
         unwanted = {s.identity for at, p in self._parts.items() if at in places for s in p.runs}
         for job, task in reversed(list(_training(self.store, queue))):
             others = tuple(spec for spec in task.runs if spec.identity not in unwanted)
@@ -117,13 +122,17 @@ class TrainingGrid:
                 queue.submit(msgspec.structs.replace(task, runs=rest), title, first)
 
 
-def plan_grid(store: Store, request: TrainingSettings) -> TrainingGrid:
-    """A row that cannot be trained leaves the others. If none can, that is the user's mistake."""
+def plan_grid(store: Store, settings: TrainingSettings) -> TrainingGrid:
+    """Plan a grid. A row that cannot be trained goes into `refused`, and the others are kept.
+
+    If no row can be trained, the first reason is raised.
+    """
     plans, refused = [], dict[str, UserError]()
-    request = replace(request, features=request.features or feature_choices(store)[0])  # one table
-    for model in request.models:
+    # The features are fixed first, so that all models end up in one table.
+    settings = replace(settings, features=settings.features or feature_choices(store)[0])
+    for model in settings.models:
         reads = model in MODELS and MODELS[model].reads_names
-        part = replace(request, models=[model], names=request.names if reads else ())
+        part = replace(settings, models=[model], names=settings.names if reads else ())
         try:
             plans.append(plan_training(store, part))
         except UserError as error:
@@ -142,12 +151,13 @@ def plan_grid(store: Store, request: TrainingSettings) -> TrainingGrid:
 
 
 def place(spec: RunSpec) -> Place:
+    """Return the row and the column of a run's cell."""
     share = f" + {100 * spec.full_fraction:g}% full" if spec.full_fraction else ""
     return spec.method.name, spec.bias + share
 
 
 def describe(cells: Collection[Cell]) -> str:
-    """What a click on these cells would start. Empty if nothing."""
+    """Say what training these cells would take. The text is empty if nothing is left to train."""
     waiting = [cell for cell in cells if cell.todo]
     if not waiting:
         return ""
@@ -157,7 +167,7 @@ def describe(cells: Collection[Cell]) -> str:
 
 
 def _training(store: Store, queue: Queue) -> Iterator[tuple[Job, Train]]:
-    """Newest first, and without those that were told to stop."""
+    """Yield the active training jobs that have not been cancelled, newest first."""
     for job in queue.jobs():
         going = job.active and not job.cancel and job.store == store.id
         if going and isinstance(task := queue.task(job.id), Train):
@@ -171,16 +181,16 @@ def _against_uniform(cell: Cell, cells: dict[Place, Cell]) -> Cell:
     return replace(cell, change=cell.mean - uniform.mean)
 
 
-def _refusal(store: Store, request: TrainingSettings, loss: str) -> UserError | None:
+def _refusal(store: Store, settings: TrainingSettings, loss: str) -> UserError | None:
     try:
-        plan_training(store, _with_losses(request, [loss]))
+        plan_training(store, _with_losses(settings, [loss]))
     except UserError as error:
         return error
     return None
 
 
-def _with_losses(request: TrainingSettings, losses: Sequence[str]) -> TrainingSettings:
-    """Without the parameters that are addressed to other losses."""
-    others = tuple(f"{loss}." for loss in request.losses if loss not in losses)
-    kept = {key: v for key, v in request.parameters.items() if not key.startswith(others)}
-    return replace(request, losses=losses, parameters=kept)
+def _with_losses(settings: TrainingSettings, losses: Sequence[str]) -> TrainingSettings:
+    """Return the settings for these losses alone, without the parameters of the other losses."""
+    others = tuple(f"{loss}." for loss in settings.losses if loss not in losses)
+    kept = {key: v for key, v in settings.parameters.items() if not key.startswith(others)}
+    return replace(settings, losses=losses, parameters=kept)

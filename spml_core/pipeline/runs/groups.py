@@ -1,4 +1,7 @@
-"""What every job that trains has in common: runs are formed into groups, and seen to their end."""
+"""The loop that all training jobs share: it groups runs, trains them, and keeps checkpoints.
+
+A group trains for a slice of time, here or on a cluster, and is then saved and continued.
+"""
 
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -23,10 +26,12 @@ from spml_core.workspace.features import FeatureSet, RegionSet, load_features, w
 from spml_core.workspace.specs import Method, Setup
 from spml_core.workspace.store import Store
 
+SLICE_SECONDS = 60  # between checkpoints
+
 
 @dataclass(frozen=True, kw_only=True)
 class Assignment:
-    """One run of a job. Labels are built only when they are needed, which spares memory."""
+    """One run that a job has to train. Its labels are built only when needed, to save memory."""
 
     key: str
     method: Method
@@ -38,7 +43,7 @@ class Assignment:
     finish: Callable[[RunState, FeatureSplits], object]  # stores the result
     val_assumed: bool = False  # see RunState
     weights: Callable[[str], Floats | None] = lambda split: None  # of its images; see RunState
-    every_image: bool = False  # or else those without any known label are left out
+    every_image: bool = False  # if False, images without any known label are left out
 
     def rows(self) -> Ints:
         return np.flatnonzero(self.labels().known.any(axis=1) | self.every_image)
@@ -51,6 +56,11 @@ def train_all(
     scheduler: str | None,
     plugin: Plugin | None = None,
 ) -> None:
+    """Train the assignments that are not stored yet, and call each one's `finish`.
+
+    If some runs diverge at every learning rate, the others are still stored before the error is
+    raised.
+    """
     todo = {each.key: each for each in assignments if not each.stored}
     if not todo:
         return
@@ -77,7 +87,7 @@ def train_all(
 
 
 def _features(store: Store, setup: Setup, methods: list[Method]) -> FeatureSplits:
-    """No more than the models read, since a cluster is sent all of it."""
+    """Load only the features that these methods read, since all of it may be sent to a cluster."""
     store.check_intact(store.require(FeatureSet, setup.features))
     if not any(method.traits.reads_regions for method in methods):
         return load_features(store, setup.features)
@@ -89,7 +99,11 @@ def _features(store: Store, setup: Setup, methods: list[Method]) -> FeatureSplit
 
 
 def _groups(assignments: list[Assignment], setup: Setup, dimensions: int) -> Iterator[RunGroup]:
-    """Seed by seed, to fill the table early. Own code comes first, to show its mistakes early."""
+    """Group the runs that can train together.
+
+    Groups come seed by seed, so that every cell of the table fills early. A user's own methods come
+    first, so that their mistakes show early.
+    """
     alike = defaultdict(list)
     for each in sorted(assignments, key=lambda each: (each.seed, not each.method.source)):
         alike[each.seed, each.method, digest(each.rows())].append(each)
@@ -114,9 +128,6 @@ def _groups(assignments: list[Assignment], setup: Setup, dimensions: int) -> Ite
             yield RunGroup(method.model, method.loss, setup.protocol, seed, method.k, rows, runs)
 
 
-SLICE_SECONDS = 60  # between checkpoints
-
-
 def train_groups(
     groups: Iterator[RunGroup],
     features: FeatureSplits,
@@ -127,9 +138,10 @@ def train_groups(
     scheduler: str | None,
     plugin: Plugin | None = None,
 ) -> Iterator[RunState]:
-    """Yield each run once it is finished. Its checkpoint goes when the caller has stored it.
+    """Yield each run when it has finished. Its checkpoint is deleted once the caller stored it.
 
-    `legends` has every key of the job, stored ones too, with what to show beside its curves.
+    `legends` has the key of every run of the job, even the stored ones, with the text for its live
+    curves.
     """
     store, paused = context.store, deque[RunGroup]()
     progress = dict.fromkeys(legends, 1.0) | dict.fromkeys(todo, 0.0)
@@ -140,7 +152,7 @@ def train_groups(
         from spml_core.training.hardware import MOST_STREAMS, share_cores
 
         first = list(islice(groups, MOST_STREAMS))
-        # A user's model may draw from the global random generators, so it has no company.
+        # A user's model may draw from the global random generators, so it trains alone.
         alone = plugin and plugin.table("MODELS")
         streams, threads = share_cores(
             1 if alone else len(first), first[0].runs[0].labels.present.size
@@ -158,7 +170,7 @@ def train_groups(
     def show(status: list[dict[str, Any]]) -> None:
         for run in status:
             progress[run["key"]] = max(progress[run["key"]], run["progress"])
-        # Of several groups under way, the curves follow one until it is done.
+        # While several groups train, the live curves follow one of them until it is done.
         followed = {run["key"] for run in context.curves if progress[run["key"]] < 1}
         if not followed or followed & {run["key"] for run in status}:
             context.curves = [run | legends[run["key"]] for run in status]
@@ -190,7 +202,7 @@ def train_groups(
 def train_slice(
     group: RunGroup, shared: tuple[FeatureSplits, Plugin | None, int | None], tick: Tick
 ) -> RunGroup:
-    """What a worker runs, here or on a cluster."""
+    """Train a group for one slice of time. This is the function that runs on a Dask worker."""
     from spml_core.training.hardware import threads_limited_to
 
     features, plugin, threads = shared
@@ -205,7 +217,7 @@ def train_slice(
 
 
 def _status(group: RunGroup) -> list[dict[str, Any]]:
-    """How far each run is, and the curves of its best candidate so far."""
+    """Return each run's progress, and the curves of its best candidate so far."""
     status = []
     for run in group.runs:
         best = max(run.candidates, key=lambda candidate: max(candidate.val_maps, default=0))

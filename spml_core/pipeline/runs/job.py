@@ -1,4 +1,4 @@
-"""The training job: each run is scored on the test split and stored as it finishes."""
+"""The jobs that train runs. Each run is scored on the test split and stored when it finishes."""
 
 from functools import partial
 

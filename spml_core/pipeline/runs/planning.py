@@ -1,4 +1,4 @@
-"""From a request for runs to a plan with a time on it, and from the plan to a job."""
+"""Turning training settings into a list of runs with a time estimate, and queueing them."""
 
 import itertools
 from collections.abc import Sequence
@@ -38,33 +38,36 @@ VALIDATION = {"full": "Full labels", "single": "One positive an image"}
 
 @dataclass(frozen=True)
 class TrainingPlan:
+    """The runs that some settings ask for. Nothing is stored or trained until it is queued."""
+
     store: Store
     request: TrainingSettings
     features: FeaturePlan
     runs: tuple[RunSpec, ...]
     left_out: dict[str, UserError]  # biases that the dataset cannot supply, with the reason
-    # Rows that belong beside those asked for. They are stored too, and cost next to nothing.
+    # Untrained models that a table shows for comparison with these runs. They take almost no time.
     baselines: tuple[RunSpec, ...] = field(default=(), kw_only=True)
     make_current: bool = field(default=False, kw_only=True)  # the last run, when it is trained
 
     @property
     def title(self) -> str:
-        """Of the study that the runs will stand in."""
+        """The title of the study that the runs will belong to."""
         return study_title(self.store, self.runs[0].study, self.features.name)
 
     def todo(self) -> list[RunSpec]:
-        """Those that are not stored, or whose files are damaged."""
+        """Return the runs that are not stored yet, or whose files are damaged."""
         stored = stored_among(self.store, self.runs)
         whole = {identity for identity, run in stored.items() if self.store.intact(run)}
         return [spec for spec in self.runs if spec.identity not in whole]
 
     def finished(self, *, baselines: bool = False) -> list[Run]:
+        """Return the runs of the plan that are stored, optionally with their baselines."""
         specs = self.runs + self.baselines * baselines
         stored = stored_among(self.store, specs)
         return [run for spec in specs if (run := stored.get(spec.identity))]
 
     def describe(self) -> str:
-        """What is still to do, and how long it should take."""
+        """Say what is still to do, and how long it should take."""
         todo = len(self.todo())
         stored = len(self.runs) - todo
         if not todo:
@@ -72,7 +75,7 @@ class TrainingPlan:
         return estimate(todo, self.seconds(), self.features, stored)
 
     def seconds(self) -> float:
-        """Roughly how long training takes on two cores, features aside."""
+        """Estimate the time of training on two cores, without extracting features."""
         return STARTING_SECONDS + sum(map(self.seconds_for, self.todo()))
 
     def seconds_for(self, spec: RunSpec) -> float:
@@ -84,7 +87,12 @@ class TrainingPlan:
             label_set(self.store, bias, seed, self.request.options)
 
     def queue(self, queue: Queue) -> Job | None:
-        """Draw missing label sets, and queue missing features and runs. None if all are stored."""
+        """Draw the missing label sets, and queue the missing features and runs.
+
+        Returns
+        -------
+        The training job, or None if all runs are stored.
+        """
         if not self.todo():
             return None
         self.draw_label_sets()
@@ -119,23 +127,40 @@ def estimate(runs: int, seconds: float, features: FeaturePlan, stored: int = 0) 
 
 
 def bias_choices(store: Store, options: BiasOptions) -> Reasons:
-    """What a run can train on: None where it is available, or else the reason."""
+    """Return each bias that a run could train on, with the reason if it is unavailable."""
     reasons, labels = availability(store, options), store.dataset.labels[store.dataset.splits.train]
     if labels.present.any() and not labels.fully_labelled.all():
         reasons.setdefault(GIVEN, None)
     return reasons | {FULL: why_not_simulated(store)}
 
 
-def plan_training(store: Store, request: TrainingSettings) -> TrainingPlan:
-    """Check a request and list its runs. Nothing is made until the plan is queued."""
-    note_inputs(store, request.names_file)
+def plan_training(store: Store, settings: TrainingSettings) -> TrainingPlan:
+    """Check the settings, and list the runs that they ask for.
+
+    Parameters
+    ----------
+    store
+        The version of the dataset to train on.
+    settings
+        What to train.
+
+    Returns
+    -------
+    The plan. Its `left_out` has the requested biases that the dataset cannot support.
+
+    Examples
+    --------
+    >>> plan = plan_training(store, TrainingSettings(losses=["an"], biases=["size"]))
+    >>> job = plan.queue(Queue(workspace))
+    """
+    note_inputs(store, settings.names_file)
     check_trainable(store)
-    _check_numbers(store, request)
-    biases, left_out = _biases(store, request)
-    answers = answers_for(store, request.answers)
-    methods = plan_methods(store, request, answers)
-    look_up("validation mode", request.validation, VALIDATION)
-    protocol = choose_protocol(request)
+    _check_numbers(store, settings)
+    biases, left_out = _biases(store, settings)
+    answers = answers_for(store, settings.answers)
+    methods = plan_methods(store, settings, answers)
+    look_up("validation mode", settings.validation, VALIDATION)
+    protocol = choose_protocol(settings)
     for name, model in {method.model: method.traits for method in methods}.items():
         if protocol.name not in model.protocols:
             raise UserError(
@@ -145,23 +170,23 @@ def plan_training(store: Store, request: TrainingSettings) -> TrainingPlan:
             )
     features = plan_features(
         store,
-        request.features,
-        request.scheduler,
+        settings.features,
+        settings.scheduler,
         regions=any(method.traits.reads_regions for method in methods),
         phrases=max((method.phrases(store.dataset.classes) for method in methods), key=len),
     )
     study = Setup(
         features=features.key,
         protocol=protocol,
-        validation=request.validation,
+        validation=settings.validation,
         answers=answers,
     )
     runs = []
-    for bias, seed in itertools.product(biases, request.seeds):
+    for bias, seed in itertools.product(biases, settings.seeds):
         blank = RunSpec(study=study, method=methods[0], bias=bias, seed=int(seed))
-        biased = bias not in (FULL, GIVEN, NONE) or bias in availability(store, request.options)
-        labelled = with_labels(store, blank, request.options, biased=biased)
-        fractions = [0.0] if labelled.keeps_all else request.full_fractions
+        biased = bias not in (FULL, GIVEN, NONE) or bias in availability(store, settings.options)
+        labelled = with_labels(store, blank, settings.options, biased=biased)
+        fractions = [0.0] if labelled.keeps_all else settings.full_fractions
         specs = (
             replace(labelled, method=method, full_fraction=abs(float(fraction)))  # -0 is 0
             for method, fraction in itertools.product(methods, fractions)
@@ -172,16 +197,20 @@ def plan_training(store: Store, request: TrainingSettings) -> TrainingPlan:
     runs.sort(key=lambda spec: methods.index(spec.method))
     asked = dict.fromkeys(runs)
     baselines = dict.fromkeys(
-        replace(spec, method=for_model(spec.method, baseline, request, store))
+        replace(spec, method=for_model(spec.method, baseline, settings, store))
         for spec in asked
         if (baseline := spec.method.traits.baseline)
     )
     beside = tuple(spec for spec in baselines if spec not in asked)
-    return TrainingPlan(store, request, features, tuple(asked), left_out, baselines=beside)
+    return TrainingPlan(store, settings, features, tuple(asked), left_out, baselines=beside)
 
 
 def answers_for(store: Store, wanted: bool | None) -> Answered | None:
-    """The newest, as an earlier run knows them if they were undone and given again."""
+    """Choose the answers that new runs train on: the newest, or none.
+
+    If the same answers were undone and given again, the stamp of an earlier run is reused, so that
+    the runs share a table.
+    """
     newest = newest_answers(store).stamp
     if not newest or not (wanted or (wanted is None and not newest.simulated)):
         return None
@@ -190,7 +219,7 @@ def answers_for(store: Store, wanted: bool | None) -> Answered | None:
 
 
 def run_seconds(store: Store, setup: Setup, method: Method, dimensions: int) -> float:
-    """Roughly how long one run takes on two cores, with scoring and storing it."""
+    """Estimate the time to train, score and store one run on two cores."""
     model, protocol = method.traits, setup.protocol
     shape = len(store.dataset.splits.train), dimensions, len(store.dataset.classes)
     candidates = model.candidates(protocol, shape, dict(method.search))
@@ -200,6 +229,7 @@ def run_seconds(store: Store, setup: Setup, method: Method, dimensions: int) -> 
 
 
 def check_trainable(store: Store) -> None:
+    """Raise an error if the dataset is too small to split, or if it has nothing to score on."""
     if reason := store.dataset.why_untrainable():
         raise UserError(f"{store.name!r} can be browsed but not trained on: {reason}.")
     for split in ("val", "test"):
@@ -210,18 +240,20 @@ def check_trainable(store: Store) -> None:
             )
 
 
-def choose_protocol(request: TrainingSettings) -> SearchProtocol:
-    protocol = look_up("protocol", request.protocol, PROTOCOLS)
+def choose_protocol(settings: TrainingSettings) -> SearchProtocol:
+    """Return the named protocol, with the user's learning rates, batch sizes and epochs."""
+    protocol = look_up("protocol", settings.protocol, PROTOCOLS)
     return replace(
         protocol,
-        learning_rates=tuple(sorted(map(float, request.learning_rates))) or protocol.learning_rates,
-        batch_sizes=tuple(sorted(map(int, request.batch_sizes))) or protocol.batch_sizes,
-        epochs=request.epochs or protocol.epochs,
+        learning_rates=tuple(sorted(map(float, settings.learning_rates)))
+        or protocol.learning_rates,
+        batch_sizes=tuple(sorted(map(int, settings.batch_sizes))) or protocol.batch_sizes,
+        epochs=settings.epochs or protocol.epochs,
     )
 
 
 def with_labels(store: Store, spec: RunSpec, options: BiasOptions, *, biased: bool) -> RunSpec:
-    """The spec with the label set that it trains or validates on, if any."""
+    """Return the spec with the label set that it trains or validates on, if it needs one."""
     single = spec.study.validation == "single"
     if not biased:
         if not single:
@@ -238,41 +270,41 @@ def with_labels(store: Store, spec: RunSpec, options: BiasOptions, *, biased: bo
 
 
 def _drawn_by(spec: RunSpec) -> str:
-    """A run without a bias has no draw of its own for the validation images."""
+    """Return the bias of a run's label set. A run without a bias validates on a uniform one."""
     return spec.bias if spec.biased else "uniform"
 
 
-def _biases(store: Store, request: TrainingSettings) -> tuple[list[str], dict[str, UserError]]:
-    reasons = bias_choices(store, request.options)
+def _biases(store: Store, settings: TrainingSettings) -> tuple[list[str], dict[str, UserError]]:
+    reasons = bias_choices(store, settings.options)
     reasons.setdefault(NONE, why_not_simulated(store))
-    wanted = PAPER_BIASES if request.biases is None else request.biases
+    wanted = PAPER_BIASES if settings.biases is None else settings.biases
     left_out = {name: why for name in wanted if (why := look_up("bias", name, reasons))}
     usable = [name for name in wanted if name not in left_out]
     own = [name for name, why in reasons.items() if not why]
-    if own and not usable and request.biases is None:  # no label can be drawn
+    if own and not usable and settings.biases is None:  # no label can be drawn
         return own, {}
     if not usable:
         raise unavailable(*next(iter(left_out.items())))
     return usable, left_out
 
 
-def _check_numbers(store: Store, request: TrainingSettings) -> None:
+def _check_numbers(store: Store, settings: TrainingSettings) -> None:
     classes = len(store.dataset.classes)
     if (
-        not (request.models and request.losses and request.seeds and request.full_fractions)
-        or request.biases == []
+        not (settings.models and settings.losses and settings.seeds and settings.full_fractions)
+        or settings.biases == []
     ):
         raise UserError("Choose at least one loss, one bias and one seed.")
     for name, numbers, low, high in (
-        ("A seed", request.seeds, 0, LARGEST_SEED),
-        ("A full fraction", request.full_fractions, 0, 1),
-        ("A learning rate", request.learning_rates, 1e-12, 3e38),
-        ("A batch size", request.batch_sizes, 1, 2**31),
-        ("The number of epochs", [request.epochs], 1, 10_000),
-        ("k", [request.k], 0.01, classes),
+        ("A seed", settings.seeds, 0, LARGEST_SEED),
+        ("A full fraction", settings.full_fractions, 0, 1),
+        ("A learning rate", settings.learning_rates, 1e-12, 3e38),
+        ("A batch size", settings.batch_sizes, 1, 2**31),
+        ("The number of epochs", [settings.epochs], 1, 10_000),
+        ("k", [settings.k], 0.01, classes),
     ):
         check_range(name, numbers, low, high)
-    if any(request.full_fractions) and why_not_simulated(store):
+    if any(settings.full_fractions) and why_not_simulated(store):
         raise UserError(
             "A full fraction needs the training images' full labels, which are unknown."
         )
@@ -287,10 +319,11 @@ def _check_shares_alone(store: Store, shares: Sequence[float]) -> None:
         )
 
 
-def plan_methods(store: Store, request: TrainingSettings, seen: Answered | None) -> list[Method]:
-    plugin, methods = request.options.plugin, []
-    models = [look_up("model", name, all_models(plugin)) for name in request.models]
-    wanted = request.losses if any(model.takes_loss for model in models) else ["an"]
+def plan_methods(store: Store, settings: TrainingSettings, seen: Answered | None) -> list[Method]:
+    """Return the rows of the table: each model with each loss, and the values that it searches."""
+    plugin, methods = settings.options.plugin, []
+    models = [look_up("model", name, all_models(plugin)) for name in settings.models]
+    wanted = settings.losses if any(model.takes_loss for model in models) else ["an"]
     losses = {name: look_up("loss", name, all_losses(plugin)) for name in wanted}
     known = dict.fromkeys(
         spelling
@@ -298,12 +331,12 @@ def plan_methods(store: Store, request: TrainingSettings, seen: Answered | None)
         for parameter in loss.search
         for spelling in (parameter, f"{name}.{parameter}")
     )
-    for parameter in request.parameters:
+    for parameter in settings.parameters:
         look_up("parameter of these losses", parameter, known)
-    k = request.k
+    k = settings.k
     answers, rows = seen_answers(store, seen), store.dataset.splits.val
     val = answers.over(store.dataset.labels[rows], rows)
-    if k is None and request.validation == "full" and val.countable.any():
+    if k is None and settings.validation == "full" and val.countable.any():
         k = val.present[val.countable].sum(axis=1).mean()
     for name, loss in losses.items():
         check_arguments(name, loss)
@@ -313,7 +346,7 @@ def plan_methods(store: Store, request: TrainingSettings, seen: Answered | None)
                 "labelled validation images can tell it. COCO has 2.9. Give it yourself.",
                 command="--k",
             )
-        given = request.parameters
+        given = settings.parameters
         search = tuple(
             (key, tuple(map(float, given.get(f"{name}.{key}") or given.get(key) or values)))
             for key, values in loss.search.items()
@@ -323,24 +356,25 @@ def plan_methods(store: Store, request: TrainingSettings, seen: Answered | None)
         source = plugin.source_of(name) if plugin and name in plugin.table("LOSSES") else None
         its_k = float(k) if k is not None and (loss.needs_k or source) else None
         methods.append(Method(loss=name, search=search, k=its_k, source=source))
-    if request.names and not any(model.reads_names for model in models):
+    if settings.names and not any(model.reads_names for model in models):
         raise UserError(
             "Descriptions of classes serve only a model that reads names.",
             command="--model regions-names",
         )
-    return [for_model(each, name, request, store) for name in request.models for each in methods]
+    return [for_model(each, name, settings, store) for name in settings.models for each in methods]
 
 
-def for_model(method: Method, name: str, request: TrainingSettings, store: Store) -> Method:
+def for_model(method: Method, name: str, settings: TrainingSettings, store: Store) -> Method:
+    """Combine a method's loss with the model of this name, dropping what the model does not use."""
     if (model := MODELS.get(name)) is None:
-        assert request.options.plugin is not None
-        return Method(loss=name, model=name, source=request.options.plugin.source_of(name))
+        assert settings.options.plugin is not None
+        return Method(loss=name, model=name, source=settings.options.plugin.source_of(name))
     if not model.learns:
         method = Method(loss="an")  # one row, whatever the losses
-    if model.reads_regions and request.k:  # tells how common classes are, if no image does
-        method = replace(method, k=float(request.k))
+    if model.reads_regions and settings.k:  # tells how common classes are, if no image does
+        method = replace(method, k=float(settings.k))
     described = (
-        match_descriptions(request.names, store.dataset.classes) if model.reads_names else {}
+        match_descriptions(settings.names, store.dataset.classes) if model.reads_names else {}
     )
     return replace(method, model=name, recipe=model.recipe, descriptions=tuple(described.items()))
 

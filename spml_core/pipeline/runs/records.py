@@ -1,4 +1,9 @@
-"""Stored runs: a row for each, the studies that they form, and what can be taken away from one."""
+"""Reading stored runs: their table, their studies and titles, and their exports.
+
+A study is a group of runs that may share a table. They have the same features, protocol and
+answers, and belong to the same version of the dataset. A title says no more than is needed to
+distinguish a study, a row or a column from the others.
+"""
 
 import io
 from collections import Counter
@@ -20,6 +25,8 @@ from spml_core.workspace.runs import Run, by_identity, run_scores, run_weights
 from spml_core.workspace.specs import Method, RunSpec, Setup
 from spml_core.workspace.store import Store
 
+BASELINE = "uniform"  # the bias that the others are set against
+Place = tuple[str, str]  # a cell's row and column
 _COLUMNS: dict[str, Callable[[Run], object]] = {
     "loss": lambda run: run.spec.method.loss,
     "bias": lambda run: run.spec.bias,
@@ -51,10 +58,12 @@ _COLUMNS: dict[str, Callable[[Run], object]] = {
 
 
 def describe_run(run: Run) -> dict[str, Any]:
+    """Return a run's settings and measures, by the column names of `Lab.runs`."""
     return {name: read(run) for name, read in _COLUMNS.items()}
 
 
 def describe_runs(runs: Mapping[Store, Iterable[Run]]) -> pd.DataFrame:
+    """Return a row for each run, with the number of the dataset version that it saw."""
     pairs = [(store.version, run) for store, its_runs in runs.items() for run in its_runs]
     return _frame(run for _, run in pairs).assign(version=[version for version, _ in pairs])
 
@@ -66,8 +75,10 @@ def _frame(runs: Iterable[Run]) -> pd.DataFrame:
 
 
 def run_table(runs: Sequence[Run]) -> pd.DataFrame:
-    """A row for each run. `row` and `column` name its cell: the loss and the bias, with what
-    tells them apart where the runs hold several variants of one."""
+    """Return a row for each run, with its cell's titles as `row` and `column`.
+
+    Where the runs hold several variants of one method or bias, the titles say how they differ.
+    """
     runs = list(by_identity(runs).values())
     methods = method_labels({run.spec.method for run in runs})
     biases = bias_labels({(r.spec.bias, r.spec.bias_variant): r.spec.bias_note for r in runs})
@@ -86,7 +97,7 @@ def run_table(runs: Sequence[Run]) -> pd.DataFrame:
 
 
 def edges(run: Run) -> str:
-    """Where the best setting is at the edge of the search, so a better one may lie beyond."""
+    """Name the settings whose best value was at the limit of the search, such as "last epoch"."""
     if not was_trained(run):
         return ""
     protocol, chosen = run.spec.study.protocol, run.candidates[run.chosen]
@@ -99,17 +110,21 @@ def edges(run: Run) -> str:
 
 
 def was_trained(run: Run) -> bool:
-    """Whether it has epochs and a search: it was made here, by a model that learns."""
+    """Return whether a run has epochs and a search. Imported scores and untrained models do not."""
     return bool(run.weights) and MODELS[run.spec.method.model].learns
 
 
 def studies(store: Store) -> dict[str, list[Run]]:
-    """The stored runs that may share a table, by the title of what they share. Newest first."""
+    """Return the runs of one version of a dataset by study title, the newest study first.
+
+    Studies that only serve the budget's simulated answers come last.
+    """
     runs = store.all(Run)[::-1]  # but last, those that only price a budget's checked answers
     return by_study(store, sorted(runs, key=lambda run: run.spec.study.checked > 0))
 
 
 def by_study(store: Store, runs: Iterable[Run]) -> dict[str, list[Run]]:
+    """Group runs of one version of a dataset by the title of their study."""
     grouped: dict[Setup, list[Run]] = {}
     for run in runs:
         grouped.setdefault(run.spec.study, []).append(run)
@@ -118,7 +133,7 @@ def by_study(store: Store, runs: Iterable[Run]) -> dict[str, list[Run]]:
 
 
 def find_study(store: Store, title: str | None = None) -> tuple[str, list[Run]]:
-    """The study of that title, or by default the one with the newest run."""
+    """Return the title and the runs of a study in this version. The default is the newest study."""
     found = studies(store)
     if not found:
         raise UserError(f"{store.name!r} has no runs yet. Try `spml train {store.name}`.")
@@ -127,11 +142,26 @@ def find_study(store: Store, title: str | None = None) -> tuple[str, list[Run]]:
 
 
 def study_version(store: Store, title: str | None = None) -> Store:
+    """Find the version of a dataset that a study belongs to.
+
+    Parameters
+    ----------
+    store
+        Any version of the dataset.
+    title
+        The study's title. By default, the current version is taken if it has runs, or else the
+        latest version that has.
+
+    Returns
+    -------
+    The store of that version, or `store` itself if no version has runs.
+    """
     versions = {name: version for version in store.versions() for name in studies(version)}
     return look_up("study", title or next(iter(versions)), versions) if versions else store
 
 
 def runs_by_version(store: Store, title: str | None = None) -> dict[Store, list[Run]]:
+    """Return the runs of one study, or all runs, by the store of the version that they saw."""
     if title:
         version = study_version(store, title)
         return {version: find_study(version, title)[1]}
@@ -139,12 +169,16 @@ def runs_by_version(store: Store, title: str | None = None) -> dict[Store, list[
 
 
 def find_run(store: Store, key: str) -> tuple[Store, Run]:
+    """Return the run with this key, and the store of the version that it saw."""
     version = store.holding(Run, key)
     return version, version.require(Run, key)
 
 
 def stored_among(store: Store, specs: Collection[RunSpec]) -> dict[str, Run]:
-    """The stored ones by identity. That is a hash, so the runs are sifted first."""
+    """Return the stored runs that have these specs, by identity.
+
+    An identity is a hash that takes time to compute, so runs are first compared by cheaper fields.
+    """
     sieve = {(spec.method, spec.bias, spec.seed) for spec in specs}
     alike = (r for r in store.all(Run) if (r.spec.method, r.spec.bias, r.spec.seed) in sieve)
     wanted = {spec.identity for spec in specs}
@@ -152,16 +186,17 @@ def stored_among(store: Store, specs: Collection[RunSpec]) -> dict[str, Run]:
 
 
 def class_place(store: Store, name: str) -> int:
-    """A class's column in a run's scores."""
+    """Return a class's column in the labels and the scores."""
     return look_up("class", name, {each: at for at, each in enumerate(store.dataset.classes)})
 
 
 def score_table(store: Store, run: Run) -> pd.DataFrame:
-    """A row for each test image and a column for each class. Logits, since they never saturate."""
+    """Return a run's test logits by image and class. Unlike probabilities, they never saturate."""
     return _of_test_images(store, pd.DataFrame(run_scores(store, run, "test")))
 
 
 def truth_table(store: Store) -> pd.DataFrame:
+    """Return the test labels in the layout of `score_table`: 1, 0, or empty for unknown."""
     labels = store.dataset.labels[store.dataset.splits.test]
     return _of_test_images(store, pd.DataFrame(labels.present, dtype="Int8").mask(labels.unknown))
 
@@ -174,7 +209,7 @@ def _of_test_images(store: Store, by_class: pd.DataFrame) -> pd.DataFrame:
 
 
 def weights_npz(store: Store, run: Run) -> bytes:
-    """The model's arrays, `classes`, and the run's `record` as JSON. No pickles."""
+    """Return an .npz file with the model's arrays, `classes`, and the run's `record` as JSON."""
     weights, file = run.spec.method.traits.export(run_weights(store, run)), io.BytesIO()
     np.savez(
         file,
@@ -186,11 +221,11 @@ def weights_npz(store: Store, run: Run) -> bytes:
     return file.getvalue()
 
 
-BASELINE = "uniform"  # the bias that the others are set against
-Place = tuple[str, str]  # a cell's row and column
-
-
 def study_title(store: Store, study: Setup, unextracted: str = "") -> str:
+    """Return a title such as "builtin-128, fast", with all settings that are not the defaults.
+
+    `unextracted` is the name to use for features that are not stored yet.
+    """
     features = {record.key: name for name, record in stored_features(store).items()}
     protocol = study.protocol
     parts = [features.get(study.features, unextracted), protocol.name]
@@ -215,6 +250,8 @@ def study_title(store: Store, study: Setup, unextracted: str = "") -> str:
 
 
 def method_labels(methods: set[Method]) -> dict[Method, str]:
+    """Return a distinct row title for each method, in the order of the table."""
+
     def details(method: Method) -> list[str]:
         search = [f"{name} {_values(values)}" for name, values in method.search]
         source = [f"source {digest(method.source)[:6]}"] if method.source else []
@@ -234,11 +271,12 @@ def method_labels(methods: set[Method]) -> dict[Method, str]:
 
 
 def row_hue(method: Method) -> str:
-    """The name whose colour a row has: its loss's, unless it has another built-in model."""
+    """Return the name that gives a row its colour: its loss, or its model if not the paper's."""
     return method.model if method.model in MODELS.keys() - {PAPER_MODEL} else method.loss
 
 
 def bias_labels(notes: dict[tuple[str, str], str]) -> dict[tuple[str, str], str]:
+    """Return a distinct column title for each bias and variant, given the variants' notes."""
     variants = Counter(bias for bias, _ in notes)
     order = sorted(notes, key=lambda key: (not key[1], _place(key[0], BIASES), key))
     return told_apart(
@@ -250,6 +288,7 @@ def bias_labels(notes: dict[tuple[str, str], str]) -> dict[tuple[str, str], str]
 
 
 def told_apart(labels: dict[Any, str]) -> dict[Any, str]:
+    """Add a short hash to each label that several items share."""
     uses = Counter(labels.values())
     return {
         item: label if uses[label] == 1 else f"{label} #{digest(item)[:4]}"

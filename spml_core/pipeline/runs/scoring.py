@@ -1,4 +1,4 @@
-"""A run's scores, measured on the test split and stored."""
+"""Measuring a run on the test split, and storing it."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -18,6 +18,7 @@ from spml_core.workspace.store import Store
 def store_trained(
     store: Store, spec: RunSpec, threshold: float, run: RunState, features: FeatureSplits
 ) -> Run:
+    """Store the best candidate of a run that has finished training, with all learning curves."""
     winner = run.winner()
     assert winner is not None
     if (test := run.scores.get("test")) is None:
@@ -49,7 +50,7 @@ def store_trained(
 def store_scored(
     store: Store,
     spec: RunSpec,
-    told: Labels,
+    training: Labels,
     kept: Mapping[str, Floats],
     threshold: float,
     *,
@@ -57,14 +58,32 @@ def store_scored(
     arrays: Mapping[str, Array],
     **record: Any,
 ) -> Run:
-    """`kept` has the scores to keep by split, and `record` the fields that are not measured."""
+    """Measure test scores, and store them as a run.
+
+    Parameters
+    ----------
+    store, spec
+        The version of the dataset, and the run's spec.
+    training
+        The labels that it was trained on.
+    kept
+        Scores to store with it, by split.
+    threshold
+        The probability at which precision and recall are measured.
+    test
+        The logits of the test images.
+    arrays
+        Further arrays to store, such as weights.
+    **record
+        The fields of `Run` that are not measured here.
+    """
     labels = scoring_labels(store, "test")
     test_ap, aurocs = metrics.average_precision(labels, test), metrics.auroc(labels, test)
     predicted = test >= np.log(threshold / (1 - threshold))
     precision, recall = metrics.precision_and_recall(labels, predicted)
     truth, missing_rate = store.dataset.labels[store.dataset.splits.train], None
     if truth.fully_labelled.all():
-        missing_rate = float((truth.present & ~told.present).sum() / truth.present.sum())
+        missing_rate = float((truth.present & ~training.present).sum() / truth.present.sum())
     run = Run(
         spec=spec,
         test_map=100 * float(np.nanmean(test_ap)),

@@ -1,4 +1,4 @@
-"""The sweep job: trains `an` with more and more positives hidden, and stores each point."""
+"""The sweep's job, which trains `an` with growing shares of the positives hidden."""
 
 from functools import partial
 
@@ -29,7 +29,7 @@ VERSION = 1  # of the hiding and the measuring; part of every point's key
 
 
 class PointSpec(Struct, frozen=True, kw_only=True):
-    """All that is needed to train `an` again with a share of the positives hidden."""
+    """Everything that is needed to train one model of a sweep again."""
 
     study: Setup
     mechanism: str
@@ -43,7 +43,7 @@ class PointSpec(Struct, frozen=True, kw_only=True):
 
 
 class Point(Record, frozen=True, kw_only=True):
-    """Its arrays are those of `measure_classes`, on the test split."""
+    """One trained model of a sweep. Its arrays come from `measure_classes`, on the test split."""
 
     kind = "sweep"
     noun = "sweep point"
@@ -91,7 +91,7 @@ def _store_point(store: Store, spec: PointSpec, run: RunState, features: Feature
 
 
 def recorded_labels(dataset: Dataset, mechanism: str, missing: float, seed: int) -> Labels:
-    """The training positives that remain. An image may lose all of its own."""
+    """Return the training positives that are not hidden. An image may lose all of its positives."""
     train, rng = dataset.splits.train, np.random.default_rng([seed, 4])
     present = dataset.labels.present[train]
     if mechanism == "random":
@@ -102,7 +102,7 @@ def recorded_labels(dataset: Dataset, mechanism: str, missing: float, seed: int)
 
 
 def measure_classes(labels: Labels, logits: Floats, recorded: Labels) -> dict[str, Array]:
-    """All that the curves need of one model: (L,) arrays, and (THRESHOLDS, L) counts."""
+    """Measure a model by class. Counts that depend on the threshold have a row for each one."""
     risk = (1 + np.tanh(logits.astype(float) / 2)) / 2  # the sigmoid, without overflow
     counts = [
         ((predicted & labels.present).sum(axis=0), (predicted & labels.known).sum(axis=0))
@@ -121,7 +121,7 @@ def measure_classes(labels: Labels, logits: Floats, recorded: Labels) -> dict[st
 
 
 def _object_sizes(dataset: Dataset) -> Floats:
-    """(N, L) a class's summed box area: as a share of its image, or in pixels without sizes."""
+    """Return each class's box area in each image: as a share, or in pixels if sizes are unknown."""
     pairs = make_pairs(dataset)
     unsized = (np.isnan(pairs.area_share) & ~np.isnan(pairs.area)).any()
     sizes = np.zeros(dataset.labels.present.shape, np.float32)
