@@ -1,6 +1,7 @@
 import streamlit as st
 
 from spml_core.pipeline.runs.planning import check_trainable
+from spml_core.tagging.questions import needs_pilot
 from spml_core.tagging.review import reviewable
 from spml_core.ui import context, url, widgets
 from spml_core.ui.answers import labelling, ledger, model
@@ -8,8 +9,8 @@ from spml_core.ui.answers.model import ANSWERS, PILOT, QUALITY, QUESTIONS
 
 STEPS = {PILOT: "1. Pilot", QUESTIONS: "2. Questions", QUALITY: "3. Quality"}
 
-widgets.heading("Check labels", "Which few answers teach your model the most?")
-store, lab = context.store(), context.lab()
+widgets.heading("Check labels", "Answer a few questions, to improve your model and measure it.")
+store = context.store()
 check_trainable(store)
 with st.container():  # of a fixed place, so that what follows keeps its state
     trained, busy = model.chosen(store), model.watch()
@@ -19,7 +20,7 @@ with st.container():  # of a fixed place, so that what follows keeps its state
     if trained:
         model.changes(trained)
 
-if run and "section" not in st.query_params and not lab.needs_pilot(store.name, run=run.key):
+if run and "section" not in st.query_params and not needs_pilot(store, run):
     url.put("section", QUESTIONS)
 with st.container(horizontal=True, vertical_alignment="center"):
     section = url.section("section", (*STEPS, ANSWERS) if run else (PILOT, ANSWERS), STEPS)

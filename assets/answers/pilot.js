@@ -1,65 +1,80 @@
-// One image of the pilot: click each class that it has.
+// One photograph of the pilot: click each class that it shows.
 
-export default function (component) {
-  const { data, parentElement } = component;
-  const root = parentElement.querySelector(".pilot") ?? parentElement.appendChild(el("div", "pilot"));
-  const outbox = (root.outbox ??= new Outbox());
-  const search = (root.search ??= Object.assign(el("input"), { placeholder: "Type a class, then Enter", ariaLabel: "Find a class" }));
-  const { row, photo } = data.shot;
-  const has = (name) => outbox.latest(row, name, data.present.includes(name));
-  const typed = () => search.value.trim().toLowerCase();
+class Pilot extends Answering {
+  search = Object.assign(el("input"), { placeholder: "Type a class, then Enter", ariaLabel: "Find a class" });
+  picture = el("div");
+  caption = el("p", "muted");
+  list = el("div", "chips");
 
-  const toggle = (name) => {
-    if (outbox.leaving) return;
-    outbox.post({ said: [[row, name, !has(name)]] });
-    search.value = "";
-    paint();
-  };
-  const leave = (go, implied) => {
-    if (!outbox.leaving) outbox.post({ implied, go });
-    paint();
-  };
-  const finish = () => leave(data.next, photo ? data.classes.map((name) => [row, name, has(name)]) : []);
-  const chips = data.classes.map((name) => button("chip", name, () => toggle(name), name));
-
-  function matches() {
-    const rank = (name) => (name.toLowerCase() === typed() ? 0 : name.toLowerCase().startsWith(typed()) ? 1 : 2);
-    return data.classes.filter((name) => name.toLowerCase().includes(typed())).sort((a, b) => rank(a) - rank(b));
+  constructor(root, outbox) {
+    super(root, outbox);
+    this.search.oninput = () => this.paint();
+    this.next.textContent = "Nothing else: next photograph (Enter)";
+    root.append(el("div", "left", this.picture, this.caption, this.actions), el("div", "right", this.search, this.list));
   }
 
-  function paint() {
-    const found = matches();
-    root.classList.toggle("leaving", outbox.leaving);
-    data.classes.forEach((name, place) => {
-      chips[place].setAttribute("aria-pressed", has(name));
-      chips[place].hidden = !found.includes(name) && !has(name);
-      chips[place].classList.toggle("first", Boolean(typed()) && name === found[0]);
-    });
+  build() {
+    const { shot, classes } = this.data;
+    const frame = new Frame(shot);
+    frame.paint({});
+    frame.node.style.width = `min(100%, min(400px, 70vh) * ${shot.size[0] / shot.size[1]})`;
+    this.picture.replaceChildren(frame.node);
+    this.root.dataset.row = shot.row;
+    this.next.disabled = !shot.photo;
+    if (JSON.stringify(classes) !== this.listed) {
+      this.listed = JSON.stringify(classes);
+      this.chips = classes.map(([label, name]) => {
+        const node = button("chip", name, (event) => this.set(label, !this.has(label), event), name);
+        return { label, name: name.toLowerCase(), node };
+      });
+      this.list.replaceChildren(...this.chips.map(({ node }) => node));
+    }
+    return [frame.node];
   }
 
-  function onKey(key) {
-    if (typed() && key === "Enter") matches().length && toggle(matches()[0]);
-    else if (!typed() && ["Enter", "ArrowRight"].includes(key)) finish();
-    else if (!typed() && key === "ArrowLeft") leave(data.previous);
-    else return void (/^\S$/.test(key) && search.focus());
-    return true;
+  paint() {
+    const matches = this.matches();
+    const found = new Set(matches);
+    setText(this.caption, this.data.shot.problem || this.data.shot.title);
+    for (const chip of this.chips) {
+      chip.node.ariaPressed = this.has(chip.label);
+      chip.node.hidden = !found.has(chip) && !this.has(chip.label);
+      chip.node.classList.toggle("first", Boolean(this.typed) && chip === matches[0]);
+    }
   }
 
-  const stop = outbox.listen(component, onKey);
-  Object.assign(search, { oninput: paint }).dataset.ours = "yes";
-  const frame = new Frame({ ...data.shot, boxes: [] });
-  frame.paint({});
-  frame.node.style.width = `min(100%, ${(400 * data.shot.size[0]) / data.shot.size[1]}px)`;
-  const actions = el("div", "actions",
-    button("", "←", () => leave(data.previous), "Back"),
-    button("", "Leave it unfinished", () => leave(data.next), "Skip"),
-    Object.assign(button("next", "Enter or →", finish, "Nothing else: next image (Enter)"), { disabled: !photo }),
-    outbox.status);
-  // The search box stays in place, so that it keeps its focus and its text.
-  if (!root.firstChild) root.append(el("div", "left"), el("div", "right", search, el("div", "chips")));
-  root.firstChild.replaceChildren(frame.node, el("p", "muted", data.shot.problem || data.shot.title), actions);
-  root.querySelector(".chips").replaceChildren(...chips);
-  root.dataset.row = row;
-  paint();
-  return stop;
+  implied() {
+    return this.chips.map(({ label }) => [this.data.shot.row, label, this.has(label)]);
+  }
+
+  has(label) {
+    return this.outbox.latest(this.data.shot.row, label, this.data.present.includes(label));
+  }
+
+  set(label, present, event) {
+    if (this.leaving) return;
+    this.search.value = "";
+    this.say(this.data.shot.row, label, present, event);
+  }
+
+  get typed() {
+    return this.search.value.trim().toLowerCase();
+  }
+
+  // The classes that hold the typed text, with the best match first.
+  matches() {
+    const { typed } = this;
+    const rank = ({ name }) => (name === typed ? 0 : name.startsWith(typed) ? 1 : 2);
+    return this.chips.filter(({ name }) => name.includes(typed)).sort((a, b) => rank(a) - rank(b));
+  }
+
+  onKey(key) {
+    if (/^\S$/.test(key)) this.search.focus({ preventScroll: true });
+    if (!this.typed) return super.onKey(key);
+    const [best] = this.matches();
+    if (key === "Enter" && best) this.set(best.label, true);
+    return key === "Enter";
+  }
 }
+
+export default (component) => Pilot.mount("pilot", component);

@@ -1,52 +1,50 @@
-// One class's questions as a grid of photographs: click those that have it.
+// Questions about one class, as a grid of photographs: click those that show it.
 
-export default function (component) {
-  const { data, parentElement } = component;
-  const root = parentElement.querySelector(".questions") ?? parentElement.appendChild(el("div", "questions"));
-  const outbox = (root.outbox ??= new Outbox());
-  const state = (place) => outbox.latest(data.shots[place].row, data.class, data.answers[place]);
+class Questions extends Answering {
+  grid = el("div", "grid");
 
-  const tiles = data.shots.map((shot, place) => {
-    const frame = new Frame({ ...shot, boxes: shot.region ? [{ class: "", xywh: shot.region }] : [] });
-    frame.paint({});
-    const toggle = () => {
-      outbox.post({ said: [[shot.row, data.class, !state(place)]] });
-      paint();
-    };
-    const tile = button("question", shot.problem || shot.title, toggle, frame.node, el("b", "verdict"));
-    tile.style.setProperty("--ratio", shot.size[0] / shot.size[1]);
-    tile.dataset.row = shot.row;
-    tile.disabled = !shot.photo;
-    return tile;
-  });
+  constructor(root, outbox) {
+    super(root, outbox);
+    root.append(this.grid, this.actions);
+  }
 
-  function paint() {
-    root.classList.toggle("leaving", outbox.leaving);
-    tiles.forEach((tile, place) => {
-      tile.setAttribute("aria-pressed", state(place) === true);
-      tile.lastChild.textContent = { true: "✓ yes", false: "no" }[state(place)] ?? (tile.disabled ? "no photograph" : "");
+  build() {
+    const { shots, label } = this.data;
+    this.tiles = shots.map((shot, place) => {
+      const frame = new Frame({ ...shot, boxes: shot.region ? [{ class: "", xywh: shot.region }] : [] });
+      frame.paint({});
+      const toggle = (event) => this.say(shot.row, label, !this.answer(place), event);
+      const tile = button("question", shot.problem || shot.title, toggle, frame.node, el("b", "verdict"));
+      tile.style.setProperty("--ratio", shot.size[0] / shot.size[1]);
+      tile.dataset.row = shot.row;
+      tile.disabled = !shot.photo;
+      return tile;
     });
+    this.root.dataset.class = this.data.class;
+    this.grid.replaceChildren(...this.tiles);
+    return this.tiles.filter((tile) => !tile.disabled);
   }
 
-  function finish() {
-    if (outbox.leaving) return;
-    const seen = data.shots.filter((shot) => shot.photo);
-    outbox.post({ implied: seen.map((shot) => [shot.row, data.class, false]), go: data.next });
-    paint();
+  paint() {
+    this.tiles.forEach((tile, place) => {
+      const answer = this.answer(place);
+      tile.ariaPressed = answer === true;
+      setText(tile.lastChild, { true: "✓ yes", false: "no" }[answer] ?? (tile.disabled ? "no photograph" : ""));
+    });
+    const left = this.seen.offScreen.length;
+    setText(this.next, left && left < this.seen.watched.length
+      ? `Show the ${left === 1 ? "photograph" : `${left} photographs`} that you have not seen (Enter)`
+      : `The others have no ${this.data.class}: ${this.data.onward} (Enter)`);
   }
 
-  // A key first brings the last row into view, so that it answers for nothing unseen.
-  function onKey(key) {
-    if (!["Enter", "ArrowRight"].includes(key)) return false;
-    if (next.getBoundingClientRect().top > innerHeight) next.scrollIntoView({ block: "end" });
-    else finish();
-    return true;
+  implied() {
+    const { shots, label } = this.data;
+    return shots.filter((shot) => shot.photo).map((shot) => [shot.row, label, false]);
   }
 
-  const stop = outbox.listen(component, onKey);
-  const next = button("next", "Enter or →", finish, `The others have no ${data.class}: next class (Enter)`);
-  root.dataset.class = data.class;
-  root.replaceChildren(el("div", "grid", ...tiles), el("div", "actions", next, outbox.status));
-  paint();
-  return stop;
+  answer(place) {
+    return this.outbox.latest(this.data.shots[place].row, this.data.label, this.data.answers[place]);
+  }
 }
+
+export default (component) => Questions.mount("questions", component);

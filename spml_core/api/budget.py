@@ -9,7 +9,7 @@ from spml_core.errors import UserError, look_up
 from spml_core.studies.budget import cheapest, curve
 from spml_core.studies.budget.costs import Prices
 from spml_core.studies.budget.curve import Budget, BudgetPlan
-from spml_core.tagging.answers.pilot import full_label_table
+from spml_core.tagging.pilot import full_label_table
 from spml_core.text import as_list
 from spml_core.workspace.runs import Run, fully_labelled
 

@@ -19,8 +19,12 @@ from spml_core.cli.common import (
 )
 from spml_core.cli.predict import RunKey
 from spml_core.errors import UserError
-from spml_core.tagging.answers.answer_files import Empty
-from spml_core.text import to_csv
+from spml_core.pipeline.stores import open_store
+from spml_core.tagging import answers, questions, sheets
+from spml_core.tagging.answer_files import Empty, import_answers
+from spml_core.tagging.review import find_run
+from spml_core.workspace.answers import newest_answers
+from spml_core.workspace.workspace import Workspace
 
 commands = typer.Typer()
 
@@ -32,27 +36,29 @@ def choose_pilot(
         int | None, typer.Option(help="How many images. By default, up to 300.")
     ] = None,
     out: Annotated[
-        Path | None, Writes(".csv"), typer.Option(help="Write them to this CSV file.")
+        Path | None,
+        Writes(*sheets.SUFFIXES),
+        typer.Option(help="Write the sheet to fill in: .xlsx with the pictures, or .csv."),
     ] = None,
     as_json: Json = False,
 ) -> None:
     """Choose images to label fully, so that each class is likely to be among them."""
     pilot = Lab().pilot(name, size)
     if out:
-        write_file(out, to_csv(pilot.table))
+        write_file(out, sheets.pilot_sheet(pilot.store, pilot.rows, out.suffix))
     if as_json:
         counts = {"size": len(pilot.rows), "done": pilot.done.sum(), "held_out": pilot.held_out}
-        names = pilot.table.iloc[:, 0].tolist()
-        print_json(counts | {"classes_missing": pilot.classes_missing, "file_names": names})
+        classes = {"classes_missing": pilot.classes_missing, "new_classes": pilot.new_classes}
+        names = [pilot.store.dataset.file_names[row] for row in pilot.rows]
+        print_json(counts | classes | {"file_names": names})
         return
     print(pilot.describe())
     if out:
-        tell(
-            f"Fill in yes or no for each class, or tick those present with x. Then: "
-            f"spml answers {shlex.join([name, str(out)])}"
-        )
+        ticking = "" if pilot.new_classes else ", or tick those present with x"
+        command = shlex.join(["spml", "answers", name, str(out)])
+        tell(f"Fill in yes or no for each class{ticking}. Then: {command}")
     else:
-        tell("For the file to fill in, give --out FILE.")
+        tell("To get the sheet to fill in, give --out pilot.xlsx or --out pilot.csv.")
 
 
 @commands.command("answers")
@@ -60,19 +66,27 @@ def take_answers(
     name: Name,
     file: Annotated[
         Path | None,
-        typer.Argument(help="A pilot or a list, filled in. Without it: what is stored."),
+        typer.Argument(help="A filled-in sheet. Without it, the stored answers are listed."),
     ] = None,
-    empty: Annotated[Empty | None, typer.Option(help="What the file's empty cells mean.")] = None,
-    encoding: Annotated[str | None, typer.Option(help="Of the file. Detected by default.")] = None,
+    empty: Annotated[
+        Empty | None, typer.Option(help="What the sheet's empty or unticked cells mean.")
+    ] = None,
+    encoding: Annotated[
+        str | None, typer.Option(help="The sheet's text encoding. It is detected by default.")
+    ] = None,
     undo: Annotated[bool, typer.Option("--undo", help="Take back the last file or click.")] = False,
     undo_round: Annotated[
         str | None, typer.Option(metavar="N,..", help="Take back whole rounds.")
     ] = None,
+    redo: Annotated[
+        bool, typer.Option("--redo", help="Bring back what the last undo took back.")
+    ] = False,
     simulate_pilot: Annotated[
         int | None, typer.Option(metavar="N", help="Answer a pilot from the known full labels.")
     ] = None,
     simulate: Annotated[
-        int | None, typer.Option(metavar="N", help="Answer N questions a class from them.")
+        int | None,
+        typer.Option(metavar="N", help="Answer N questions per class from the known full labels."),
     ] = None,
     run: RunKey = None,
     out: Annotated[
@@ -80,29 +94,37 @@ def take_answers(
     ] = None,
     as_json: Json = False,
 ) -> None:
-    """Take back a filled-in pilot or list of labels to check; or list, undo or export answers."""
-    lab, receipt = Lab(), None
-    if sum(each is not None for each in (file, undo_round, simulate_pilot, simulate)) + undo > 1:
-        raise UserError("Give one at a time: a file, --undo, --undo-round or a --simulate option.")
+    """Take back a filled-in pilot or list of questions; or list, undo, redo or export answers."""
+    given = [each is not None for each in (file, undo_round, simulate_pilot, simulate)]
+    if sum([*given, undo, redo]) > 1:
+        raise UserError(
+            "Give one at a time: a file, --undo, --undo-round, --redo or a --simulate option."
+        )
+    store, receipt = open_store(Workspace(), name), None
     if file is not None:
-        receipt = lab.import_answers(name, file, empty=empty, encoding=encoding)
+        receipt = import_answers(store, file, empty, encoding)
     elif undo or undo_round is not None:
         rounds = [] if undo_round is None else comma_list("--undo-round", undo_round, int)
-        receipt = lab.undo_answers(name, rounds)
+        receipt = answers.undo(store, rounds)
+    elif redo:
+        receipt = answers.redo(store)
     elif simulate_pilot is not None:
-        receipt = lab.simulate_pilot(name, simulate_pilot)
+        receipt = questions.simulate_pilot(store, simulate_pilot)
     elif simulate is not None:
-        receipt = lab.simulate_answers(name, simulate, run=run)
+        receipt = questions.simulate_questions(store, find_run(store, key=run), simulate)
+    standing = newest_answers(store)
     if out:
-        write_file(out, to_csv(lab.answers(name)))
+        write_file(
+            out, sheets.question_sheet(store, answers.answer_table(standing), standing.image)
+        )
     for note in receipt.notes if receipt else ():
         tell(note)
-    total = lab.answer_totals(name)
+    total = answers.totals(standing)
     if as_json:
         print_json(receipt or total)
         return
     if receipt:
         print(receipt.describe())
     elif total.answers:
-        print_table(lab.answer_rounds(name))
+        print_table(answers.round_table(standing))
     print(total.describe())

@@ -21,10 +21,10 @@ from spml_core.cli.common import (
 from spml_core.cli.jobs import CommandLab, Detach, Foreground, Scheduler
 from spml_core.cli.results import StudyTitle
 from spml_core.pipeline.runs import records
-from spml_core.tagging import predicting, retraining, review
-from spml_core.tagging.answers.team_bias import describe_bias
+from spml_core.tagging import predicting, retraining, review, sheets
 from spml_core.tagging.current_model import TrainedModel, find_model, run_title
 from spml_core.tagging.quality import history, quality
+from spml_core.tagging.team_bias import describe_bias
 from spml_core.text import counted, to_csv
 from spml_core.workspace.model_choices import rank_runs
 
@@ -129,7 +129,9 @@ def export_model(
 def review_labels(
     name: Name,
     out: Annotated[
-        Path | None, Writes(".csv"), typer.Option(help="Write the list to this CSV file.")
+        Path | None,
+        Writes(*sheets.SUFFIXES),
+        typer.Option(help="Write the sheet to fill in: .xlsx with the pictures, or .csv."),
     ] = None,
     length: Annotated[int, typer.Option(help="How many labels to list.")] = review.LENGTH,
     per_class: Annotated[
@@ -157,7 +159,8 @@ def review_labels(
     )
     _tell_model(found.model)
     if out:
-        write_file(out, to_csv(found.for_annotators()))
+        table = found.for_annotators()
+        write_file(out, sheets.question_sheet(found.model.store, table, found.rows, out.suffix))
     if as_json:
         counts = {"unknown": found.unknown, "missing": found.missing}
         lists = {"precision": found.precision(), "labels": found.table}

@@ -8,7 +8,8 @@ dataset.
 import time
 import uuid
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from typing import NamedTuple
@@ -49,13 +50,19 @@ class Sheet(Record, frozen=True, kw_only=True):
     round: int
     time: float
     file: str = ""  # the name of the file that it was read from
+    form: str = ""  # of that file: "pilot" or "list"
     simulated: bool = False
+    version: int = 1  # of the dataset that was answered
     answers: tuple[Answer, ...] = ()
     full: tuple[FullLabels, ...] = ()
     classes: tuple[tuple[int, int], ...] = ()  # the ids of the classes at that time, as ranges
-    undoes: tuple[str, ...] = ()  # the keys of earlier sheets
+    undoes: tuple[str, ...] = ()  # the keys of earlier sheets. Undoing an undo is a redo
     # Format 2 identified answered photographs here, as SIZE:HASH. Datasets now hold the hashes.
     fingerprints: tuple[tuple[int, str], ...] = ()
+
+    @property
+    def is_click(self) -> bool:
+        return not (self.file or self.simulated or self.undoes)
 
 
 class Answered(msgspec.Struct, frozen=True, kw_only=True):
@@ -87,7 +94,7 @@ class Answers:
     store: Store
     written: int  # the length of the log
     sheets: list[Sheet]  # those that are not undone
-    image: Ints
+    image: Ints  # sorted by image, and then by label
     label: Ints
     present: Bools
     sheet: Ints  # for each answer, the index in `sheets` of the one that gave it
@@ -102,34 +109,88 @@ class Answers:
     def round(self) -> int:
         return max((sheet.round for sheet in self.sheets), default=0)
 
+    @property
+    def simulated(self) -> bool:
+        places = np.flatnonzero(np.bincount(self.sheet))
+        return any(self.sheets[place].simulated for place in places)
+
     @cached_property
     def labels(self) -> Labels:
         """The answers as labels of all the dataset's images."""
-        masks = np.zeros((2, *self.store.dataset.labels.present.shape), bool)
-        masks[(~self.present).astype(int), self.image, self.label] = True
-        return Labels(*masks)
+        return self.labels_of(np.arange(len(self.store.dataset)))
+
+    @cached_property
+    def answered(self) -> Bools:
+        """(N,) the images that have any answer."""
+        return np.bincount(self.image, minlength=len(self.store.dataset)) > 0
 
     @cached_property
     def completed(self) -> Bools:
         """(N,) the images that these answers make fully labelled."""
-        rows, completed = np.unique(self.image), np.zeros(len(self.store.dataset), bool)
-        given = self.store.dataset.labels[rows]
-        completed[rows] = self.over(given.only(~given.fully_labelled), rows).fully_labelled
+        completed = self.answered.copy()
+        completed[self.answered] = ~self.unknown(np.flatnonzero(self.answered)).any(axis=1)
         return completed
+
+    @cached_property
+    def finished(self) -> Bools:
+        """(N,) the completed images, and those that lack only classes which were added since."""
+        dataset = self.store.dataset
+        if dataset.identity is None:
+            return self.completed
+        # Class ids only grow, so a class is new to a photograph if its id is at least this.
+        firsts = np.array([self._first_new_class(sheet) for sheet in self.sheets], np.int64)
+        first_new = np.full(len(dataset), np.iinfo(np.int64).max)
+        np.minimum.at(first_new, self.image, firsts[self.sheet])
+        rows, finished = np.flatnonzero(self.answered), np.zeros(len(dataset), bool)
+        is_old = dataset.class_ids < first_new[rows, None]
+        finished[rows] = ~(self.unknown(rows) & is_old).any(axis=1)
+        # The same holds for photographs that came with full labels.
+        known = dataset.labels.known
+        if not (in_source := known.any(axis=0)).all():
+            finished |= known[:, in_source].all(axis=1)
+        return finished
+
+    def _first_new_class(self, sheet: Sheet) -> int:
+        return sheet.classes[-1][1] if sheet.classes else self._first_added_class
+
+    @cached_property
+    def _first_added_class(self) -> int:
+        """For sheets of format 2, which list no classes and belong to the first version."""
+        first = min(self.store.versions(), key=lambda store: store.version)
+        return int(first.dataset.class_ids.max()) + 1
+
+    def find(self, images: Ints, labels: Ints) -> Ints:
+        """Return the index of the answer for each image and label, or -1 where there is none."""
+        width = len(self.store.dataset.classes)
+        own, wanted = self.image * width + self.label, images * width + labels
+        places = np.searchsorted(own, wanted)
+        return np.where(np.append(own, -1)[places] == wanted, places, -1)
+
+    def labels_of(self, images: Ints) -> Labels:
+        """Return the answers as labels of these images."""
+        distinct, places = np.unique(images, return_inverse=True)
+        lines = positions(self.image, distinct)
+        values = np.zeros((len(distinct) + 1, len(self.store.dataset.classes)), np.int8)
+        values[lines, self.label] = np.where(self.present, 1, -1)  # other images: the spare line
+        return Labels(values[places] > 0, values[places] < 0)
+
+    def unknown(self, images: Ints) -> Bools:
+        """Return the (images, L) labels that annotators still have to answer."""
+        given = self.store.dataset.labels[images]
+        return self.over(given.only(~given.fully_labelled), images).unknown
 
     @cached_property
     def stamp(self) -> Answered | None:
         if not len(self) + self.denied.size:
             return None
-        simulated = any(self.sheets[place].simulated for place in np.unique(self.sheet))
         denied = [self.denied] if self.denied.size else []
         return Answered(
-            key=digest(self.image, self.label, self.present, simulated, *denied),
+            key=digest(self.image, self.label, self.present, self.simulated, *denied),
             sheets=self.written,
             round=self.round,
             images=int(self.completed.sum()),
             labels=int((~self.completed[self.image]).sum()),
-            simulated=simulated,
+            simulated=self.simulated,
         )
 
     def over(self, labels: Labels, images: Ints) -> Labels:
@@ -138,20 +199,20 @@ class Answers:
             present, rows = labels.present.copy(), positions(self.denied[0], images)
             present[rows[rows >= 0], self.denied[1, rows >= 0]] = False
             labels = Labels(present, labels.absent)
-        return labels.updated(self.labels[images]) if len(self) else labels
+        return labels.updated(self.labels_of(images)) if len(self) else labels
 
 
 def newest_answers(store: Store) -> Answers:
     """Return the answers that stand now, for this version of the dataset."""
-    return _standing(store, store.count(Sheet))
+    return standing_answers(store, store.count(Sheet))
 
 
 def seen_answers(store: Store, stamp: Answered | None) -> Answers:
     """Return the answers as they stood when a run was trained."""
-    return _standing(store, stamp.sheets if stamp else 0)
+    return standing_answers(store, stamp.sheets if stamp else 0)
 
 
-def new_sheet(store: Store, round: int, answers: Sequence[Answer] = ()) -> Sheet:
+def new_sheet(store: Store, answers: Sequence[Answer] = ()) -> Sheet:
     """Write answers about this version's rows and columns in lasting ids. Nothing is stored yet."""
     photo_ids, class_ids = store.dataset.photo_ids, store.dataset.class_ids.tolist()
     by_image = defaultdict(list)
@@ -166,10 +227,11 @@ def new_sheet(store: Store, round: int, answers: Sequence[Answer] = ()) -> Sheet
             own = [each for each in own if class_ids[each.label] in others]
         single += [Answer(photo, class_ids[label], *rest) for _, label, *rest in own]  # type: ignore[arg-type]
     ids = np.sort(class_ids)
-    runs = np.split(ids, np.flatnonzero(np.diff(ids) > 1) + 1) if full else []
+    runs = np.split(ids, np.flatnonzero(np.diff(ids) > 1) + 1)
     return Sheet(
         key=uuid.uuid4().hex,
-        round=round,
+        round=0,
+        version=store.version,
         time=time.time(),
         answers=tuple(single),
         full=tuple(full),
@@ -177,37 +239,38 @@ def new_sheet(store: Store, round: int, answers: Sequence[Answer] = ()) -> Sheet
     )
 
 
-def add_sheets(store: Store, sheets: Iterable[Sheet]) -> None:
-    """Append sheets to the log: all of them, or none."""
+@contextmanager
+def writing_log(store: Store) -> Iterator[list[Sheet]]:
+    """Yield the log, and store the sheets that the caller appends to it: all of them, or none.
+
+    Other writers wait meanwhile, so what the caller decides from the log is still true.
+    """
     with store.database.transaction() as connection:
         store.check_present()
-        for sheet in sheets:
+        log = store.all(Sheet)
+        written = len(log)
+        yield log
+        for sheet in log[written:]:
             store.insert(connection, sheet)
 
 
-def not_undone(sheets: Iterable[Sheet]) -> list[Sheet]:
-    sheets = list(sheets)
-    undone = {key for sheet in sheets for key in sheet.undoes}
-    return [sheet for sheet in sheets if (sheet.answers or sheet.full) and sheet.key not in undone]
+def add_sheets(store: Store, sheets: Iterable[Sheet]) -> None:
+    with writing_log(store) as log:
+        log += sheets
 
 
-def photo_codes(store: Store, rows: Iterable[int]) -> list[str]:
-    """Return the lasting ids of these rows for a spreadsheet, such as `p17-3fa9`.
+def in_force(log: Sequence[Sheet]) -> list[Sheet]:
+    """Return the entries that are not undone, oldest first. Undos are among them."""
+    undone: set[str] = set()
+    for sheet in reversed(log):
+        if sheet.key not in undone:
+            undone.update(sheet.undoes)
+    return [sheet for sheet in log if sheet.key not in undone]
 
-    A spreadsheet takes this for text, and the ending differs from one dataset to the next.
-    """
-    ids = store.dataset.photo_ids
-    return [f"p{ids[row]}-{store.id[:4]}" for row in rows]
 
-
-def rows_of_codes(store: Store, codes: Iterable[str]) -> list[int | None]:
-    """Return the row for each code: -1 if its photograph is gone, and None for any other text."""
-    rows = {str(id): row for row, id in enumerate(store.dataset.photo_ids.tolist())}
-    parts = (code.strip().lower().partition("-") for code in codes)
-    return [
-        rows.get(id[1:], -1) if id[:1] == "p" and ending == store.id[:4] else None
-        for id, _, ending in parts
-    ]
+def not_undone(log: Sequence[Sheet]) -> list[Sheet]:
+    """Return the sheets whose answers count, oldest first."""
+    return [sheet for sheet in in_force(log) if sheet.answers or sheet.full]
 
 
 def _as_one_entry(photo: int, answers: list[Answer], class_ids: list[int]) -> FullLabels | None:
@@ -285,7 +348,8 @@ class _Replay:
 
 
 @lru_cache(maxsize=8)
-def _standing(store: Store, written: int) -> Answers:
+def standing_answers(store: Store, written: int) -> Answers:
+    """Return the answers as they stood when the log had `written` entries."""
     dataset, log = store.dataset, store.all(Sheet)[:written] if written else []
     sheets = not_undone(log)
     replay, places = _Replay(dataset, sheets), {sheet.key: at for at, sheet in enumerate(sheets)}

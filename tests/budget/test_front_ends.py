@@ -152,6 +152,6 @@ def test_an_annotation_lead_learns_how_much_to_pay_for(workspace, page):
 
         page.get_by_role("radio", name="Labels to check").click()
         with page.expect_download() as download:
-            page.get_by_role("button", name="List for annotators").click()
+            page.get_by_role("button", name="CSV sheet").click()
         assert pd.read_csv(download.value.path())["score"].is_monotonic_decreasing
         expect(page.locator(".js-plotly-plot")).to_have_count(3)

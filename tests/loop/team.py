@@ -43,7 +43,8 @@ def fill_in(file, yes="yes", no="no"):
         said = list(map(truth, table["file_name"], table["class"]))
         table["present"] = np.where(said, yes, no)
     else:
-        table.iloc[:, 1:] = np.where(truths(table["file_name"], table.columns[1:]), yes, no)
+        classes = table.columns[1:-1]
+        table[classes] = np.where(truths(table["file_name"], classes), yes, no)
     table.to_csv(file, index=False)
     return file
 

@@ -15,7 +15,11 @@ from spml_core import Lab, UserError
 from spml_core.labels import Labels
 from spml_core.pipeline.runs.ranking import likeliest_of_each_class
 from spml_core.pipeline.runs.settings import TrainingSettings
+from spml_core.tagging.answers import totals
+from spml_core.tagging.current_model import current_model
+from spml_core.tagging.questions import simulate_round
 from spml_core.tagging.retraining import plan_retraining
+from spml_core.workspace.answers import newest_answers
 from spml_core.workspace.runs import (
     Run,
     image_weights,
@@ -158,7 +162,7 @@ def test_writers_at_the_same_time_lose_nothing(lab, store):
     name = store.dataset.classes[0]
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(lambda row: Lab().answer("team", [(row, name, row % 2 == 0)]), range(40)))
-    total = lab.answer_totals("team")
+    total = totals(newest_answers(store))
     assert (total.present, total.absent, total.rounds) == (20, 20, 1)
 
 
@@ -199,7 +203,7 @@ def test_a_run_records_its_answers_and_is_never_averaged_with_others(lab, store)
 
 
 def test_a_pilot_too_small_to_help_changes_nothing(lab, store):
-    first, held = lab.loop_run("team"), store.dataset.split_names != "train"
+    first, held = current_model(store).run, store.dataset.split_names != "train"
     guess = lab.quality("team")
     for row in np.flatnonzero(held)[:6]:
         file = store.dataset.file_names[row]
@@ -240,7 +244,7 @@ def test_the_simulated_annotator_is_marked_and_stays_out_of_other_training(lab, 
     store = toy.add_toy(workspace, images=1000)
     lab.retrain("toy")
     for _ in range(2):  # a pilot, then questions
-        assert lab.simulate_round("toy").total.simulated
+        assert simulate_round(store, current_model(store).run).total.simulated
         lab.retrain("toy")
     history = lab.quality_history("toy")
     assert history["labels_checked"].gt(0).tolist() == [False, False, True]

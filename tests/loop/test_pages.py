@@ -1,5 +1,7 @@
 """The loop in a browser."""
 
+from itertools import compress
+
 import pandas as pd
 import pytest
 from playwright.sync_api import expect
@@ -7,6 +9,9 @@ from playwright.sync_api import expect
 from spml_core import Lab, Tagger
 from spml_core.jobs.queue import Queue
 from spml_core.jobs.waiting import wait
+from spml_core.tagging.current_model import current_model
+from spml_core.tagging.review import questions
+from spml_core.workspace.answers import newest_answers
 from tests import toy
 from tests.loop import team
 from tests.support import dashboard, open_page, settle, wait_until
@@ -18,34 +23,41 @@ def downloaded(page, label):
     return download.value.path()
 
 
+def look_at_all(page):
+    for tile in page.locator(".question").all():
+        tile.scroll_into_view_if_needed()
+        page.wait_for_timeout(150)
+    page.locator(".questions.seen").wait_for()
+
+
 def test_from_class_folders_to_tagged_photographs(lab, store, page, photos, tmp_path):
     names, classes = store.dataset.file_names, store.dataset.classes
     with dashboard() as address:
         page.goto(f"{address}/check_labels?dataset=team&section=Pilot&pilot_size=90")
         for done, row in enumerate(lab.pilot("team", 90).rows[:3], start=1):
-            page.locator(f".pilot[data-row='{row}']:not(.leaving)").wait_for()
-            named = lab.known_present("team", row)
+            page.locator(f".pilot[data-row='{row}'].seen:not(.leaving)").wait_for()
+            named = list(compress(classes, store.dataset.labels.present[row]))
             for name in (c for c in classes if team.truth(names[row], c) and c not in named):
                 if done == 2:
                     page.keyboard.type(f"{name}\n")
                 else:
                     page.get_by_role("button", name=name, exact=True).click()
             page.keyboard.press("Enter")
-            wait_until(lambda n=done: lab.answer_totals("team").fully_labelled_images == n)
+            wait_until(lambda n=done: newest_answers(store).completed.sum() == n)
         settle(page)
 
         # The rest of the pilot, by its file.
         file = tmp_path / "pilot.csv"
-        file.write_bytes(downloaded(page, "Label it in a CSV").read_bytes())
+        file.write_bytes(downloaded(page, "CSV sheet").read_bytes())
         page.get_by_role("radio", name="Answers").click()
         page.locator("input[type=file]").set_input_files(team.fill_in(file))
         page.get_by_text("pilot.csv").wait_for()
         settle(page)
         page.get_by_role("button", name="Take these answers").click()
-        wait_until(lambda: lab.answer_totals("team").fully_labelled_images == 90)
+        wait_until(lambda: newest_answers(store).completed.sum() == 90)
 
         page.get_by_role("radio", name="Questions").click()
-        asked = lab.questions("team")
+        asked = questions(store, current_model(store).run, 12)
         first = asked[asked["class"] == asked["class"][0]]
         expect(page.locator(".question .box")).to_have_count(12, timeout=90_000)
         settle(page)
@@ -55,9 +67,14 @@ def test_from_class_folders_to_tagged_photographs(lab, store, page, photos, tmp_
         for line in first.to_dict("records"):
             if team.truth(line["file_name"], line["class"]):
                 page.locator(f".question[data-row='{line['row']}']").click()
+        look_at_all(other)
         other.get_by_role("button", name="next class").click()  # it has seen none of those clicks
         expected = list(map(team.truth, first["file_name"], first["class"]))
-        wait_until(lambda: lab.questions("team")["answer"][:12].tolist() == expected)
+        wait_until(
+            lambda: (
+                questions(store, current_model(store).run, 12)["answer"][:12].tolist() == expected
+            )
+        )
         other.close()
         table = lab.answers("team")
         truths = map(team.truth, table["file_name"], table["class"])
@@ -104,11 +121,11 @@ def test_the_page_opens_on_the_pilot_until_that_is_done(lab):
 
 def test_the_simulated_annotator_plays_a_round_in_one_click(workspace, monkeypatch):
     monkeypatch.setattr(Queue, "_start_worker", lambda queue, lane: None)
-    toy.add_toy(workspace)
+    store = toy.add_toy(workspace)
     (lab := Lab()).retrain("toy")
     app = open_page("check_labels", dataset="toy")
     next(button for button in app.button if "simulated" in button.label).click().run()
-    assert not app.exception and not app.error and lab.answer_totals("toy").simulated
+    assert not app.exception and not app.error and newest_answers(store).simulated
     wait(Queue(workspace, start_workers=False), lab.jobs()[0])
     assert lab.quality_history("toy")["simulated"].tolist() == [False, True]
     assert open_page("check_labels", dataset="toy", section="Quality").get("plotly_chart")

@@ -181,7 +181,7 @@ def test_other_single_positives_and_another_vocabulary_say_or_keep_what_they_rep
 def test_answers_go_only_with_their_dataset_and_keep_a_demo_from_making_way(filled):
     toy.add_toy(filled, "demo", images=60)
     Lab().remove("demo")
-    add_sheets(store := open_store(filled, "demo"), [new_sheet(store, 1, [Answer(0, 0, True)])])
+    add_sheets(store := open_store(filled, "demo"), [new_sheet(store, [Answer(0, 0, True)])])
     assert Lab().stored("demo").empty
     assert Lab().restore("demo", rename=True).dataset == "demo-2"
     assert Lab().remove("demo").counts == {"answer sheet": 1}

@@ -1,97 +1,144 @@
-"""Answering on the page: the pilot's images one by one, and the questions class by class."""
+"""Answering on the page: the pilot's photographs one by one, and questions class by class."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import msgspec
 import numpy as np
 import streamlit as st
 
-from spml_core.arrays import Bools
-from spml_core.errors import UserError
+from spml_core.arrays import Bools, digest
+from spml_core.errors import UserError, look_up
 from spml_core.pipeline.runs.explanations import has_heat_maps
-from spml_core.pipeline.thumbnails import FULL
-from spml_core.tagging.answers.pilot import default_size
-from spml_core.tagging.review import PER_CLASS, PER_CLASS_CHOICES
-from spml_core.text import escape_markdown, to_csv
-from spml_core.ui import components, context, news, url, widgets
-from spml_core.ui.images import pictures
+from spml_core.pipeline.thumbnails import FULL, Shot
+from spml_core.tagging import review, sheets
+from spml_core.tagging.answers import record
+from spml_core.tagging.pilot import Pilot, choose_pilot, default_size
+from spml_core.tagging.questions import plain_shots, with_hint
+from spml_core.tagging.team_bias import team_labels
+from spml_core.text import escape_markdown
+from spml_core.ui import components, news, url, widgets
+from spml_core.workspace.answers import Answer, newest_answers
 from spml_core.workspace.runs import Run
 from spml_core.workspace.store import Store
 
-HAND_BACK = "Fill it in, and hand it back under Answers."
-CONFIRMED = 200  # of the newest clicks, which is far more than are ever under way
+TILE = 480  # pixels of a photograph in a grid
+BATCH = 12  # photographs in a grid that asks about a new class
+CONFIRMED = 200  # of the newest actions, which is far more than are ever under way
 
 
 def pilot(store: Store, run: Run | None) -> None:
-    lab, dataset, key = context.lab(), store.dataset, run.key if run else None
-    bar, place_of_image = st.container(), st.container()
+    bar, stage = st.container(), st.container()
     with st.container(horizontal=True, vertical_alignment="bottom"):
-        most, usual = len(dataset.splits.rows), default_size(store)
+        most, usual = len(store.dataset.splits.rows), default_size(store)
         size = url.number(
             "Images in the pilot", "pilot_size", 1, most, usual, widget=st.number_input, width=160
         )
-        chosen = lab.pilot(store.name, size)
-        widgets.download(
-            "Label it in a CSV instead", lambda: to_csv(chosen.table), "pilot.csv", help=HAND_BACK
+        chosen = choose_pilot(store, size)
+        sheet_downloads(partial(sheets.pilot_sheet, store, chosen.rows), "pilot")
+        is_checking = bool(chosen.new_classes) and (
+            chosen.done.all() or url.toggle("Ask about new classes first", "new_first", True)
         )
     st.caption(f"{escape_markdown(chosen.describe())} You can stop early, and go on later.")
-    place = url.bounded("place", 0, size - 1, int(np.argmin(chosen.done)))
+    if is_checking:
+        _new_classes(chosen, bar, stage)
+    else:
+        _photograph(chosen, run, bar, stage)
+
+
+def _photograph(chosen: Pilot, run: Run | None, bar: Any, stage: Any) -> None:
+    store, dataset = chosen.store, chosen.store.dataset
+    place = url.bounded("place", 0, len(chosen.rows) - 1, int(np.argmin(chosen.done)))
     url.put("place", place)
     with bar:
-        _progress(
-            chosen.done,
-            "**Click every class in this photograph.** Some labelled fully, a pilot, tell how far "
-            "to trust the model.",
-            "The pilot is done. Train on it.",
+        task = (
+            "**Click every class in this photograph.** These labels measure the model's accuracy."
         )
-    row = int(chosen.rows[place])
-    title = f"{place + 1:,}. {dataset.file_names[row]}{' (done)' * bool(chosen.done[place])}"
-    (shot,) = pictures.shots([row], pixels=FULL)
+        _progress(chosen.done, task, "The pilot is done. Train on it.")
+    rows = chosen.rows[[place]]
+    (shot,) = plain_shots(store, rows.tolist(), FULL)
+    title = f"{place + 1:,}. {shot.title}{' (done)' * bool(chosen.done[place])}"
+    known = newest_answers(store).over(team_labels(store, run)[rows], rows)
     data = {
-        "shot": replace(shot, boxes=[], title=title),
-        "classes": sorted(dataset.classes, key=str.casefold),
-        "present": lab.known_present(store.name, row, run=key),
-        "next": _next(chosen.done.tolist(), place),
-        "previous": max(place - 1, 0),
+        "shot": replace(shot, title=title),
+        "classes": sorted(enumerate(dataset.classes), key=lambda each: each[1].casefold()),
+        "present": np.flatnonzero(known.present[0]).tolist(),
     }
-    with place_of_image:
-        _answering("pilot", store, "place", data)
+    data |= _steps(range(len(chosen.rows)), chosen.done, place)
+    with stage:
+        _answering("pilot", store, "place", [shot], data)
+
+
+def _new_classes(chosen: Pilot, bar: Any, stage: Any) -> None:
+    """Ask about one new class at a time, in the photographs that were finished without it."""
+    store, rows = chosen.store, chosen.rows[chosen.done]
+    labels = [store.dataset.classes.index(name) for name in chosen.new_classes]
+    unknown = newest_answers(store).unknown(rows)
+    batches = {
+        f"{store.dataset.class_ids[label]}-{start}": (label, slice(start, start + BATCH))
+        for label in labels
+        for start in range(0, len(rows), BATCH)
+    }
+    names = list(batches)
+    done = np.array([not unknown[batch, label].any() for label, batch in batches.values()])
+    url.put("batch", name := url.one_of("batch", names, names[int(done.argmin())]))
+    label, batch = batches[name]
+    with bar:
+        task = (
+            _task(store.dataset.classes[label]) + " They were finished before this class was added."
+        )
+        _progress(~unknown[:, labels].ravel(), task, "")
+    steps = _steps(names, done, names.index(name)) | {"onward": "next photographs"}
+    with stage:
+        _grid(store, "batch", label, plain_shots(store, rows[batch].tolist(), TILE), steps)
 
 
 def questions(store: Store, run: Run) -> None:
-    lab, bar, grid = context.lab(), st.container(), st.container()
+    bar, stage = st.container(), st.container()
     with st.container(horizontal=True, vertical_alignment="bottom"):
         choosing = st.container(width=240)
         count = url.select(
-            "Questions a class", "per_class", PER_CLASS_CHOICES, PER_CLASS, width=140
+            "Questions per class",
+            "per_class",
+            review.PER_CLASS_CHOICES,
+            review.PER_CLASS,
+            width=150,
         )
-        widgets.download(
-            "Check them in a CSV instead",
-            lambda: to_csv(lab.review(store.name, per_class=count, run=run.key).for_annotators()),
-            "labels-to-check.csv",
-            help=HAND_BACK,
-        )
-    asked = lab.questions(store.name, count, run=run.key)
+
+        def sheet(suffix: str) -> bytes:
+            found = review.review(store, run, per_class=count)
+            return sheets.question_sheet(store, found.for_annotators(), found.rows, suffix)
+
+        sheet_downloads(sheet, "labels-to-check")
+    asked = review.questions(store, run, count)
     done = asked["answer"].notna().groupby(asked["class"], sort=False).all()
     names = list(done.index)
     with choosing:
         name = url.select("Class", "class", names, names[int(done.argmin())])
-    task = f"**Click the photographs that have: {escape_markdown(name)}.**"
-    hint = " The yellow box is only the model's hint, so look at all of each." * has_heat_maps(run)
+    hint = " The yellow box is only a hint, so look at the whole photograph." * has_heat_maps(run)
     with bar:
-        _progress(done.to_numpy(), task + hint, "All are answered. Train to get new questions.")
-    lines = asked[asked["class"] == name]
-    data = {
-        "class": name,
-        "shots": lab.marked_shots(store.name, list(lines["row"]), name, run=run.key),
-        "answers": list(lines["answer"]),
-        "next": names[_next(list(done), names.index(name))],
-    }
-    with grid:
-        _answering("questions", store, "class", data)
-    st.caption("The model asks about the training images most likely to lack this label.")
+        finished = "All are answered. Train to get new questions."
+        _progress(done.to_numpy(), _task(name) + hint, finished)
+    shots = plain_shots(store, asked.loc[asked["class"] == name, "row"].tolist(), TILE)
+    shots = [with_hint(shot, store, run, name) for shot in shots]
+    steps = _steps(names, done.to_numpy(), names.index(name)) | {"onward": "next class"}
+    with stage:
+        _grid(store, "class", store.dataset.classes.index(name), shots, steps)
+    shown = escape_markdown(name)
+    st.caption(f"These photographs probably show {shown}, but are not labelled with it yet.")
+
+
+def sheet_downloads(sheet: Callable[[str], bytes], stem: str) -> None:
+    """Offer a sheet for annotators in both formats. `sheet` writes it for a given suffix."""
+    advice = "Fill it in, and hand it back on Check labels, under Answers."
+    for label, suffix in (("Excel sheet with pictures", ".xlsx"), ("CSV sheet", ".csv")):
+        widgets.download(label, partial(sheet, suffix), stem + suffix, help=advice)
+
+
+def _task(class_name: str) -> str:
+    return f"**Click the photographs that show: {escape_markdown(class_name)}.**"
 
 
 def _progress(done: Bools, task: str, finished: str) -> None:
@@ -101,29 +148,54 @@ def _progress(done: Bools, task: str, finished: str) -> None:
     st.progress(float(done.mean()), f"{state} {task}")
 
 
-def _next(done: Sequence[bool], place: int) -> int:
-    """The next that is still to do, or else simply the next."""
-    step = next((step for step in range(1, len(done)) if not done[(place + step) % len(done)]), 1)
-    return int((place + step) % len(done))
+def _steps(names: Sequence[object], done: Bools, place: int) -> dict[str, Any]:
+    """Going on leads to the next view that is not done, or else simply to the next."""
+    later = np.roll(np.arange(len(names)), -place - 1)
+    waiting = later[~done[later] & (later != place)]
+    return {"next": names[[*waiting, later[0]][0]], "previous": names[max(place - 1, 0)]}
 
 
-def _answering(name: str, store: Store, selection: str, data: dict[str, Any]) -> None:
+def _grid(
+    store: Store, selection: str, label: int, shots: list[Shot], steps: dict[str, Any]
+) -> None:
+    known = newest_answers(store).labels_of(np.array([shot.row for shot in shots]))
+    answers = np.where(known.known[:, label], known.present[:, label], None).tolist()  # type: ignore[call-overload]
+    data = {"class": store.dataset.classes[label], "label": label, "answers": answers}
+    _answering("questions", store, selection, shots, data | steps | {"shots": shots})
+
+
+def _answering(
+    name: str, store: Store, selection: str, shots: list[Shot], data: dict[str, Any]
+) -> None:
     """Mount assets/answers/NAME, and store what it sends. It sends again what is not confirmed."""
     key, stored = f"answering-{name}-{store.id}", st.session_state.setdefault("clicks-stored", [])
 
     def receive() -> None:
         try:
-            for click in st.session_state[key].answered or ():
-                if click["id"] not in stored:
-                    store.check_present()  # another dataset of this name has other rows
-                    context.lab().answer(store.name, click["said"], click["implied"])
-                    stored.append(click["id"])
-                if "go" in click:  # also when it is sent again, which brings the old address back
-                    url.put(selection, click["go"])
+            for action in st.session_state[key].answered or ():
+                if action["id"] not in stored:
+                    _store(store, action)
+                    stored.append(action["id"])
+                if "go" in action:  # also when it is sent again, which brings the old address back
+                    url.put(*action["go"])
         except UserError as error:
             news.leave(key, f"Your last answers are not saved yet. {error.message}", kind="error")
 
     news.show(key)
-    files = "photos/parts", "photos/frame", "answers/outbox", f"answers/{name}"
-    plain = msgspec.to_builtins(data | {"stored": stored[-CONFIRMED:]})
-    components.draw(*files, key=key, data=plain, on_answered_change=receive)
+    # The browser lays a view out anew only when this changes, and otherwise repaints it.
+    pictures = [[shot.row, shot.photo, shot.region] for shot in shots]
+    view = digest(store.version, data.get("label"), pictures)
+    data = data | {"dataset": store.id, "version": store.version, "view": view}
+    data |= {"selection": selection, "stored": stored[-CONFIRMED:]}
+    files = "photos/parts", "photos/frame", "answers/answering", f"answers/{name}"
+    components.draw(*files, key=key, data=msgspec.to_builtins(data), on_answered_change=receive)
+
+
+def _store(store: Store, action: dict[str, Any]) -> None:
+    """The action's id becomes its key in the log, so that it counts once, even across a restart."""
+    answers = [Answer(*line) for line in action["said"]]
+    answers += [Answer(row, label, present, True) for row, label, present in action["implied"]]
+    if answers:
+        store.check_present()
+        versions = {str(each.version): each for each in store.versions()}
+        record(look_up("version", str(action["version"]), versions), answers, key=action["id"])

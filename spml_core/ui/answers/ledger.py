@@ -1,51 +1,88 @@
-"""All answers: taking a file back, undoing, correcting and exporting."""
+"""All answers: taking a sheet back, undoing, redoing and exporting."""
 
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import streamlit as st
 
-from spml_core.tagging.answers.answer_files import Empty
-from spml_core.tagging.answers.recording import Receipt
-from spml_core.text import to_csv
-from spml_core.ui import context, news, widgets
+from spml_core.tagging import answers
+from spml_core.tagging.answer_files import Empty, import_answers
+from spml_core.tagging.sheets import question_sheet
+from spml_core.ui import news, widgets
+from spml_core.workspace.answers import Sheet, newest_answers, not_undone
 from spml_core.workspace.store import Store
 
+LAST, UNDONE = "last", "undone"
 EMPTY: dict[Empty | None, str] = {
-    None: "Decide from the file",
+    None: "Decide from the sheet",
     "unanswered": "Unanswered",
     "absent": "Absent",
 }
 
 
 def show(store: Store) -> None:
-    lab = context.lab()
-    news.show("answers")
-    total = lab.answer_totals(store.name)
-    st.markdown(total.describe())
-    if total.answers:
-        rounds = lab.answer_rounds(store.name)
-        widgets.table(rounds, "rounds")
-        with st.container(horizontal=True, vertical_alignment="bottom"):
+    standing = newest_answers(store)
+    st.markdown(answers.totals(standing).describe())
+    with st.container(horizontal=True, vertical_alignment="bottom"), widgets.messages():
+        if log := store.all(Sheet):
+            _undo_and_redo(store, log)
+        if len(standing):
             widgets.download(
-                "All answers (CSV)", lambda: to_csv(lab.answers(store.name)), "answers.csv"
+                "All answers (CSV)",
+                lambda: question_sheet(store, answers.answer_table(standing), standing.image),
+                "answers.csv",
+                help="To correct an answer, click it again, or edit this file and hand it back.",
             )
-            if st.button("Undo the last click or file", icon=":material/undo:"):
-                _done(lab.undo_answers(store.name))
-            round = st.selectbox("Round", list(rounds["round"])[::-1], width=100)
-            if st.button("Undo this round", icon=":material/undo:"):
-                _done(lab.undo_answers(store.name, round))
-        st.caption("To correct an answer, click it again, or edit this CSV and hand it back below.")
+    news.show("answers")
+    with st.container():  # always there, so that the form keeps its place and its file
+        if len(standing):
+            widgets.table(answers.round_table(standing), "rounds")
     with st.form("answers-file", clear_on_submit=True):
-        upload = st.file_uploader("A filled-in pilot or list of labels to check")
-        empty = st.radio("Empty cells", list(EMPTY), format_func=EMPTY.get, horizontal=True)
+        upload = st.file_uploader("A filled-in pilot or list of questions (Excel or CSV)")
+        label = "What empty or unticked cells mean"
+        empty = st.radio(label, list(EMPTY), format_func=EMPTY.get, horizontal=True)
         if st.form_submit_button("Take these answers") and upload:
             with widgets.messages(), TemporaryDirectory() as folder:
                 file = Path(folder, Path(upload.name).name)
                 file.write_bytes(upload.getvalue())
-                _done(lab.import_answers(store.name, file, empty=empty))
+                _done(import_answers(store, file, empty))
 
 
-def _done(receipt: Receipt) -> None:
-    news.leave("answers", receipt.describe(), *receipt.notes)
+def _undo_and_redo(store: Store, log: list[Sheet]) -> None:
+    """After an undo the list shows what was undone, so a double click can take nothing more."""
+    sheets, undos = not_undone(log)[::-1], answers.redoable(log)
+    titles = {str(s.round): f"Round {s.round}: {answers.source_of(s)}" for s in sheets}
+    if sheets:
+        titles[LAST] = "Only the last click or file"
+    if undos:
+        titles[UNDONE] = f"Undone: {_what_it_took(undos[-1], log)}"
+    first = list(titles).index(UNDONE) if undos[-1:] == log[-1:] else 0
+    # New keys after any change, so that a click which was meant for an earlier state is dropped.
+    state = sum(bool(sheet.undoes) for sheet in log), st.session_state.get("answers-changed")
+    chosen = st.selectbox(
+        "Round", list(titles), first, titles.__getitem__, f"round{state}", width=340
+    )
+    label = "Undo this" if chosen == LAST else "Undo this round"
+    if st.button(label, f"undo{state}", icon=":material/undo:", disabled=chosen == UNDONE):
+        _done(answers.undo(store, [] if chosen == LAST else [int(chosen)]))
+    if st.button("Redo", f"redo{state}", icon=":material/redo:", disabled=chosen != UNDONE):
+        _done(answers.redo(store))
+
+
+def _what_it_took(undo: Sheet, log: list[Sheet]) -> str:
+    taken = [sheet for sheet in log if sheet.key in undo.undoes]
+    rounds = ", ".join(dict.fromkeys(str(sheet.round) for sheet in taken))
+    if len(taken) == 1 and taken[0].is_click:
+        return f"a click of round {rounds}"
+    return f"round {rounds} ({answers.source_of(taken[-1])})"
+
+
+def _done(receipt: answers.Receipt) -> None:
+    st.session_state["answers-changed"] = st.session_state.get("answers-changed", 0) + 1
+    news.leave(
+        "answers",
+        receipt.describe(),
+        *receipt.notes,
+        kind="warning" if receipt.notes else "success",
+    )
     st.rerun()

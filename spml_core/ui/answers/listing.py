@@ -1,13 +1,17 @@
 """The labels that a run thinks are missing, as a list. The Budget and Results pages show it."""
 
 from dataclasses import replace
+from functools import partial
 
+import pandas as pd
+import plotly.graph_objects as go
 import streamlit as st
 
+from spml_core.style import BLUE, GREY, finish
 from spml_core.tagging import review
-from spml_core.tagging.answers import figures
-from spml_core.text import to_csv
+from spml_core.tagging.sheets import question_sheet
 from spml_core.ui import context, url, widgets
+from spml_core.ui.answers.labelling import sheet_downloads
 from spml_core.ui.images import pictures
 from spml_core.workspace.runs import Run
 from spml_core.workspace.store import Store
@@ -20,7 +24,7 @@ _COLUMNS = {
     "file_name": "File",
     "class": "Suggested class",
     "score": st.column_config.NumberColumn(
-        "Score", format="%.3f", help="The model's output. It ranks; it is not a calibrated chance."
+        "Score", format="%.3f", help="The model's output, which is not a probability."
     ),
     "named": st.column_config.TextColumn("Named", help="The one class that the image has now."),
     "present": st.column_config.CheckboxColumn("Really there", help="By the full labels."),
@@ -41,19 +45,15 @@ def labels_to_check(store: Store, run: Run, per_class: int = review.PER_CLASS) -
                 "to_check",
                 list(lengths),
                 format_func=lengths.get,
-                help="Some of each class teach a model more: a common class fills one long list.",
+                help="A model learns more from some labels of each class than from one long list.",
                 width=210,
             )
             if length == EACH:
-                found = context.lab().review(store.name, per_class=per_class, run=run.key)
+                found = review.review(store, run, per_class=per_class)
             else:
-                found = context.lab().review(store.name, int(length), run=run.key)
-            widgets.download(
-                "List for annotators (CSV)",
-                lambda: to_csv(found.for_annotators()),
-                "labels-to-check.csv",
-                help="With an empty column `present` for their answers.",
-            )
+                found = review.review(store, run, int(length))
+            sheet = partial(question_sheet, store, found.for_annotators(), found.rows)
+            sheet_downloads(sheet, "labels-to-check")
             if length == EACH:
                 same = {"run": run.key, "per_class": str(per_class), "section": "Questions"}
                 context.link("check_labels", "Answer them by clicking", **same)
@@ -61,7 +61,7 @@ def labels_to_check(store: Store, run: Run, per_class: int = review.PER_CLASS) -
         _pictures(store, found)
         if (curve := found.precision()) is not None:
             chance = (found.missing or 0) / found.unknown
-            widgets.chart(figures.precision(curve, chance), "review-precision")
+            widgets.chart(_precision_figure(curve, chance), "review-precision")
         widgets.table(found.table, "likely-missing", column_config=_COLUMNS, height=280)
 
 
@@ -84,3 +84,21 @@ def _pictures(store: Store, found: review.Review) -> None:
     ]
     if (place := pictures.gallery(shots, "likeliest")) is not None:
         pictures.open_image(shots[place].row)
+
+
+def _precision_figure(curve: pd.DataFrame, chance: float) -> go.Figure:
+    figure = go.Figure()
+    figure.add_scatter(
+        x=curve["length"],
+        y=curve["precision"],
+        customdata=curve[["found", "recall"]],
+        mode="lines",
+        line_color=BLUE,
+        hovertemplate="First %{x:,}: %{y:.1%} really missing<br>%{customdata[0]:,} labels, "
+        "%{customdata[1]:.1%} of all that are missing<extra></extra>",
+    )
+    dashed = {"color": GREY, "dash": "dash", "width": 1}
+    figure.add_hline(chance, line=dashed, annotation_text=f"a random list: {chance:.1%}")
+    finish(figure, x="Length of the list (labels)", y="Really missing", height=300)
+    figure.update_xaxes(type="log", dtick=1, tickformat=",d")
+    return figure.update_yaxes(tickformat=".0%", range=[0, 1.03])

@@ -5,11 +5,11 @@ from functools import partial
 import streamlit as st
 
 from spml_core.pipeline.runs.settings import TrainingSettings
-from spml_core.tagging import figures as quality_figures
+from spml_core.tagging import figures, team_bias
 from spml_core.tagging import quality as measuring
-from spml_core.tagging.answers import figures, team_bias
-from spml_core.tagging.answers.recording import can_simulate
+from spml_core.tagging.answers import can_simulate
 from spml_core.tagging.current_model import TrainedModel, current_model, stored_model
+from spml_core.tagging.questions import simulate_round
 from spml_core.tagging.retraining import (
     Retraining,
     default_model,
@@ -120,7 +120,7 @@ def _retrain_button(model: TrainedModel, then: str | None = None) -> None:
 def _train(model: TrainedModel, section: str | None, *, simulate: bool = False) -> None:
     with widgets.messages():
         if simulate:
-            context.lab().simulate_round(model.store.name, run=model.key)
+            simulate_round(model.store.current(), model.run)
         _plan(model.store.current(), run=model.key).queue(context.queue())
         if section:
             url.put("section", section)
@@ -152,7 +152,7 @@ def quality(model: TrainedModel) -> None:
         "predict", "Tag new photographs with it", run="current" if model.choice else model.key
     )
     if len(history.dropna(subset=["f1", "true_f1"], how="all")) > 1:
-        widgets.chart(quality_figures.against_answers(history), "quality")
+        widgets.chart(figures.against_answers(history), "quality")
         st.caption(
             "F1 combines precision and recall, from 0 to 1. Each point is what a model scored "
             "while it was the current one. Points that were measured on the same pilot share its "
@@ -161,7 +161,7 @@ def quality(model: TrainedModel) -> None:
     if len(bias := team_bias.team_bias(model.store, model.run)):
         st.subheader("Which classes your labels leave out", anchor=False)
         st.markdown(escape_markdown(team_bias.describe_bias(bias)))
-        widgets.chart(figures.team_bias(bias), "team-bias")
+        widgets.chart(team_bias.bias_figure(bias), "team-bias")
     with st.expander("Each class"):
         table = found.classes.merge(bias, "left", "class") if len(bias) else found.classes
         widgets.table(table, "classes", column_config=_COLUMNS)

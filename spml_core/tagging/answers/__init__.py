@@ -1,1 +1,0 @@
-"""Which labels should annotators check next?"""

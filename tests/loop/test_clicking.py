@@ -1,0 +1,141 @@
+"""What an annotator does with a real mouse and keyboard is stored, and nothing else is."""
+
+import numpy as np
+from playwright.sync_api import expect
+
+from spml_core.datasets.classes import ClassEdits
+from spml_core.pipeline.datasets.updating import edit_classes
+from spml_core.tagging.answers import totals
+from spml_core.workspace.answers import Sheet, newest_answers
+from tests.loop import team
+from tests.support import dashboard, free_port, settle, wait_until
+
+
+def saved(page):
+    expect(page.locator(".status")).to_have_text("Saved", timeout=90_000)
+
+
+def press_across_replies(page, buttons):
+    """Each press begins while the last click is on its way, and lasts until the server replies."""
+    spots = []
+    for button in buttons:
+        box = button.bounding_box()
+        spots.append((box["x"] + box["width"] / 2, box["y"] + box["height"] / 2))
+    page.mouse.click(*spots[0], delay=100)
+    for spot in spots[1:]:
+        page.mouse.move(*spot)
+        page.mouse.down()
+        saved(page)
+        page.wait_for_timeout(100)
+        page.mouse.up()
+    saved(page)
+
+
+def answers_for(store, row):
+    labels = newest_answers(store).labels
+    return np.flatnonzero(labels.present[row]).tolist(), int(labels.absent[row].sum())
+
+
+def test_the_pilot_and_the_questions_store_only_what_was_meant(lab, store, page):
+    classes, rows = store.dataset.classes, lab.pilot("team", 20).rows
+
+    def shows(place):
+        page.locator(f".pilot[data-row='{rows[place]}'].seen:not(.leaving)").wait_for()
+
+    def chip(label):
+        return page.get_by_role("button", name=classes[label], exact=True)
+
+    with dashboard() as address:
+        page.goto(f"{address}/check_labels?dataset=team&section=Pilot&pilot_size=20")
+        shows(0)
+        settle(page)
+        for key, place in (("ArrowRight", 1), ("ArrowLeft", 0)):
+            page.keyboard.press(key)
+            shows(place)
+        page.get_by_role("button", name="Skip").press("Enter")
+        shows(1)
+        assert not store.count(Sheet)
+
+        (own,) = np.flatnonzero(store.dataset.labels.present[rows[1]]).tolist()
+        by_key, typed, *pressed = [label for label in range(len(classes)) if label != own][:6]
+        chip(by_key).press("Enter")
+        for label in (typed, typed, own):
+            page.keyboard.type(f"{classes[label]}\n")
+        saved(page)
+        settle(page)
+        press_across_replies(page, list(map(chip, pressed)))
+        meant = sorted([own, by_key, typed, *pressed])
+        assert answers_for(store, rows[1]) == (meant, 0)
+        page.get_by_role("button", name="Nothing else").dblclick(delay=60)
+        shows(2)
+        assert answers_for(store, rows[1]) == (meant, len(classes) - len(meant))
+        assert newest_answers(store).answered.sum() == 1
+
+        page.get_by_role("radio", name="Questions").click()
+        page.goto(f"{page.url}&section=Questions&per_class=24")
+        expect(tiles := page.locator(".question")).to_have_count(24, timeout=90_000)
+        settle(page)
+        name = page.locator(".questions").get_attribute("data-class")
+        asked = [int(tile.get_attribute("data-row")) for tile in tiles.all()]
+        before = len(newest_answers(store))
+        press_across_replies(page, tiles.all()[:4])
+        page.keyboard.press("Enter")  # which only scrolls on
+        expect(tiles.first).not_to_be_in_viewport()
+        assert len(newest_answers(store)) == before + 4
+        while page.locator(".questions:not(.seen)").count():
+            page.wait_for_timeout(500)
+            if page.locator(".questions:not(.seen)").count():
+                page.keyboard.press("Enter")
+        page.keyboard.press("Enter")
+        expect(page.locator(".questions")).not_to_have_attribute("data-class", name, timeout=90_000)
+        expect(tiles.first).to_be_in_viewport()
+        page.wait_for_timeout(500)
+        page.keyboard.press("Enter")
+        saved(page)
+        labels = newest_answers(store).labels[np.array(asked)]
+        assert labels.present[:, classes.index(name)].tolist() == [True] * 4 + [False] * 20
+        assert len(newest_answers(store)) == before + 24
+
+        page.get_by_role("button", name="Train on the newest").press("Enter")
+        wait_until(lab.jobs)
+        assert len(newest_answers(store)) == before + 24
+
+
+def test_undo_a_new_class_and_a_restart(lab, store, workspace, page, tmp_path):
+    team.label_fully(lab, "team", 4)
+    (file := tmp_path / "one.csv").write_text(
+        f"file_name,class,present\n{store.dataset.file_names[0]},{store.dataset.classes[0]},no\n"
+    )
+    lab.import_answers("team", file)
+    with dashboard(port := free_port()) as address:
+        page.goto(f"{address}/check_labels?dataset=team&section=Answers")
+        for pause, times in ((0, 1), (1, 2)):  # the second click comes before or after the reply
+            box = page.get_by_role("button", name="Undo this round").bounding_box()
+            settle(page)
+            page.mouse.click(*(spot := (box["x"] + 20, box["y"] + 20)))
+            if pause:
+                expect(page.get_by_role("button", name="Redo")).to_be_enabled(timeout=90_000)
+            page.mouse.click(*spot, click_count=2)
+            expect(page.get_by_role("button", name="Redo")).to_be_enabled(timeout=90_000)
+            settle(page)
+            assert totals(newest_answers(store)).rounds == 1
+            page.get_by_role("button", name="Redo").dblclick()
+            expect(page.get_by_role("button", name="Redo")).to_be_disabled(timeout=90_000)
+            assert (totals(newest_answers(store)).rounds, store.count(Sheet)) == (2, 2 + 2 * times)
+
+        store = edit_classes(workspace, store, ClassEdits(add=["unicorn"]))
+        page.goto(f"{address}/check_labels?dataset=team&pilot_size=4")
+        page.locator(".questions[data-class=unicorn].seen").wait_for()
+        settle(page)
+        row = int((tile := page.locator(".question").first).get_attribute("data-row"))
+        tile.click()
+        saved(page)
+    lab.answer("team", [(row, "unicorn", False)])  # a colleague corrects it
+    page.locator(".question").nth(1).click()  # and this click has to wait for the server
+    with dashboard(port):
+        saved(page)
+        page.keyboard.press("Enter")
+        wait_until(lambda: newest_answers(store).completed.sum() == 4)
+    table = lab.answers("team").query("`class` == 'unicorn'")
+    assert sorted(table["present"]) == ["no", "no", "no", "yes"]
+    assert not newest_answers(store).labels.present[row, store.dataset.classes.index("unicorn")]
