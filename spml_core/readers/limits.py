@@ -8,6 +8,7 @@ COMPRESSION = 200  # an archive's unpacked size over its packed size
 ALWAYS_UNPACKED = GB // 10  # whatever the compression
 FILES = 3_000_000  # in one folder or zip
 FOLDER_DEPTH = 12
+NESTING = 100  # levels in JSON, YAML or XML
 PIXELS = 150_000_000  # of one photograph
 CLASSES = 5_000
 LABEL_CELLS = 2 * GB  # images times classes

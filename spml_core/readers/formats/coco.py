@@ -15,6 +15,7 @@ from spml_core.errors import UserError
 from spml_core.readers.formats.labelling_tools import refuse_other_tool
 from spml_core.readers.parsing.json_files import flat_records, holds_json_table, read_json
 from spml_core.readers.parsing.loader import Loader
+from spml_core.readers.parsing.nesting import check_json_depth
 from spml_core.readers.parsing.values import as_box, as_id, as_number, as_text
 from spml_core.readers.parts.boxes import enclosing, has_mask, measure_mask
 from spml_core.readers.parts.part import Part, Source
@@ -248,12 +249,14 @@ def _boxes(values: list[Any]) -> Floats:
 
 
 def read_records(loader: Loader, path: Path) -> Records:
-    with suppress(ValueError, RecursionError):
-        return msgspec.json.decode(loader.read_bytes(path), type=Records)
+    with suppress(ValueError, RecursionError):  # `read_json` then reads it, or names the fault
+        records = msgspec.json.decode(content := loader.read_bytes(path), type=Records)
+        check_json_depth(content, path.name)
+        return records
     tidy = _tidy(loader, path, read_json(loader, path))
     try:
         return msgspec.json.decode(msgspec.json.encode(tidy), type=Records)
-    except (ValueError, RecursionError) as error:
+    except ValueError as error:
         raise UserError(
             f"{path.name} holds an unreadable value ({error}). Export it again."
         ) from error

@@ -14,6 +14,7 @@ import yaml
 
 from spml_core.errors import UserError
 from spml_core.readers.parsing.loader import Loader
+from spml_core.readers.parsing.nesting import check_depth, too_deep
 from spml_core.readers.parsing.values import (
     as_id,
     as_number,
@@ -230,10 +231,18 @@ def _parse(path: Path, text: str) -> Any:
     # Windows paths in double quotes, and tabs, are not YAML but are often written.
     text = re.sub(r'"([A-Za-z]:|\.+)\\[^"\n]*"', lambda path: path[0].replace("\\", "/"), text)
     try:
-        return yaml.load(text.replace("\t", "  ").replace("\xa0", " "), yaml.BaseLoader)
-    except (yaml.YAMLError, RecursionError) as error:
+        value = yaml.load(text.replace("\t", "  ").replace("\xa0", " "), yaml.BaseLoader)
+    except RecursionError as error:
+        raise too_deep(path.name) from error
+    except yaml.YAMLError as error:
         cause = " ".join(str(error).split())[:160].replace('in "<unicode string>", ', "at ")
         raise UserError(f"{path.name} is not valid YAML ({cause}). Mend that line.") from error
+    check_depth(value, _children, path.name)
+    return value
+
+
+def _children(node: Any) -> list[Any]:
+    return list(node.values()) if isinstance(node, dict) else node if isinstance(node, list) else []
 
 
 def _names(path: Path, names: Any) -> dict[str, str]:

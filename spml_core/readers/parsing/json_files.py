@@ -7,6 +7,7 @@ from typing import Any
 
 from spml_core.errors import UserError
 from spml_core.readers.parsing.loader import Loader
+from spml_core.readers.parsing.nesting import check_json_depth, too_deep
 
 _COCO = re.compile(r'(?i)"images"\s*:|"bbox"')
 # A list of records, a record on each line, file names as keys, or FiftyOne's two layouts.
@@ -20,10 +21,14 @@ def read_json(loader: Loader, path: Path) -> Any:
     if len(lines) > 1 and all(line[0] + line[-1] == "{}" for line in lines):
         text = "[" + ",\n".join(lines) + "]"
     try:
-        return json.loads(text, strict=False)
-    except (ValueError, RecursionError) as error:
+        value = json.loads(text, strict=False)
+    except RecursionError as error:
+        raise too_deep(path.name) from error
+    except ValueError as error:
         cause = f"is truncated or not valid JSON ({error}; it starts {text[:30]!r})"
         raise UserError(f"{path.name} {cause if text else 'is empty'}. Export it again.") from error
+    check_json_depth(text.encode(errors="replace"), path.name)
+    return value
 
 
 def holds_json_table(head: str) -> bool:

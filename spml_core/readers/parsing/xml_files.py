@@ -8,6 +8,7 @@ from defusedxml import DefusedXmlException, ElementTree
 
 from spml_core.errors import UserError
 from spml_core.readers.parsing.loader import Loader
+from spml_core.readers.parsing.nesting import check_depth
 
 # Files that say UTF-8 or UTF-16 are often saved otherwise, so those are detected.
 _DECLARED_ENCODING = re.compile(r"(?i)<\?xml[^>]*encoding=[\"'](?!utf|uni|\w*-?ascii)([\w-]+)")
@@ -28,6 +29,7 @@ def parse_xml(text: str, name: str) -> Element:
             f"{name} is truncated, is not valid XML, or declares entities, which are never "
             f"expanded ({error}). Mend it, or export it again."
         ) from error
+    check_depth(root, iter, name)
     for element in root.iter():
         element.tag = element.tag.rpartition("}")[2].lower()
     return root

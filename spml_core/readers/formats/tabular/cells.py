@@ -10,6 +10,7 @@ from contextlib import suppress
 from typing import Any, NamedTuple
 
 from spml_core.errors import UserError
+from spml_core.readers.parsing.nesting import check_json_depth
 from spml_core.readers.parsing.tables import Column
 from spml_core.readers.parsing.values import (
     ABSENT,
@@ -188,7 +189,8 @@ def _digits(cell: str) -> list[str]:
 
 
 def _literal(cell: str) -> Any:
-    with suppress(ValueError, RecursionError):
+    check_json_depth(cell.encode(errors="replace"), f"The cell that starts {cell[:20]!r}")
+    with suppress(ValueError):
         return json.loads(cell)
     with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
         return ast.literal_eval(cell) if re.search(r"['\"]\s*:", cell) else None
