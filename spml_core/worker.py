@@ -17,5 +17,5 @@ TASKS = (Train, Sweep, Extract, Download, Predict, Check)
 
 if __name__ == "__main__":
     if hasattr(os, "nice"):
-        os.nice(10)  # the dashboard comes first
+        os.nice(max(0, 10 - os.nice(0)))  # the dashboard comes first; a worker may start another
     serve(Queue(Workspace(sys.argv[1])), sys.argv[2])

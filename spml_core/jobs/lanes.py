@@ -1,7 +1,6 @@
 """Running one lane's jobs, until there are none."""
 
 import os
-import sys
 import traceback
 from collections.abc import Callable
 from contextlib import nullcontext, suppress
@@ -16,6 +15,8 @@ from spml_core.plugins import Plugin
 
 
 def serve(queue: Queue, lane: str) -> None:
+    lock = queue.lock(lane)
+
     def waiting() -> int | None:
         return next((id for id, its_lane in queue.ready().items() if its_lane == lane), None)
 
@@ -23,14 +24,14 @@ def serve(queue: Queue, lane: str) -> None:
         # Only exiting can stop a long call into a library, such as a model's download.
         with suppress(UserError):  # with no room to say so, it will count as crashed
             _end(queue, id, reason)
-        if waiting():
-            os.execv(sys.executable, sys.orig_argv)
+            lock.release()
+            queue.tend()  # starts a new worker, if other jobs are waiting
         os._exit(0)
 
     # The queue is looked at again after the lock is let go, for a job that came in just then.
     while waiting():
         try:
-            held = queue.lock(lane).acquire(blocking=False)
+            held = lock.acquire(blocking=False)
         except Timeout:
             return
         with held:

@@ -154,7 +154,7 @@ class Queue:
 
     def lock(self, name: object) -> BaseFileLock:
         """Held by a lane's worker, or by a running job. The system frees it if they die."""
-        return FileLock(self.workspace.folder("locks") / f"{name}.lock")
+        return FileLock(self.workspace.folder("locks") / f"{name}.lock", thread_local=False)
 
     def tend(self) -> None:
         """Notice crashes, stop jobs that wait in vain, and start a worker where one is needed."""
