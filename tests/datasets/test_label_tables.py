@@ -2,6 +2,7 @@
 
 import json
 
+import numpy as np
 import pandas as pd
 import pytest
 from hypothesis import given, settings
@@ -10,7 +11,7 @@ from hypothesis import strategies as st
 from spml_core.errors import UserError
 from spml_core.readers.parts.choices import Ambiguous, Choices
 from spml_core.readers.reading import read_dataset
-from tests.datasets.exports import refusal, report, states_of, write
+from tests.datasets.exports import labels_of, refusal, report, states_of, write
 
 CLASSES = ["fox", "owl", "yak"]
 TRUTH = {
@@ -381,3 +382,44 @@ def test_one_compound_name_among_its_parts_is_a_class(read):
 )
 def test_what_is_no_table_of_labels_is_refused(content, cause, tmp_path):
     assert cause in refusal(write(tmp_path, {"a.csv": content}) / "a.csv")
+
+
+@pytest.mark.parametrize("marks", [("0", "1"), ("", "x"), ("False", "True")])
+@pytest.mark.parametrize(
+    "names",
+    [
+        *("box label", "bbox class", "x y", "left top", "x1 y1 x2 y2", "cx tag", "width height"),
+        *("caption text", "id index", "file image", "photo path", "labels tags", "name value"),
+        *("class1 class2", "worker annotator", "train total", "score present", "category sheet"),
+    ],
+)
+def test_a_column_of_marks_may_have_any_name(names, marks, tmp_path):
+    classes = [*names.split(), "dog"]
+    truth = np.array([[n >> bit & 1 for bit in range(len(classes))] for n in range(1, 32)], bool)
+    rows = [
+        ",".join([f"{n}.jpg", *(marks[int(each)] for each in row)]) for n, row in enumerate(truth)
+    ]
+    write(tmp_path, {"a/a.csv": "\n".join([",".join(["filename", *classes]), *rows])})
+    for path in (tmp_path / "a", tmp_path / "a/a.csv"):
+        dataset = read_dataset(path)
+        assert list(dataset.classes) == classes
+        assert (dataset.labels.present == truth).all() and dataset.labels.fully_labelled.all()
+
+
+@pytest.mark.parametrize("joiner", ["#", " # ", "~", "::", "^", "\\", "、", "·", "__", " - ", "*"])
+def test_an_unusual_separator_is_asked_about(joiner, tmp_path):
+    lists = [["cat", "dog"], ["dog", "sea bird"], ["cat"], ["dog"], ["sea bird"]]
+    rows = [f"{n}.jpg,{joiner.join(names)}" for n, names in enumerate(lists)]
+    path = write(tmp_path, {"a.csv": "\n".join(["filename,label", *rows])}) / "a.csv"
+    with pytest.raises(Ambiguous) as asked:
+        read_dataset(path)
+    several, one = asked.value.proposal.doubts[0].readings.values()
+    assert labels_of(read_dataset(path, **several.given())) == lists
+    assert len(read_dataset(path, **one.given()).classes) == 5
+
+
+def test_punctuation_inside_names_is_not_asked_about(tmp_path):
+    names = ["C#", "C", "R&D", "apple (red)", "apple (green)", "apple", "50%", "e@mail", "बिल्ली"]
+    rows = [f"{n}.jpg,{name}" for n, name in enumerate(names * 2)]
+    path = write(tmp_path, {"a.csv": "\n".join(["filename,label", *rows])}) / "a.csv"
+    assert set(read_dataset(path).classes) == set(names)

@@ -22,7 +22,13 @@ from spml_core.errors import UserError
 from spml_core.readers import limits
 from spml_core.readers.parsing.json_files import flat_records, read_json
 from spml_core.readers.parsing.loader import Loader
-from spml_core.readers.parsing.values import AmbiguousNumber, as_text, is_photo_name, parse_numbers
+from spml_core.readers.parsing.values import (
+    AmbiguousNumber,
+    as_text,
+    is_photo_name,
+    only_marks,
+    parse_numbers,
+)
 from spml_core.text import listed
 
 # What columns are called, as `key` spells it, likeliest first.
@@ -128,6 +134,11 @@ class Table:
     def has(self, *spellings: str) -> bool:
         return self.find(*spellings) is not None
 
+    def has_data(self, *spellings: str) -> bool:
+        """Like `has`, but a column of 0 and 1 does not count: a class may have any name."""
+        names = " ".join(spellings).split()
+        return not only_marks(set(self.rows[:, [key in names for key in self.keys]].flat))
+
     def texts(self, *spellings: str) -> list[str]:
         """A column's cells; blanks if there is no such column."""
         if (column := self.find(*spellings)) is None:
@@ -210,7 +221,8 @@ def find_header(ways: list[Way], is_header: IsHeader) -> tuple[Way, int] | None:
     for way in ways:
         grid = way(HEADER_WITHIN)
         for row in range(len(grid.cells[: 1 if grid.keyed else None])):
-            table = Table("", header_of(grid, row), grid.cells[:0], grid.lines[:0])
+            header = header_of(grid, row)
+            table = Table("", header, grid.cells[row + 1 :, : len(header)], grid.lines[row + 1 :])
             width = sum(map(bool, table.header))
             if width > 1 and not any(map(is_photo_name, table.header)) and is_header(table):
                 fits[way, row] = grid.delimiter != " ", width, len(known & {*table.keys})

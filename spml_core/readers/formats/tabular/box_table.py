@@ -31,7 +31,7 @@ from spml_core.readers.parsing.tables import (
     ways_to_read,
     ways_to_split,
 )
-from spml_core.readers.parsing.values import as_box, as_id
+from spml_core.readers.parsing.values import PRESENT, as_box, as_id, mark
 from spml_core.readers.parts.choices import Ambiguous, Choices, Proposal
 from spml_core.readers.parts.part import Part, Source, for_every_class, numbered
 
@@ -48,14 +48,20 @@ LAYOUTS = {
     ),
     "corner and size": (_LEFT, _TOP, _WIDTH, _HEIGHT),
 }
+_X, _Y = "x pixelx left", "y pixely top"
 _IN_ONE_CELL = "bbox box boundingbox"
 _SIGNS = "xmin ymin xmax ymax x1 y1 x2 y2 xtl bboxx xcenter cx"
 
 
 def has_boxes(table: Table) -> bool:
-    """Also where a column is missing, so that such a table is never read as labels alone."""
-    has_xy = table.has("x pixelx left") and table.has("y pixely top")
-    return table.has(_SIGNS, _IN_ONE_CELL) or has_xy
+    """Whether a table is meant to hold boxes, even if a column is missing.
+
+    It is not if its columns hold only 0 and 1, as under classes that are called `box` or `top`.
+    """
+    if not (table.has(_SIGNS, _IN_ONE_CELL) or (table.has(_X) and table.has(_Y))):
+        return False
+    marks_a_class = any(mark(cell) in PRESENT for cell in set(table.rows.flat))
+    return table.has_data(_SIGNS, _IN_ONE_CELL, _X, _Y, CLASS) or not marks_a_class
 
 
 def find(source: Source) -> list[Path]:

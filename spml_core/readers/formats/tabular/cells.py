@@ -31,6 +31,7 @@ _NO_CLASS = {"", "nan", "null", "n/a", "#n/a"}
 _SURE = "|;\n,"
 _BETWEEN_PHRASES = (",", ";", "/", "+", "&", " and ", " ")
 _WITHIN_NAMES = ("_", "-", ":", ".")  # as common inside one name
+_PUNCTUATION = re.compile(r""" - |\t|__+|[^\w\s()\[\]{}'’"]+""")  # such as #, :: or 、
 _LABEL_KEYS = ("choices", "classifications", "labels", "label", "name", "class", "tags")
 _VALUE = r"[:=]\s*(-?[01]|yes|no|true|false|\?)"
 _VALUED = re.compile(rf"(.*[^\W\d].*?){_VALUE}", re.IGNORECASE)  # cat=1
@@ -132,7 +133,10 @@ def propose_separators(cells: Sequence[str], plural: bool) -> tuple[tuple[str, .
         counts = {len(name.split()) for name in names}
         if re.fullmatch(r"[\d \0]+", text) or (plural and len(counts) > 1 and _mingle(names)):
             return (" ",), []
-    for joiner in (*_BETWEEN_PHRASES, *_WITHIN_NAMES):
+    runs = (run for name in names if not has_values(name) for run in _PUNCTUATION.findall(name))
+    unusual = [run for run, _ in Counter(runs).most_common(8)]
+    usual = (*_BETWEEN_PHRASES, *_WITHIN_NAMES)
+    for joiner in (*(run for run in unusual if run not in usual), *usual):
         # One name like `baseball_bat` beside `baseball` and `bat` is no sign of a second habit.
         least = 2 if found or joiner in _WITHIN_NAMES else 1
         if joiner not in found and len(joined := _joined(names, joiner)) >= least:

@@ -62,7 +62,7 @@ def _candidates(source: Source) -> Iterator[list[Path]]:
         return sorted(files, key=lambda file: len(file.parts))[:_MOST_CANDIDATES]
 
     def is_labels(table: Table) -> bool:
-        return names_images(table) and not table.has("caption") and not box_table.has_boxes(table)
+        return names_images(table) and not (table.has_data("caption") or box_table.has_boxes(table))
 
     def lists_photographs(file: Path) -> bool:
         ways = ways_to_split(file.name, head(file, 8192))

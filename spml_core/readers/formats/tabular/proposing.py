@@ -133,7 +133,7 @@ class Proposer:
         """Row numbers and the like. A class may be called `index`, and then has 0 and 1."""
         image, rows = self.mapping.image, len(self.table.rows)
         for column in self.spare:
-            is_class = rows > 2 and set(map(mark, column.values[:3])) == {"0", "1"}
+            is_class = rows > 2 and cells.is_yes_or_no(column)
             numbers_rows = self.has_header and not column.heading and column.place == 0
             if column.is_called(_ANNOTATOR) and len(image.values) < rows:
                 (self.mapping.annotator,) = self._take([column])
