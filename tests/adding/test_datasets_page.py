@@ -1,3 +1,5 @@
+import re
+
 import numpy as np
 import pytest
 
@@ -6,6 +8,7 @@ from spml_core.pipeline.datasets.adding import add_dataset
 from spml_core.pipeline.feature_sets import plan_extraction, stored_features
 from spml_core.pipeline.stores import open_store
 from tests.adding.samples import coco_files, npy, write
+from tests.datasets.exports import filed
 from tests.mirror import zipped
 from tests.support import FIXTURES, dashboard, open_page, pick, settle, unfold
 
@@ -91,9 +94,9 @@ def test_a_folder_is_previewed_and_its_choices_reach_the_dataset(workspace, monk
         assert not app.metric
         labelled(app.button, "Preview").click().run()
     assert labelled(app.metric, "Unknown labels").value == "24"
-    labelled(app.selectbox, "Unlisted classes").set_value(True).run()
+    labelled(app.selectbox, "The labels are").set_value(True).run()
     labelled(app.multiselect, "Leave out").set_value(["bird"]).run()
-    assert [metric.value for metric in app.metric] == ["12", "2", "1.00", "6 / 2 / 2"]
+    assert [metric.value for metric in app.metric] == ["12", "2", "1.00", "8 / 2 / 2"]
     assert not workspace.stores().keys() - {"demo"}
     labelled(app.button, "Add dataset").click().run()
     dataset = workspace.stores()["photos"].dataset
@@ -144,3 +147,83 @@ def test_adding_before_the_questions_are_answered_is_refused_aloud(workspace):
     assert len(app.error) == 1 and list(workspace.stores()) == ["demo"]
     labelled(app.button, "True marks").click().run()
     assert not app.error and labelled(app.metric, "Train").value == "6 / 2 / 4"
+
+
+PETS = "file,label,owner\n" + "".join(
+    f"{n}.jpg,{('Ann', 'Bo')[n % 2]},{('cat', 'dog', 'bird')[n % 3]}\n" for n in range(12)
+)
+
+
+@pytest.mark.parametrize("way", ["path", "upload"])
+def test_a_corrected_mapping_outlasts_the_other_fields_in_a_browser(page, workspace, tmp_path, way):
+    table = write(tmp_path / "labels", {"pets.csv": PETS.encode()}) / "pets.csv"
+    folder = write(tmp_path / "elsewhere", filed(*map(str, range(10))))
+    weights = write(tmp_path / "side", {"f.csv": b"class,weight\ncat,2\ndog,1\n"}) / "f.csv"
+
+    def give(label, path):
+        if way == "path" or path.is_dir():
+            page.get_by_role("textbox", name=label).fill(str(path))
+            page.keyboard.press("Enter")
+        else:
+            uploader = page.get_by_test_id("stFileUploader").filter(has_text=label)
+            with page.expect_response(lambda response: "upload_file" in response.url):
+                uploader.locator("input").set_input_files(path)
+        settle(page)
+
+    def classes(count):
+        metric = page.get_by_test_id("stMetric").filter(has_text=re.compile(r"^Classes\s*\d"))
+        metric.get_by_text(str(count), exact=True).wait_for()
+        settle(page)
+
+    with dashboard() as address:
+        page.goto(f"{address}/datasets?section=Add your own&by={way}")
+        give("Folder, file or zip" if way == "path" else "A file, several", table)
+        classes(2)
+        unfold(page, "Change how it is read")
+        pick(page.get_by_role("combobox", name="Label columns"), "owner")
+        page.keyboard.press("Escape")
+        classes(5)
+        unfold(page, "photographs kept elsewhere")
+        give("Class frequencies", weights)
+        table.touch()
+        page.get_by_role("textbox", name="Image folder").fill(str(folder))
+        page.get_by_role("button", name="Add dataset").click(delay=100)
+        page.get_by_text("Added pets: 12 images").wait_for()
+    dataset = workspace.stores()["pets"].dataset
+    assert dataset.classes == ("Ann", "Bo", "bird", "cat", "dog")
+    assert sum(map(bool, dataset.photos)) == 10 and dataset.frequencies.tolist() == [0, 0, 0, 2, 1]
+
+
+def test_choices_stay_with_their_file_and_two_at_once_both_count(workspace, tmp_path):
+    folder = write(tmp_path / "labels", {"pets.csv": PETS.encode()})
+    app = open_page("datasets", section="Add your own")
+
+    def classes_of(path):
+        labelled(app.text_input, "Folder").set_value(str(path)).run()
+        return labelled(app.metric, "Classes").value
+
+    assert classes_of(folder / "pets.csv") == "2"
+    labelled(app.multiselect, "Label columns").set_value(["owner"])
+    labelled(app.selectbox, "The labels are").set_value(True)
+    assert classes_of(folder / "pets.csv") == "3"
+    assert "Unknown labels" not in [metric.label for metric in app.metric]
+    assert classes_of(LABEL_FILES / "class-folders/photos") == "3"
+    assert labelled(app.metric, "Unknown labels").value == "24"
+    assert classes_of(folder / "pets.csv") == classes_of(folder) == "3"
+    labelled(app.button, "Undo my changes").click().run()
+    assert labelled(app.multiselect, "Label columns").value == ["label"]
+    assert labelled(app.metric, "Classes").value == "2"
+
+
+def test_the_level_and_the_folder_for_nothing_are_chosen_on_the_page(workspace, tmp_path):
+    places = [f"{site}/{name}" for site in ("north", "south") for name in ("cat", "dog", "other")]
+    folder = write(tmp_path / "traps", filed(*(f"{at}/{n}" for n, at in enumerate(places))))
+    app = open_page("datasets", section="Add your own")
+    labelled(app.text_input, "Folder").set_value(str(folder)).run()
+    labelled(app.button, "North").click().run()
+    assert labelled(app.metric, "Classes").value == "2"
+    labelled(app.selectbox, "Level").set_value(2).run()
+    labelled(app.multiselect, "Means").set_value(["other"]).run()
+    labelled(app.button, "Add dataset").click().run()
+    dataset = workspace.stores()["traps"].dataset
+    assert (dataset.classes, dataset.labels.blank.sum()) == (("cat", "dog"), 2)

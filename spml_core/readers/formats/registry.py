@@ -36,6 +36,7 @@ FORMATS = {
     "keywords": Format("keywords", keywords.find, keywords.read, {"class_level", "separator"}),
 }
 
+FORMAT_CHOICES = {name for each in FORMATS.values() for name in each.choices}
 _WITHOUT_ANNOTATIONS = ("folders", "keywords")  # tried last, as most collections would pass
 
 _UNREAD = {

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from functools import partial
 from itertools import chain
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import streamlit as st
@@ -19,6 +20,7 @@ from spml_core.pipeline.datasets.adding import (
     suggest_name,
 )
 from spml_core.readers import limits
+from spml_core.readers.parsing.values import is_photo_name
 from spml_core.text import counted, escape_markdown
 from spml_core.ui import access, context, url, widgets
 from spml_core.ui.datasets import previewing
@@ -31,10 +33,10 @@ class Extra(NamedTuple):
     several: bool = False
 
 
-# By the option of `Lab.add` that each one fills.
+# The keys are options of `Lab.add`.
 EXTRAS = {
     "test": Extra(
-        "Test annotations", "Without them, a fifth of the images is held out to test on."
+        "Test annotations", "Without them, a fifth of the images is set aside for testing."
     ),
     "images": Extra("Photographs", "Needed only if they are not beside the annotations.", True),
     "captions": Extra("Captions", "COCO captions. They give the semantic bias its weights.", True),
@@ -42,8 +44,8 @@ EXTRAS = {
     "frequencies": Extra("Class frequencies", "A CSV of class and weight, for the semantic bias."),
     "single_positives": Extra(
         "Single positives",
-        "A CSV of file_name and class, one row an image, to train on. The annotations above are "
-        "then your fully labelled pilot, which gives validation and test.",
+        "A CSV with one file_name and one class in each row, to train on. The annotations above "
+        "must then be complete, and are used for validation and testing.",
     ),
 }
 
@@ -51,6 +53,8 @@ _FORMATS = """
 **The format is detected.**
 
 - **Class folders**, such as `photos/cat/1.jpg`
+- **Keywords** from Lightroom, digiKam or darktable (XMP or IPTC), or a `.txt` file of tags beside
+  each photograph
 - **A table of labels** (CSV, text, JSON Lines or `.xlsx`): lists of classes, a row for each label,
   or a column for each class
 - **Tags** from CVAT, Label Studio or FiftyOne
@@ -63,7 +67,8 @@ _MORE = "Test set, photographs kept elsewhere, captions and more"
 class Given(NamedTuple):
     """The files in the form, and what can be done with them."""
 
-    about: object  # changes whenever they do
+    source: Path  # the file or folder with the labels, to which the user's choices belong
+    fingerprint: object  # changes whenever any of the files does
     file_name: str
     is_quick: bool
     preview: Callable[..., Preview]
@@ -100,7 +105,7 @@ def show() -> None:
 
 def _work_on(given: Given, name: str, adding: bool, looking: bool) -> None:
     """Add the dataset if that was asked for. Otherwise, or if that fails, show its preview."""
-    choices, lab = previewing.choices(given.about), context.lab()
+    choices, lab = previewing.choices_for(given.source), context.lab()
     refusal = None
     if adding:
         name = name or suggest_name(context.workspace(), given.file_name)
@@ -108,16 +113,17 @@ def _work_on(given: Given, name: str, adding: bool, looking: bool) -> None:
         try:
             with st.spinner("Reading the dataset"):
                 given.add(name, **choices.given())
+            previewing.forget_choices()
             announce(name, f"{verb} {name}: {counted(lab.summary(name).images, 'image')}.")
         except UserError as error:
             refusal = error
-    about, said, preview = st.session_state.get("preview", (None, None, None))
-    if not (given.is_quick or adding or looking or about == given.about):
+    source, read_with, preview = st.session_state.get("preview", (None, None, None))
+    if not (given.is_quick or adding or looking or source == given.source):
         return
-    if (about, said) != (given.about, choices) or looking or adding:
+    if read_with != (given.fingerprint, choices) or looking or adding:
         with st.spinner("Reading the dataset"):
             preview = given.preview(**choices.given())
-        st.session_state["preview"] = given.about, choices, preview
+        st.session_state["preview"] = given.source, (given.fingerprint, choices), preview
     with st.container(), widgets.messages():
         if refusal and (preview.doubts or not preview.problem):  # else the preview says it
             raise UserError("Answer the questions first.") if preview.doubts else refusal
@@ -144,7 +150,8 @@ def _paths() -> Given | None:
     }
     options["within"] = rules.data_folder
     return Given(
-        about=(found, found.stat().st_mtime, options),
+        source=found,
+        fingerprint=(found, found.stat().st_mtime, options),
         file_name=found.name,
         is_quick=is_quick(found),
         preview=partial(preview, workspace, found, **options),
@@ -162,7 +169,9 @@ def _uploads() -> Given | None:
     with st.expander(_MORE):
         if not access.current().confined:
             typed = st.text_input(
-                "Image folder", placeholder="Optional", help="Spares uploading the photographs."
+                "Image folder",
+                placeholder="Optional",
+                help="Name it if you do not want to upload the photographs.",
             )
         for option, extra in EXTRAS.items():
             if extra.several:
@@ -174,9 +183,11 @@ def _uploads() -> Given | None:
         return None
     workspace = context.workspace()
     folder = access.current().readable(typed) if typed.strip() else None
+    labels = min((file.name for file in files), key=_likeliest_labels)
     every = [*files, *chain.from_iterable(extras.values())]
     return Given(
-        about=([file.file_id for file in every], folder),
+        source=Path("uploaded", labels),
+        fingerprint=([file.file_id for file in every], folder),
         file_name=files[0].name if len(files) == 1 else "upload",
         is_quick=sum(file.size for file in every) < QUICK_BYTES,
         preview=partial(preview_uploaded, workspace, files, extras, folder),
@@ -184,14 +195,18 @@ def _uploads() -> Given | None:
     )
 
 
+def _likeliest_labels(name: str) -> tuple[bool, bool]:
+    return is_photo_name(name), name.lower().endswith(".zip")
+
+
 def by_path() -> bool:
-    """Ask, where this dashboard opens paths at all."""
+    """Ask whether to name a path or to upload, if this dashboard may open paths at all."""
     rules = access.current()
     if not rules.takes_paths:
         st.caption("Only uploads work here: this dashboard is shared, and has no data folder.")
         return False
     way = url.select(
-        "Way in",
+        "How to add the files",
         "by",
         ["path", "upload"],
         widget=st.radio,
