@@ -44,6 +44,10 @@ def _of_table(help: str, metavar: str) -> Any:
     return typer.Option(help=help, metavar=metavar, rich_help_panel="How to read a table")
 
 
+def _of_pictures(help: str, metavar: str) -> Any:
+    return typer.Option(help=help, metavar=metavar, rich_help_panel="Scientific pictures")
+
+
 def _reading_options(
     test: Annotated[Path | None, typer.Option(help="Annotations of the test split.")] = None,
     images: Annotated[Path | None, typer.Option(help="Where the photographs are.")] = None,
@@ -74,6 +78,9 @@ def _reading_options(
     split_column: Annotated[str | None, _of_table("Holds your split; or `none`.", "C")] = None,
     test_value: Annotated[list[str] | None, _of_table("Marks the test split.", "V,..")] = None,
     val_value: Annotated[list[str] | None, _of_table("Marks the validation split.", "V,..")] = None,
+    group_column: Annotated[
+        str | None, _of_table("Images that share a value, such as a patient, share a split.", "C")
+    ] = None,
     separator: Annotated[list[str] | None, _of_table("Between labels; or `none`.", "S")] = None,
     absent: Annotated[list[str] | None, _of_table("Values for absent, or `empty`.", "V,..")] = None,
     unknown: Annotated[list[str] | None, _of_table("Values for unknown.", "V,..")] = None,
@@ -81,6 +88,12 @@ def _reading_options(
     complete: Annotated[
         bool | None,
         typer.Option("--complete/--incomplete", help="A class not listed is absent, or unknown."),
+    ] = None,
+    bands: Annotated[
+        str | None, _of_pictures("Shown as red, green and blue, or one as grey. From 1.", "R,G,B")
+    ] = None,
+    scale: Annotated[
+        str | None, _of_pictures("For values of more than 8 bits, or `auto`.", "BLACK,WHITE")
     ] = None,
 ) -> None:
     """Only declares the flags that say how to read a source, for `add` and `update` alike."""

@@ -1,14 +1,16 @@
 """The Dataset type: parallel arrays over N images, L classes and M boxes."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from enum import IntEnum
 from functools import cached_property
 from pathlib import PureWindowsPath
 from typing import Any
 
 import numpy as np
 
-from spml_core.arrays import Floats, Ints, digest
+from spml_core.arrays import Array, Bools, Floats, Ints, digest
 from spml_core.datasets.notes import Note, tally
+from spml_core.datasets.rendering import Rendering
 from spml_core.errors import UserError
 from spml_core.labels import Labels
 
@@ -63,12 +65,44 @@ class Clicks:
     xy: Floats
 
 
+class Verdict(IntEnum):
+    """How decoding a file went. These numbers are stored."""
+
+    MISSING = 0
+    SOUND = 1
+    TRUNCATED = 2
+    PAGES = 3  # there are further pages or frames, which are not used
+    UNREADABLE = 4
+
+
+SIGNATURE = 109  # numbers, by which near duplicates are found
+LOOK = np.dtype(
+    [
+        ("verdict", "u1"),
+        ("bands", "<u4"),  # how many there are to choose from; 0 in an ordinary photograph
+        ("deep", "?"),  # whether its values have more than 8 bits, and so need a scale
+        ("levels", "<f8", 2),  # the darkest and the brightest of those values
+        ("signature", "i1", SIGNATURE),
+    ]
+)
+
+
 @dataclass(frozen=True, eq=False)
 class PhotoFiles:
     """What each photograph's file was like when the dataset was read."""
 
     contents: Ints  # (N,) a 64-bit hash of its bytes, or 0 where there was no file to read
     stamps: Ints  # (N, 3) its size and times, which tell whether it has to be read again
+    looks: Array | None = None  # (N,) of type LOOK, or None if the files were only hashed
+
+
+@dataclass(frozen=True, eq=False)
+class Copies:
+    """The source's files that have no row, since a photograph with the same content has one."""
+
+    paths: tuple[str, ...]
+    contents: Ints
+    stamps: Ints
 
 
 @dataclass(frozen=True, eq=False)
@@ -113,6 +147,13 @@ class Dataset:
     files: PhotoFiles | None = None  # None for the demo, and in workspaces of formats 1 and 2
     identity: Identity | None = None  # None in a first version, whose ids are its rows and columns
     options: dict[str, Any] | None = None  # how the source was read, so that it can be read again
+    rendering: Rendering = field(default_factory=Rendering)  # for many bands, or over 8 bits
+    copies: Copies | None = None
+    # (N,) each. Near duplicates share a number in `lookalikes`. Photographs that belong in one
+    # split, for that reason or by the user's group column, share one in `groups`. Both are None
+    # in published benchmarks, the demo, and workspaces of formats 1 and 2.
+    lookalikes: Ints | None = None
+    groups: Ints | None = None
 
     def __post_init__(self) -> None:
         columns = (self.file_names, self.photos, self.sizes, self.part)
@@ -143,7 +184,8 @@ class Dataset:
         arrays = (self.sizes, self.part, labels.present, labels.fully_labelled)
         # The first release's keys had no place for absent labels in a partly labelled image.
         absent = [labels.absent] if labels.absent[~labels.fully_labelled].any() else []
-        return digest(*names, *arrays, *self.splits.by_name().values(), *boxes, *absent)
+        shown = [self.rendering.bands, self.rendering.scale] * (self.rendering != Rendering())
+        return digest(*names, *arrays, *self.splits.by_name().values(), *boxes, *absent, *shown)
 
     @cached_property
     def split_names(self) -> np.ndarray:
@@ -152,6 +194,20 @@ class Dataset:
         for name, rows in self.splits.by_name().items():
             names[rows] = name
         return names
+
+    @property
+    def unreadable(self) -> Bools:
+        """(N,) whether a photograph's file was there, but could not be decoded."""
+        if self.files is None or self.files.looks is None:
+            return np.zeros(len(self), bool)
+        return np.asarray(self.files.looks["verdict"] == Verdict.UNREADABLE)
+
+    @property
+    def in_divided_group(self) -> Bools:
+        """(N,) whether a photograph is in one split, and another of its group in another."""
+        groups = np.arange(len(self)) if self.groups is None else self.groups
+        splits = sum(np.isin(groups, groups[rows]) for rows in self.splits.by_name().values())
+        return np.asarray((splits > 1) & (self.split_names != "none"))
 
     @property
     def warnings(self) -> tuple[str, ...]:

@@ -4,10 +4,15 @@ import math
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import Any
 
+import numpy as np
+
+from spml_core.arrays import Array, Floats
 from spml_core.errors import UserError
 
 AUTO = "auto"
+WHITES = (1, 255, 1023, 4095, 16383, 65535)  # of fractions, and of 8 to 16 bits
 Numbers = str | float | Iterable[float] | None
 
 
@@ -43,6 +48,16 @@ class Rendering:
             )
         return cls(tuple(map(int, chosen)), tuple(ends))
 
+    def as_options(self) -> dict[str, str]:
+        """Return the settings that are set, as `of` and `read_dataset` take them."""
+        return {name: as_typed(numbers) for name, numbers in vars(self).items() if numbers}
+
+    def in_options(self, options: dict[str, Any]) -> dict[str, Any]:
+        """Return reading options in which these settings have replaced any others."""
+        return {
+            name: options[name] for name in options if name not in vars(self)
+        } | self.as_options()
+
 
 def as_typed(numbers: Iterable[float]) -> str:
     """Bands or a scale in the form that `Rendering.of` reads: '0,4095'."""
@@ -51,6 +66,37 @@ def as_typed(numbers: Iterable[float]) -> str:
 
 def scale_in_words(scale: tuple[float, ...]) -> str:
     return f"{scale[0]:.10g} as black and {scale[1]:.10g} as white"
+
+
+def own_scale(levels: tuple[float, float]) -> tuple[float, float]:
+    """A scale for a picture that comes without a dataset's. One picture may well be dim."""
+    return _scale(*levels, least_share=1 / 8)
+
+
+def shared_scale(levels: Floats) -> tuple[float, float]:
+    """One scale for pictures with these (n, 2) levels. The most extreme 2% have no say."""
+    low = np.quantile(levels[:, 0], 0.02, method="higher")
+    high = np.quantile(levels[:, 1], 0.98, method="lower")
+    if low >= high:
+        low, high = levels.min(), levels.max()
+    return _scale(float(low), float(high), least_share=1 / 2)
+
+
+def is_off_scale(levels: Floats, scale: tuple[float, ...]) -> Array:
+    """Whether pictures with these (..., 2) levels come out nearly all black, or mostly white."""
+    low, high = np.moveaxis((levels - scale[0]) / (scale[1] - scale[0]), -1, 0)
+    return np.asarray((high > low) & ((high < 0.05) | (low + high > 2)))
+
+
+def _scale(low: float, high: float, least_share: float) -> tuple[float, float]:
+    """The whole range of a usual bit depth if the values fill enough of it, or else their own."""
+    white = next((white for white in WHITES if high <= white * 1.05), None)
+    if white and low >= -0.05 * white and (low == high or high - low >= least_share * white):
+        return 0.0, float(white)
+    if low == high:
+        return low - abs(low), high + abs(high)
+    digits = 2 - int(np.floor(np.log10(high - low)))  # round numbers are easier to read
+    return round(low, digits), round(high, digits)
 
 
 def _numbers(given: Numbers) -> list[float]:

@@ -28,6 +28,7 @@ class Changes:
     removed: list[str] = field(default_factory=list)
     relabelled: list[str] = field(default_factory=list)
     resplit: list[str] = field(default_factory=list)  # the source now gives them another split
+    rescaled: list[str] = field(default_factory=list)  # shown with other bands or another scale
     classes_added: list[str] = field(default_factory=list)
     classes_renamed: list[str] = field(default_factory=list)
     classes_merged: list[str] = field(default_factory=list)
@@ -53,6 +54,7 @@ _WORDS = {
     "removed": "deleted",
     "relabelled": "with changed labels",
     "resplit": "in a different split",
+    "rescaled": "read with other bands or another scale",
     "classes_added": "added",
     "classes_renamed": "renamed",
     "classes_merged": "merged",
@@ -142,6 +144,7 @@ def compare(old: Dataset, new: Dataset) -> Changes:
         removed=[old.file_names[row] for row in np.setdiff1d(np.arange(len(old)), was)],
         relabelled=named(relabelled),
         resplit=named(old.split_names[was] != new.split_names[kept]),
+        rescaled=named(_shown_otherwise(old, new)[kept]),
         classes_added=[new.classes[at] for at in added if new.classes[at] not in old.classes],
         classes_renamed=[" to ".join(pairs[at]) for at in same if len(set(pairs[at])) > 1],
         classes_merged=[" into ".join(pairs[at]) for at in merged if len(set(pairs[at])) > 1],
@@ -202,6 +205,14 @@ def _successors(
 
 def _contents(dataset: Dataset) -> list[int]:
     return dataset.files.contents.tolist() if dataset.files else [0] * len(dataset)
+
+
+def _shown_otherwise(old: Dataset, new: Dataset) -> np.ndarray:
+    """(N,) whether the change of bands and scale affects each photograph of `new`."""
+    if new.files is None or (looks := new.files.looks) is None:
+        return np.zeros(len(new), bool)
+    by_bands = (looks["bands"] > 1) & (old.rendering.bands != new.rendering.bands)
+    return np.asarray(by_bands | looks["deep"] & (old.rendering.scale != new.rendering.scale))
 
 
 def _box_sums(dataset: Dataset) -> np.ndarray:

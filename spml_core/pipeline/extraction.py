@@ -30,7 +30,7 @@ from spml_core.pipeline.fingerprints import (
     take_fingerprints,
 )
 from spml_core.readers.photo_files import file_content
-from spml_core.readers.photos import ignores_exif, open_photo, read_photo
+from spml_core.readers.photos import ignores_exif, open_photo, read_photo, settings_that_apply
 from spml_core.text import byte_size, counted
 from spml_core.workspace.feature_cache import (
     PACK,
@@ -92,6 +92,7 @@ def photograph(
     if not content:
         return Photograph(f"unreadable-{digest(path)}", path)
     unturned = size[0] > 0 and ignores_exif(path, np.asarray(size))
+    rendering = settings_that_apply(path, rendering)
     settings = f"-{digest(rendering)[:8]}" if rendering != Rendering() else ""
     return Photograph(
         f"{content:016x}{settings}{'-unturned' * bool(unturned)}", path, content, size
@@ -181,7 +182,7 @@ class Extract(Task, frozen=True, kw_only=True, tag="extract"):
         if regions or not store.usable(FeatureSet, self.key, thorough=True):
             demo = original_scenes(store.dataset) if store.dataset.synthetic else None
             recipe = Recipe(
-                backbone, weights, self.resolution, regions, Rendering(), revision, demo
+                backbone, weights, self.resolution, regions, store.dataset.rendering, revision, demo
             )
             self._read_photographs(recipe, context)
         if phrases := unread_phrases(store, self.key, self.phrases):

@@ -5,12 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 from PIL import Image
 
-from spml_core.arrays import Array, Floats
+from spml_core.arrays import Array
 from spml_core.datasets.rendering import Rendering
 
 OUTLIERS = 0.001  # the share of a picture's darkest and brightest pixels that set no scale
 NO_DATA = -9999  # maps mark missing pixels with this value or a lower one
-WHITES = (1, 255, 1023, 4095, 16383, 65535)  # of fractions, and of 8 to 16 bits
 
 
 class Unreadable(Exception):
@@ -79,37 +78,6 @@ def shown_bands(count: int, rendering: Rendering) -> list[int]:
     if rendering.bands and count not in (1, 3):  # a grey or colour picture is shown as it is
         raise Unreadable(f"with {count} bands, although band {max(rendering.bands)} was chosen")
     return list(range(min(count, 3)))
-
-
-def own_scale(levels: tuple[float, float]) -> tuple[float, float]:
-    """A scale for a picture that comes without a dataset's. One picture may well be dim."""
-    return _scale(*levels, least_share=1 / 8)
-
-
-def shared_scale(levels: Floats) -> tuple[float, float]:
-    """One scale for pictures with these (n, 2) levels. The most extreme 2% have no say."""
-    low = np.quantile(levels[:, 0], 0.02, method="higher")
-    high = np.quantile(levels[:, 1], 0.98, method="lower")
-    if low >= high:
-        low, high = levels.min(), levels.max()
-    return _scale(float(low), float(high), least_share=1 / 2)
-
-
-def is_off_scale(levels: Floats, scale: tuple[float, ...]) -> Array:
-    """Whether pictures with these (..., 2) levels come out nearly all black, or mostly white."""
-    low, high = np.moveaxis((levels - scale[0]) / (scale[1] - scale[0]), -1, 0)
-    return np.asarray((high > low) & ((high < 0.05) | (low + high > 2)))
-
-
-def _scale(low: float, high: float, least_share: float) -> tuple[float, float]:
-    """The whole range of a usual bit depth if the values fill enough of it, or else their own."""
-    white = next((white for white in WHITES if high <= white * 1.05), None)
-    if white and low >= -0.05 * white and (low == high or high - low >= least_share * white):
-        return 0.0, float(white)
-    if low == high:
-        return low - abs(low), high + abs(high)
-    digits = 2 - int(np.floor(np.log10(high - low)))  # round numbers are easier to read
-    return round(low, digits), round(high, digits)
 
 
 def _opacity(band: Array) -> Array | None:

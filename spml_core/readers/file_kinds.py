@@ -7,6 +7,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from pathlib import Path
 
+from spml_core.datasets.dataset import Verdict
 from spml_core.readers.limits import SUFFIXES
 
 HEAD = 136  # the bytes that `format_of` needs
@@ -14,6 +15,11 @@ RAW = "in a camera's RAW format (export as JPEG or TIFF)"
 VIDEO = "with video (export its frames as pictures)"
 TEXT = "with text or data"
 OTHER = "of a kind other than a picture"
+# What is doubtful about a picture that is read all the same.
+CAVEATS = {
+    Verdict.TRUNCATED: "with truncated content, so that part of the picture is blank",
+    Verdict.PAGES: "with several pages or frames, of which only the first is used",
+}
 
 # The formats that are read. Pillow knows more, among them EPS, which it runs in Ghostscript.
 _FORMATS = {

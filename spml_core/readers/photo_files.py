@@ -1,30 +1,52 @@
-"""Identifying photographs by their content, without reading an unchanged file twice."""
+"""Finding out what each photograph's file holds, without reading an unchanged file twice."""
 
 import hashlib
 import os
-from collections.abc import Sequence
+import threading
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
+from dataclasses import replace
+from functools import partial
+from typing import TypeVar
 
 import numpy as np
+from tqdm import tqdm
 
-from spml_core.datasets.dataset import Dataset, PhotoFiles
+from spml_core.arrays import Array
+from spml_core.datasets.dataset import LOOK, Copies, Dataset, PhotoFiles, Verdict
+from spml_core.datasets.rendering import Rendering
 
+T = TypeVar("T")
 Stamp = tuple[int, int, int]
+Progress = Callable[[str, int, int], object]  # what is being done, and for how many of how many
 MISSING: Stamp = (-1, -1, -1)
+LARGE_FILE = 30_000_000  # bytes. Such files are decoded one at a time, to spare memory.
+_NOT_DECODED = bytes(LOOK.itemsize)
+_one_large_file = threading.Lock()
 
 
 class Survey:
-    """Remembers the content of each file that it has read, for as long as the file is unchanged.
+    """Remembers what it has learnt about each file, for as long as the file is unchanged.
 
     `earlier` is a dataset whose files were read before, such as the version that is being updated.
+    `progress` is called as files are read. A terminal shows a progress bar in any case.
     """
 
-    def __init__(self, earlier: Dataset | None = None) -> None:
+    def __init__(self, earlier: Dataset | None = None, progress: Progress | None = None) -> None:
+        self.progress = progress
         self._known: dict[str, tuple[Stamp, int]] = {}
-        if earlier is not None and earlier.files is not None:
-            stamps = map(tuple, earlier.files.stamps.tolist())
-            facts = zip(stamps, earlier.files.contents.tolist(), strict=True)
-            self._known.update(zip(earlier.photos, facts, strict=True))
+        self._looks: dict[tuple[int, ...], dict[int, bytes]] = {}  # by bands, then by content
+        if earlier is None or (files := earlier.files) is None:
+            return
+        self._remember(earlier.photos, files)
+        if earlier.copies:
+            self._remember(earlier.copies.paths, earlier.copies)
+        if files.looks is not None:
+            read = files.looks["verdict"] != Verdict.UNREADABLE  # others may be readable now
+            records = files.looks[read].view(f"V{LOOK.itemsize}").tolist()
+            looks = dict(zip(files.contents[read].tolist(), records, strict=True))
+            self._looks[earlier.rendering.bands] = looks
 
     def files(self, paths: Sequence[str]) -> PhotoFiles:
         """Return the stamp and the content hash of each file. An empty path is a missing file."""
@@ -34,12 +56,69 @@ class Survey:
             for path, stamp in zip(paths, stamps, strict=True)
             if self._known.get(path, (None,))[0] != stamp
         }
-        with ThreadPoolExecutor(4) as pool:
-            batches = np.array_split(np.array(list(changed), object), len(changed) // 256 + 1)
-            for found in pool.map(lambda batch: {p: file_content(p) for p in batch}, batches):
-                self._known |= {path: (changed[path], each) for path, each in found.items()}
+        for path, content in self._each("Reading the files", file_content, list(changed), 64):
+            self._known[path] = changed[path], content
         contents = np.array([self._known[path][1] for path in paths], np.uint64)
         return PhotoFiles(contents, np.array(stamps, np.int64).reshape(-1, 3))
+
+    def examine(
+        self, paths: Sequence[str], files: PhotoFiles, bands: tuple[int, ...]
+    ) -> tuple[PhotoFiles, dict[int, str]]:
+        """Decode each content that is new, at a reduced size where the format allows that.
+
+        `files` is what `files(paths)` gave. Returns it with its `looks` filled in, and the cause
+        for each row whose file cannot be read.
+        """
+        looks = self._looks_with(bands)
+        # A file that could not even be hashed has only its path to go by.
+        keys = [each or path for each, path in zip(files.contents.tolist(), paths, strict=True)]
+        new = {key: path for key, path in zip(keys, paths, strict=True) if key not in looks}
+        key_of, causes = {path: key for key, path in new.items() if path}, {}
+        look = partial(_look_at, rendering=Rendering(bands))
+        for path, found in self._each("Checking the pictures", look, list(key_of), 8):
+            if isinstance(found, str):
+                causes[key_of[path]] = found
+            elif isinstance(content := key_of[path], int):
+                looks[content] = found.tobytes()
+        records = b"".join([looks.get(each, _NOT_DECODED) for each in files.contents.tolist()])
+        table = np.frombuffer(records, LOOK).copy()
+        problems = {row: causes[key] for row, key in enumerate(keys) if key in causes}
+        table["verdict"][list(problems)] = Verdict.UNREADABLE
+        return replace(files, looks=table), problems
+
+    def copies(self, paths: Sequence[str]) -> Copies | None:
+        """Describe files that are copies of a dataset's photographs, if there are any."""
+        files = self.files(paths)
+        return Copies(tuple(paths), files.contents, files.stamps) if paths else None
+
+    def _remember(self, paths: Sequence[str], files: PhotoFiles | Copies) -> None:
+        facts = zip(map(tuple, files.stamps.tolist()), files.contents.tolist(), strict=True)
+        self._known.update(zip(paths, facts, strict=True))
+
+    def _looks_with(self, bands: tuple[int, ...]) -> dict[int, bytes]:
+        """The choice of bands changes only the pictures that have several."""
+        if bands not in self._looks:
+            others = [each for looks in list(self._looks.values()) for each in looks.items()]
+            counts = np.frombuffer(b"".join(record for _, record in others), LOOK)["bands"]
+            self._looks[bands] = dict(others[place] for place in np.flatnonzero(counts <= 1))
+        return self._looks[bands]
+
+    def _each(
+        self, doing: str, work: Callable[[str], T], paths: list[str], batch: int
+    ) -> Iterator[tuple[str, T]]:
+        batches = [paths[start : start + batch] for start in range(0, len(paths), batch)]
+        pool, done = ThreadPoolExecutor(min(8, os.cpu_count() or 1)), 0
+        bar = tqdm(desc=doing, total=len(paths), unit=" files", delay=1, leave=False, disable=None)
+        try:
+            for found in pool.map(lambda some: [(path, work(path)) for path in some], batches):
+                yield from found
+                bar.update(len(found))
+                done += len(found)
+                if self.progress:
+                    self.progress(doing, done, len(paths))
+        finally:
+            bar.close()
+            pool.shutdown(cancel_futures=True)
 
 
 def file_stamp(path: str) -> Stamp:
@@ -60,3 +139,18 @@ def file_content(path: str) -> int:
             return int.from_bytes(hashlib.file_digest(file, "sha256").digest()[:8])
     except OSError:
         return 0
+
+
+def _look_at(path: str, rendering: Rendering) -> Array | str:
+    """A record of type LOOK, or the reason why the file cannot be read."""
+    # Imported here, so that commands that open no photograph start without Pillow.
+    from spml_core.readers.bands import Unreadable
+    from spml_core.readers.photos import look_at
+
+    try:
+        with _one_large_file if file_stamp(path)[0] > LARGE_FILE else nullcontext():
+            return look_at(path, rendering)
+    except Unreadable as error:
+        return str(error)
+    except FileNotFoundError:
+        return "that cannot be found any more"

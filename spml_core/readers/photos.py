@@ -16,22 +16,12 @@ from PIL import ExifTags, Image, IptcImagePlugin
 
 from spml_core.arrays import Array
 from spml_core.datasets import demo
-from spml_core.datasets.dataset import Dataset
-from spml_core.datasets.rendering import Rendering, scale_in_words
+from spml_core.datasets.dataset import LOOK, Dataset, Verdict
+from spml_core.datasets.rendering import Rendering, is_off_scale, own_scale, scale_in_words
 from spml_core.errors import UserError
-from spml_core.readers import file_kinds, limits
-from spml_core.readers.bands import (
-    Bands,
-    Unreadable,
-    choose_bands,
-    is_off_scale,
-    own_scale,
-    shown_bands,
-)
+from spml_core.readers import file_kinds, limits, near_duplicates
+from spml_core.readers.bands import Bands, Unreadable, choose_bands, shown_bands
 
-# What is doubtful about a picture that was read, in words that read on from "3 files".
-TRUNCATED = "with truncated content, so that part of the picture is blank"
-PAGES = "with several pages or frames, of which only the first is used"
 DAMAGED = "with damaged or incomplete content (replace with a good copy)"
 
 _TURNS = {
@@ -65,10 +55,7 @@ class Decoded:
 
     pixels: Image.Image | Bands
     orientation: int = 1  # as EXIF numbers it
-    caveat: str = ""
-
-    def upright(self, scale: tuple[float, ...]) -> Image.Image:
-        return _turned(self.as_stored(scale), self.orientation)
+    verdict: Verdict = Verdict.SOUND
 
     def as_stored(self, scale: tuple[float, ...]) -> Image.Image:
         return self.pixels.image(scale) if isinstance(self.pixels, Bands) else self.pixels
@@ -83,7 +70,7 @@ def open_photo(dataset: Dataset, row: int) -> Photo:
         raise UserError(
             f"The photograph {name} was not found. Name its folder.", command="--images"
         )
-    return read_photo(dataset.photos[row], dataset.sizes[row], name)
+    return read_photo(dataset.photos[row], dataset.sizes[row], name, dataset.rendering)
 
 
 def read_photo(
@@ -110,13 +97,14 @@ def read_photo(
     'RGB'
     """
     try:
-        decoded = decode(path_or_bytes, name, rendering)
+        decoded = _decode(path_or_bytes, name, rendering)
     except FileNotFoundError as error:
         moved = f"The photograph {name} is no longer at {error.filename}."
         raise UserError(f"{moved} Put it back, or name its folder.", command="--images") from error
     except Unreadable as error:
         raise UserError(f"The photograph {name} cannot be read: it is a file {error}.") from error
-    notes = [f"{name} is a file {decoded.caveat}."] if decoded.caveat else []
+    caveat = file_kinds.CAVEATS.get(decoded.verdict)
+    notes = [f"{name} is a file {caveat}."] if caveat else []
     scale = rendering.scale
     if isinstance(bands := decoded.pixels, Bands):
         if bands.count not in (1, 3) and not rendering.bands:
@@ -132,7 +120,21 @@ def read_photo(
     return Photo(_turned(image, decoded.orientation), tuple(notes))
 
 
-def decode(
+def look_at(path: str, rendering: Rendering) -> Array:
+    """Return what a dataset keeps about a picture, as a LOOK record, or raise `Unreadable`."""
+    side = near_duplicates.SIDE
+    decoded, look = _decode(path, path, rendering, 2 * side), np.zeros((), LOOK)
+    look["verdict"] = decoded.verdict
+    if isinstance(bands := decoded.pixels, Bands):
+        look["bands"], look["deep"] = bands.count, bands.is_deep
+        look["levels"] = bands.levels() if bands.is_deep else 0
+    image = decoded.as_stored(own_scale(look["levels"].tolist()))
+    small = image.resize((side, side), Image.Resampling.BILINEAR, reducing_gap=2)
+    look["signature"] = near_duplicates.signature(np.asarray(_turned(small, decoded.orientation)))
+    return look
+
+
+def _decode(
     path_or_bytes: str | Path | bytes, name: str, rendering: Rendering, least_side: int = 0
 ) -> Decoded:
     """Decode a file or raise `Unreadable`. With `least_side`, a JPEG is reduced as it is read."""
@@ -167,10 +169,25 @@ def embedded_metadata(path: str) -> tuple[bytes, list[bytes]]:
     return b"", []
 
 
-def is_damaged(path: str) -> bool:
-    with suppress(Unreadable, FileNotFoundError):
-        return decode(path, path, Rendering(), 1).caveat == TRUNCATED
-    return True
+def settings_that_apply(path: str, rendering: Rendering) -> Rendering:
+    """Return `rendering` without what cannot change this picture, judged by its header.
+
+    Features are cached under these settings, so a new scale leaves those of JPEG files valid.
+    """
+    if rendering == Rendering():
+        return rendering
+    with suppress(Unreadable, FileNotFoundError), _opened(path, path) as (file, format):
+        has_bands = is_deep = format in ("JPEG2000", "PPM")
+        if format == "PNG":
+            bits, colour_type = file.read(26)[24:]
+            is_deep = bits == 16
+            has_bands = is_deep or colour_type == 6  # RGBA, whose fourth band may be infrared
+        elif format == "TIFF":
+            import tifffile
+
+            has_bands, is_deep = True, tifffile.TiffFile(file).pages.first.dtype != np.uint8
+        return Rendering(rendering.bands * has_bands, rendering.scale * is_deep)
+    return rendering
 
 
 @contextmanager
@@ -226,22 +243,22 @@ def _decode_with_pillow(
         return Decoded(_with_last_as_alpha(values, rendering), orientation)
     # The further pictures in a JPEG or HEIC file are previews and depth maps.
     has_frames = format not in ("JPEG", "HEIF") and getattr(image, "is_animated", False)
-    caveat = PAGES if has_frames else ""
+    verdict = Verdict.PAGES if has_frames else Verdict.SOUND
     if least_side:
         image.draft(None, (least_side, least_side))
     try:
         image.load()
     except OSError:
-        image, caveat = _what_is_left(image, file, format), TRUNCATED
+        image, verdict = _what_is_left(image, file, format), Verdict.TRUNCATED
     orientation = _orientation(image)
     if image.mode.startswith(("I", "F")) or (image.mode == "RGBA" and format == "PNG"):
         bands = _with_last_as_alpha(np.asarray(image), rendering)
         if bands.is_deep or bands.opacity is None:
-            return Decoded(bands, orientation, caveat)
+            return Decoded(bands, orientation, verdict)
     if image.has_transparency_data:
         white = Image.new("RGBA", image.size, "white")
         image = Image.alpha_composite(white, image.convert("RGBA"))
-    return Decoded(image.convert("RGB"), orientation, caveat)
+    return Decoded(image.convert("RGB"), orientation, verdict)
 
 
 def _what_is_left(image: Any, file: BinaryIO, format: str) -> Any:
@@ -267,7 +284,8 @@ def _decode_tiff(file: BinaryIO, rendering: Rendering) -> Decoded:
     _check_size(first.imagewidth, first.imagelength, first.size)
     # The other pages are previews, masks, and the smaller levels of a pyramid.
     pages = [first, *(page for page in tiff.pages[1:] if not page.aspage().subfiletype & 0b101)]
-    orientation, caveat = _tiff_orientation(first), PAGES if len(pages) > 1 else ""
+    orientation = _tiff_orientation(first)
+    verdict = Verdict.PAGES if len(pages) > 1 else Verdict.SOUND
     no_data = first.nodata if "GDAL_NODATA" in first.tags else None
     is_grey = first.samplesperpixel == 1 and first.photometric <= kinds.MINISBLACK
     if is_grey and first.bitspersample > 1 and all(page.shape == first.shape for page in pages):
@@ -276,7 +294,7 @@ def _decode_tiff(file: BinaryIO, rendering: Rendering) -> Decoded:
         return Decoded(Bands(values, len(pages), None, no_data), orientation)
     has_alpha = bool(first.extrasamples and first.extrasamples[-1])
     bands = choose_bands(_tiff_values(first), rendering, has_alpha=has_alpha, no_data=no_data)
-    return Decoded(bands, orientation, caveat)
+    return Decoded(bands, orientation, verdict)
 
 
 def _tiff_values(page: Any) -> Array:

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, Unpack
 
 from spml_core.datasets.dataset import Dataset
+from spml_core.datasets.rendering import Rendering
 from spml_core.errors import UserError, look_up
 from spml_core.readers.formats.registry import read_parts, report_unread
 from spml_core.readers.parsing.loader import Loader, is_zip, unpack
@@ -20,11 +21,15 @@ from spml_core.readers.parts.assembly import (
 )
 from spml_core.readers.parts.boxes import check_boxes
 from spml_core.readers.parts.choices import Choices, Proposal, ReadOptions
-from spml_core.readers.parts.part import Part, Source
+from spml_core.readers.parts.duplicates import (
+    keep_groups_together,
+    merge_identical_files,
+    merge_repeated_entries,
+)
+from spml_core.readers.parts.part import Part, Source, is_benchmark
 from spml_core.readers.parts.photo_search import find_photos
-from spml_core.readers.parts.twins import merge_twins
 from spml_core.readers.photo_files import Survey
-from spml_core.readers.photos import is_damaged
+from spml_core.readers.pictures import check_pictures
 from spml_core.readers.side_files.captions_and_clicks import read_captions, read_clicks
 from spml_core.readers.side_files.class_tables import read_frequencies
 from spml_core.readers.side_files.single_positives import beyond_pilot
@@ -49,16 +54,29 @@ def read_dataset(
     survey: Survey | None = None,
     **how: Unpack[ReadOptions],
 ) -> Dataset:
-    """Read `path`, whose format is detected. The result's `notes` are the import report.
+    """Read a dataset in any known format, check its photographs, and split it.
 
-    `path`, `test` and `images` may be zips, which are unpacked below `unpack_to` and stay there.
-    With `single_positives`, `path` is a fully labelled pilot that gives validation and test,
-    and the table's other images are the training split.
-    With `within`, nothing outside that folder is read.
-    `proposals` gains the mapping of each table that is met, also when reading then fails.
-    `survey` knows the files of an earlier reading, which are then not opened again.
+    Parameters
+    ----------
+    path : an annotation file, a folder or a zip. Its format is detected.
+    test, images : the annotations of the test split, and the folder or zip of the photographs.
+    captions, spotting, frequencies : side files for the biases that need them.
+    single_positives : a table with one class for each training image. `path` is then a fully
+        labelled pilot, which gives the validation and test splits.
+    unpack_to : the folder below which zips are unpacked, and stay.
+    within : if given, nothing outside this folder is read.
+    proposals : gains the mapping of each table that is met, also when reading then fails.
+    survey : knows the files of an earlier reading, which are then not opened again.
+    how : the user's choices, such as the format and the columns. See `Choices`.
+
+    Returns
+    -------
+    The dataset, whose `notes` are the import report.
+
+    >>> read_dataset("labels.csv", images="scans", group_column="patient").warnings
     """
     choices = Choices.of(**how)
+    rendering = Rendering.of(choices.bands, choices.scale)
     if single_positives and choices.complete is None:
         choices = replace(choices, complete=True)
     loader = Loader([within] if within else [], choices.encoding, survey=survey or Survey())
@@ -82,10 +100,14 @@ def read_dataset(
         parts = _full_parts(source, held_out)
         dataset = assemble(loader, parts)
         if single_positives:
-            dataset = _with_single_positives(source, parts, dataset, loader.check(single_positives))
+            single = _single_positives(source, dataset, loader.check(single_positives))
+            dataset, parts = assemble(loader, parts, single), [*parts, single]
         loader.notes += dataset.with_photos(dataset.photos).notes
-        damaged = [Path(photo).name for photo in dataset.photos if photo and is_damaged(photo)]
-        loader.count(damaged, "photograph", "damaged, truncated or too large", "search")
+        is_published = is_benchmark(parts)
+        dataset = check_pictures(dataset, loader.survey, rendering, keeps_splits=is_published)
+        loader.notes += dataset.notes
+        if not is_published:
+            dataset = keep_groups_together(loader, dataset, parts, has_pilot=bool(single_positives))
 
         with _side_files(source, "Captions", captions, "captions*.json", "captions*.csv") as files:
             if files:
@@ -109,7 +131,7 @@ def read_dataset(
         from_arrays=parts[0].name.endswith(".npy"),
         source=str(loader.check(path)),
         notes=tuple(loader.notes),
-        files=loader.survey.files(dataset.photos),
+        copies=loader.survey.copies(sorted({*loader.copies} - {*dataset.photos})),
         options=_options_to_keep(loader, dataset, choices, given),
     )
 
@@ -122,6 +144,8 @@ def _options_to_keep(
     if dataset.labels.fully_labelled.all() or dataset.labels.positives_only:
         # Otherwise one more label in one row could change what all the other rows mean.
         options.setdefault("complete", not dataset.labels.positives_only)
+    # A scale that was worked out is kept too, so that new photographs do not change the old ones.
+    options = dataset.rendering.in_options(options)
     for name, given in zip(FILE_OPTIONS, files, strict=True):
         if isinstance(given, list) and given:
             options[name] = [str(loader.check(file)) for file in given]
@@ -149,7 +173,9 @@ def _full_parts(source: Source, test: Source | None) -> list[Part]:
         check_boxes(loader, part)
     _refuse_unmet(source, parts)
     parts = without_classes(loader, parts, source.choices)
-    parts = distinct_subsets(loader, [merge_twins(loader, part) for part in parts])
+    parts = distinct_subsets(loader, [merge_repeated_entries(loader, part) for part in parts])
+    if not is_benchmark(parts):
+        parts = merge_identical_files(loader, parts)
     settle_unlisted(loader, parts, source.choices.complete)
     return parts
 
@@ -165,15 +191,13 @@ def _refuse_unmet(source: Source, parts: list[Part]) -> None:
             look_up("column or class to ignore", name, dict.fromkeys(names))
 
 
-def _with_single_positives(
-    source: Source, parts: list[Part], pilot: Dataset, path: Path
-) -> Dataset:
-    single = beyond_pilot(source.loader, path, pilot)
+def _single_positives(source: Source, pilot: Dataset, path: Path) -> Part:
+    single = beyond_pilot(source.loader, path, pilot, source.choices)
     find_photos([(source, [single])])
     if not any(single.photos):
         single.photos = []
         find_photos([(Source(path, source.loader, source.images), [single])])
-    return assemble(source.loader, parts, single)
+    return single
 
 
 @contextmanager

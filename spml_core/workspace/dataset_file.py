@@ -14,6 +14,7 @@ from spml_core.datasets.dataset import (
     Boxes,
     Captions,
     Clicks,
+    Copies,
     Dataset,
     Identity,
     PhotoFiles,
@@ -21,6 +22,7 @@ from spml_core.datasets.dataset import (
     positions,
 )
 from spml_core.datasets.notes import Note
+from spml_core.datasets.rendering import Rendering
 from spml_core.errors import UserError
 from spml_core.labels import Labels
 from spml_core.workspace.files import load_arrays, save_arrays
@@ -34,6 +36,8 @@ _NESTED = {
     "captions": Captions,
     "clicks": Clicks,
     "files": PhotoFiles,
+    "copies": Copies,
+    "rendering": Rendering,
     "identity.merged_labels": Labels,
     "identity": Identity,
 }

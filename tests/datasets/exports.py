@@ -5,6 +5,7 @@ import json
 import re
 import shutil
 import zipfile
+import zlib
 from functools import cache
 
 import numpy as np
@@ -32,9 +33,11 @@ def objects(number):
 
 
 @cache
-def jpeg():
-    buffer = io.BytesIO()
-    Image.new("RGB", (WIDTH, HEIGHT), "teal").save(buffer, "JPEG")
+def jpeg(subject=""):
+    """A picture of coloured patches, unlike that of any other subject."""
+    rng, buffer = np.random.default_rng(zlib.crc32(str(subject).encode())), io.BytesIO()
+    patches = Image.fromarray(rng.integers(0, 256, (8, 8, 3), np.uint8))
+    patches.resize((WIDTH, HEIGHT)).save(buffer, "JPEG")
     return buffer.getvalue()
 
 
@@ -68,12 +71,12 @@ def zip_of(folder):
 
 
 def photos(pattern, numbers=ALL):
-    return {pattern.format(number): jpeg() for number in numbers}
+    return {name: jpeg(name) for name in map(pattern.format, numbers)}
 
 
 def filed(*paths):
     """Photographs that differ by their numbers, which are the last character of each stem."""
-    return {f"{path}.jpg": jpeg() + path[-1].encode() for path in paths}
+    return {f"{path}.jpg": jpeg(path[-1]) for path in paths}
 
 
 def coco(numbers=ALL, name="img{}.jpg", first_id=1):

@@ -10,10 +10,9 @@ import pytest
 import tifffile
 from PIL import Image, ImageOps
 
-from spml_core.datasets.rendering import Rendering
+from spml_core.datasets.rendering import Rendering, shared_scale
 from spml_core.errors import UserError
 from spml_core.readers import file_kinds
-from spml_core.readers.bands import shared_scale
 from spml_core.readers.photos import read_photo, upright_size
 from tests.support import FIXTURES
 

@@ -135,11 +135,11 @@ def test_two_annotators_boxes_count_each_object_once(tmp_path):
 
 def test_photographs_without_xml_and_damaged_ones_are_reported(tmp_path):
     files = voc("Annotations/img{}.xml", range(4)) | photos("JPEGImages/img{}.jpg", range(5))
-    files |= {"JPEGImages/img1.jpg": jpeg()[:-40], "JPEGImages/img2.jpg": "<html>"}
+    files |= {"JPEGImages/img1.jpg": jpeg("cut")[:-40], "JPEGImages/img2.jpg": "<html>"}
     files |= {"JPEGImages/img3.jpg": jpeg() + b"a maker's notes"} | photos("Masks/img{}.png", [9])
-    damaged, without_xml = read_dataset(write(tmp_path, files)).warnings
-    assert without_xml.endswith(": JPEGImages/img4.jpg, Masks/img9.png.")
-    assert damaged.endswith(": img1.jpg, img2.jpg.")
+    notes = read_dataset(write(tmp_path, files)).warnings
+    named = {note.rpartition(": ")[2] for note in notes}
+    assert named == {"JPEGImages/img4.jpg, Masks/img9.png.", "img1.jpg.", "img2.jpg."}
 
 
 def test_a_photograph_on_another_drive_is_merely_far():

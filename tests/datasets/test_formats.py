@@ -120,7 +120,7 @@ LAYOUTS = {
         f"{f}/_classes.csv": marks_csv(n),
     })),
     "class folders": ("folders", True, each(PLAIN, lambda f, numbers: {
-        f"{f}/{name}/img{n}.jpg": jpeg() + bytes(n) for n in numbers for name, _ in objects(n)
+        f"{f}/{name}/img{n}.jpg": jpeg(n) for n in numbers for name, _ in objects(n)
     })),
     "tag files": ("keywords", True, each(PLAIN, lambda f, numbers: {
         f"{f}/img{n}.txt": ", ".join(dict(objects(n))) for n in numbers

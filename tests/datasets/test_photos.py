@@ -54,7 +54,8 @@ def test_each_failure_names_the_file(tmp_path, monkeypatch):
     dataset = read_dataset(write(tmp_path, photos("img{}.jpg", [3, 4])))
     assert [note.text.rpartition(": ")[2] for note in dataset.notes] == [
         "img0.jpg.",
-        "img1.jpg, img2.jpg.",
+        "img1.jpg.",
+        "img2.jpg.",
     ]
     (tmp_path / "img3.jpg").unlink()
     monkeypatch.setattr(limits, "PIXELS", 19_999)

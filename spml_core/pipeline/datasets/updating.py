@@ -18,11 +18,13 @@ from spml_core.datasets import classes
 from spml_core.datasets.classes import ClassEdits, identity_of, later_columns
 from spml_core.datasets.dataset import Captions, Clicks, Dataset, PhotoFiles, positions
 from spml_core.datasets.notes import Note
+from spml_core.datasets.rendering import AUTO, Rendering
 from spml_core.datasets.versions import Changes, compare, next_version
 from spml_core.errors import UserError, look_up
 from spml_core.pipeline.labels.drawing import put_imported
 from spml_core.readers.parsing.loader import Loader
 from spml_core.readers.photo_files import Survey
+from spml_core.readers.pictures import PICTURES, check_pictures
 from spml_core.readers.reading import FILE_OPTIONS, read_dataset
 from spml_core.readers.side_files.single_positives import read_single_positives
 from spml_core.text import counted
@@ -62,10 +64,15 @@ def update_dataset(
 
     The source is read with the options that it was added with, except those given in `options`.
     `own_folder` and `source` are for uploads, as in `add_dataset`. With `dry_run`, nothing is
-    stored.
+    stored. If only `bands` or `scale` is given, they change and the source is not read again.
     """
     versions = stored_versions(store)
     old = versions[0]
+    given = {name: value for name, value in options.items() if value is not None}
+    if "bands" in given:  # the stored scale was meant for other bands
+        options["scale"] = given.get("scale", AUTO)
+    if path is None and {*given} & {"bands", "scale"} and {*given} <= {"bands", "scale", "within"}:
+        return _render_again(workspace, store, old, options, dry_run)
     path, options = _how_to_read(store, path, options)
     with nullcontext(own_folder) if own_folder else workspace.importing() as folder:
         fresh = _read_again(store, old, path, folder, options)
@@ -137,6 +144,25 @@ def input_files(path: Path, options: dict[str, Any]) -> list[Path]:
     given = (options.get(name) for name in FILE_OPTIONS if name != "images")
     lists = (each if isinstance(each, list | tuple) else [each] for each in given)
     return [path, *(Path(file) for files in lists for file in files if file)]
+
+
+def _render_again(
+    workspace: Workspace, store: Store, old: Dataset, options: dict[str, Any], dry_run: bool
+) -> Update:
+    if old.synthetic or old.preset:
+        raise UserError(f"{store.name!r} has only ordinary pictures, without bands or a scale.")
+    bands = old.rendering.bands if options.get("bands") is None else options["bands"]
+    new = check_pictures(old, Survey(old), Rendering.of(bands, options["scale"]))
+    report = tuple(note for note in new.notes if note.kind == PICTURES)
+    if (new.unreadable & ~old.unreadable)[old.splits.rows].any():
+        raise UserError(f"Nothing was changed, because {report[0].text}")
+    if new.files and old.files and (new.files.contents != old.files.contents).any():
+        raise UserError("Some photographs were edited or moved. Update the dataset first.")
+    new = replace(new, options=old.options and new.rendering.in_options(old.options))
+    if (changes := compare(old, new)).lines() and not dry_run:
+        summary = " ".join(changes.lines(examples=0))
+        store = workspace.add_version(store, new, summary, partial(_carry_over, store))
+    return Update(changes, store.version, report=report)
 
 
 def _overruling_answers(store: Store, new: Dataset) -> Dataset:
@@ -245,7 +271,10 @@ def _in_the_old_order(old: Dataset, new: Dataset) -> Dataset:
     rows, files = positions(old.photo_ids, new.photo_ids), new.files
     files = files and PhotoFiles(**{name: each[rows] for name, each in vars(files).items()})
     photos = tuple(new.photos[row] for row in rows)
-    return replace(old, photos=photos, files=files, source=new.source, options=new.options)
+    found = {name: getattr(new, name) for name in ("groups", "lookalikes")}
+    groups = {name: None if each is None else each[rows] for name, each in found.items()}
+    renewed = {name: getattr(new, name) for name in ("source", "options", "copies")}
+    return replace(old, photos=photos, files=files, **groups, **renewed)
 
 
 def _own_labels(file: str | Path, encoding: str | None, fresh: Dataset, new: Dataset) -> Ints:
@@ -266,6 +295,16 @@ def _effects(store: Store, new: Dataset, changes: Changes) -> list[str]:
         )
     if count := len(identity_of(new).relabelled) - len(identity_of(old).relabelled):
         notes.append(f"The new labels replace {counted(count, 'answer')} that said otherwise.")
+    divided = new.in_divided_group
+    if new.groups is not None and divided.any():
+        between = np.isin(new.groups, new.groups[divided]) & (new.split_names == "none")
+        notes.append(
+            f"{counted(divided.sum(), 'photograph')} keep their splits, although a near duplicate "
+            "or a member of their group is in another. To keep those together, add the data as a "
+            "new dataset."
+            + f" {between.sum():,} more of those groups are in no split."
+            * between.any().item()
+        )
     if changes.added and any(not each.backbone for each in store.all(FeatureSet)):
         notes.append("Imported features do not cover the new photographs. Import them again.")
     return notes

@@ -19,6 +19,7 @@ from spml_core.errors import UserError
 from spml_core.readers.parsing.loader import entries
 from spml_core.readers.parsing.values import as_text, ids_from_names, subset_named
 from spml_core.readers.parts.choices import Ambiguous, Choices, Doubt, Proposal
+from spml_core.readers.parts.duplicates import identities, note_copies, originals
 from spml_core.readers.parts.part import SUBSETS, Part, Source, numbered
 from spml_core.text import counted, listed
 
@@ -100,8 +101,8 @@ def read(source: Source, files: list[Path]) -> list[Part]:
     classes = sorted({*filter(None, names), *_empty_classes(tree, level)})
     column = {name: place for place, name in enumerate(classes)}
     label = np.array([column.get(name, -1) for name in names])[folder]
-    image = _same_photographs(source, paths)
-    photos = [paths[row] for row in np.unique(image, return_index=True)[1]]
+    image = numbered(identities(loader, paths))[1]
+    photos = [paths[row] for row in originals(paths, image)]
     file_names = tree.file_names(photos)
     whole = Part(
         *(source.path.name, source.path, None, classes, ids_from_names(file_names), file_names),
@@ -112,10 +113,7 @@ def read(source: Source, files: list[Path]) -> list[Part]:
         unlisted="unknown",
     )
     _note_level(tree, level, names, len(classes))
-    copied = [file_names[row] for row in np.flatnonzero(np.bincount(image) > 1)]
-    loader.count(
-        copied, "photograph", "stored more than once, each read as one image with all its classes"
-    )
+    note_copies(loader, paths, photos)
     return _divided(tree, whole, folder)
 
 
@@ -229,12 +227,6 @@ def _without_subsets(routes: list[Route]) -> tuple[list[str | None], list[Route]
     if any(subsets):  # what lies beside the subsets has no class
         rests = [rest if subset else () for subset, rest in zip(subsets, rests, strict=True)]
     return subsets, rests
-
-
-def _same_photographs(source: Source, paths: list[str]) -> Ints:
-    """Number the files so that copies of a photograph share a number."""
-    contents = source.loader.survey.files(paths).contents.tolist()
-    return numbered([content or path for content, path in zip(contents, paths, strict=True)])[1]
 
 
 def _divided(tree: Tree, whole: Part, folder: Ints) -> list[Part]:

@@ -13,8 +13,9 @@ from spml_core.readers.formats.tabular import box_table, label_table
 from spml_core.readers.parts.choices import flag
 from spml_core.readers.parts.part import SUBSETS, Part, Source
 
-_FOR_EVERY_FORMAT = {"format", "encoding", "ignore", "no_class", "complete"}
+_FOR_EVERY_FORMAT = {"format", "encoding", "ignore", "no_class", "complete", "bands", "scale"}
 _FOR_TABLES = {"image_column", "label_column", "split_column", "test_value", "val_value"}
+_FOR_TABLES |= {"group_column"}
 _FOR_LABELS = _FOR_TABLES | {"value_column", "separator", "absent", "unknown"}
 
 

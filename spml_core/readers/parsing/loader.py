@@ -69,6 +69,7 @@ class Loader:
     accounted: set[str] = field(default_factory=set)  # files that were used, or that a note covers
     settled: dict[str, object] = field(default_factory=dict)  # detected choices that updates keep
     survey: Survey = field(default_factory=Survey)  # of the photographs' files
+    copies: list[str] = field(default_factory=list)  # files identical to a photograph that is used
 
     def note(self, text: str, kind: str = "", command: str = "") -> None:
         """Add a line to the report, unless it is there already. See `Note` for the arguments."""

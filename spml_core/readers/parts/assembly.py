@@ -18,7 +18,7 @@ from spml_core.labels import Labels
 from spml_core.readers import limits
 from spml_core.readers.parsing.loader import Loader
 from spml_core.readers.parts.choices import Choices
-from spml_core.readers.parts.part import EVERY_CLASS, Part, for_every_class
+from spml_core.readers.parts.part import EVERY_CLASS, Part, for_every_class, is_benchmark
 from spml_core.text import listed
 
 _NOTHING = re.compile(
@@ -44,7 +44,9 @@ def distinct_subsets(loader: Loader, parts: Sequence[Part]) -> list[Part]:
             repeats.add(second)
             loader.note(f"{both} name the same images, so they are one subset.")
         else:
-            shared = len(images[first] & images[second])
+            # Files that both have are taken out of one later, except in a published benchmark.
+            common = images[first] & images[second]
+            shared = sum(isinstance(each, tuple) or is_benchmark(parts) for each in common)
             loader.count(shared, "image", f"in both {both}, which makes held-out scores too high")
     return [part for place, part in enumerate(labelled) if place not in repeats]
 

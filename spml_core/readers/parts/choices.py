@@ -8,6 +8,7 @@ from typing import Any, TypedDict, Unpack
 
 import pandas as pd
 
+from spml_core.datasets.rendering import Numbers, Rendering
 from spml_core.errors import UserError
 from spml_core.readers.parsing.tables import Table
 from spml_core.readers.parsing.values import EMPTY
@@ -32,11 +33,14 @@ class ReadOptions(TypedDict, total=False):
     val_value: Several
     class_level: int | str | None
     no_class: Several
+    group_column: str | int | None
     separator: Several
     absent: Several
     unknown: Several
     ignore: Several
     complete: bool | None
+    bands: Numbers
+    scale: Numbers
 
 
 @dataclass(frozen=True)
@@ -53,11 +57,14 @@ class Choices:
     val_value: tuple[str, ...] = ()  # and those that mark the validation split
     class_level: int = 0  # of folders or hierarchical keywords: 1 is the top, -1 the deepest
     no_class: tuple[str, ...] = ()  # folders, labels or keywords that mean "none of these"
+    group_column: str = ""  # images with the same value there, such as a patient, share a split
     separator: tuple[str, ...] = ()  # between the labels in one cell
     absent: tuple[str, ...] = ()
     unknown: tuple[str, ...] = ()
     ignore: tuple[str, ...] = ()  # columns and classes
     complete: bool | None = None  # whether a class that an image does not list is absent
+    bands: str = ""  # of pictures that have many, as in `Rendering`
+    scale: str = ""  # of pictures with more than 8 bits
 
     @classmethod
     def of(cls, **options: Unpack[ReadOptions]) -> "Choices":
@@ -152,6 +159,8 @@ def _parsed(name: str, value: Any) -> Any:
                 command="--class-level",
             )
         return int(value)
+    if name in ("bands", "scale"):
+        return Rendering.of(**{name: value}).as_options().get(name, "")
     if not isinstance(default, tuple):
         return value if default is None else str(value).strip()
     items = [str(item) for item in ([value] if isinstance(value, str | int | float) else value)]

@@ -110,6 +110,7 @@ class Part:
     relative: bool = False  # xywh is in fractions of the image's size
     sizes: Floats = field(default_factory=lambda: np.zeros((0, 2)))  # (n, 2), 0 where unknown
     photos: list[str] = field(default_factory=list)  # (n,) if the reader has found them itself
+    groups: list[str] = field(default_factory=list)  # (n,) from the user's group column, if any
     declared: bool = True  # false where the classes are only what each label was typed as
     class_ids: dict[str, str] = field(default_factory=dict)  # the file's own ids, to names
     named: bool = True  # false where numbers stand in for the classes' names
@@ -136,20 +137,25 @@ class Part:
             self, image=self.image[kept], label=self.label[kept], xywh=xywh, mask_area=area
         )
 
-    def with_images(self, places: Ints) -> "Part":
-        """Each image moves to its place, or goes if that is -1. Those of one place become one."""
+    def with_images(self, places: Ints, originals: Ints | None = None) -> "Part":
+        """Each image moves to its place, or goes if that is -1. Those of one place become one.
+
+        `originals` has the image that gives each place its name. By default that is its first.
+        """
 
         def moved(pairs: Ints) -> Ints:
             pairs = pairs[places[pairs[:, 0]] >= 0]
             return np.column_stack([places[pairs[:, 0]], pairs[:, 1]])
 
         found, firsts = np.unique(places, return_index=True)
-        rows, part = firsts[found >= 0].tolist(), self.with_labels(places[self.image] >= 0)
+        rows = (firsts[found >= 0] if originals is None else originals).tolist()
+        part = self.with_labels(places[self.image] >= 0)
         return replace(
             part,
             image_ids=[self.image_ids[row] for row in rows],
             file_names=[self.file_names[row] for row in rows],
             photos=[self.photos[row] for row in rows] if self.photos else [],
+            groups=[self.groups[row] for row in rows] if self.groups else [],
             sizes=self.sizes[rows],
             image=places[part.image],
             absent=moved(self.absent),

@@ -8,7 +8,13 @@ import numpy as np
 from spml_core.arrays import Ints
 from spml_core.datasets.dataset import Dataset
 from spml_core.errors import UserError
-from spml_core.readers.formats.tabular.columns import image_column, images_of, with_images
+from spml_core.readers.formats.tabular.columns import (
+    group_column,
+    groups_of,
+    image_column,
+    images_of,
+    with_images,
+)
 from spml_core.readers.parsing.loader import Loader
 from spml_core.readers.parsing.tables import (
     CLASS,
@@ -20,6 +26,7 @@ from spml_core.readers.parsing.tables import (
     with_columns,
 )
 from spml_core.readers.parsing.values import ABSENT, PRESENT, mark
+from spml_core.readers.parts.choices import Choices
 from spml_core.readers.parts.part import Part, numbered
 from spml_core.readers.side_files.matching import ImageFinder, class_places
 from spml_core.text import listed
@@ -58,7 +65,7 @@ def read_single_positives(
     return named, tuple(map(str, loader.notes))
 
 
-def beyond_pilot(loader: Loader, path: Path, pilot: Dataset) -> Part:
+def beyond_pilot(loader: Loader, path: Path, pilot: Dataset, choices: Choices) -> Part:
     """The table's images that the fully labelled pilot does not have."""
     table = _read(loader, path)
     in_pilot = [bool(rows) for rows in ImageFinder(pilot).candidates(table)]
@@ -78,7 +85,9 @@ def beyond_pilot(loader: Loader, path: Path, pilot: Dataset) -> Part:
     image_ids, file_names, image = images_of(table, image_column(table))
     _refuse_second_classes(table, image, label)
     return Part(
-        path.name, path.parent, None, classes, image_ids, file_names, image, label, declared=False
+        *(path.name, path.parent, None, classes, image_ids, file_names, image, label),
+        groups=groups_of(table, group_column(table, choices), image),
+        declared=False,
     )
 
 

@@ -14,6 +14,8 @@ from spml_core.readers.formats.tabular.columns import (
     EXPECTED,
     SUBSET,
     divide,
+    group_column,
+    groups_of,
     image_column,
     images_of,
     propose_split,
@@ -104,6 +106,8 @@ def _parts(source: Source, file: Path, subset: str | None) -> list[Part]:
     spare = [c for c in table.columns if not c.is_called(CLASS, "name") and c is not image]
     spare = [c for c in spare if c.name not in choices.ignore + choices.label_column]
     held_out = source.is_test or subset in ("val", "test")
+    group = group_column(table, choices, held_out)
+    spare = [column for column in spare if column is not group]
     split, doubts = propose_split(table, image, spare, choices, held_out)
     used = replace(
         choices, image_column=image.name, split_column=split.column.name if split else ""
@@ -113,9 +117,9 @@ def _parts(source: Source, file: Path, subset: str | None) -> list[Part]:
         raise Ambiguous(source.proposals[-1])
     if split and not split.column.is_called(SUBSET):
         loader.note(f"{table.name} was read with {split.describe()}.", "mapping")
-    return divide(
-        loader, table, split, image.codes, _part(source, table, place, file.parent, subset)
-    )
+    whole = _part(source, table, place, file.parent, subset)
+    whole.groups = groups_of(table, group, image.codes)
+    return divide(loader, table, split, image.codes, whole)
 
 
 def _part(source: Source, table: Table, place: int, folder: Path, subset: str | None) -> Part:

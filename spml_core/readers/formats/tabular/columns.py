@@ -77,6 +77,26 @@ def images_of(table: Table, column: int) -> tuple[list[str], list[str], Ints]:
     return ids_from_names(names.values), names.values, names.codes
 
 
+def group_column(table: Table, choices: Choices, held_out: bool = False) -> Column | None:
+    """The column that the user named for this. A `held_out` file need not have it."""
+    name = choices.group_column
+    if name in ("", NONE) or (held_out and not table.column(name)):
+        return None
+    return table.chosen(name, "--group-column")
+
+
+def groups_of(table: Table, column: Column | None, image: Ints) -> list[str]:
+    """Each image's value in the group column. `image` has the image of each row."""
+    if column is None:
+        return []
+    of_row = np.array(list(map(as_id, column.values)), object)[column.codes]
+    filled, of_image = of_row != "", np.full(image.max() + 1, "", object)
+    of_image[image[filled][::-1]] = of_row[filled][::-1]
+    for row in np.flatnonzero(filled & (of_image[image] != of_row))[:1]:
+        raise UserError(f"{table.where(row)}, puts its image in a second group. Give each one.")
+    return list(of_image)
+
+
 @dataclass(frozen=True)
 class Split:
     column: Column

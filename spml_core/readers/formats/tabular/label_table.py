@@ -11,7 +11,7 @@ from spml_core.arrays import Bools
 from spml_core.errors import UserError
 from spml_core.readers.formats.labelling_tools import cvat_tags, json_records, refuse_other_tool
 from spml_core.readers.formats.tabular import box_table
-from spml_core.readers.formats.tabular.columns import divide, with_images
+from spml_core.readers.formats.tabular.columns import divide, groups_of, with_images
 from spml_core.readers.formats.tabular.mapping import part_of
 from spml_core.readers.formats.tabular.proposing import Proposer, propose_image
 from spml_core.readers.parsing.json_files import holds_json_table
@@ -97,6 +97,7 @@ def _parts(source: Source, file: Path, subset: str | None) -> list[Part]:
         raise Ambiguous(proposal)
     loader.note(f"{table.name} was read with {mapping.describe()}.", "mapping")
     whole = part_of(loader, table, mapping, choices, file.parent, subset)
+    whole.groups = groups_of(table, mapping.group, mapping.image.codes)
     return divide(loader, table, mapping.split, mapping.image.codes, whole)
 
 

@@ -14,8 +14,8 @@ from spml_core.readers.parsing.loader import Loader
 from spml_core.readers.parsing.tables import Column, Table
 from spml_core.readers.parsing.values import mark
 from spml_core.readers.parts.choices import NONE, Choices
+from spml_core.readers.parts.duplicates import note_opinions
 from spml_core.readers.parts.part import EVERY_CLASS, Part
-from spml_core.readers.parts.twins import note_opinions
 from spml_core.text import counted, listed
 
 STATES = ("present", "absent", "unknown")
@@ -29,6 +29,7 @@ class ColumnMapping:
     classes: list[tuple[str, Column]] = field(default_factory=list)  # or a column for each class
     value: Column | None = None  # says whether its row's class is present
     split: Split | None = None
+    group: Column | None = None
     annotator: Column | None = None
     separators: tuple[str, ...] = ()
     vector: tuple[str, ...] = ()  # the classes for which each cell of `labels` holds a mark
@@ -51,6 +52,8 @@ class ColumnMapping:
             if marks := [each for each, meant in self.states.items() if meant == state]:
                 parts.append(f"{listed(marks)} as {state}")
         parts.append(self.split.describe() if self.split else "no split column")
+        if self.group:
+            parts.append(f"the group from {_called(self.group)}")
         unused = listed([column.name for column in self.unused], 30) or "none"
         return f"{'; '.join(parts)}. Unused columns: {unused}"
 
@@ -69,6 +72,7 @@ class ColumnMapping:
             split_column=self.split.column.name if self.split else "",
             test_value=said.test_value,
             val_value=said.val_value,
+            group_column=self.group.name if self.group else "",
             separator=self.separators,
             absent=meaning("absent"),
             unknown=meaning("unknown"),

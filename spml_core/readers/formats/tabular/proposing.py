@@ -10,6 +10,7 @@ from spml_core.readers.formats.tabular import cells
 from spml_core.readers.formats.tabular.columns import (
     EXPECTED,
     SUBSET,
+    group_column,
     propose_split,
     split_doubt,
     split_readings,
@@ -71,6 +72,8 @@ class Proposer:
 
     def propose(self, held_out: bool) -> tuple[ColumnMapping, list[Doubt]]:
         mapping, others = self.mapping, list(self.spare)
+        mapping.group = group_column(self.table, self.choices, held_out)
+        self._take([mapping.group] if mapping.group else [])
         self._take_chosen()
         if not self.choices.label_column:
             mapping.labels = self._take(self._labels_by_heading())
@@ -84,7 +87,7 @@ class Proposer:
         marks = self._marks_in_lists() if mapping.labels else self._take_class_columns(marked)
         mapping.states, doubts = propose_states(marks, self.choices)
         used = [mapping.value, mapping.annotator, mapping.split and mapping.split.column]
-        used += [*mapping.labels, *(column for _, column in mapping.classes)]
+        used += [mapping.group, *mapping.labels, *(column for _, column in mapping.classes)]
         mapping.unused = [column for column in others if column not in used]
         return mapping, self.doubts + doubts
 
