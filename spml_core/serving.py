@@ -110,7 +110,7 @@ class Access:
 
     @property
     def confined(self) -> bool:
-        """If so, visitors also cannot choose the addresses that the server connects to."""
+        """Whether paths are restricted. If so, the visitor cannot choose a COCO mirror either."""
         return self.public or self.data_folder is not None
 
     @property

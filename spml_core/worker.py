@@ -3,8 +3,8 @@
 import os
 import sys
 
-from spml_core.jobs.lanes import serve
 from spml_core.jobs.queue import Queue
+from spml_core.jobs.running import serve
 from spml_core.pipeline.datasets.downloads import Download
 from spml_core.pipeline.extraction import Extract
 from spml_core.pipeline.runs.job import Check, Train

@@ -6,7 +6,7 @@ import numpy as np
 
 from spml_core.datasets.demo import make_demo
 from spml_core.jobs.queue import Queue
-from spml_core.jobs.waiting import wait
+from spml_core.jobs.running import wait
 from spml_core.pipeline.runs.planning import plan_training
 from spml_core.pipeline.runs.settings import TrainingSettings
 from spml_core.pipeline.stores import open_store

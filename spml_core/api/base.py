@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from spml_core.jobs.queue import Job, Queue
-from spml_core.jobs.waiting import Plan, wait
+from spml_core.jobs.running import Plan, wait
 from spml_core.pipeline.labels.biases import BiasOptions
 from spml_core.pipeline.stores import open_store
 from spml_core.plugins import read_plugin

@@ -74,6 +74,7 @@ class Command(_GuardsOutputs, TyperCommand):
 
 
 def _repair(error: Damaged, given: dict[str, Any]) -> None:
+    """Make a dataset's damaged files again, so that the command can be run a second time."""
     from spml_core.cli.jobs import CommandLab
     from spml_core.pipeline.repairing import plan_repair
     from spml_core.plugins import read_plugin
@@ -102,7 +103,7 @@ def _only_json() -> Iterator[None]:
 
 @contextmanager
 def _notices() -> Iterator[None]:
-    """As one plain line each, and not as Python shows a warning."""
+    """Print each `Notice` as one plain line, without the file and line of a Python warning."""
     with warnings.catch_warnings():
         as_python_does = warnings.showwarning
 

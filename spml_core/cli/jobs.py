@@ -11,7 +11,7 @@ from spml_core.api.lab import Lab
 from spml_core.cli.common import Json, print_json, print_table, tell
 from spml_core.errors import UserError
 from spml_core.jobs.queue import Job, Queue
-from spml_core.jobs.waiting import Plan, wait
+from spml_core.jobs.running import Plan, wait
 from spml_core.workspace.workspace import Workspace
 
 commands = typer.Typer()

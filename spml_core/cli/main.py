@@ -12,7 +12,7 @@ from spml_core.errors import UserError, explained
 
 
 def application(*names: str) -> typer.Typer:
-    """These commands can be called. The others are only listed, which needs no import."""
+    """Build `spml` with these commands loaded. The others are only listed, which is quicker."""
     spml = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
     spml.callback()(_options)
     loaded = {MODULES[name] for name in names if name in MODULES}

@@ -1,12 +1,15 @@
-"""The backbones' names and parameters, which can be read without importing torch."""
+"""The backbones, and the interface of one that is loaded. Nothing here imports torch."""
 
 import hashlib
 import re
+from collections.abc import Callable
+from concurrent.futures import Executor
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
+from typing import NamedTuple
 
-from spml_core.arrays import digest
+from spml_core.arrays import Array, Floats, Ints, digest
 from spml_core.errors import UserError, look_up
 
 # Raise one of these when a change to the code changes the features that it gives.
@@ -14,7 +17,7 @@ BUILTIN_VERSION = 1
 PRETRAINED_VERSION = 1
 
 NAME_READER = "siglip-base"
-REGIONS = 32  # of an image, where it has that many patches
+REGIONS = 32  # for each image, or one for each patch if there are fewer
 LOWEST_RESOLUTION = 32
 HIGHEST_RESOLUTION = 1024
 
@@ -25,7 +28,7 @@ _HUB_ID = re.compile(r"\w[\w.-]*/\w[\w.-]*", re.ASCII)
 class Backbone:
     """A frozen model that turns a photograph into a vector."""
 
-    name: str  # `find_backbone` finds it again by this
+    name: str  # what `find_backbone` takes to give this backbone
     source: str  # a Hugging Face id or an absolute folder; empty for the built-in extractor
     resolution: int = 224  # the default side of the square that photographs are resized to
     help: str = ""
@@ -77,7 +80,22 @@ BACKBONES = {
 
 
 def find_backbone(name: str) -> Backbone:
-    """A preset, a local folder with a Hugging Face model, or an `org/model` id on the hub."""
+    """Look up a backbone without loading or downloading it.
+
+    Parameters
+    ----------
+    name
+        A preset's name, a folder that holds a Hugging Face model, or an `org/model` id on the hub.
+
+    Returns
+    -------
+    The backbone, for `load_extractor`.
+
+    Examples
+    --------
+    >>> find_backbone("resnet50").source
+    'microsoft/resnet-50'
+    """
     name = name.strip()
     for preset in BACKBONES.values():
         if name and name in (preset.name, preset.source):
@@ -96,7 +114,10 @@ def find_backbone(name: str) -> Backbone:
 
 
 def reads_names(name: str) -> bool:
-    """SigLIP alone gives regions that compare with text. A hub id is judged by its name."""
+    """Whether this backbone's regions can be compared with text, which only SigLIP's can.
+
+    A hub model may not be downloaded yet, so its id decides.
+    """
     if not Path(name).is_absolute():
         return "siglip" in name.lower()
     config, tokenizer = Path(name, "config.json"), Path(name, "tokenizer.json")
@@ -104,7 +125,7 @@ def reads_names(name: str) -> bool:
 
 
 def choose_resolution(backbone: Backbone, resolution: int | None = None) -> int:
-    """The backbone's default, or the given resolution once it is checked."""
+    """Check the given resolution and return it. With None, return the backbone's default."""
     if resolution is None:
         return backbone.resolution
     if not LOWEST_RESOLUTION <= resolution <= HIGHEST_RESOLUTION:
@@ -116,7 +137,11 @@ def choose_resolution(backbone: Backbone, resolution: int | None = None) -> int:
 
 
 def backbone_identity(backbone: Backbone) -> str:
-    """Changes with a local model's files, and with the version of the extractor's code."""
+    """The part of a feature set's key that stands for its backbone.
+
+    It changes with a local model's files and with the extractor's version, but not with a hub
+    model's weights: `weights_identity` covers those. Stored keys depend on this exact value.
+    """
     if not backbone.source:
         return digest(backbone.name, BUILTIN_VERSION)
     if backbone.folder is None:
@@ -161,3 +186,27 @@ def _existing_folder(name: str) -> Path | None:
 def _sha256(path: Path, *_state: int) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+class Seen(NamedTuple):
+    """The features of n photographs, each as a whole and as K regions."""
+
+    pooled: Floats  # (n, D) float32
+    regions: Floats  # (n, K, D) float16
+    clusters: Ints  # (n, rows, columns) uint8: the region that each patch belongs to
+
+
+@dataclass(frozen=True)
+class Extractor:
+    """A loaded backbone. Both of its functions take uint8 RGB of shape (n, side, side, 3)."""
+
+    embed: Callable[[Array], Floats]
+    embed_regions: Callable[[Array], Seen]
+    resolution: int
+    dimensions: int
+    batch_size: int
+    threads: Executor  # each decodes a batch and then embeds it
+    device: str = "cpu"
+    precision: str = "float32"
+    weights: str = ""  # the `weights_identity` of the files that were loaded
+    revision: str | None = None  # their commit, for a model from the hub

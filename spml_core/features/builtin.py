@@ -3,7 +3,7 @@
 import numpy as np
 
 from spml_core.arrays import Array, Floats, Ints
-from spml_core.features.extractor import Seen
+from spml_core.features.backbones import Seen
 
 _LEVELS = 6  # of each of red, green and blue
 _EDGE = 24  # the least step in brightness, out of 255, that counts as an edge

@@ -1,4 +1,4 @@
-"""Turn photographs into features. Each photograph is opened by calling it, in another thread."""
+"""Load a backbone, and turn photographs into features with it."""
 
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -13,8 +13,7 @@ from PIL import Image
 from spml_core.arrays import Array, Floats
 from spml_core.errors import UserError
 from spml_core.features import builtin
-from spml_core.features.backbones import Backbone, choose_resolution
-from spml_core.features.extractor import Extractor, Seen
+from spml_core.features.backbones import Backbone, Extractor, Seen, choose_resolution
 from spml_core.features.weights import (
     Progress,
     folder_identity,
@@ -67,13 +66,25 @@ def load_extractor(
 
 
 def extract(extractor: Extractor, photos: Photos) -> Floats:
-    """(n, D) float32 pooled vectors."""
+    """Compute one vector for each photograph.
+
+    Parameters
+    ----------
+    extractor
+        The result of `load_extractor`, whose docstring has an example.
+    photos
+        For each photograph, a function that opens it. These are called in other threads.
+
+    Returns
+    -------
+    A float32 array of shape (photographs, dimensions).
+    """
     batches = _in_batches(extractor, extractor.embed, photos)
     return _finite(np.concatenate([np.empty((0, extractor.dimensions), np.float32), *batches]))
 
 
 def extract_regions(extractor: Extractor, photos: Photos) -> Seen:
-    """The pooled vectors, regions and clusters of one photograph or more."""
+    """As `extract`, but with each photograph's regions too. It needs at least one photograph."""
     batches = _in_batches(extractor, extractor.embed_regions, photos)
     return Seen(*(_finite(np.concatenate(parts)) for parts in zip(*batches, strict=True)))
 

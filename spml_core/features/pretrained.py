@@ -1,4 +1,4 @@
-"""A frozen Hugging Face vision model: its own normalisation, then vectors for each image."""
+"""A frozen Hugging Face vision model, which gives vectors for an image and for its regions."""
 
 import inspect
 import json
@@ -11,11 +11,12 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import normalize, one_hot
 from transformers import AutoModel
 from transformers.utils import logging
 
 from spml_core.errors import UserError
-from spml_core.features.clustering import cluster
+from spml_core.features.backbones import REGIONS
 from spml_core.features.weights import INSTEAD, PREPROCESSING
 
 # Weights that a checkpoint may lack, since features do not depend on them.
@@ -29,7 +30,7 @@ _NORM_AFTER_POOLING = {
 
 
 class Pretrained(nn.Module):
-    """(n, side, side, 3) uint8 RGB to (n, D) float32."""
+    """Maps uint8 RGB of shape (n, side, side, 3) to float32 features of shape (n, D)."""
 
     def __init__(self, folder: Path, name: str) -> None:
         super().__init__()
@@ -47,7 +48,7 @@ class Pretrained(nn.Module):
         return self._pooled(self._run(pixels))
 
     def with_regions(self, pixels: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """Also the regions (n, K, D) in float16, and each patch's region (n, rows, columns)."""
+        """Return the features, the regions (n, K, D) and each patch's region (n, rows, columns)."""
         output = self._run(pixels)
         grid = self._patches(output, pixels.shape[1])
         tokens = grid.flatten(1, 2)
@@ -170,7 +171,7 @@ def _normalisation(settings: dict[str, Any]) -> tuple[Tensor, Tensor]:
 
 @contextmanager
 def quietly() -> Iterator[None]:
-    """Transformers would print notes on classifiers and losses, which are never used."""
+    """Silence the notes that transformers prints about classifiers, which are never used here."""
     verbosity = logging.get_verbosity()
     logging.set_verbosity(ERROR)
     logging.disable_progress_bar()  # type: ignore[no-untyped-call]
@@ -178,3 +179,35 @@ def quietly() -> Iterator[None]:
         yield
     finally:
         logging.set_verbosity(verbosity)
+
+
+def cluster(tokens: Tensor) -> tuple[Tensor, Tensor]:
+    """Group an image's patch tokens into regions, so that a small object has its own vector.
+
+    Takes tokens (n, T, D), and returns each token's cluster (n, T) and each cluster's members
+    (n, K, T).
+
+    This is one step of k-means on directions, from tokens that are far apart. More steps would
+    spend the clusters on large backgrounds. An empty cluster keeps its starting token.
+    """
+    unit = normalize(tokens.float(), dim=-1)
+    starts = _far_apart(unit, min(REGIONS, unit.shape[1]))
+    alone = one_hot(starts, unit.shape[1]).bool()
+    members = alone
+    for _ in range(2):
+        centres = normalize(members.float() @ unit, dim=-1)
+        clusters = (unit @ centres.mT).argmax(-1)
+        members = one_hot(clusters, starts.shape[1]).bool().mT
+        members = torch.where(members.any(-1, keepdim=True), members, alone)
+    return clusters, members
+
+
+def _far_apart(unit: Tensor, count: int) -> Tensor:
+    """(n, count): the most typical token, then always the one least like any chosen so far."""
+    images = torch.arange(len(unit), device=unit.device)
+    chosen = [(unit.mean(1, keepdim=True) @ unit.mT)[:, 0].argmax(-1)]
+    likeness = torch.full_like(unit[..., 0], -torch.inf)
+    while len(chosen) < count:
+        likeness = likeness.maximum((unit[images, chosen[-1], None] @ unit.mT)[:, 0])
+        chosen.append(likeness.argmin(-1))
+    return torch.stack(chosen, dim=1)

@@ -1,8 +1,8 @@
-"""Run a pretrained model as fast as the machine allows."""
+"""Run a pretrained model on photographs or on class names, as fast as the machine allows."""
 
 import copy
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext, suppress
 from itertools import pairwise
@@ -11,12 +11,15 @@ from threading import Barrier, Lock
 
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import normalize
+from transformers import PreTrainedTokenizerFast
 
 from spml_core.arrays import Array, Floats
 from spml_core.devices import best_device
 from spml_core.errors import UserError, look_up
-from spml_core.features.extractor import Extractor, Seen
-from spml_core.features.pretrained import Pretrained
+from spml_core.features.backbones import Backbone, Extractor, Seen
+from spml_core.features.pretrained import Pretrained, load_whole, quietly
+from spml_core.features.weights import model_folder
 
 MOST_THREADS = 8
 HALF_PRECISION_TOLERANCE = 0.03  # of the features' length. A model that moves further uses 32 bits
@@ -24,6 +27,7 @@ PRECISIONS = {"float32": torch.float32, "bfloat16": torch.bfloat16, "float16": t
 
 
 def load_pretrained(folder: Path, name: str, resolution: int) -> Extractor:
+    """Load a model, and keep each speed-up that leaves a test image's features nearly the same."""
     model = Pretrained(folder, name)
     generator = torch.Generator().manual_seed(0)
     noise = torch.randint(256, (2, resolution, resolution, 3), generator=generator).byte()
@@ -55,7 +59,7 @@ def load_pretrained(folder: Path, name: str, resolution: int) -> Extractor:
 
 
 def fast_precision(device: torch.device) -> torch.dtype:
-    """SPML_PRECISION, or else 16 bits where the hardware multiplies them itself."""
+    """The type that SPML_PRECISION names, or else 16 bits if the hardware supports them."""
     if chosen := os.environ.get("SPML_PRECISION"):
         return look_up("SPML_PRECISION", chosen, PRECISIONS)
     if device.type != "cpu":
@@ -67,9 +71,9 @@ def fast_precision(device: torch.device) -> torch.dtype:
 def _extractor(
     model: Pretrained, device: torch.device, resolution: int, dimensions: int
 ) -> Extractor:
-    """On a processor, tiny batches stay in the cache, and cores with their own never wait.
+    """On a CPU, each thread embeds its own small batch, which stays in the processor's cache.
 
-    With a GPU, the threads decode side by side and take turns on it.
+    With a GPU, the threads decode photographs in parallel and take turns to use it.
     """
     on_cpu = device.type == "cpu"
     turn = nullcontext() if on_cpu else Lock()
@@ -96,6 +100,7 @@ def _extractor(
 
 
 def _share_cores() -> ThreadPoolExecutor:
+    """A pool whose threads divide torch's cores between them."""
     cores = torch.get_num_threads()
     count = min(cores, MOST_THREADS)
     pool, all_started = ThreadPoolExecutor(count), Barrier(count)
@@ -111,7 +116,7 @@ def _share_cores() -> ThreadPoolExecutor:
 
 
 def _fold_batch_norm(model: Pretrained) -> None:
-    """Into the convolution before it. Each layer then passes over its output once."""
+    """Merge each batch norm into the convolution before it, which saves a pass over its output."""
     for parent in list(model.modules()):
         for (first, layer), (second, norm) in pairwise(list(parent.named_children())):
             if isinstance(layer, nn.Conv2d) and isinstance(norm, nn.BatchNorm2d):
@@ -121,3 +126,29 @@ def _fold_batch_norm(model: Pretrained) -> None:
                 setattr(parent, second, nn.Identity())
         if isinstance(parent, nn.ReLU):
             parent.inplace = True
+
+
+TEMPLATES = ("a photo of a {}.", "{}", "there is a {} in the scene.")
+
+
+def embed_phrases(backbone: Backbone, phrases: Sequence[str]) -> Iterator[Floats]:
+    """Yield a vector for each phrase. Its dot product with a unit image vector is their logit."""
+    folder = model_folder(backbone, tokenizer=True)
+    model, _ = load_whole(folder, backbone.name)
+    if model.config.model_type != "siglip" or not (folder / "tokenizer.json").is_file():
+        raise UserError(
+            f"{backbone.name} cannot read class names. That takes a whole SigLIP model with its "
+            "tokenizer.json, such as the preset 'siglip-base'."
+        )
+    with quietly():  # SigLIP's own tokenizer class would need sentencepiece for the same ids
+        tokenizer = PreTrainedTokenizerFast.from_pretrained(folder, local_files_only=True)
+    device, scale = best_device(), model.logit_scale.exp().item()
+    reader = model.text_model.to(device, fast_precision(device))
+    # It was trained on lower case, padded to the full length, and reads the last position.
+    length = model.config.text_config.max_position_embeddings
+    for phrase in phrases:
+        texts = [template.format(phrase.replace("_", " ").lower()) for template in TEMPLATES]
+        ids = tokenizer(texts, padding="max_length", truncation=True, max_length=length).input_ids
+        with torch.inference_mode():
+            vectors = reader(torch.tensor(ids, device=device)).pooler_output.float()
+        yield (scale * normalize(normalize(vectors).mean(0), dim=0)).cpu().numpy()

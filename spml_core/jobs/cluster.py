@@ -16,8 +16,10 @@ dask: Any = distributed  # its public functions are untyped
 
 
 class _Shared(distributed.WorkerPlugin):
-    """Unlike scattered data, a plugin reaches each worker once, outlives any of them, and also
-    goes to those that join later."""
+    """The data that all pieces of a job share, as a Dask plugin.
+
+    Unlike scattered data, a plugin survives the loss of a worker and reaches those that join later.
+    """
 
     def __init__(self, value: object, attempt: str) -> None:
         self.value, self.attempt = value, attempt

@@ -12,14 +12,14 @@ from spml_core.jobs.queue import Queue
 from spml_core.workspace.store import Store
 
 POLL_SECONDS = 0.2
-GRACE_SECONDS = 0.8  # for a task that was told to stop to do so by itself
+GRACE_SECONDS = 0.8  # how long a cancelled task has to stop by itself
 
 # A piece of work calls its tick often, with a function that says how far it is. A tick may raise.
 Tick = Callable[[Callable[[], Any]], None]
 
 
 def every(seconds: float) -> Callable[[], bool]:
-    """A function that is true at most once in so many seconds."""
+    """Return a function that returns True at most once in so many seconds."""
     last = -seconds
 
     def due() -> bool:
@@ -37,7 +37,7 @@ class Cancelled(BaseException):
 
 
 class Context:
-    """The task only sets attributes; a thread does the talking to SQLite."""
+    """What a running task works with. A thread stores its progress, so the task never waits."""
 
     def __init__(self, queue: Queue, id: int, on_stuck: Callable[[BaseException], None]) -> None:
         self.queue, self.workspace, self.id = queue, queue.workspace, id

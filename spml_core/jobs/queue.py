@@ -72,7 +72,7 @@ class Queue:
     def submit(self, task: Task, title: str, needs: Job | None = None) -> Job:
         """Queue a task, unless the same one is already waiting or running."""
         key = digest(task)
-        self.tend()  # or one whose process has died would pass for running
+        self.tend()  # otherwise a job whose process has died would count as running
         with self.database.transaction() as connection:
             same = "SELECT id FROM jobs WHERE key = ? AND state IN (?, ?) AND NOT cancel"
             row = connection.execute(same, (key, *ACTIVE)).fetchone()
@@ -116,7 +116,7 @@ class Queue:
     def retry(self, id: int, mend: Callable[[Task], Task] = lambda task: task) -> Job:
         """Queue a stopped job again, with the job that it needs. Finished work is kept.
 
-        `mend` gives each task as it should run now.
+        `mend` can change each task first, for example to give it a corrected plugin.
         """
         job = self.job(id)
         if job.state not in STOPPED:
@@ -140,7 +140,7 @@ class Queue:
         return {row["id"]: row["lane"] for row in self.database.read(_READY)}
 
     def claim(self, id: int) -> bool:
-        """Call it holding the job's lock. False if the job was cancelled or taken meanwhile."""
+        """Mark a job as running. The caller holds its lock. False if it is no longer queued."""
         claim = "UPDATE jobs SET state = 'running', started = ? WHERE id = ? AND state = 'queued'"
         return bool(self.database.write(claim, time.time(), id))
 
@@ -153,11 +153,11 @@ class Queue:
         )
 
     def lock(self, name: object) -> BaseFileLock:
-        """Held by a lane's worker, or by a running job. The system frees it if they die."""
+        """The lock of a lane's worker or of a running job. It is freed if the process dies."""
         return FileLock(self.workspace.folder("locks") / f"{name}.lock", thread_local=False)
 
     def tend(self) -> None:
-        """Notice crashes, stop jobs that wait in vain, and start a worker where one is needed."""
+        """Mark crashed jobs, stop those whose earlier job failed, and start workers as needed."""
         if self.database.read_only:
             return
         for (id,) in self.database.read("SELECT id FROM jobs WHERE state = 'running'"):
@@ -216,5 +216,5 @@ def _job(row: sqlite3.Row) -> Job:
 
 
 def _import_path() -> str:
-    """This process's own, since a checkout need not be installed."""
+    """This process's import path, so that a worker also runs from an uninstalled checkout."""
     return os.pathsep.join(os.path.abspath(entry) for entry in sys.path)  # noqa: PTH100

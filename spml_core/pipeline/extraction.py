@@ -350,7 +350,7 @@ def _identify(piece: tuple[Backbone, str | None], _: None, tick: Tick) -> tuple[
 
 
 def _read_phrases(piece: tuple[Backbone, tuple[str, ...]], _: None, tick: Tick) -> Floats:
-    from spml_core.features.phrases import embed_phrases
+    from spml_core.features.running import embed_phrases
 
     backbone, phrases = piece
     vectors: list[Floats] = []

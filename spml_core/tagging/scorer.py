@@ -17,7 +17,7 @@ from spml_core.training.models import MODELS
 from spml_core.training.state import Weights
 
 if TYPE_CHECKING:
-    from spml_core.features.extractor import Extractor
+    from spml_core.features.backbones import Extractor
 
 BATCH = 32  # photographs
 

@@ -39,7 +39,7 @@ def bias_options() -> BiasOptions:
 
 
 def queue() -> Queue:
-    """A background worker takes what is put here: `plan.queue(context.queue())` starts a plan."""
+    """The queue that background workers serve. `plan.queue(context.queue())` starts a plan."""
     return Queue(workspace())
 
 
@@ -77,7 +77,9 @@ def choose_dataset() -> None:
         showing,
     )
     if shown[0] == wanted and shown != showing:
-        _start_over(wanted, f"The {wanted} that was shown has been removed. This is another.")
+        _start_over(
+            wanted, f"The dataset shown before was removed. This is a new one called {wanted}."
+        )
     news.show("page")
     url.put("dataset", wanted)
     with st.sidebar:
@@ -87,7 +89,7 @@ def choose_dataset() -> None:
 
 
 def _start_over(name: str, reason: str) -> NoReturn:
-    """A new run forgets the click, which was meant for the dataset that the tab still showed."""
+    """Run the page again, which discards a click that was meant for the dataset shown before."""
     url.put("dataset", name)
     news.leave("page", reason, kind="warning")
     st.rerun()

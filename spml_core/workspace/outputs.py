@@ -34,7 +34,7 @@ class Inputs(Record, frozen=True, kw_only=True):
 
 
 def note_inputs(store: Store, *paths: str | Path | None) -> None:
-    """No output will replace these files, nor what these folders hold now."""
+    """Record files that were read, and the files in folders, so that no output replaces them."""
     files = []
     for path in map(full_path, filter(None, paths)):
         below = (Path(folder, name) for folder, _, names in os.walk(path) for name in names)
@@ -131,7 +131,7 @@ def _what_it_is(
 
 
 def _among(file: Path, others: Iterable[str | Path]) -> bool:
-    """Under any name: through a link, or in other letter case."""
+    """Whether the file is one of the others, even through a link or in other letter case."""
     for other in others:
         with suppress(OSError):
             if file.samefile(other):
@@ -140,7 +140,7 @@ def _among(file: Path, others: Iterable[str | Path]) -> bool:
 
 
 def _lay_beside_the_source(store: Store, file: Path) -> bool:
-    """Readers find side files there by themselves, and the first release noted no inputs."""
+    """Whether a reader may have found this file by itself, next to the dataset's annotations."""
     if not Path(store.dataset.source).is_absolute():  # uploaded, or the demo
         return False
     source = full_path(store.dataset.source)

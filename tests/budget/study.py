@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from spml_core.jobs.queue import Queue
-from spml_core.jobs.waiting import wait
+from spml_core.jobs.running import wait
 from spml_core.studies.budget import curve
 from spml_core.studies.budget.costs import Prices
 from spml_core.workspace.features import FeatureSet, put_features

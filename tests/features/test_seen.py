@@ -12,9 +12,9 @@ from PIL import Image
 
 from spml_core.errors import UserError
 from spml_core.features.backbones import BACKBONES, reads_names
-from spml_core.features.clustering import cluster
 from spml_core.features.extract import extract, extract_regions, load_extractor
-from spml_core.features.phrases import embed_phrases
+from spml_core.features.pretrained import cluster
+from spml_core.features.running import embed_phrases
 from tests.features.checkpoints import (
     ARCHITECTURES,
     OTHER_SIZE,

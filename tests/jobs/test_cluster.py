@@ -11,7 +11,7 @@ import pytest
 
 from spml_core.datasets.demo import draw_scene, make_demo
 from spml_core.jobs.queue import Queue
-from spml_core.jobs.waiting import wait
+from spml_core.jobs.running import wait
 from spml_core.pipeline.feature_sets import plan_extraction
 from spml_core.workspace.features import with_regions
 from tests import toy

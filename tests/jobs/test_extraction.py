@@ -14,7 +14,7 @@ from spml_core.errors import UserError
 from spml_core.features.backbones import BACKBONES
 from spml_core.features.extract import extract_regions, load_extractor
 from spml_core.jobs.queue import Queue
-from spml_core.jobs.waiting import wait
+from spml_core.jobs.running import wait
 from spml_core.pipeline import extraction as extract
 from spml_core.pipeline.feature_sets import plan_extraction, stored_features
 from spml_core.readers.photos import open_photo

@@ -8,9 +8,8 @@ import psutil
 import pytest
 
 from spml_core.errors import UserError
-from spml_core.jobs.lanes import serve
 from spml_core.jobs.queue import Queue
-from spml_core.jobs.waiting import wait
+from spml_core.jobs.running import serve, wait
 from spml_core.pipeline.labels.biases import BiasOptions
 from spml_core.pipeline.runs import groups
 from spml_core.plugins import Plugin
@@ -154,7 +153,7 @@ def test_a_full_disk_ends_the_job_and_retry_finishes_it(workspace, store, refusa
     code = f"""
 import errno, os, resource, spml_core.worker
 from spml_core.jobs.queue import Queue
-from spml_core.jobs.lanes import serve
+from spml_core.jobs.running import serve
 from spml_core.workspace.runs import Run
 from spml_core.workspace.workspace import Workspace
 workspace = Workspace()

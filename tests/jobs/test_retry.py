@@ -8,7 +8,7 @@ import pytest
 from spml_core import Lab
 from spml_core.jobs import queue as queues
 from spml_core.jobs.queue import Queue
-from spml_core.jobs.waiting import wait
+from spml_core.jobs.running import wait
 from spml_core.pipeline.runs import job as training
 from tests import toy
 from tests.release.surface import command, refusal

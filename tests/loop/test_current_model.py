@@ -13,7 +13,7 @@ from PIL import Image, ImageOps
 from spml_core import Lab, Tagger, UserError
 from spml_core.datasets.classes import ClassEdits
 from spml_core.jobs.queue import Queue
-from spml_core.jobs.waiting import wait
+from spml_core.jobs.running import wait
 from spml_core.pipeline.datasets.updating import edit_classes, go_back, update_dataset
 from spml_core.pipeline.runs.settings import TrainingSettings
 from spml_core.tagging import quality

@@ -8,7 +8,7 @@ from playwright.sync_api import expect
 
 from spml_core import Lab, Tagger
 from spml_core.jobs.queue import Queue
-from spml_core.jobs.waiting import wait
+from spml_core.jobs.running import wait
 from spml_core.tagging.current_model import current_model
 from spml_core.tagging.review import questions
 from spml_core.workspace.answers import newest_answers

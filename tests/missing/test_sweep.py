@@ -11,7 +11,7 @@ from sklearn import metrics
 from spml_core.datasets.demo import make_demo
 from spml_core.errors import UserError
 from spml_core.jobs.queue import Queue
-from spml_core.jobs.waiting import wait
+from spml_core.jobs.running import wait
 from spml_core.labels import Labels
 from spml_core.pipeline.runs import groups
 from spml_core.pipeline.runs.planning import plan_training

@@ -4,7 +4,7 @@ import pytest
 
 from spml_core import Lab, UserError
 from spml_core.jobs.queue import Queue
-from spml_core.jobs.waiting import wait
+from spml_core.jobs.running import wait
 from spml_core.pipeline.runs.grid import place
 from tests import toy
 

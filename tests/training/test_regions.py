@@ -16,7 +16,7 @@ from sklearn.metrics import average_precision_score
 from spml_core import Lab, UserError
 from spml_core.datasets.demo import make_demo
 from spml_core.jobs.queue import Queue
-from spml_core.jobs.waiting import wait
+from spml_core.jobs.running import wait
 from spml_core.labels import Labels
 from spml_core.pipeline.runs import groups
 from spml_core.pipeline.runs.job import Check, Train

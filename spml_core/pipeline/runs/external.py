@@ -17,7 +17,7 @@ from PIL import Image
 from spml_core.arrays import Floats, Ints, digest
 from spml_core.datasets.dataset import Dataset
 from spml_core.errors import UserError
-from spml_core.jobs.waiting import Plan
+from spml_core.jobs.running import Plan
 from spml_core.labels import Labels
 from spml_core.metrics import mean_average_precision
 from spml_core.pipeline.datasets.downloads import photo

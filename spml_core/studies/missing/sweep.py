@@ -15,7 +15,7 @@ import pandas as pd
 from spml_core.arrays import Array, Floats
 from spml_core.errors import UserError, look_up
 from spml_core.jobs.queue import Job, Queue
-from spml_core.jobs.waiting import Plan
+from spml_core.jobs.running import Plan
 from spml_core.pipeline.feature_sets import FeaturePlan, plan_features
 from spml_core.pipeline.labels.biases import why_not_simulated
 from spml_core.pipeline.labels.drawing import SEEDS, check_seed
