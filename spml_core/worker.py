@@ -9,7 +9,7 @@ from spml_core.pipeline.datasets.downloads import Download
 from spml_core.pipeline.extraction import Extract
 from spml_core.pipeline.runs.job import Check, Train
 from spml_core.pipeline.runs.sweep_job import Sweep
-from spml_core.tagging.predict_job import Predict
+from spml_core.tagging.scorer import Predict
 from spml_core.workspace.workspace import Workspace
 
 # The queue can read a task once its class is loaded.

@@ -144,6 +144,7 @@ class Dataset:
     synthetic: bool = False  # the demo: photographs are drawn from the boxes
     preset: str | None = None  # the COCO download that can fetch its photographs
     from_arrays: bool = False  # read from Cole et al.'s folder
+    benchmark: bool = False  # a published one, or part of one, and not a team's own data
     files: PhotoFiles | None = None  # None for the demo, and in workspaces of formats 1 and 2
     identity: Identity | None = None  # None in a first version, whose ids are its rows and columns
     options: dict[str, Any] | None = None  # how the source was read, so that it can be read again

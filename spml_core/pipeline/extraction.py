@@ -52,7 +52,7 @@ from spml_core.workspace.store import Store
 
 Piece = TypeVar("Piece")
 Result = TypeVar("Result")
-_NAME = "\x1a"  # stands for the file's name in a cached warning, since the name may change
+FILE_NAME = "\x1a"  # stands for the file's name in a cached warning, since the name may change
 
 
 class Photograph(NamedTuple):
@@ -121,7 +121,7 @@ def extract_missing(
     def run(wanted: list[Photograph]) -> Iterator[tuple[list[str], dict[str, Array]]]:
         for read, arrays, failed in run_pieces(
             extract_batch,
-            partial(next, _batches(wanted, recipe), None),
+            partial(next, batches(wanted, recipe), None),
             recipe,
             context=context,
             scheduler=scheduler,
@@ -151,7 +151,7 @@ def warnings_of(places: Places, names: Sequence[str]) -> list[str]:
     """Return what was repaired or guessed in decoding the photographs, which have these names."""
     found = (name for name, is_found in zip(names, places.found, strict=True) if is_found)
     pairs = zip(places.warnings(), found, strict=True)
-    return [warning.replace(_NAME, name) for warning, name in pairs if warning]
+    return [warning.replace(FILE_NAME, name) for warning, name in pairs if warning]
 
 
 class Extract(Task, frozen=True, kw_only=True, tag="extract"):
@@ -272,7 +272,7 @@ def _photographs(dataset: Dataset, files: PhotoFiles, recipe: Recipe) -> list[Ph
     ]
 
 
-def _batches(photos: Sequence[Photograph], recipe: Recipe) -> Iterator[Batch]:
+def batches(photos: Sequence[Photograph], recipe: Recipe) -> Iterator[Batch]:
     def content(photo: Photograph) -> bytes:
         if recipe.demo or not photo.content or not Path(photo.path).is_file():
             return b""
@@ -316,7 +316,7 @@ def extract_batch(
         except UserError as error:
             problems[photo.key] = error.message
             return None
-        warnings[photo.key] = " ".join(found.warnings).replace(photo.path or _NAME, _NAME)
+        warnings[photo.key] = " ".join(found.warnings).replace(photo.path or FILE_NAME, FILE_NAME)
         # It is made small at once, so that a batch of large photographs fits in memory.
         return found.image.resize((recipe.resolution,) * 2, Image.Resampling.BILINEAR)
 

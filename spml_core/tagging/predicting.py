@@ -1,6 +1,6 @@
 """Applying a dataset's model: to new photographs, to its own test images, and to missing labels."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from pathlib import Path
@@ -10,18 +10,17 @@ import pandas as pd
 
 from spml_core.arrays import Bools, Floats, Ints, digest
 from spml_core.errors import UserError
-from spml_core.features.backbones import find_backbone
 from spml_core.jobs.queue import Job, Queue
 from spml_core.labels import Labels
 from spml_core.pipeline.thumbnails import Shot, data_uri
 from spml_core.readers.photo_files import file_stamp
 from spml_core.readers.photos import read_photo
-from spml_core.tagging import predict_job
 from spml_core.tagging.current_model import TrainedModel
 from spml_core.tagging.predictions import PhotoList, Photos, Predictions, find_photos
 from spml_core.tagging.quality import calibrate, quality
+from spml_core.tagging.scorer import Predict, scorer_of, scores_file, scratch
 from spml_core.tagging.tagger import Tagger
-from spml_core.text import counted, duration
+from spml_core.text import counted
 from spml_core.training.features import blocks
 from spml_core.workspace.answers import newest_answers
 from spml_core.workspace.files import load_arrays
@@ -36,22 +35,19 @@ class PredictionPlan:
     photos: PhotoList
 
     def __post_init__(self) -> None:
-        predict_job.scorer_of(self.model.origin, self.model.run)  # refuses imported features
+        scorer_of(self.model.origin, self.model.run)  # refuses imported features
 
-    def todo(self) -> int:
-        """Return the number of photographs that are still to be read."""
-        return sum(len(photos) for file, photos in self._batches() if not file.exists())
+    def is_done(self) -> bool:
+        return self._file().exists()
 
     def describe(self) -> str:
-        scorer = predict_job.scorer_of(self.model.origin, self.model.run)
-        seconds = find_backbone(scorer.backbone).seconds(todo := self.todo(), scorer.resolution)
-        return f"{counted(todo, 'photograph')} to tag, in about {duration(seconds)}." * bool(todo)
+        return f"{counted(len(self.photos.files), 'photograph')} to tag." * (not self.is_done())
 
     def queue(self, queue: Queue) -> Job | None:
-        if not self.todo():
+        if self.is_done():
             return None
         store, files = self.model.origin, tuple(self.photos.files)
-        task = predict_job.Predict(
+        task = Predict(
             dataset=store.name,
             store=store.id,
             version=store.version,
@@ -61,13 +57,12 @@ class PredictionPlan:
         return queue.submit(task, f"Tag {counted(len(files), 'photograph')}")
 
     def result(self) -> Predictions:
-        if self.todo():
+        if not (file := self._file()).exists():
             raise UserError("Some photographs changed while they were being tagged. Try again.")
-        scored = [load_arrays(file) for file, _ in self._batches()]
-        return tagger(self.model).read(self.photos, scored)
+        return tagger(self.model).read(self.photos, load_arrays(file))
 
-    def _batches(self) -> list[tuple[Path, Sequence[str]]]:
-        return predict_job.score_files(self.model.origin, self.model.run, self.photos.files)
+    def _file(self) -> Path:
+        return scores_file(self.model.origin, self.model.run, self.photos.files)
 
 
 def plan_prediction(
@@ -82,7 +77,7 @@ def plan_uploads(model: TrainedModel, uploads: Iterable[tuple[str, bytes]]) -> P
     names = {}
     for name, content in uploads:
         key = digest(name, np.frombuffer(content, np.uint8))
-        if not (file := predict_job.scratch(model.store) / f"upload-{key}").exists():
+        if not (file := scratch(model.store) / f"upload-{key}").exists():
             with write_whole(file, sync=False) as opened:
                 opened.write(content)
         names[str(file)] = name
@@ -91,7 +86,7 @@ def plan_uploads(model: TrainedModel, uploads: Iterable[tuple[str, bytes]]) -> P
 
 def tagger(model: TrainedModel) -> Tagger:
     """Return the model with today's class names and thresholds, ready to tag or to be saved."""
-    scorer = predict_job.scorer_of(model.origin, model.run)
+    scorer = scorer_of(model.origin, model.run)
     return Tagger(scorer, model.classes, model.outputs, calibrate(model), about(model))
 
 

@@ -263,7 +263,7 @@ def _held_out(model: TrainedModel, answers: Answered | None) -> tuple[_HeldOut, 
                 "thresholds cannot be set. Retrain it.",
                 command="spml retrain",
             )
-        labels, blank = model.answered(given, rows, answers), given.absent.all(axis=1)
+        labels, blank = model.answered(given, rows, answers), given.blank
         answered = labels.fully_labelled & ~given.fully_labelled
         luck = np.random.default_rng(0).random(len(rows))
         first = labels.fully_labelled & ~blank & ~labels.fully_labelled.all()
@@ -283,7 +283,7 @@ def _guessed_shares(model: TrainedModel) -> Floats:
     """The share of images that hold each class, from the training labels alone."""
     spec = model.run.spec
     told = model.answered(model.given("train"), model.rows("train"), spec.study.answers)
-    k = spec.method.k or usual_k(len(model.classes)) * (1 - told.absent.all(axis=1).mean())
+    k = spec.method.k or usual_k(len(model.classes)) * (1 - told.blank.mean())
     named = Labels.of(told.present, fully_labelled=False)
     return class_shares(named, named[:0], k)
 

@@ -6,7 +6,8 @@ from dataclasses import dataclass, field, replace
 from msgspec import structs
 
 from spml_core.errors import UserError
-from spml_core.features.backbones import reads_names
+from spml_core.features.backbones import find_backbone, reads_names
+from spml_core.features.weights import local_weights_identity
 from spml_core.jobs.queue import Job, Queue
 from spml_core.pipeline.feature_sets import (
     FeaturePlan,
@@ -28,6 +29,7 @@ from spml_core.pipeline.runs.settings import TrainingSettings
 from spml_core.tagging.current_model import TrainedModel, current_model, find_model, stored_model
 from spml_core.tagging.quality import quality
 from spml_core.workspace.answers import newest_answers
+from spml_core.workspace.features import FeatureSet
 from spml_core.workspace.label_sets import LabelSet
 from spml_core.workspace.model_choices import ModelRemoved, choose
 from spml_core.workspace.specs import FULL, GIVEN, Method, RunSpec
@@ -86,7 +88,7 @@ def last_model(store: Store) -> TrainedModel | None:
 
 def default_model(store: Store) -> str:
     """Return the best model that the stored features allow, or `regions` if there are none."""
-    backbones = [record.backbone for record in stored_features(store).values()]
+    backbones = [record.backbone for record in store.all(FeatureSet, any_version=True)]
     if any(name and reads_names(name) for name in backbones):
         return "regions-names"
     return "linear" if backbones and not any(backbones) else "regions"
@@ -98,7 +100,7 @@ def simulates_a_team(store: Store) -> bool:
     That is for trying out the loop, on the demo or a benchmark, or with a simulated annotator.
     """
     dataset, answers = store.dataset, newest_answers(store).stamp
-    trial = dataset.boxes is not None or dataset.from_arrays or bool(answers and answers.simulated)
+    trial = dataset.synthetic or dataset.benchmark or bool(answers and answers.simulated)
     return trial and bool(dataset.labels.fully_labelled[dataset.splits.rows].all())
 
 
@@ -139,7 +141,7 @@ def _newest_features(
     regions, phrases = method.traits.reads_regions, method.phrases(store.dataset.classes)
     for name, record in stored_features(store).items():
         alike = (record.backbone, record.name) == (old.backbone, old.name)
-        if alike and not outdated(store, record):
+        if alike and not (outdated(store, record) or _has_other_weights(record)):
             return plan_features(store, name, scheduler, regions=regions, phrases=phrases)
     if old.backbone is None:
         raise UserError(
@@ -148,6 +150,18 @@ def _newest_features(
             command="`spml features --from-npy`",
         )
     return plan_extraction(store, old.backbone, old.resolution, scheduler, regions, phrases)
+
+
+def _has_other_weights(features: FeatureSet) -> bool:
+    """Whether the backbone on this computer is no longer the one that made the features."""
+    with suppress(UserError):  # stored features need no backbone, so its folder may be gone
+        if features.backbone and features.weights:
+            backbone, revision = find_backbone(features.backbone), features.revision or None
+            return local_weights_identity(backbone, revision=revision) not in (
+                None,
+                features.weights,
+            )
+    return False
 
 
 def _under_new_names(model: TrainedModel, method: Method) -> Method:

@@ -1,25 +1,42 @@
-"""From photographs to a model's scores. A background worker needs no more than this module."""
+"""From photographs to a model's scores: directly, or as a job that uses the feature cache.
 
-from collections.abc import Callable, Sequence
+A background worker needs no more than this module.
+"""
+
+import time
+from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
-from PIL import Image
 
-from spml_core.arrays import Array, Ints
+from spml_core.arrays import Array, Ints, digest
 from spml_core.errors import UserError
 from spml_core.features.backbones import find_backbone
-from spml_core.readers.photos import read_photo
-from spml_core.training.features import Features
+from spml_core.features.weights import Progress, hub_revision, ignore_progress, weights_identity
+from spml_core.jobs.context import Context
+from spml_core.jobs.tasks import Task
+from spml_core.pipeline import extraction
+from spml_core.pipeline.earlier_features import SAME_WEIGHTS
+from spml_core.pipeline.extraction import FILE_NAME, Photograph, Recipe
+from spml_core.pipeline.fingerprints import edited_photographs
+from spml_core.readers.photo_files import Survey, file_content, file_stamp
+from spml_core.text import byte_size
+from spml_core.training.features import Features, Rows, blocks
 from spml_core.training.models import MODELS
 from spml_core.training.state import Weights
+from spml_core.workspace.features import CheckedWeights, FeatureSet, load_features
+from spml_core.workspace.files import save_arrays
+from spml_core.workspace.runs import Run, run_weights
+from spml_core.workspace.store import Store
 
-if TYPE_CHECKING:
-    from spml_core.features.backbones import Extractor
+KEPT_SECONDS = 7 * 86_400  # for scores and uploads, which only save time
+COMPARED = 3  # photographs that are read again to recognise weights that were not recorded
 
-BATCH = 32  # photographs
+# For each file `problems` and `warnings`, which may be empty text. For the files without a problem
+# `scores`, and from a model that reads regions `region_scores` and each patch's region, `clusters`.
+Scored = dict[str, Array]
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,56 +50,155 @@ class Scorer:
     backbone_weights: str = ""  # their `weights_identity`, or empty if that was not recorded
     revision: str = ""  # of the backbone on the hub
 
-    def score(
-        self, files: Sequence[str], downloading: Callable[[int, int], None] = lambda *_: None
-    ) -> dict[str, Array]:
-        """Return `problems` and `warnings` for each file, and `scores` for the readable ones.
-
-        A model that reads regions adds `region_scores`, and each patch's region as `clusters`.
-        """
-        from spml_core.features.extract import extract, extract_regions
-
-        model, extractor = MODELS[self.model], self._extractor(downloading)
-        squares, problems, warnings = zip(*extractor.threads.map(self._open, files), strict=True)
-        found = {"problems": np.array(problems), "warnings": np.array(warnings)}
-        if not (photos := [square.copy for square in squares if square]):
-            return found
-        if not model.reads_regions:
-            return found | {
-                "scores": model.score(self.weights, Features(extract(extractor, photos)))
-            }
-        pooled, regions, clusters = extract_regions(extractor, photos)
-        by_region = model.region_logits(self.weights, pooled, regions.astype(np.float32))
-        found |= {"region_scores": by_region.astype(np.float16), "clusters": clusters}
-        return found | {"scores": model.score(self.weights, Features(pooled, regions))}
-
-    def _extractor(self, downloading: Callable[[int, int], None]) -> "Extractor":
-        from spml_core.features.extract import load_extractor
-
+    def recipe(self, downloading: Progress = ignore_progress) -> Recipe:
+        """Return how to extract this model's features, once the backbone's weights are checked."""
         backbone, revision = find_backbone(self.backbone), self.revision or None
-        extractor = load_extractor(backbone, self.resolution, downloading, revision=revision)
-        if self.backbone_weights not in ("", extractor.weights):
-            raise UserError(
-                f"The backbone {self.backbone} has other weights than those that this model was "
-                "trained on, so the tags would be wrong. Put the original backbone back, or "
-                "retrain the model."
+        found = weights_identity(backbone, downloading, revision=revision)
+        if self.backbone_weights not in ("", found):
+            raise self.other_weights()
+        regions = MODELS[self.model].reads_regions
+        return Recipe(backbone, found, self.resolution, regions, revision=revision)
+
+    def other_weights(self) -> UserError:
+        return UserError(
+            f"The backbone {self.backbone} does not have the weights that this model was trained "
+            "on, so the tags would be wrong. Put the original backbone back, or extract the "
+            "dataset's features again and retrain."
+        )
+
+    def score_files(self, files: Sequence[str]) -> Scored:
+        """Read and score photographs in this process, with no workspace."""
+        recipe, parts = self.recipe(), []
+        photos = _photographs(files, recipe)
+        for batch in extraction.batches(photos, recipe):
+            keys, arrays, problems = extraction.extract_batch(batch, recipe, lambda status: None)
+            asked = [photo for photo, _ in batch]
+            scores = self.score(arrays["features"], arrays.get("regions")) if keys else {}
+            scores |= {"clusters": arrays["clusters"]} if "clusters" in arrays else {}
+            parts.append(scores | _notes(asked, problems, arrays["warnings"].tolist()))
+        return _joined(parts)
+
+    def score(self, pooled: Rows, regions: Rows | None) -> Scored:
+        """Return `scores`, and with regions also `region_scores`, from photographs' features."""
+        model = MODELS[self.model]
+        found = {"scores": model.score(self.weights, Features(pooled, regions))}
+        if regions is not None:
+            inputs = ((pooled[each], regions[each].astype(np.float32)) for each in blocks(regions))
+            logits = [model.region_logits(self.weights, *x).astype(np.float16) for x in inputs]
+            found["region_scores"] = np.concatenate(logits)
+        return found
+
+
+def scorer_of(store: Store, run: Run) -> Scorer:
+    """Return a run as a scorer. `store` is the version of the dataset that it was trained on."""
+    features, weights = store.require(FeatureSet, run.spec.study.features), run_weights(store, run)
+    if not (features.backbone and features.resolution):
+        raise UserError(
+            f"The run {run.key} was trained on imported features ({features.name}), which cannot "
+            "be made for new photographs. Train on a backbone's features.",
+            command="--features dinov2-small",
+        )
+    backbone, known = find_backbone(features.backbone), store.get(CheckedWeights, features.key)
+    return Scorer(
+        backbone=backbone.source or backbone.name,
+        resolution=features.resolution,
+        model=run.spec.method.model,
+        weights=weights,
+        backbone_weights=(known or features).weights,
+        revision=(known or features).revision,
+    )
+
+
+class Predict(Task, frozen=True, kw_only=True, tag="predict"):
+    """Score photographs. Only those that the feature cache lacks go through the backbone."""
+
+    lane = "data"
+
+    key: str  # of the run
+    files: tuple[str, ...]
+
+    def run(self, context: Context) -> None:
+        store = context.store
+        run = store.require(Run, self.key)
+        scorer, result = scorer_of(store, run), scores_file(store, run, self.files)
+
+        def downloading(got: int, size: int) -> None:
+            context.say(f"Downloading {scorer.backbone}: {byte_size(got)} of {byte_size(size)}")
+
+        for old in scratch(store).iterdir():
+            with suppress(OSError):
+                if old.stat().st_mtime < time.time() - KEPT_SECONDS and str(old) not in self.files:
+                    old.unlink()
+        recipe = scorer.recipe(downloading)
+        if recipe.backbone.source and not scorer.backbone_weights:
+            _recognise_weights(scorer, run.spec.study.features, recipe, context)
+        context.say("Looking at the photographs")
+        photos = _photographs(self.files, recipe, Survey(store.dataset))
+        places, problems = extraction.extract_missing(photos, recipe, context, passing=True)
+        scored = _notes(photos, problems, places.warnings())
+        if places.found.any():
+            regions = places.rows("regions") if recipe.regions else None
+            scored |= scorer.score(places.rows("features"), regions)
+            scored |= {"clusters": places.rows("clusters")[:]} if recipe.regions else {}
+        save_arrays(result, scored)
+
+
+def scratch(store: Store) -> Path:
+    """Return the folder for a dataset's uploads to tag, and for finished scores."""
+    (folder := store.folder / "predictions").mkdir(exist_ok=True)
+    return folder
+
+
+def scores_file(store: Store, run: Run, files: Sequence[str]) -> Path:
+    """Return where the job saves its result. Editing any of the files changes that place."""
+    stamps = list(map(file_stamp, [str(store.path(run)), *files]))
+    return scratch(store) / f"{digest(run.key, list(files), stamps)}.npz"
+
+
+def _photographs(
+    files: Sequence[str], recipe: Recipe, survey: Survey | None = None
+) -> list[Photograph]:
+    contents = (survey or Survey()).files(files).contents.tolist()
+    pairs = zip(files, contents, strict=True)
+    return [extraction.photograph(file, content, recipe.rendering) for file, content in pairs]
+
+
+def _notes(photos: Sequence[Photograph], problems: dict[str, str], warnings: list[str]) -> Scored:
+    """`problems` are by key, and `warnings` belong to the photographs that have none."""
+    for photo in photos:  # copies of a damaged file share one message, which must name each
+        if photo.key in problems:
+            problems[photo.key] = problems[photo.key].replace(f" {photo.path} ", f" {FILE_NAME} ")
+    doubts = iter(warnings)
+    notes = [(problems[p.key], "") if p.key in problems else ("", next(doubts)) for p in photos]
+    return dict(zip(("problems", "warnings"), np.array(notes, str).T, strict=True))
+
+
+def _joined(parts: list[Scored]) -> Scored:
+    names = {name for part in parts for name in part}
+    return {name: np.concatenate([part[name] for part in parts if name in part]) for name in names}
+
+
+def _recognise_weights(scorer: Scorer, features: str, recipe: Recipe, context: Context) -> None:
+    """Formats 1 and 2 did not record the weights, so see whether these give the stored features."""
+    store, dataset = context.store, context.store.dataset
+    edited, photos, places = set(edited_photographs(store, features) or ()), [], []
+    for place, row in enumerate(dataset.splits.train):
+        path = dataset.photos[row]
+        if dataset.file_names[row] not in edited and (content := file_content(path)):
+            photos.append(
+                extraction.photograph(path, content, recipe.rendering, dataset.sizes[row])
             )
-        return extractor
-
-    def _open(self, file: str) -> tuple[Image.Image | None, str, str]:
-        """The picture is made small at once, so that a batch of large ones fits in memory."""
-        if not Path(file).is_file():
-            return None, f"{file} does not exist, or is not a file.", ""
-        try:
-            photo = read_photo(file, (0, 0), file)
-        except UserError as error:
-            return None, error.message, ""
-        square = photo.image.resize((self.resolution,) * 2, Image.Resampling.BILINEAR)
-        return square, "", " ".join(photo.warnings)
-
-
-def batches(files: Sequence[str]) -> list[Sequence[str]]:
-    return [files[start : start + BATCH] for start in range(0, len(files), BATCH)]
+            places.append(place)
+        if len(photos) == COMPARED:
+            break
+    found = extraction.extract_missing(photos, recipe, context, passing=True)[0] if photos else None
+    if found and found.found.any():
+        stored = load_features(store, features).train.pooled[np.array(places)[found.found]]
+        errors = np.linalg.norm(found.rows("features")[:] - stored, axis=1)
+        if (errors > SAME_WEIGHTS * np.linalg.norm(stored, axis=1)).all():
+            raise scorer.other_weights()
+        revision = hub_revision(recipe.backbone) or ""
+        store.put(CheckedWeights(key=features, weights=recipe.weights, revision=revision))
 
 
 def join_columns(values: Array, outputs: Ints) -> Array:

@@ -11,8 +11,9 @@ import numpy as np
 
 from spml_core.arrays import Array, Ints
 from spml_core.errors import UserError, look_up
+from spml_core.pipeline.extraction import FILE_NAME
 from spml_core.tagging.predictions import PhotoList, Photos, Predictions, find_photos
-from spml_core.tagging.scorer import Scorer, batches, join_columns
+from spml_core.tagging.scorer import Scored, Scorer, join_columns
 from spml_core.training.calibration import Calibration
 from spml_core.training.models import MODELS
 from spml_core.writing import full_path
@@ -95,17 +96,15 @@ class Tagger:
             [['dog', 'ball'], [], ['boat']]
         """
         found = find_photos(photos)
-        return self.read(found, [self.scorer.score(batch) for batch in batches(found.files)])
+        return self.read(found, self.scorer.score_files(found.files))
 
-    def read(self, photos: PhotoList, scored: list[dict[str, Array]]) -> Predictions:
-        """Put together what `Scorer.score` returned for each batch of the photographs."""
-        keys = {key for batch in scored for key in batch}
-        found = {key: np.concatenate([each[key] for each in scored if key in each]) for key in keys}
+    def read(self, photos: PhotoList, found: Scored) -> Predictions:
+        """Turn the scores of some photographs into their tags."""
         problems, warnings = {}, self._doubts()
         notes = found["problems"].tolist(), found["warnings"].tolist()
-        for name, file, problem, warning in zip(photos.names, photos.files, *notes, strict=True):
-            problems |= {name: problem.replace(file, name)} if problem else {}
-            warnings += [warning.replace(file, name)] if warning else []
+        for name, problem, warning in zip(photos.names, *notes, strict=True):
+            problems |= {name: problem.replace(FILE_NAME, name)} if problem else {}
+            warnings += [warning.replace(FILE_NAME, name)] if warning else []
         if "scores" not in found:
             raise UserError(f"No photograph could be read. {next(iter(problems.values()))}")
         read, by_region = found["problems"] == "", found.get("region_scores")

@@ -69,15 +69,15 @@ def examples(model: TrainedModel) -> None:
 
 def tags(plan: PredictionPlan) -> None:
     """Start the job once, and show the tags when it is done."""
-    asked, todo = (plan.model.key, plan.photos.files), plan.todo()
+    asked, todo = (plan.model.key, plan.photos.files), not plan.is_done()
     if todo and st.session_state.get("tagging") != asked:
         st.session_state["tagging"] = asked
         plan.queue(context.queue())
-    stopped = todo and not jobs.watch(jobs.of_dataset("predict")) and plan.todo()
+    stopped = todo and not jobs.watch(jobs.of_dataset("predict")) and not plan.is_done()
     if stopped and st.button("Tag them", type="primary", help=escape_markdown(plan.describe())):
         plan.queue(context.queue())
         st.rerun()
-    if plan.todo():
+    if not plan.is_done():
         return
     found = plan.result()
     with st.container(horizontal=True, vertical_alignment="center"):

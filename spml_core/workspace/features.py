@@ -40,6 +40,18 @@ class Extracted(Record, frozen=True, kw_only=True):
         return [(FeatureSet.kind, self.key)]
 
 
+class CheckedWeights(Record, frozen=True, kw_only=True):
+    """The weights that were found to reproduce the features with this key, which recorded none."""
+
+    kind = "weights"
+
+    weights: str
+    revision: str
+
+    def sources(self) -> Iterable[Address]:
+        return [(FeatureSet.kind, self.key)]
+
+
 class Fingerprints(Record, frozen=True, kw_only=True):
     """What the photographs were when the features were extracted, so that an edit is noticed.
 

@@ -1,20 +1,26 @@
 """Thresholds, the estimate of quality, tagging, and the model as one file."""
 
+import json
 import shlex
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
+from msgspec import structs
+from PIL import Image
 from scipy.special import expit
 from sklearn.metrics import f1_score
 
-from spml_core import Tagger, UserError
+from spml_core import Lab, Tagger, UserError
+from spml_core.pipeline import extraction
 from spml_core.tagging import quality
 from spml_core.tagging.current_model import find_model
 from spml_core.tagging.predicting import plan_prediction
 from spml_core.training import calibration
+from spml_core.workspace.features import FeatureSet, Fingerprints
 from spml_core.workspace.runs import Run, run_scores
 from tests import toy
 from tests.loop import team
@@ -147,3 +153,119 @@ def test_the_tutorial(lab, store, photos, home):
     with np.load("model.npz", allow_pickle=False) as file:
         assert (file["backbone"], tuple(file["classes"])) == ("builtin", classes)
         assert all(file[name].dtype != object for name in file.files)
+
+
+def test_a_model_file_of_format_1_tags_as_it_did():
+    """The folder holds what the last release with that format wrote, and what it predicted."""
+    folder = Path(__file__).parents[1] / "fixtures" / "model-format-1"
+    found = Tagger.load(folder / "model.npz").predict(folder)
+    expected = json.loads((folder / "expected.json").read_text())
+    for record, released in zip(found.records(), expected, strict=True):
+        assert (record["file_name"], record["labels"]) == (
+            released["file_name"],
+            released["labels"],
+        )
+        assert record["scores"] == pytest.approx(released["scores"], abs=1e-4)
+    assert any(record["labels"] for record in expected)
+
+
+@pytest.mark.parametrize("recorded", [True, False], ids=["recorded", "as in format 1"])
+def test_other_weights_never_feed_an_old_layer(lab, store, photos, tmp_path, recorded):
+    from tests.features.checkpoints import ARCHITECTURES, save_backbone
+
+    build, new = ARCHITECTURES["dinov2"][0], sorted((photos / "new").iterdir())
+    save_backbone(build(), folder := tmp_path / "backbone")
+    features = lab.extract_features("team", str(folder), resolution=32)
+    (key,) = lab.train("team", features=features.name, losses="an", seeds=0, epochs=1)["key"]
+    lab.choose_model("team", key)
+    if not recorded:
+        store.put(structs.replace(store.require(FeatureSet, features.key), weights=""))
+        store.path(store.require(Fingerprints, features.key)).unlink()
+    original = shutil.copytree(folder, tmp_path / "original")
+    save_backbone(build(), folder)
+    with pytest.raises(UserError, match="weights"):
+        lab.predict("team", new[0])
+
+    other = folder.rename(tmp_path / "other")
+    original.rename(folder)
+    scores = lab.predict("team", new[0]).scores
+    Path("model.npz").write_bytes(lab.model_file("team"))
+    assert Tagger.load("model.npz").predict(new[0]).scores == pytest.approx(scores, abs=1e-3)
+    with pytest.raises(UserError, match="weights"):
+        Tagger.load("model.npz", backbone=other).predict(new[0])
+
+    if recorded:
+        shutil.copytree(other, folder, dirs_exist_ok=True)
+        assert lab.retrain("team") != key and len(lab.predict("team", new[0])) == 1
+
+
+def test_no_photograph_goes_through_the_backbone_twice(lab, store, photos, monkeypatch):
+    read, extract = [], extraction.extract_batch
+    monkeypatch.setattr(extraction, "extract_batch", lambda *a: read.extend(a[0]) or extract(*a))
+    new = sorted((photos / "new").iterdir())[:4]
+    first = lab.predict("team", [*new[:3], *store.dataset.photos[:5]])
+    assert [photo.path for photo, _ in read] == list(map(str, new[:3]))
+    copies = [shutil.copy(file, f"copy of {file.name}") for file in new]
+    assert lab.predict("team", copies).scores[:3] == pytest.approx(first.scores[:3], abs=1e-4)
+    assert [Path(photo.path).name for photo, _ in read[3:]] == copies[3:]
+
+
+def test_every_file_in_a_folder_is_accounted_for(lab, photos):
+    picture = (photos / "new" / "300.jpg").read_bytes()
+    files = {"a.jpg": picture, "no suffix": picture, "cut.jpg": picture[:-400], "empty.png": b""}
+    files |= {"bad.jpg": b"text", "sub/bad too.jpg": b"text", "shot.NEF": b"raw"}
+    files |= {"a.xmp": b"<x/>", "clip.mov": b"video", "@eaDir/a.jpg/thumb.jpg": picture}
+    for name, content in files.items():
+        (file := Path("some", name)).parent.mkdir(parents=True, exist_ok=True)
+        file.write_bytes(content)
+    Path("some/link.jpg").symlink_to(photos / "new" / "301.jpg")
+    Path("model.npz").write_bytes(lab.model_file("team"))
+    for found in (lab.predict("team", "some"), Tagger.load("model.npz").predict("some")):
+        assert found.file_names == ["a.jpg", "cut.jpg", "link.jpg", "no suffix"]
+        assert set(found.problems) == {"bad.jpg", "sub/bad too.jpg", "empty.png", "shot.NEF"}
+        assert all(f" {name} " in f" {why}" for name, why in found.problems.items())
+        assert set(found.not_pictures) == {"a.xmp", "clip.mov"}
+        assert len(found.skipped) == len(found.warnings) == 1
+        assert "@eaDir" in found.skipped[0] and found.warnings[0].startswith("cut.jpg")
+    status, out, err = run("predict team some --json --foreground")
+    assert status == 0 and [row["file_name"] for row in json.loads(out)] == found.file_names
+    assert all(line in err for line in found.left_out()) and len(found.left_out()) == 7
+    assert "@eaDir" not in refusal("predict team some/sub --foreground")
+
+
+def blank_scenes(folder, count, seed):
+    """Plain backgrounds, as a camera trap takes them when nothing is there."""
+    folder.mkdir(parents=True)
+    random = np.random.default_rng(seed)
+    for number in range(count):
+        pixels = random.integers(60, 200, 3) + random.integers(-6, 6, (120, 160, 3))
+        Image.fromarray(pixels.astype(np.uint8)).save(folder / f"blank-{number}.jpg")
+    return folder
+
+
+def test_blank_photographs_get_no_tags_and_tags_on_them_count_as_wrong(
+    photos, tmp_path, workspace, monkeypatch
+):
+    blank_scenes(shutil.copytree(photos / "sorted", tmp_path / "sorted") / "nothing", 200, 0)
+    (lab := Lab()).add("team", tmp_path / "sorted", no_class="nothing")
+    lab.extract_features("team", "builtin", regions=True)
+    lab.retrain("team")
+    blanks = blank_scenes(tmp_path / "blanks", 20, 1)
+    assert lab.quality("team").f1 is None  # blank photographs alone measure nothing
+    assert not lab.predict("team", blanks).predicted.any()
+    assert lab.predict("team", photos / "new").predicted.any(axis=1).mean() > 0.7
+
+    dataset = (store := workspace.stores()["team"]).dataset
+    held_out = np.concatenate([dataset.splits.val, dataset.splits.test])
+    names = [dataset.file_names[row] for row in held_out[~dataset.labels.blank[held_out]]]
+    lab.answer("team", [(f, c, team.truth(f, c)) for f in names for c in dataset.classes])
+    lab.retrain("team")
+    assert not lab.predict("team", blanks).predicted.any()
+
+    # A model that tags everything is right as often as classes occur, blank photographs included.
+    always = np.zeros(len(dataset.classes))
+    monkeypatch.setattr(calibration, "fitted", lambda guess, *_: replace(guess, thresholds=always))
+    lab.choose_model("team", lab.train("team", losses="an", seeds=0, epochs=1)["key"][0])
+    scenes = [dataset.file_names[row] for row in np.flatnonzero(~dataset.labels.blank)]
+    share = team.truths(scenes, dataset.classes).sum() / dataset.labels.present.size
+    assert quality.quality(find_model(store)).precision.value == pytest.approx(share, rel=0.15)

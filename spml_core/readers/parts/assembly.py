@@ -156,6 +156,7 @@ def assemble(loader: Loader, full: Sequence[Part], single: Part | None = None) -
         labels=labels,
         splits=_pilot_splits(image_ids, rows) if single else _splits(image_ids, rows, full),
         boxes=_join_boxes(loader, full, image, label),
+        benchmark=is_benchmark(parts),
     )
 
 
