@@ -5,7 +5,7 @@ import sys
 
 from spml_core.jobs.queue import Queue
 from spml_core.jobs.running import serve
-from spml_core.pipeline.datasets.downloads import Download
+from spml_core.pipeline.downloads import Download
 from spml_core.pipeline.extraction import Extract
 from spml_core.pipeline.runs.job import Check, Train
 from spml_core.pipeline.runs.sweep_job import Sweep

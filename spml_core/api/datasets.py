@@ -8,8 +8,8 @@ from typing import Any, Unpack
 from spml_core.api.base import Calls
 from spml_core.datasets.classes import ClassEdits
 from spml_core.features.imported import RowOrder
-from spml_core.pipeline import feature_sets
-from spml_core.pipeline.datasets import adding, downloads, updating
+from spml_core.pipeline import downloads, feature_sets
+from spml_core.pipeline.datasets import adding, updating
 from spml_core.pipeline.datasets.summary import Summary, summarise
 from spml_core.pipeline.datasets.updating import Update
 from spml_core.pipeline.stores import dataset_names

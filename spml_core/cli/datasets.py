@@ -28,7 +28,8 @@ from spml_core.cli.labels import DistanceExponent, FrequencySource, SizeExponent
 from spml_core.errors import UserError
 from spml_core.features.backbones import BACKBONES
 from spml_core.features.imported import RowOrder
-from spml_core.pipeline.datasets import adding, downloads
+from spml_core.pipeline import downloads
+from spml_core.pipeline.datasets import adding
 from spml_core.pipeline.datasets.adding import Preview
 from spml_core.pipeline.datasets.summary import Summary, summarise
 from spml_core.pipeline.labels.biases import BiasOptions

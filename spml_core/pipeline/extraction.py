@@ -23,7 +23,7 @@ from spml_core.features.weights import hub_revision, weights_identity
 from spml_core.jobs.context import Context, Tick
 from spml_core.jobs.pools import run_pieces
 from spml_core.jobs.tasks import Task
-from spml_core.pipeline.datasets.downloads import fetch_photographs
+from spml_core.pipeline.downloads import fetch_photographs
 from spml_core.pipeline.earlier_features import adopt_earlier_features, adopt_unfinished_shards
 from spml_core.pipeline.fingerprints import (
     current_files,

@@ -23,7 +23,7 @@ from spml_core.features.backbones import (
 from spml_core.features.imported import RowOrder, read_features
 from spml_core.features.weights import local_weights_identity
 from spml_core.jobs.queue import Job, Queue
-from spml_core.pipeline.datasets.downloads import download_note
+from spml_core.pipeline.downloads import download_note
 from spml_core.pipeline.extraction import Extract
 from spml_core.pipeline.fingerprints import (
     coarse_stamps,

@@ -13,7 +13,7 @@ from PIL import Image, ImageOps
 
 from spml_core.datasets.dataset import Dataset
 from spml_core.errors import UserError
-from spml_core.pipeline.datasets.downloads import photo
+from spml_core.pipeline.downloads import photo
 from spml_core.workspace.store import Store
 from spml_core.workspace.workspace import Workspace
 

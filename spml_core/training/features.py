@@ -3,11 +3,12 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from math import prod
-from typing import Protocol
+from typing import Protocol, Self
 
 from spml_core.arrays import Array, Floats, Ints
 
 BLOCK = 2**21  # numbers that are read at once
+SHORTEST = 1e-3  # shorter vectors are not scaled up further, since their direction is noise
 
 
 class Rows(Protocol):
@@ -58,3 +59,18 @@ class FeatureSplits:
 
     def by_name(self) -> dict[str, Features]:
         return {"train": self.train, "val": self.val, "test": self.test}
+
+
+@dataclass(frozen=True)
+class Standardised:
+    """Scores, standardised for each class by the training images' mean and deviation."""
+
+    train: Floats
+    val: Floats
+    mean: Floats
+    deviation: Floats
+
+    @classmethod
+    def of(cls, train: Floats, val: Floats) -> Self:
+        mean, deviation = train.mean(axis=0), train.std(axis=0).clip(1e-4)
+        return cls((train - mean) / deviation, (val - mean) / deviation, mean, deviation)

@@ -10,6 +10,7 @@ from spml_core.labels import Labels
 from spml_core.training.protocols import Candidate, SearchProtocol
 
 LEAST_GAIN = 0.1  # a smaller gain in mAP does not count as an improvement
+LEAST_EVIDENCE = 1.0  # for a name to be trusted; COCO's names have about 2.3, and shuffled ones 0
 ENOUGH_IMAGES = 30  # validation needs this many images with a label that is known to be absent
 
 Weights = dict[str, Array]  # what a model has learnt, in arrays of its own naming

@@ -1,6 +1,6 @@
 import pytest
 
-from spml_core.pipeline.datasets.downloads import set_mirror
+from spml_core.pipeline.downloads import set_mirror
 from tests.mirror import serve
 
 

@@ -16,7 +16,7 @@ from spml_core.pipeline.datasets.adding import (
     relocate,
     suggest_name,
 )
-from spml_core.pipeline.datasets.downloads import photo
+from spml_core.pipeline.downloads import photo
 from spml_core.pipeline.feature_sets import import_features, stored_features
 from spml_core.readers.formats.registry import FORMATS
 from spml_core.workspace import trash

@@ -6,9 +6,9 @@ import pytest
 from spml_core.errors import UserError
 from spml_core.jobs.queue import Queue
 from spml_core.jobs.running import wait
-from spml_core.pipeline.datasets import downloads
+from spml_core.pipeline import downloads
 from spml_core.pipeline.datasets.adding import add_dataset
-from spml_core.pipeline.datasets.downloads import (
+from spml_core.pipeline.downloads import (
     download_note,
     plan_download,
     preset_state,

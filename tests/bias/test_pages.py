@@ -4,9 +4,9 @@ import re
 import numpy as np
 import pytest
 
-from spml_core import Lab
 from spml_core.datasets.splits import make_splits
 from spml_core.labels import Labels
+from spml_core.pipeline.runs.planning import TrainingPlan
 from spml_core.studies import overview
 from spml_core.workspace.label_sets import LabelSet
 from tests import toy
@@ -103,7 +103,7 @@ def test_links_reach_what_has_no_control(workspace, store, monkeypatch):
     assert drawn["browser"]["biases"][-1]["note"] == "a = 2, b = 1"
     assert len(drawn["gallery"]["shots"]) == 96
     started = []
-    monkeypatch.setattr(Lab, "start", lambda lab, plan: started.append(plan))
+    monkeypatch.setattr(TrainingPlan, "queue", lambda plan, queue: started.append(plan))
     monkeypatch.setattr("spml_core.ui.context.go_to", lambda name, **selections: None)
     toy.add_toy(workspace, images=60)
     button(open_page("overview", dataset="toy", protocol="paper"), "Run").click().run()

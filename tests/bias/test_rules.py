@@ -142,7 +142,7 @@ def test_images_whose_weights_are_all_zero_fall_back_and_are_counted(workspace):
         (captioned(scenes(), scenes().splits.train[:90]), "caption", "101 of 191", "--captions"),
         (captioned(scenes(), scenes().splits.test), "semantic", " 0 ", "--captions"),
         (captioned(scenes(), scenes().splits.test), "fitted", "test split", "--save-for"),
-        (as_pilot(scenes()), "uniform", "imported", ""),
+        (as_pilot(scenes()), "uniform", "too few", ""),
     ],
 )
 def test_an_unavailable_bias_says_what_to_supply(workspace, dataset, bias, lack, flag):
@@ -201,5 +201,5 @@ def test_an_unknown_label_is_reported_and_never_taken_for_an_absent_one(workspac
             row
             not in select(toy.stored("partial"), Selection(class_count=count), BiasOptions()).rows
         )
-    counted = np.delete(full.labels.present, row, axis=0)
+    counted = full.labels.present[np.setdiff1d(full.splits.train, row)]
     assert Lab().survival("partial", "size")["positives"].tolist() == counted.sum(axis=0).tolist()

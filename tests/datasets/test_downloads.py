@@ -17,7 +17,7 @@ from spml_core.datasets import download
 from spml_core.datasets.demo import make_demo
 from spml_core.datasets.download import PRESETS, Preset, bytes_needed, check_mirror, fetch, pending
 from spml_core.errors import UserError
-from spml_core.pipeline.datasets.downloads import fetch_photo, read_preset
+from spml_core.pipeline.downloads import fetch_photo, read_preset
 from spml_core.readers.photos import open_photo
 from tests.mirror import IMAGES, serve, zipped
 from tests.support import free_port, wait_until

@@ -5,8 +5,10 @@ import io
 import numpy as np
 import pandas as pd
 import pytest
+from PIL import Image
 from sklearn.metrics import average_precision_score
 
+from spml_core import Lab
 from spml_core.datasets.demo import make_demo
 from spml_core.workspace.features import FeatureSet, put_features
 from tests import toy
@@ -83,3 +85,46 @@ def test_the_results_page_shows_an_earlier_version(lab, workspace):
         assert app.selectbox(key="study").options == [NEW, OLD]
         assert (app.session_state["study"], app.session_state["section"]) == (OLD, section)
         assert not [button for button in app.button if button.proto.type == "primary"]
+
+
+def test_runs_outlast_an_update_an_edit_of_classes_and_their_undoing(tmp_path):
+    def photograph(numbers):
+        for number in numbers:
+            pixels = np.random.default_rng(number).integers(0, 200, (24, 24, 3), np.uint8)
+            pixels[..., number % 3] += 9
+            path = tmp_path / "photos" / ("red", "green", "blue")[number % 3] / f"{number}.png"
+            path.parent.mkdir(parents=True, exist_ok=True)
+            Image.fromarray(pixels).save(path)
+
+    def train():
+        runs = lab.train("own", losses="an", biases="given", seeds=0, features="builtin", epochs=2)
+        return runs["key"].item()
+
+    lab = Lab()
+    photograph(range(60))
+    lab.add("own", tmp_path / "photos")
+    first = train()
+    scores, labels = lab.scores("own", first), lab.test_labels("own")
+
+    photograph(range(60, 90))
+    next(tmp_path.glob(f"photos/**/{scores['file_name'][0]}")).unlink()
+    lab.update("own")
+    second = train()
+    lab.edit_classes("own", merge={"cool": ["green", "blue"]})
+    third = train()
+
+    assert lab.runs("own").set_index("key")["version"].to_dict() == {third: 3, second: 2, first: 1}
+    assert lab.scores("own", first).equals(scores) and lab.test_labels("own", first).equals(labels)
+    assert len(lab.scores("own", second)) > len(scores)
+    assert set(lab.test_labels("own").columns[2:]) == {"red", "cool"}
+    title = "builtin-128, fast, 2 epochs"
+    studies = [table.study for table in toy.tables("own")]
+    assert studies == [title, f"{title}, version 2", f"{title}, version 1"]
+    by_class = lab.classes("own", "an", "given", study=studies[2])
+    assert set(by_class["class"]) == {"red", "green", "blue"}
+    assert lab.report("own").count("<h2>builtin-128") == 3
+    open_page("results", dataset="own", study=studies[2], section="Classes")
+
+    lab.undo_update("own")
+    assert lab.find_run("own", "an", "given") == second
+    assert lab.find_run("own", "an", "given", study=f"{title}, version 3") == third

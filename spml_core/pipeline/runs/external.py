@@ -20,7 +20,7 @@ from spml_core.errors import UserError
 from spml_core.jobs.running import Plan
 from spml_core.labels import Labels
 from spml_core.metrics import mean_average_precision
-from spml_core.pipeline.datasets.downloads import photo
+from spml_core.pipeline.downloads import photo
 from spml_core.pipeline.runs.planning import plan_training
 from spml_core.pipeline.runs.scoring import store_scored
 from spml_core.pipeline.runs.settings import TrainingSettings
@@ -59,7 +59,7 @@ class Arrays:
     test: SplitArrays
 
     def as_npz(self) -> bytes:
-        """Return an .npz file with `classes`, and arrays such as `train_features` for each split."""
+        """Return an .npz file with `classes`, and each split's arrays, such as `train_features`."""
         file, names = io.BytesIO(), ("features", "present", "absent", "file_names")
         splits = {"train": self.train, "val": self.val, "test": self.test}
         arrays = {f"{s}_{name}": getattr(splits[s], name) for s in splits for name in names}

@@ -19,12 +19,18 @@ from spml_core.labels import Labels
 from spml_core.metrics import mean_average_precision
 from spml_core.training.batch import Batch
 from spml_core.training.calibration import fit_on_validation, shares_of
-from spml_core.training.features import BLOCK, FeatureSplits, Rows
+from spml_core.training.features import BLOCK, SHORTEST, FeatureSplits, Rows, Standardised
 from spml_core.training.losses import Loss
-from spml_core.training.models.regions import LEAST_EVIDENCE, SHORTEST, Standardised
 from spml_core.training.protocols import Candidate
 from spml_core.training.role_table import BETA1, BETA2, EPS, RoleTables, first_table
-from spml_core.training.state import LEAST_GAIN, CandidateState, RunGroup, RunState, Weights
+from spml_core.training.state import (
+    LEAST_EVIDENCE,
+    LEAST_GAIN,
+    CandidateState,
+    RunGroup,
+    RunState,
+    Weights,
+)
 
 PATIENCE = 3  # a stage ends after this many epochs without a gain on validation
 EPOCHS = 7  # the length of a stage when there are no validation labels to end it

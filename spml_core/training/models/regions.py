@@ -6,8 +6,6 @@ All of this is NumPy, so that the dashboard can compute scores. `region_training
 import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Self
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -16,29 +14,11 @@ from msgspec.structs import replace
 from spml_core.arrays import Array, Floats
 from spml_core.metrics import mean_average_precision
 from spml_core.training.calibration import fit_on_validation, shares_of
-from spml_core.training.features import Features, FeatureSplits, blocks
+from spml_core.training.features import SHORTEST, Features, FeatureSplits, Standardised, blocks
 from spml_core.training.losses import Loss
 from spml_core.training.models.model import Model, Shape
 from spml_core.training.protocols import PROTOCOLS, Candidate, SearchProtocol, automatic_batch_size
 from spml_core.training.state import RunGroup, RunState, Weights
-
-SHORTEST = 1e-3  # shorter vectors are not scaled up further, since their direction is noise
-LEAST_EVIDENCE = 1.0  # for a name to be trusted; COCO's names have about 2.3, and shuffled ones 0
-
-
-@dataclass(frozen=True)
-class Standardised:
-    """Scores, standardised for each class by the training images' mean and deviation."""
-
-    train: Floats
-    val: Floats
-    mean: Floats
-    deviation: Floats
-
-    @classmethod
-    def of(cls, train: Floats, val: Floats) -> Self:
-        mean, deviation = train.mean(axis=0), train.std(axis=0).clip(1e-4)
-        return cls((train - mean) / deviation, (val - mean) / deviation, mean, deviation)
 
 
 class Regions(Model):

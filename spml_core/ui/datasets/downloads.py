@@ -3,7 +3,7 @@
 import streamlit as st
 
 from spml_core.datasets.download import OFFICIAL_MIRROR
-from spml_core.pipeline.datasets.downloads import (
+from spml_core.pipeline.downloads import (
     Downloads,
     PresetState,
     plan_download,

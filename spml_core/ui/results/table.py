@@ -14,7 +14,7 @@ from spml_core.studies.results.observations import OTHER_MODELS, Observations, o
 from spml_core.studies.results.table import MAP, ResultTable
 from spml_core.text import counted, escape_markdown, to_csv
 from spml_core.training.models import MODELS
-from spml_core.training.models.regions import LEAST_EVIDENCE
+from spml_core.training.state import LEAST_EVIDENCE
 from spml_core.ui import context, tiles, url, widgets
 from spml_core.ui.results import choosing
 from spml_core.ui.results.choosing import choose_cell, choose_measure, choose_run
