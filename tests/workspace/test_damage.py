@@ -2,6 +2,7 @@
 
 import os
 import shutil
+from dataclasses import replace
 from pathlib import Path
 from zipfile import ZipFile
 
@@ -10,9 +11,14 @@ import pytest
 from PIL import Image
 
 from spml_core import Lab
-from spml_core.pipeline.feature_sets import outdated_features
+from spml_core.errors import Notice
+from spml_core.features.backbones import BACKBONES
+from spml_core.pipeline import extraction
+from spml_core.pipeline.feature_sets import outdated_features, plan_features
+from spml_core.pipeline.fingerprints import key_by_stamps
 from spml_core.pipeline.repairing import plan_repair
-from spml_core.workspace.features import FeatureSet
+from spml_core.readers.reading import read_dataset
+from spml_core.workspace.features import FeatureSet, put_features
 from spml_core.workspace.runs import Run
 from spml_core.workspace.workspace import Workspace
 from tests.release.recorded import RELEASED, assert_holds
@@ -140,6 +146,30 @@ def test_an_edited_photograph_is_named_and_training_reads_it_again():
         (old["key"], 64),
     ]
     assert outdated_features(Workspace().stores()["mine"]) == []
+
+
+def test_the_first_releases_features_tell_of_an_edit_by_their_key_alone(filled):
+    ZipFile("scenes.zip").extractall("scenes")
+    store = filled.add("mine", replace(read_dataset("scenes"), files=None))
+    key = key_by_stamps(store, BACKBONES["builtin"], 64)
+    record = FeatureSet(key=key, name="old", dimensions=2, backbone="builtin", resolution=64)
+    put_features(store, record, np.zeros((len(store.dataset), 2), np.float32))
+    assert outdated_features(store) == []
+    Image.new("RGB", (102, 77)).save("scenes/images/7.jpg")
+    with pytest.warns(Notice, match="--resolution 64"):
+        plan_features(store, "old")
+    assert Lab().extract_features("mine", "builtin", resolution=64).key != key
+
+
+def test_the_first_releases_features_serve_a_later_version(store, monkeypatch):
+    before, batches, run_batch = store.all(FeatureSet)[-1], [], extraction.extract_batch
+    monkeypatch.setattr(
+        extraction, "extract_batch", lambda *given: batches.append(given[0]) or run_batch(*given)
+    )
+    Lab().edit_classes("zipped", add="fox")
+    after = Lab().extract_features("zipped", "builtin")
+    assert list(map(len, batches)) == [1]  # which checks that the weights are the same
+    np.testing.assert_equal(store.current().arrays(after), store.arrays(before))
 
 
 def test_a_copied_photograph_is_not_edited_but_one_in_a_new_zip_is(filled):
