@@ -62,7 +62,7 @@ def test_every_command_and_flag_that_is_named_exists():
     """Also where an example cannot run, for it needs COCO, a cluster or the reader's own files."""
     commands = get_command(application(*MODULES)).commands
     text = "".join(page.read_text() for page in MANUAL).replace("\\\n", " ")
-    lines = re.findall(r"(?:^|`)spml ([a-z]+)([^`#\n]*)", text, re.MULTILINE)
+    lines = re.findall(r"(?:^|`)spml ([a-z][a-z-]*)([^`#\n]*)", text, re.MULTILINE)
     assert {name for name, _ in lines} == set(commands)
     for name, rest in lines:
         below = getattr(commands[name], "commands", {})

@@ -31,7 +31,10 @@ class Damaged(UserError):
 def _damaged(path: Path) -> Damaged:
     fact = f"The workspace's file {path} is missing or damaged."
     if path.name.startswith("dataset-"):
-        error = Damaged(f"{fact} Add the dataset again under its name: its results are kept.")
+        error = Damaged(
+            f"{fact} Add the dataset again under its name or, if it was updated, undo the update "
+            "and repeat it. Its results are kept."
+        )
     else:
         error = Damaged(
             f"{fact} Check files, on the Datasets page, makes it again.",
