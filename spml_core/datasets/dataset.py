@@ -240,8 +240,8 @@ class Dataset:
         raise UserError(f"No image has the id or file name {wanted!r}.")
 
     def why_untrainable(self) -> str | None:
-        if len(self.classes) < 2:
-            return "it has only one class, so there is no label to leave out"
+        if len(self.classes) < 2 and not self.labels.blank[self.splits.train].any():
+            return "it has only one class, and no images without it to tell it from"
         for name, rows in self.splits.by_name().items():
             if len(rows) < 2:
                 return (

@@ -146,10 +146,12 @@ def class_shares(
     The count is steadied by a guess: the share of each class in the training `labels`, plus an
     equal part of the positives that are missing if an image has `k` classes.
     """
-    counts = val.fully_labelled * (1.0 if weights is None else weights)
-    positives, images = counts @ val.present, counts.sum()
+    counts = val.countable * (1.0 if weights is None else weights)
+    # Where the count leaves out images without a class, the training labels give their share.
+    filled = 1.0 if val.fully_labelled.all() else 1 - labels.blank.mean()
+    positives, images = filled * counts @ val.present, counts.sum()
     named = labels.present.mean(axis=0)
-    k = k or (positives.sum() / images if images else usual_k(len(named)))
+    k = k or (positives.sum() / images if images else filled * usual_k(len(named)))
     guess = named + max(k - named.sum(), 0) / len(named)
     shares = (positives + PRIOR_IMAGES * guess) / (images + PRIOR_IMAGES)
     return np.asarray(shares.clip(1e-6, 1 - 1e-6))
@@ -158,7 +160,7 @@ def class_shares(
 def shares_of(run: RunState, group: RunGroup) -> Floats:
     """Estimate a run's class shares on validation, or else on fully labelled training images."""
     labels = run.labels[group.rows]
-    if run.val_known.fully_labelled.any():
+    if run.val_known.countable.any():
         return class_shares(labels, run.val_known, group.k, run.val_weights)
     return class_shares(labels, run.labels, group.k, run.train_weights)
 

@@ -45,3 +45,19 @@ def test_a_few_accented_words_are_decoded(names, encoding, tmp_path):
     text = f"file;labels\n1.jpg;{names}\n2.jpg;lion\n"
     write(tmp_path, {"a.csv": text.encode(encoding)})
     assert Loader().read_text(tmp_path / "a.csv") == text
+
+
+def test_every_file_of_a_folder_is_an_image_or_is_counted_once(tmp_path):
+    others = ["cat/a.mov", "cat/b.CR2", "dog/c.cr2", "notes.txt", "dog/Thumbs.db", "x.unheard"]
+    files = PETS | filed("6", "unlabelled/7") | dict.fromkeys(others, "content")
+    dataset = read_dataset(write(tmp_path, files))
+    counted = [int(n.text.split()[0]) for n in dataset.notes if n.kind in ("unread", "skipped")]
+    assert (len(dataset), sum(counted), tally(dataset, "RAW")) == (5, len(files) - 5, 2)
+
+
+@pytest.mark.parametrize("named", [False, True])
+def test_photographs_that_a_table_does_not_mention_are_counted(named, tmp_path):
+    table = {"a.csv": "file,labels\n1.jpg,cat;dog\n2.jpg,dog\n", "unrelated.csv": "x"}
+    write(tmp_path, table | filed(*(f"images/{n}" for n in range(5))))
+    dataset = read_dataset(tmp_path / "a.csv", images=tmp_path / "images" if named else None)
+    assert [int(note.text.split()[0]) for note in dataset.notes if note.kind == "unread"] == [3]

@@ -144,3 +144,39 @@ def test_photographs_without_xml_and_damaged_ones_are_reported(tmp_path):
 
 def test_a_photograph_on_another_drive_is_merely_far():
     assert _nearness(r"D:\pets", r"C:\labels", None) < _nearness(r"C:\pets", r"C:\labels", None)
+
+
+def nested(tops, subfolders):
+    places = [f"{top}/{below}" for top in tops.split() for below in subfolders.split()]
+    return filed(*(f"{place}/{number}" for number, place in enumerate(places)))
+
+
+@pytest.mark.parametrize(
+    ("tops", "subfolders", "classes"),
+    [
+        ("site1 site2", "cat dog", "cat dog"),
+        ("2023-05 2024_trip", "cat dog", "cat dog"),
+        ("2023/cam1 2023/cam2 2024/cam1 2024/cam2", "cat dog", "cat dog"),
+        ("train/site1 train/site2 test/site1", "cat dog", "cat dog"),
+        ("cat dog", "batch1 batch2", "cat dog"),
+        ("mask no_mask", "images", "mask no_mask"),
+    ],
+)
+def test_the_class_level_is_proposed(tops, subfolders, classes, tmp_path):
+    dataset = read_dataset(write(tmp_path, nested(tops, subfolders)))
+    assert list(dataset.classes) == classes.split()
+    for row, photo in enumerate(dataset.photos):
+        assert states_of(dataset, row)[0] == set(classes.split()) & set(photo.split("/"))
+
+
+def test_two_fair_levels_are_asked_about_and_any_can_be_chosen(tmp_path):
+    write(tmp_path, nested("cat dog", "day night") | filed("dog/9"))
+    assert "--class-level 2" in refusal(tmp_path)
+    chosen = {level: read_dataset(tmp_path, class_level=level) for level in (1, 2, -1, -2)}
+    assert {level: (len(each), *each.classes) for level, each in chosen.items()} == {
+        1: (5, "cat", "dog"),
+        2: (4, "day", "night"),
+        -1: (5, "day", "dog", "night"),
+        -2: (4, "cat", "dog"),
+    }
+    assert all("--class-level" in refusal(tmp_path, class_level=level) for level in (0, 3, "top"))

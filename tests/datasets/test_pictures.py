@@ -1,6 +1,5 @@
 """A dataset's pictures from adding to updating: one scale, chosen bands, and lasting groups."""
 
-
 import numpy as np
 import pytest
 import tifffile

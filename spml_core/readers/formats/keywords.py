@@ -244,7 +244,7 @@ def _tidied(loader: Loader, keywords: list[list[Keyword]]) -> list[list[Keyword]
         implied = {each[:depth] for each in own for depth in range(1, len(each))}
         implied |= {(name,) for each in own if len(each) > 1 for name in each}
         implied |= {("/".join(each),) for each in own if len(each) > 1}
-        internal |= {"|".join(each) for each in own if each[0] in _TOOLS_OWN}
+        internal |= {"|".join(each) for each in {*own} - implied if each[0] in _TOOLS_OWN}
         tidy.append(sorted({each for each in own if each[0] not in _TOOLS_OWN} - implied))
     loader.count(sorted(internal), "keyword", "that the photo manager added by itself ignored")
     return tidy
