@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from spml_core.arrays import Bools, Floats, Ints, digest
+from spml_core.datasets.rendering import Rendering
 from spml_core.errors import UserError
 from spml_core.jobs.queue import Job, Queue
 from spml_core.labels import Labels
@@ -95,14 +96,14 @@ def about(model: TrainedModel) -> str:
     return f"{model.title}. {quality(model).describe()} {model.notice()}".strip()
 
 
-def file_shot(file: str, pixels: int) -> Shot:
-    """Return a picture file as a page shows it."""
-    return _file_shot(file, pixels, file_stamp(file))
+def file_shot(model: TrainedModel, file: str, pixels: int) -> Shot:
+    """Return a picture file for a page, with the bands and the scale that the model sees."""
+    return _file_shot(file, pixels, model.origin.dataset.rendering, file_stamp(file))
 
 
 @lru_cache(maxsize=128)
-def _file_shot(file: str, pixels: int, stamp: object) -> Shot:
-    image = read_photo(file, (0, 0), file).image
+def _file_shot(file: str, pixels: int, rendering: Rendering, stamp: object) -> Shot:
+    image = read_photo(file, (0, 0), file, rendering).image
     return Shot(data_uri(image, pixels), image.size)
 
 

@@ -20,6 +20,7 @@ from spml_core.tagging.current_model import TrainedModel, stored_model
 from spml_core.text import counted
 from spml_core.training import calibration
 from spml_core.training.calibration import Calibration, class_shares, usual_k
+from spml_core.training.features import blocks
 from spml_core.workspace.answers import Answered, newest_answers
 from spml_core.workspace.model_choices import Choice, Score
 from spml_core.workspace.runs import Run, image_weights
@@ -199,8 +200,11 @@ class _HeldOut:
 def _quality(model: TrainedModel, answers: Answered | None) -> Quality:
     held, final = _held_out(model, answers)
     fitting, judged = held.fitting, held.judged
-    probabilities = final.probabilities(held.scores)
-    predicted, prevalence = probabilities >= final.thresholds, probabilities.mean(axis=0)
+    predicted, prevalence = np.empty(held.scores.shape, bool), np.zeros(len(model.classes))
+    for block in blocks(held.scores):
+        probabilities = final.probabilities(held.scores[block])
+        predicted[block] = probabilities >= final.thresholds
+        prevalence += probabilities.sum(axis=0) / len(held.scores)
     f1 = precision = recall = true_f1 = None
     truth = model.in_its_classes(model.store.dataset.labels[held.rows])
     if truth.fully_labelled.all() and not held.labels.fully_labelled[held.tested].all():

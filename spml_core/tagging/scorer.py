@@ -6,12 +6,13 @@ A background worker needs no more than this module.
 import time
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
 
 from spml_core.arrays import Array, Ints, digest
+from spml_core.datasets.rendering import Rendering
 from spml_core.errors import UserError
 from spml_core.features.backbones import find_backbone
 from spml_core.features.weights import Progress, hub_revision, ignore_progress, weights_identity
@@ -49,6 +50,7 @@ class Scorer:
     weights: Weights
     backbone_weights: str = ""  # their `weights_identity`, or empty if that was not recorded
     revision: str = ""  # of the backbone on the hub
+    rendering: Rendering = field(default_factory=Rendering)  # the dataset's bands and scale
 
     def recipe(self, downloading: Progress = ignore_progress) -> Recipe:
         """Return how to extract this model's features, once the backbone's weights are checked."""
@@ -57,7 +59,7 @@ class Scorer:
         if self.backbone_weights not in ("", found):
             raise self.other_weights()
         regions = MODELS[self.model].reads_regions
-        return Recipe(backbone, found, self.resolution, regions, revision=revision)
+        return Recipe(backbone, found, self.resolution, regions, self.rendering, revision)
 
     def other_weights(self) -> UserError:
         return UserError(
@@ -106,6 +108,7 @@ def scorer_of(store: Store, run: Run) -> Scorer:
         weights=weights,
         backbone_weights=(known or features).weights,
         revision=(known or features).revision,
+        rendering=store.dataset.rendering,
     )
 
 

@@ -10,6 +10,7 @@ from zipfile import BadZipFile
 import numpy as np
 
 from spml_core.arrays import Array, Ints
+from spml_core.datasets.rendering import Rendering
 from spml_core.errors import UserError, look_up
 from spml_core.pipeline.extraction import FILE_NAME
 from spml_core.tagging.predictions import PhotoList, Photos, Predictions, find_photos
@@ -18,7 +19,7 @@ from spml_core.training.calibration import Calibration
 from spml_core.training.models import MODELS
 from spml_core.writing import full_path
 
-FORMAT = 2  # format 1 has no `backbone_weights`, `revision` or `outputs`
+FORMAT = 2  # format 1 has no `backbone_weights`, `revision`, `bands`, `scale` or `outputs`
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,6 +77,7 @@ class Tagger:
             weights={name[8:]: arrays[name] for name in arrays if name.startswith("weights.")},
             backbone_weights=str(arrays.get("backbone_weights", "")),
             revision="" if backbone else str(arrays.get("revision", "")),
+            rendering=Rendering.of(arrays.get("bands"), arrays.get("scale")),
         )
         classes = tuple(arrays["classes"].tolist())
         outputs = arrays.get("outputs", np.arange(len(classes)))
@@ -127,6 +129,7 @@ class Tagger:
         """Return the model as an .npz file without pickles."""
         facts, file = dict(vars(self.scorer)), io.BytesIO()
         facts |= {f"weights.{name}": array for name, array in facts.pop("weights").items()}
+        facts |= vars(facts.pop("rendering"))
         facts |= {"format": FORMAT, "classes": self.classes, "outputs": self.outputs}
         np.savez(file, allow_pickle=False, **facts, **vars(self.calibration), about=self.about)
         return file.getvalue()

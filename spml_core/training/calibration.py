@@ -75,11 +75,14 @@ def _log_loss(
     The function takes the (L,) slopes and offsets. It returns the loss, and its (2, L) gradient
     with respect to the log slopes and the offsets. `weights` are (N, L) or (N, 1).
     """
-    scores, weights = scores.astype(np.float32), weights.astype(np.float32)
-    wanted = weights * targets
-    constant = np.stack(
-        [(wanted * scores).sum(axis=0, dtype=float), wanted.sum(axis=0, dtype=float)]
-    )
+    scores, weights = scores.astype(np.float32, copy=False), weights.astype(np.float32, copy=False)
+    constant = np.zeros((2, scores.shape[1]))
+    for rows in _chunks(scores):
+        wanted = weights[rows] * targets[rows]
+        constant += [
+            (wanted * scores[rows]).sum(axis=0, dtype=float),
+            wanted.sum(axis=0, dtype=float),
+        ]
 
     def loss(slopes: Floats, offsets: Floats) -> tuple[float, Floats]:
         total, gradient = -(slopes @ constant[0] + offsets @ constant[1]), -constant
@@ -108,10 +111,13 @@ def fit_platt(
     from scipy.optimize import minimize
     from scipy.special import logit
 
-    known, classes = labels.known * (1.0 if weights is None else weights[:, None]), scores.shape[1]
-    positives, negatives = known.sum(0, where=labels.present), known.sum(0, where=labels.absent)
-    targets = np.where(labels.present, (positives + 1) / (positives + 2), 1 / (negatives + 2))
-    start = np.concatenate([np.zeros(classes), logit((positives + 1) / (known.sum(axis=0) + 2))])
+    known, classes = labels.known.astype(np.float32), scores.shape[1]
+    known *= 1 if weights is None else weights[:, None]
+    images, positives = known.sum(0, float), known.sum(0, float, where=labels.present)
+    negatives = images - positives
+    smoothed = np.array([(positives + 1) / (positives + 2), 1 / (negatives + 2)], np.float32)
+    targets = np.where(labels.present, *smoothed)
+    start = np.concatenate([np.zeros(classes), logit((positives + 1) / (images + 2))])
     # In units of their standard errors, all classes converge alike.
     unit = np.tile(1 / np.sqrt(np.minimum(positives, negatives) + 2), 2)
     log_loss = _log_loss(scores, targets, known)
@@ -177,7 +183,7 @@ def fit_on_validation(run: RunState, val: Floats, shares: Floats) -> tuple[Float
 def offsets_for_shares(logits: Floats, shares: Floats) -> Floats:
     """Return the (L,) offsets that make each class's mean probability equal to its share."""
     low, high = np.full_like(shares, -50), np.full_like(shares, 50)
-    logits = logits.astype(np.float32)
+    logits = logits.astype(np.float32, copy=False)
     for _ in range(20):
         middle = (low + high) / 2
         shift = middle.astype(np.float32)
@@ -194,8 +200,10 @@ def guessed(scores: Floats, named: Bools, shares: Floats) -> Calibration:
     class is predicted for its expected share of the images, unless the scores rule that share out.
     """
     mean, deviation = scores.mean(axis=0), scores.std(axis=0).clip(1e-4)
-    slopes = fit_platt((scores - mean) / deviation, Labels.of(named))[0] / deviation
-    centred = slopes * (scores - mean)
+    centred = (scores - mean) / deviation
+    factors = fit_platt(centred, Labels.of(named))[0]
+    centred *= factors
+    slopes = factors / deviation
     shares = np.minimum(shares, _largest_shares(scores, named))
     offsets = offsets_for_shares(centred, shares) - slopes * mean
     nothing = np.zeros(len(scores), bool)

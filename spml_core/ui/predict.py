@@ -86,7 +86,7 @@ def tags(plan: PredictionPlan) -> None:
         )
         st.caption(found.describe())
     _account(found)
-    _gallery(found, lambda at, pixels: predicting.file_shot(found.files[at], pixels))
+    _gallery(found, lambda at, pixels: predicting.file_shot(plan.model, found.files[at], pixels))
 
 
 def downloads(model: TrainedModel) -> None:

@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+import tifffile
 from msgspec import structs
 from PIL import Image
 from scipy.special import expit
@@ -269,3 +270,18 @@ def test_blank_photographs_get_no_tags_and_tags_on_them_count_as_wrong(
     scenes = [dataset.file_names[row] for row in np.flatnonzero(~dataset.labels.blank)]
     share = team.truths(scenes, dataset.classes).sum() / dataset.labels.present.size
     assert quality.quality(find_model(store)).precision.value == pytest.approx(share, rel=0.15)
+
+
+def test_a_model_reads_new_pictures_with_its_datasets_bands_and_scale(tmp_path, workspace):
+    random = np.random.default_rng(0)
+    for number in range(40):
+        (folder := tmp_path / "tiles" / f"class {number % 2}").mkdir(parents=True, exist_ok=True)
+        bands = random.integers(0, 1000 + 1000 * (number % 2), (16, 16, 5), np.uint16)
+        tifffile.imwrite(folder / f"{number}.tif", bands, photometric="minisblack", planarconfig=1)
+    (lab := Lab()).add("tiles", tmp_path / "tiles", bands="5,4,2", scale="0,2500")
+    lab.train("tiles", features="builtin", losses="an", seeds=0, epochs=3)
+    model = find_model(store := workspace.stores()["tiles"])
+    files = [store.dataset.photos[row] for row in model.rows("test")]
+    (file := tmp_path / "model.npz").write_bytes(lab.model_file("tiles"))
+    for found in (lab.predict("tiles", files), Tagger.load(file).predict(files)):
+        assert found.scores == pytest.approx(model.scores("test"), abs=1e-4) and not found.warnings
