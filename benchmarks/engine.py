@@ -69,7 +69,7 @@ def product(problem: Problem, name: str, sizes: tuple[int, ...], epochs: int, ru
     """Seconds for each training, cores shared as in a job, set-up and validation included."""
     features, named, val_labels = problem
     protocol = replace(PROTOCOLS["paper"], epochs=epochs, batch_sizes=sizes)
-    candidates = protocol.candidates(len(named), LOSSES[name].search)
+    candidates = protocol.candidates(*features.train.pooled.shape, LOSSES[name].search)
     streams, threads = share_cores(2 if runs > 1 else 1, named.size)
 
     shared = Labels.of(val_labels)

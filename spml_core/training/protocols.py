@@ -7,6 +7,8 @@ from msgspec import Struct
 
 # Part of every run's key. Raise it with any change that moves a run's mAP by more than a seed does.
 ALGORITHM_VERSION = 1
+# What `fast` searched at every width of features, before its rates followed the width.
+FIXED_RATES = (1e-4, 3e-4, 1e-3, 3e-3)
 
 
 class Candidate(Struct, frozen=True):
@@ -17,7 +19,7 @@ class Candidate(Struct, frozen=True):
 
 class SearchProtocol(Struct, frozen=True, kw_only=True):
     name: str
-    learning_rates: tuple[float, ...]
+    learning_rates: tuple[float, ...]  # empty: chosen from the width of the features
     batch_sizes: tuple[int, ...]  # empty: chosen from the number of training images
     epochs: int
     patience: int | None  # stop after this many epochs without a gain on validation
@@ -31,24 +33,41 @@ class SearchProtocol(Struct, frozen=True, kw_only=True):
         """For estimates of time and progress."""
         return min(self.epochs, 9) if self.patience else self.epochs
 
-    def settings(self) -> dict[str, str]:
-        """In words."""
+    def rates(self, dimensions: int) -> tuple[float, ...]:
+        return self.learning_rates or automatic_rates(dimensions)
+
+    def settings(self, dimensions: int) -> dict[str, str]:
+        """Describe the protocol in words, for features of this width."""
         stop = "until validation stops improving, at most " * bool(self.patience)
         return {
             "Features": "standardised" if self.standardise else "as extracted",
             "Batch size": ", ".join(map(str, self.batch_sizes)) or "up to 256",
-            "Learning rates": ", ".join(f"{rate:g}" for rate in self.learning_rates),
+            "Learning rates": ", ".join(f"{rate:g}" for rate in self.rates(dimensions)),
             "Epochs": f"{stop}{self.epochs}",
         }
 
-    def candidates(self, images: int, search: Mapping[str, Sequence[float]]) -> list[Candidate]:
+    def candidates(
+        self, images: int, dimensions: int, search: Mapping[str, Sequence[float]]
+    ) -> list[Candidate]:
         sizes = self.batch_sizes or (automatic_batch_size(images),)
         return [
             Candidate(lr, size, dict(zip(search, values, strict=True)))
             for size in sizes
             for values in itertools.product(*search.values())
-            for lr in self.learning_rates
+            for lr in self.rates(dimensions)
         ]
+
+
+def automatic_rates(dimensions: int) -> tuple[float, ...]:
+    """Return four rates, of which the second usually suits single labels and the third full ones.
+
+    A step of Adam moves a score through every input, so wider features need lower rates.
+
+    >>> automatic_rates(2048)
+    (2e-05, 0.0001, 0.0005, 0.003)
+    """
+    second = 1e-4 * (2048 / dimensions) ** 0.75
+    return tuple(float(f"{factor * second:.1g}") for factor in (0.2, 1, 5, 25))
 
 
 def automatic_batch_size(images: int) -> int:
@@ -59,7 +78,7 @@ def automatic_batch_size(images: int) -> int:
 PROTOCOLS = {
     "fast": SearchProtocol(
         name="fast",
-        learning_rates=(1e-4, 3e-4, 1e-3, 3e-3),
+        learning_rates=(),
         batch_sizes=(),
         epochs=60,
         patience=3,

@@ -286,6 +286,12 @@ def test_a_terminal_gets_a_progress_bar(store, monkeypatch):
     assert "% |" in terminal.getvalue()
 
 
+def test_seeds_that_agree_by_chance_do_not_make_the_interval_too_narrow():
+    """Satterthwaite's degrees of freedom covered 88% of these."""
+    gap, found = coverage.true_gap(0.1), coverage.intervals(150, 2, 0.1, paired=True)
+    assert np.mean([each.low <= gap <= each.high for each in found]) >= 0.93
+
+
 def test_the_paired_interval_holds_the_true_gap_and_is_narrower():
     gap, paired = coverage.true_gap(0.01), coverage.intervals(60, 2, 0.01, paired=True)
     assert sum(each.low <= gap <= each.high for each in paired) >= 53  # 95%, less 2.5 deviations

@@ -165,7 +165,7 @@ def test_missed_images_are_the_false_negatives(table):
 )
 def test_the_edge_of_a_search_is_flagged(table, chosen, epoch, flag):
     spec = toy.plan(table.store, learning_rates=[0.1, 0.001, 0.01]).runs[0]
-    candidates = tuple(spec.study.protocol.candidates(100, {}))
+    candidates = tuple(spec.study.protocol.candidates(100, 24, {}))
     run = replace(table.store.all(Run)[0], spec=spec, candidates=candidates)
     assert edges(replace(run, chosen=chosen, epoch=epoch)) == flag
 

@@ -37,7 +37,10 @@ def search(protocol, loss, draw=0, complete=0):
     pick = (np.random.default_rng(draw).random((300, 6)) * TRUTH[:300]).argmax(axis=1)
     named, is_complete = np.eye(6, dtype=bool)[pick], np.arange(300) < complete
     named[is_complete] = TRUTH[:300][is_complete]
-    heads = [CandidateState(c) for c in protocol.candidates(300, LOSSES[loss].search)]
+    heads = [
+        CandidateState(c)
+        for c in protocol.candidates(*FEATURES.train.pooled.shape, LOSSES[loss].search)
+    ]
     return RunState(str(draw), Labels.of(named, is_complete), Labels.of(TRUTH[300:460]), heads)
 
 

@@ -9,6 +9,8 @@ import pytest
 from sklearn.metrics import average_precision_score
 
 from spml_core import Lab
+from spml_core.pipeline.runs.records import studies
+from spml_core.training import protocols
 from spml_core.training.models import MODELS, linear, regions
 from spml_core.training.models.model import Model
 from spml_core.workspace.features import load_features
@@ -50,6 +52,24 @@ def test_the_contract(workspace, model):
     assert other.get(Run, run.key)
 
 
+def test_features_with_runs_at_the_fixed_rates_keep_them_and_others_follow_the_width(workspace):
+    def rates(store, **settings):
+        (run,) = toy.train(workspace, store, **{"learning_rates": ()} | settings)
+        return [candidate.lr for candidate in run.candidates]
+
+    fixed = [1e-4, 3e-4, 1e-3, 3e-3]
+    old, new = toy.add_toy(workspace, "old"), toy.add_toy(workspace, "new")
+    assert rates(old, learning_rates=fixed) == rates(old) == rates(old, seeds=[1]) == fixed
+    assert (old.count(Run), list(studies(old))) == (2, ["generated, fast, 3 epochs"])
+
+    assert rates(new) == [6e-4, 3e-3, 1e-2, 7e-2]  # for 24 dimensions
+    assert rates(new, learning_rates=fixed) == fixed != rates(new, seeds=[1])
+    assert {title: len(runs) for title, runs in studies(new).items()} == {
+        "generated, fast, 3 epochs": 2,
+        "generated, fast, lr 0.0001/0.0003/0.001/0.003, 3 epochs": 1,
+    }
+
+
 def test_stored_features_read_like_arrays_and_travel_as_arrays(workspace):
     store = toy.add_toy(workspace)
     rows = load_features(store, "generated").val.pooled
@@ -62,7 +82,7 @@ def test_stored_features_read_like_arrays_and_travel_as_arrays(workspace):
     np.testing.assert_array_equal(pickle.loads(sent), whole)
 
 
-@pytest.mark.parametrize("module", [linear, regions])
+@pytest.mark.parametrize("module", [linear, regions, protocols])
 def test_the_examples_in_docstrings(module):
     failed, tried = doctest.testmod(module)
     assert tried and not failed

@@ -19,7 +19,7 @@ from spml_core.pipeline.labels.biases import (
 )
 from spml_core.pipeline.labels.drawing import LARGEST_SEED, label_set, planned_set
 from spml_core.pipeline.runs.job import Train
-from spml_core.pipeline.runs.records import stored_among, study_title
+from spml_core.pipeline.runs.records import stored_among, study_title, usual_protocol
 from spml_core.pipeline.runs.settings import TrainingSettings
 from spml_core.plugins import all_losses, all_models, check_arguments
 from spml_core.readers.side_files.class_tables import match_descriptions
@@ -112,7 +112,7 @@ class TrainingPlan:
             )
         rows = listed(list(dict.fromkeys(spec.method.name for spec in self.runs)))
         biases = listed(list(dict.fromkeys(spec.bias for spec in self.runs)))
-        size, protocol = counted(len(self.runs), "run"), self.request.protocol
+        size, protocol = counted(len(self.runs), "run"), self.settings.protocol
         title = f"Train {size} ({rows}; labels: {biases}; {protocol})"
         return queue.submit(task, title, self.features.queue(queue))
 
@@ -160,11 +160,11 @@ def plan_training(store: Store, settings: TrainingSettings) -> TrainingPlan:
     answers = answers_for(store, settings.answers)
     methods = plan_methods(store, settings, answers)
     look_up("validation mode", settings.validation, VALIDATION)
-    protocol = choose_protocol(settings)
+    look_up("protocol", settings.protocol, PROTOCOLS)
     for name, model in {method.model: method.traits for method in methods}.items():
-        if protocol.name not in model.protocols:
+        if settings.protocol not in model.protocols:
             raise UserError(
-                f"The protocol {protocol.name} is not for the model {name}. "
+                f"The protocol {settings.protocol} is not for the model {name}. "
                 f"Train it under {listed(list(model.protocols))}.",
                 command="--protocol",
             )
@@ -177,7 +177,7 @@ def plan_training(store: Store, settings: TrainingSettings) -> TrainingPlan:
     )
     study = Setup(
         features=features.key,
-        protocol=protocol,
+        protocol=choose_protocol(store, settings, features.key),
         validation=settings.validation,
         answers=answers,
     )
@@ -240,9 +240,9 @@ def check_trainable(store: Store) -> None:
             )
 
 
-def choose_protocol(settings: TrainingSettings) -> SearchProtocol:
+def choose_protocol(store: Store, settings: TrainingSettings, features: str) -> SearchProtocol:
     """Return the named protocol, with the user's learning rates, batch sizes and epochs."""
-    protocol = look_up("protocol", settings.protocol, PROTOCOLS)
+    protocol = usual_protocol(store, settings.protocol, features)
     return replace(
         protocol,
         learning_rates=tuple(sorted(map(float, settings.learning_rates)))

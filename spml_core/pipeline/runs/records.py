@@ -18,9 +18,10 @@ from spml_core.arrays import digest
 from spml_core.bias.rules import BIASES
 from spml_core.errors import UserError, look_up
 from spml_core.pipeline.feature_sets import stored_features
+from spml_core.pipeline.runs.sweep_job import Point
 from spml_core.training.losses import LOSSES
 from spml_core.training.models import MODELS, PAPER_MODEL
-from spml_core.training.protocols import ALGORITHM_VERSION, PROTOCOLS
+from spml_core.training.protocols import ALGORITHM_VERSION, FIXED_RATES, PROTOCOLS, SearchProtocol
 from spml_core.workspace.runs import Run, by_identity, run_scores, run_weights
 from spml_core.workspace.specs import Method, RunSpec, Setup
 from spml_core.workspace.store import Store
@@ -221,6 +222,24 @@ def weights_npz(store: Store, run: Run) -> bytes:
     return file.getvalue()
 
 
+def usual_protocol(store: Store, name: str, features: str) -> SearchProtocol:
+    """Return the protocol that runs on these features follow unless the user changes it.
+
+    Features whose stored runs searched `fast`'s earlier, fixed rates keep those rates. Those runs
+    are then still found, and new ones stand beside them after the same search.
+    """
+    protocol = PROTOCOLS[name]
+    studies = [record.spec.study for record in (*store.all(Run), *store.all(Point))]
+    searched = {
+        study.protocol.learning_rates
+        for study in studies
+        if (study.features, study.protocol.name) == (features, name)
+    }
+    if not protocol.learning_rates and FIXED_RATES in searched and () not in searched:
+        return msgspec.structs.replace(protocol, learning_rates=FIXED_RATES)
+    return protocol
+
+
 def study_title(store: Store, study: Setup, unextracted: str = "") -> str:
     """Return a title such as "builtin-128, fast", with all settings that are not the defaults.
 
@@ -229,7 +248,7 @@ def study_title(store: Store, study: Setup, unextracted: str = "") -> str:
     features = {record.key: name for name, record in stored_features(store).items()}
     protocol = study.protocol
     parts = [features.get(study.features, unextracted), protocol.name]
-    usual = PROTOCOLS.get(protocol.name, protocol)
+    usual = usual_protocol(store, protocol.name, study.features)
     if protocol.learning_rates != usual.learning_rates:
         parts.append("lr " + _values(protocol.learning_rates))
     if protocol.batch_sizes != usual.batch_sizes:

@@ -20,7 +20,7 @@ from spml_core.pipeline.feature_sets import FeaturePlan, plan_features
 from spml_core.pipeline.labels.biases import why_not_simulated
 from spml_core.pipeline.labels.drawing import SEEDS, check_seed
 from spml_core.pipeline.runs.planning import check_trainable, run_seconds
-from spml_core.pipeline.runs.records import run_table
+from spml_core.pipeline.runs.records import run_table, usual_protocol
 from spml_core.pipeline.runs.sweep_job import (
     METHOD,
     THRESHOLDS,
@@ -32,7 +32,6 @@ from spml_core.pipeline.runs.sweep_job import (
 )
 from spml_core.studies.missing.measures import check_missing, over_repeats, ratio
 from spml_core.text import as_list, counted, duration
-from spml_core.training.protocols import PROTOCOLS
 from spml_core.workspace.runs import Run, by_identity, run_scores, scoring_labels, training_labels
 from spml_core.workspace.specs import Setup
 from spml_core.workspace.store import Store
@@ -181,7 +180,7 @@ def plan_sweep(store: Store, settings: SweepSettings) -> SweepPlan:
         mechanisms = as_list("mechanisms", settings.mechanisms, str)
     _check_choices(store, rates, mechanisms, seeds)
     plan = plan_features(store, settings.features, settings.scheduler)
-    study = Setup(features=plan.key, protocol=PROTOCOLS["fast"])
+    study = Setup(features=plan.key, protocol=usual_protocol(store, "fast", plan.key))
     points = dict.fromkeys(
         # With nothing missing, the mechanisms share one model.
         PointSpec(

@@ -71,7 +71,12 @@ def _compare(store: Store, *keys: tuple[str, ...]) -> Difference:
 def difference(
     labels: Labels, first: Sequence[Floats], second: Sequence[Floats], *, paired: bool
 ) -> Difference:
-    """Adds the variance over seeds to that of a bootstrap that resamples the images for both."""
+    """Estimate the gap in mAP between two lists of (images, classes) scores, one for each seed.
+
+    The interval covers the variance over seeds, and that of a bootstrap which resamples the same
+    images for both. Each variance gets Student's t for its own degrees of freedom (Banerjee's
+    margin). Pooling them would give too narrow an interval when a few seeds agree by chance.
+    """
     from scipy.stats import t
 
     evenly = np.full(len(labels), 1 / len(labels))
@@ -83,15 +88,12 @@ def difference(
         resampled.append(np.mean([resampled_map(labels, s, counts) for s in cell], axis=0))
     from_images = float(np.var(resampled[0] - resampled[1], ddof=1))
 
-    samples = [maps[0] - maps[1]] if paired else maps  # or else as Welch has it
+    samples = [maps[0] - maps[1]] if paired else maps
     seeds = []
     if all(len(sample) > 1 for sample in samples):
         seeds = [(sample.var(ddof=1) / len(sample), len(sample) - 1) for sample in samples]
     parts = [(from_images, RESAMPLES - 1), *seeds]
-    total, margin = sum(variance for variance, _ in parts), 0.0
-    if total:
-        freedom = total**2 / sum(variance**2 / df for variance, df in parts)  # Satterthwaite
-        margin = float(t.ppf(0.975, freedom) * np.sqrt(total))
+    margin = float(np.sqrt(sum(t.ppf(0.975, df) ** 2 * variance for variance, df in parts)))
     gap = float(maps[0].mean() - maps[1].mean())
     from_seeds = float(np.sqrt(sum(variance for variance, _ in seeds))) if seeds else None
     return Difference(gap, gap - margin, gap + margin, from_seeds, from_images**0.5, paired)

@@ -60,7 +60,7 @@ def departures(table: ResultTable) -> pd.DataFrame:
     sizes = " / ".join(f"{len(rows):,}" for rows in dataset.splits.by_name().values())
     sources = sorted({run.spec.bias_note for run in runs if run.spec.bias == "semantic"})
     ks = sorted({f"{run.spec.method.k:.3g}" for run in runs if run.spec.method.k})
-    theirs = PROTOCOLS["paper"].settings()
+    theirs = PROTOCOLS["paper"].settings(features.dimensions)
     rows = [
         (
             "Images (train / validation / test)",
@@ -78,7 +78,10 @@ def departures(table: ResultTable) -> pd.DataFrame:
         ("Source of f_i", "; ".join(sources) or "not used", "object-spotting clicks on val2014"),
         ("k", ", ".join(ks) or "not used", "2.9"),
         ("Protocol", study.protocol.name, "paper (Cole et al.'s Linear)"),
-        *((name, value, theirs[name]) for name, value in study.protocol.settings().items()),
+        *(
+            (name, value, theirs[name])
+            for name, value in study.protocol.settings(features.dimensions).items()
+        ),
         ("Validation labels", study.validation, "full"),
     ]
     both = pd.DataFrame(rows, columns=["setting", "this study", "the paper"])

@@ -58,7 +58,7 @@ class Model(ABC):
         self, protocol: SearchProtocol, shape: Shape, search: Mapping[str, Sequence[float]]
     ) -> list[Candidate]:
         """The settings to choose among on validation. `search` has the loss's parameters."""
-        return protocol.candidates(shape[0], search)
+        return protocol.candidates(*shape[:2], search)
 
     def runs_together(self, candidates: Sequence[Candidate]) -> int:
         """How many runs `fit` is handed at most."""

@@ -98,7 +98,7 @@ class OwnModel(Model):
     def candidates(
         self, protocol: SearchProtocol, shape: Shape, search: Mapping[str, Sequence[float]]
     ) -> list[Candidate]:
-        return protocol.candidates(shape[0], {})[:1]  # any search is the model's own
+        return protocol.candidates(*shape[:2], {})[:1]  # any search is the model's own
 
 
 def _seed(seed: int) -> None:

@@ -17,7 +17,12 @@ from spml_core.training.calibration import fit_on_validation, shares_of
 from spml_core.training.features import SHORTEST, Features, FeatureSplits, Standardised, blocks
 from spml_core.training.losses import Loss
 from spml_core.training.models.model import Model, Shape
-from spml_core.training.protocols import PROTOCOLS, Candidate, SearchProtocol, automatic_batch_size
+from spml_core.training.protocols import (
+    FIXED_RATES,
+    Candidate,
+    SearchProtocol,
+    automatic_batch_size,
+)
 from spml_core.training.state import RunGroup, RunState, Weights
 
 
@@ -70,10 +75,10 @@ class Regions(Model):
     ) -> list[Candidate]:
         """One rate, unless the user gives some. Adam moves a score in proportion to D."""
         images, dimensions, _ = shape
-        if protocol.learning_rates == PROTOCOLS[protocol.name].learning_rates:
+        if protocol.learning_rates in ((), FIXED_RATES):
             protocol = replace(protocol, learning_rates=(float(f"{0.384 / dimensions:.1g}"),))
         sizes = protocol.batch_sizes or (min(128, automatic_batch_size(images)),)
-        return replace(protocol, batch_sizes=sizes).candidates(images, search)
+        return replace(protocol, batch_sizes=sizes).candidates(images, dimensions, search)
 
     def typical_epochs(self, protocol: SearchProtocol, images: int) -> int:
         return 2 * min(protocol.epochs, int(np.clip(80_000 / images, 8, 25)))
