@@ -12,18 +12,20 @@ from spml_core.cli.common import (
     PluginFile,
     Writes,
     comma_list,
+    open_dataset,
     print_json,
     print_table,
     write_file,
 )
-from spml_core.cli.jobs import CommandLab, Detach, Foreground, Scheduler
+from spml_core.cli.jobs import Detach, Foreground, Runner, Scheduler
 from spml_core.cli.labels import DistanceExponent, FrequencySource, SizeExponent
 from spml_core.cli.results import StudyTitle
 from spml_core.cli.train import DEFAULT_SEEDS, Features, Seeds
 from spml_core.pipeline.labels.biases import BiasOptions
+from spml_core.plugins import read_plugin
 from spml_core.studies.budget import cheapest
 from spml_core.studies.budget.costs import Prices
-from spml_core.studies.budget.curve import CHECKS, CURVE
+from spml_core.studies.budget.curve import CURVE, BudgetSettings, plan_budget
 from spml_core.text import to_csv
 
 commands = typer.Typer()
@@ -47,8 +49,8 @@ def measure_budget(
         float, typer.Option(help="An annotator's time to say whether an image has a given class.")
     ] = Prices.answer,
     per_class: Annotated[
-        str, typer.Option(help="Questions of each class, for the plans with checked answers; or 0.")
-    ] = ",".join(map(str, CHECKS)),
+        str, typer.Option(help="Numbers of yes/no questions per class to try. 0 tries none.")
+    ] = ",".join(map(str, BudgetSettings.per_class)),
     target: Annotated[
         float | None, typer.Option(help="The mAP to reach. By default, 90% of the best.")
     ] = None,
@@ -76,9 +78,10 @@ def measure_budget(
     as_json: Json = False,
 ) -> None:
     """Measure mAP against labelling cost, and name the cheapest plan that reaches a target."""
-    found = CommandLab(plugin, detach, foreground, as_json).budget(
-        name,
-        target=target,
+    runner = Runner(detach, foreground, as_json)
+    cheapest.check_target(target or 0)
+    settings = BudgetSettings().updated(
+        plugin=read_plugin(plugin),
         single_seconds=single_seconds,
         full_seconds=full_seconds,
         answer_seconds=answer_seconds,
@@ -95,6 +98,8 @@ def measure_budget(
         distance_exponent=distance_exponent,
         scheduler=scheduler,
     )
+    runner.run(planned := plan_budget(open_dataset(name), settings))
+    found = planned.result(target)
     if out:
         write_file(out, to_csv(found.plans))
     if as_json:
@@ -102,10 +107,13 @@ def measure_budget(
         return
     data, prices = name + " (synthetic data)" * found.synthetic, found.seconds
     print(
-        f"{data}: {found.study}. {prices.single:g} s a single label, "
-        f"{prices.full:g} s a full image, {prices.answer:g} s a checked answer."
+        f"{data}: {found.study}. A single label takes {prices.single:g} s, a fully labelled "
+        f"image {prices.full:g} s, and a yes/no answer {prices.answer:g} s."
     )
-    print("Hours include the validation images. equal_test_map: those hours in full labels alone.")
+    print(
+        "The hours include the validation images. equal_test_map is the test mAP if the same hours "
+        "buy full labels only."
+    )
     print_table(found.plans[_PRINTED], decimals=1)
     print(f"\nTarget: {found.target:g} mAP. {cheapest.RULE}")
     for answer in found.answers:
@@ -115,5 +123,7 @@ def measure_budget(
             print(f"  {plan['hours']:,.1f} hours, test mAP {plan['test_map']:.1f}.")
             if plan["per_class"]:
                 flags = f"--run {plan['run']} --per-class {plan['per_class']}"
-                print(f"  Its questions: spml review {shlex.quote(name)} {flags} --out FILE")
+                print(
+                    f"  To list its questions: spml review {shlex.quote(name)} {flags} --out FILE"
+                )
         print(f"  {answer.reason}")

@@ -2,16 +2,15 @@ import shutil
 
 import pytest
 
-from spml_core.studies.budget import curve
 from spml_core.workspace.workspace import Workspace
-from tests.budget.study import CURVE, PRICES, add, carry_out
+from tests.budget.study import add, carry_out, plan_of
 
 
 @pytest.fixture(scope="session")
 def measured_home(tmp_path_factory):
     home = tmp_path_factory.mktemp("budget")
     workspace = Workspace(home)
-    carry_out(workspace, curve.plan_budget(add(workspace, "scenes"), CURVE, PRICES))
+    carry_out(workspace, plan_of(add(workspace, "scenes")))
     return home
 
 

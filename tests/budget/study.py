@@ -28,6 +28,11 @@ def add(workspace, name, dataset=SCENES):
     return store
 
 
+def plan_of(store, training=CURVE, prices=PRICES, study=None):
+    settings = curve.BudgetSettings(training=training, prices=prices, per_class=(), study=study)
+    return curve.plan_budget(store, settings)
+
+
 def carry_out(workspace, plan):
     queue = Queue(workspace, start_workers=False)
     wait(queue, plan.queue(queue))

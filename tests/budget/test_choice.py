@@ -72,17 +72,21 @@ def test_of_two_plans_at_one_cost_the_better_is_chosen():
 
 
 def test_without_image_error_the_rule_is_a_one_sided_t_test():
+    """At 97.5%, since the plan and its alternative at equal cost are two tries."""
     val = [57.0, 58.5, 57.4, 59.1]
-    bound = stats.ttest_1samp(val, 0, alternative="greater").confidence_interval(0.95).low
+    bound = stats.ttest_1samp(val, 0, alternative="greater").confidence_interval(0.975).low
     assert plans(("size", 1, val, 0), error=0)["margin"].item() == pytest.approx(58 - bound)
 
 
-def test_a_plan_just_short_of_the_target_seldom_passes():
-    rng = np.random.default_rng(0)
-    val = 50 + rng.normal(0, 1.0, (2000, 1)) + rng.normal(0, 0.7, (2000, 3))
-    table = pd.DataFrame({"seeds": 3, "val_deviation": val.std(axis=1, ddof=1)})
-    passed = val.mean(axis=1) - with_margins(table, 1.0)["margin"] >= 50
-    assert 0.02 < passed.mean() < 0.06
+@pytest.mark.parametrize(("of_seeds", "of_images"), [(2, 0), (1, 1), (0.1, 1)])
+def test_of_many_plans_just_short_of_the_target_seldom_any_passes(of_seeds, of_images):
+    rng, passed = np.random.default_rng(0), []
+    shape = {"seeds": 3, "full_fraction": 0.1, "full_images": 10, "biased": np.arange(20) < 1}
+    for _ in range(400):
+        val = rng.normal(50, of_images) + rng.normal(0, of_seeds, (20, 3))
+        table = pd.DataFrame(shape | {"val_deviation": val.std(axis=1, ddof=1)})
+        passed.append((val.mean(axis=1) - with_margins(table, of_images)["margin"] >= 50).any())
+    assert 0.005 < np.mean(passed) < 0.07  # 5% at most, plus two standard errors
 
 
 def test_the_validation_error_agrees_with_a_plain_bootstrap(store):

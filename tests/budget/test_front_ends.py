@@ -13,6 +13,7 @@ from spml_core.pipeline.runs.planning import plan_training
 from spml_core.pipeline.runs.settings import TrainingSettings
 from spml_core.studies.budget import cheapest
 from spml_core.studies.budget.cheapest import Recommendation
+from spml_core.studies.budget.curve import images_to_label
 from spml_core.workspace.runs import Run, training_labels
 from tests.bias.scenes import as_pilot, scenes
 from tests.budget.study import AS_FLAGS, AS_LINK, SCENES, add, carry_out
@@ -62,7 +63,10 @@ def test_the_lists_follow_the_recommended_plan(store, monkeypatch):
     assert len(app.dataframe[0].value) == plan["checked_answers"] == 8 * 5
     told = training_labels(store, store.require(Run, plan["run"]).spec)
     names = np.array(SCENES.file_names)[SCENES.splits.train][told.fully_labelled]
-    assert Lab().images_to_label("scenes", plan["run"])["file_name"].tolist() == names.tolist()
+    assert (
+        images_to_label(store, store.require(Run, plan["run"]))["file_name"].tolist()
+        == names.tolist()
+    )
 
 
 def test_the_annotators_file_holds_no_answers_and_no_formulas(workspace):
@@ -139,7 +143,7 @@ def test_an_annotation_lead_learns_how_much_to_pay_for(workspace, page):
         page.get_by_text("What each share would cost").wait_for()
         page.get_by_text("30 runs to train, in about").wait_for()
         page.get_by_role("button", name="Measure the curve").click()
-        page.get_by_text("besides 48 fully labelled validation images").wait_for()
+        page.get_by_text("full labels on 48 validation images").wait_for()
         page.get_by_role("button", name="Cancel").first.wait_for(state="detached")
         settle(page)
         assert page.locator(".js-plotly-plot").count() == 2

@@ -13,11 +13,11 @@ from spml_core.pipeline.runs.planning import plan_training
 from spml_core.studies.budget import cheapest, costs, curve
 from spml_core.studies.budget.costs import Prices, Work, share_of
 from spml_core.workspace.runs import Run, fully_labelled, training_labels
-from tests.budget.study import CURVE, PRICES, carry_out
+from tests.budget.study import CURVE, PRICES, carry_out, plan_of
 
 
 def table(store, request=CURVE, prices=PRICES, study=None):
-    runs = curve.plan_budget(store, request, prices, study).finished()
+    runs = plan_of(store, request, prices, study).finished()
     return costs.plan_table(store, runs, prices).set_index(["bias", "full_fraction"])
 
 
@@ -50,11 +50,32 @@ def test_the_alternative_is_trained_at_the_same_cost(store):
 def test_new_seconds_leave_gaps_and_ask_only_for_those(workspace, store):
     prices = Prices(10, 20)
     assert table(store, prices=prices)["equal_test_map"].isna().all()
-    plan = curve.plan_budget(store, CURVE, prices)
+    plan = plan_of(store, CURVE, prices)
     wanted = {(spec.bias, round(192 * spec.full_fraction)) for spec in plan.todo()}
     assert wanted == {("none", 96), ("none", 120)}
     queue = Queue(workspace, start_workers=False)
     assert not plan.unqueued(queue, [plan.queue(queue)]).todo()
+
+
+def test_a_plan_without_single_labels_does_not_depend_on_their_price(workspace, store):
+    def alone(budget):
+        plans = budget.plans[~budget.plans["biased"]]
+        return plans.set_index("full_images")[["hours", "val_map", "margin"]]
+
+    before = alone(plan_of(store).result())
+    dearer = plan_of(store, prices=Prices(6, 20))
+    assert list(before.index) == [48, 84, 192]
+    assert alone(dearer.result()).equals(before)
+    carry_out(workspace, dearer)
+    after = alone(dearer.result())
+    assert list(after.index) == [48, 57, 84, 91, 192] and after.loc[before.index].equals(before)
+
+
+def test_the_margin_allows_for_the_test_split(store):
+    budget = plan_of(store).result()
+    seeds_alone = cheapest.with_margins(budget.plans, 0)["margin"]
+    of_images = budget.validation_error * np.sqrt(1 + 48 / 60)  # validation and test images
+    np.testing.assert_allclose(budget.plans["margin"] - seeds_alone, 1.645 * of_images, rtol=1e-3)
 
 
 def test_studies_and_variants_stay_apart(workspace, store):
@@ -63,13 +84,13 @@ def test_studies_and_variants_stay_apart(workspace, store):
     (run,) = carry_out(workspace, plan_training(store, other))
     assert table(store).equals(before)
     assert list(curve.studies(store)) == ["made-up, fast", "made-up, fast, 1 epochs"]
-    assert table(store, study=run.spec.study)["test_map"].tolist() == [run.test_map]
+    assert table(store, study="made-up, fast, 1 epochs")["test_map"].tolist() == [run.test_map]
     with pytest.raises(ValueError, match="one study"):
         costs.plan_table(store, store.all(Run), PRICES)
     for smoothing in (0.1, 0.2):
         variant = replace(other, losses=["an-ls"], parameters={"smoothing": [smoothing]})
         carry_out(workspace, plan_training(store, variant))
-    assert table(store, variant, study=run.spec.study)["seeds"].tolist() == [1]
+    assert table(store, variant, study="made-up, fast, 1 epochs")["seeds"].tolist() == [1]
 
 
 def test_the_plans_owe_nothing_to_what_was_trained_before(workspace, store):
@@ -79,9 +100,9 @@ def test_the_plans_owe_nothing_to_what_was_trained_before(workspace, store):
 
 
 def test_full_labels_alone_are_tried_below_the_cost_of_single_labels(store):
-    plan = curve.plan_budget(store, replace(CURVE, full_fractions=[0, 0.001, 0.05]), PRICES)
-    alone = {round(192 * spec.full_fraction) for spec in plan.runs if spec.bias == "none"}
-    assert alone == {10, 192 // 4, 10 + 182 // 4}
+    plan = plan_of(store, replace(CURVE, full_fractions=[0, 0.001, 0.05]), PRICES)
+    alone = {round(192 * spec.full_fraction) for spec in plan.todo() if spec.bias == "none"}
+    assert alone == {10, 10 + 182 // 4}  # and 192 // 4, which is stored
 
 
 def test_checked_answers_are_asked_by_the_first_run_answered_truly_and_priced(store):
@@ -92,7 +113,7 @@ def test_checked_answers_are_asked_by_the_first_run_answered_truly_and_priced(st
     assert checked["checked_answers"] == 100 and checked["run"] == first["run"]
     assert 3600 * (checked["hours"] - first["hours"]) == pytest.approx(300)
     assert checked["equal_full_images"] == 48 + 300 // 20 and checked["seeds"] == 3
-    assert "100 checked answers" in cheapest.advice(checked)
+    assert "100 yes/no answers" in cheapest.advice(checked)
 
     spec = next(r.spec for r in store.all(Run) if r.spec.study.checked and r.spec.seed == 0)
     told = training_labels(store, spec)
@@ -114,8 +135,8 @@ def test_only_the_images_that_a_team_named_are_paid_for(store, tmp_path):
     ]
     file.write_text("\n".join(["file_name,class", *lines]))
     drawing.import_label_set(store, "own", file)
-    plan = curve.plan_budget(store, replace(CURVE, biases=["own"], full_fractions=[0]), PRICES)
-    assert {spec.full_fraction for spec in plan.runs if spec.bias == "none"} == {24 / 192}
+    plan = plan_of(store, replace(CURVE, biases=["own"], full_fractions=[0]), PRICES)
+    assert {spec.full_fraction for spec in plan.todo() if spec.bias == "none"} == {24 / 192}
 
 
 def test_single_positive_validation_is_cheaper_but_decides_nothing(workspace, store):

@@ -24,6 +24,10 @@ def test_a_command_gives_the_same_keys_and_figures(line):
     if line.startswith("biases"):  # there may be more of them
         names = {row["bias"] for row in released["json"]}
         found["json"] = [row for row in found["json"] if row["bias"] in names]
+    if line.startswith("compare"):  # the release's interval was too narrow
+        then, now = released["json"], found["json"]
+        assert now["low"] <= then["low"] + 1e-4 and then["high"] <= now["high"] + 1e-4
+        now |= {end: then[end] for end in ("low", "high")}
     assert_holds(found, released)
 
 

@@ -22,17 +22,16 @@ SAME_COST = 1.005  # rounding to whole images does not make a plan cheaper than 
 DEFAULT_TARGET = 0.9  # of the best validation mAP
 
 RULE = (
-    f"A plan reaches the target if it has at least {FEWEST_SEEDS} seeds and its mean validation "
-    f"mAP, less a margin, is at or above the target. The margin is a one-sided {CONFIDENCE:.0%} "
-    "bound that covers the spread between seeds and the luck of the validation images. "
-    "If no plan passes but one is within its margin of the target, or has too few seeds, there is "
-    "not enough evidence. Test mAP is reported, and plays no part in the choice."
+    f"A plan reaches the target if it has at least {FEWEST_SEEDS} seeds, and its mean validation "
+    f"mAP is above the target by a safety margin. The margin gives {CONFIDENCE:.0%} confidence. It "
+    "allows for the spread between seeds, for having tried many plans, and for the sampling of the "
+    "validation and test images. Test mAP is reported, but plays no part in the choice."
 )
 
 
 @dataclass(frozen=True)
 class Recommendation:
-    """For annotators with one bias. Plans are rows of `with_margins`."""
+    """The answer for annotators with one bias. Its plan is a row of `with_margins`."""
 
     bias: str
     verdict: Literal["reached", "not enough evidence", "not reached"]
@@ -46,27 +45,50 @@ def default_target(plans: pd.DataFrame) -> float:
 
 
 def validation_error(store: Store, runs: Sequence[Run]) -> float:
-    """The standard error that validation mAP has from being measured on these images only.
+    """Estimate the standard error of validation mAP that comes from the sampling of its images.
 
-    Seeds share their validation images, so their spread does not show it. It is bootstrapped once,
-    on the best run without checked answers. NaN under single-positive validation, whose mAP is
-    another quantity.
+    All seeds share those images, so their spread does not show it. It is bootstrapped once, on the
+    best run without checked answers. The result is NaN under single-positive validation, whose mAP
+    cannot be compared with a target.
     """
     best = max(runs, key=lambda run: (not run.spec.study.checked, run.val_map or 0))
     return _bootstrap(store, best.key) if best.spec.study.validation == "full" else math.nan
 
 
+def gap_error(store: Store, validation_error: float) -> float:
+    """Return the standard error of the gap between a model's validation mAP and its test mAP.
+
+    The test split's part is scaled from the validation split's by their sizes, so that no test
+    score enters the choice.
+    """
+    splits = store.dataset.splits
+    return validation_error * math.sqrt(1 + len(splits.val) / len(splits.test))
+
+
 def with_margins(plans: pd.DataFrame, error: float) -> pd.DataFrame:
-    """Add `margin` = sqrt((t s / sqrt(n))^2 + (z error)^2); NaN with too few seeds."""
+    """Add the column `margin` = t s / sqrt(n) + z `error`, or NaN for a plan with too few seeds.
+
+    Every plan has its own luck with seeds, and the luckiest is the likeliest to be chosen. So t is
+    corrected for the number of plans (Bonferroni). A few seeds can also agree by chance, so s is at
+    least the deviation pooled over the plans. The images are the same for all plans, so z needs no
+    correction. Neither depends on the prices, which only add points to the curve of full labels.
+    """
     from scipy import stats
 
     seeds = plans["seeds"].where(plans["seeds"] >= FEWEST_SEEDS)
-    of_seeds = stats.t.ppf(CONFIDENCE, seeds - 1) * plans["val_deviation"] / np.sqrt(seeds)
-    return plans.assign(margin=np.hypot(of_seeds, stats.norm.ppf(CONFIDENCE) * error))
+    biased = plans["biased"]
+    shares = {*plans.loc[biased, "full_images"]}
+    at_any_price = biased | plans["full_images"].isin(shares) | (plans["full_fraction"] == 1)
+    tried = at_any_price.sum() + biased.sum()  # each biased plan has an alternative at equal cost
+    freedom = (seeds - 1).where(at_any_price)
+    pooled = np.sqrt((freedom * plans["val_deviation"] ** 2).sum() / max(freedom.sum(), 1))
+    t = stats.t.ppf(1 - (1 - CONFIDENCE) / tried, freedom.sum())
+    of_seeds = t * plans["val_deviation"].clip(pooled) / np.sqrt(seeds)
+    return plans.assign(margin=of_seeds + stats.norm.ppf(CONFIDENCE) * error)
 
 
 def recommend(plans: pd.DataFrame, target: float) -> list[Recommendation]:
-    """One for each bias, since a team can choose its loss and share but not how people behave."""
+    """Answer for each bias, since a team can choose its plan but not how its annotators behave."""
     check_target(target)
     alone = ~plans["biased"]
     return [
@@ -81,21 +103,21 @@ def check_target(target: float) -> None:
 
 
 def advice(plan: dict[str, Any]) -> str:
-    validation = counted(plan["validation_images"], "fully labelled validation image")
-    return f"Buy {_describe(plan)}, besides {validation}."
+    validation = counted(plan["validation_images"], "validation image")
+    return f"Buy {_describe(plan)}. The hours also include full labels on {validation}."
 
 
 def _describe(plan: dict[str, Any]) -> str:
-    full = f"{counted(plan['full_images'], 'image')} ({100 * plan['full_fraction']:.3g}%)"
+    full = f"{counted(plan['full_images'], 'training image')} ({100 * plan['full_fraction']:.3g}%)"
     single = f"one label on {counted(plan['single_labels'], 'image')}"
     if not plan["single_labels"]:
-        rest = "" if plan["full_fraction"] == 1 else " and none on the rest"
+        rest = "" if plan["full_fraction"] == 1 else " and no labels on the rest"
         return f"full labels on {full}{rest}"
     labels = f"full labels on {full} and {single}" if plan["full_images"] else single
     if plan["checked_answers"]:
-        answers = counted(plan["checked_answers"], "checked answer")
-        labels += f", then {answers}, {plan['per_class']:,} of each class"
-    return f"{labels} (loss: {plan['loss']})"
+        answers = counted(plan["checked_answers"], "yes/no answer")
+        labels += f", then {answers} ({plan['per_class']:,} per class)"
+    return labels if plan["loss"] == "an" else f"{labels}, for the loss {plan['loss']}"
 
 
 def _recommend(bias: str, plans: pd.DataFrame, target: float) -> Recommendation:
@@ -104,18 +126,21 @@ def _recommend(bias: str, plans: pd.DataFrame, target: float) -> Recommendation:
     if passed.any():
         least = plans.loc[passed, "hours"].min()
         plan = _best(plans[passed & (plans["hours"] <= SAME_COST * least)])
-        reason = f"Validation mAP {_bounds(plan)} clears {target:g}."
+        reason = (
+            f"Its validation mAP is {plan['val_map']:.1f}. After a safety margin of "
+            f"{plan['margin']:.1f}, that still reaches the target of {target:g}."
+        )
         if plan["test_map"] < target:
-            reason += " On the test images it falls short of that."
+            reason += " On the test images, however, it falls short."
         if cheaper := int((SAME_COST * undecided["hours"] < plan["hours"]).sum()):
             reason += (
-                f" For {counted(cheaper, 'cheaper plan')}, from {undecided['hours'].min():,.1f} "
-                "hours, there is not enough evidence either way."
+                f" {counted(cheaper, 'cheaper plan')} might also reach it, from "
+                f"{undecided['hours'].min():,.1f} hours, but the evidence is too weak."
             )
         return Recommendation(bias, "reached", plan, reason)
     if undecided.empty:
         best = _best(plans)
-        reason = f"The best, {_describe(best)}, has validation mAP {_bounds(best)}."
+        reason = f"The best plan buys {_describe(best)}. {_score(best)}"
         return Recommendation(bias, "not reached", None, reason)
     return Recommendation(bias, "not enough evidence", None, _doubt(undecided, target))
 
@@ -124,22 +149,22 @@ def _doubt(undecided: pd.DataFrame, target: float) -> str:
     plan = _best(undecided)
     if plan["seeds"] < FEWEST_SEEDS:
         return (
-            f"The likeliest plan, {_describe(plan)}, has {counted(plan['seeds'], 'seed')}. "
-            f"Measure at least {FEWEST_SEEDS}."
+            f"The most promising plan buys {_describe(plan)}, but it was measured with only "
+            f"{counted(plan['seeds'], 'seed')}. Measure at least {FEWEST_SEEDS}."
         )
     if math.isnan(plan["margin"]):
         return (
-            "These runs were validated on one positive an image, and that mAP cannot be held "
-            "against a target. Validate on full labels."
+            "These runs were validated on one positive label per image, and that mAP cannot be "
+            "compared with a target. Validate on full labels."
         )
     return (
-        f"The likeliest plan, {_describe(plan)}, has validation mAP {_bounds(plan)}, too near "
-        f"{target:g} to tell. More validation images or seeds would narrow the margin."
+        f"The most promising plan buys {_describe(plan)}. {_score(plan)} That is too close to "
+        f"{target:g} to be sure. More seeds or validation images would narrow the margin."
     )
 
 
-def _bounds(plan: dict[str, Any]) -> str:
-    return f"{plan['val_map']:.1f} (margin {plan['margin']:.1f})"
+def _score(plan: dict[str, Any]) -> str:
+    return f"Its validation mAP is {plan['val_map']:.1f}, with a margin of {plan['margin']:.1f}."
 
 
 def _best(plans: pd.DataFrame) -> dict[str, Any]:

@@ -20,7 +20,7 @@ FEWEST_IMAGES = 2  # that can be trained on
 
 @dataclass(frozen=True)
 class Prices:
-    """An annotator's seconds. The defaults are examples, not measurements."""
+    """The seconds that an annotator needs. The defaults are examples, not measurements."""
 
     single: float = 3.0  # to name one class in an image
     full: float = 30.0  # to label an image fully
@@ -60,7 +60,7 @@ class Work:
 
 
 def training_work(store: Store, spec: RunSpec) -> Work:
-    """An imported label set may name only some images, and only those are paid for."""
+    """Count a run's training labels. An imported label set pays only for the images it names."""
     images = len(store.dataset.splits.train)
     full = round(spec.kept_share * images)
     if not spec.biased:
@@ -82,7 +82,7 @@ def share_of(count: int, images: int) -> float:
 
 
 def quote(store: Store, shares: Sequence[float], prices: Prices, validation: str) -> pd.DataFrame:
-    """Hours for each share before anything is trained: full_fraction, validation, full, single."""
+    """Return the hours that each share would spend on `validation`, `full` and `single` labels."""
     images = len(store.dataset.splits.train)
     counts = {share: round(share * images) for share in sorted({*shares, 1.0})}
     return pd.DataFrame(
@@ -107,11 +107,12 @@ def equal_share(store: Store, spec: RunSpec, prices: Prices) -> float | None:
 
 
 def plan_table(store: Store, runs: Sequence[Run], prices: Prices) -> pd.DataFrame:
-    """A row for each way of labelling and training among one study's runs, cheapest first.
+    """Return a row for each way of labelling and training among a study's runs, cheapest first.
 
-    `loss` and `bias` tell variants apart, and `bias_name` does not. mAP is a mean over seeds, with
-    its sample deviation. `equal_*` is the same cost spent on full labels alone: never
-    interpolated, so NaN until that very share is measured. `run` asks the plan's questions.
+    `loss` and `bias` are labels that distinguish variants, and `bias_name` is the plain name. Each
+    mAP is a mean over seeds, with its sample deviation. The `equal_` columns describe full labels
+    alone at the same cost, and are NaN until that share is measured. `run` is the key of the run
+    that chooses the plan's yes/no questions.
     """
     specs = {run.key: run.spec for run in runs}
     if len({spec.without_answers().study for spec in specs.values()}) != 1:

@@ -1,14 +1,15 @@
-"""The runs that measure a budget curve, and what they find."""
+"""The settings of a budget, the runs that measure its curve, and the result."""
 
+from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Self
+from typing import Any, Self
 
 import pandas as pd
 from msgspec import structs
 
-from spml_core.errors import UserError
+from spml_core.errors import UserError, look_up
 from spml_core.jobs.queue import Job, Queue
 from spml_core.pipeline.feature_sets import stored_features
 from spml_core.pipeline.labels.biases import why_not_simulated
@@ -23,11 +24,12 @@ from spml_core.pipeline.runs.planning import (
 from spml_core.pipeline.runs.settings import TrainingSettings
 from spml_core.studies.budget import cheapest
 from spml_core.studies.budget.costs import FEWEST_IMAGES, Prices, equal_share, plan_table
+from spml_core.tagging.pilot import full_label_table
 from spml_core.tagging.review import LONGEST
-from spml_core.text import counted
+from spml_core.text import as_list, counted
 from spml_core.training.protocols import ALGORITHM_VERSION
 from spml_core.workspace.label_sets import imported_sets
-from spml_core.workspace.runs import Run
+from spml_core.workspace.runs import Run, fully_labelled
 from spml_core.workspace.specs import FULL, NONE, Method, RunSpec, Setup
 from spml_core.workspace.store import Store
 
@@ -37,17 +39,61 @@ CURVE = TrainingSettings(
     full_fractions=(0.0, 0.02, 0.05, 0.1, 0.2, 0.5),
     answers=False,
 )
-CHECKS = (12, 48)  # questions of each class
 FULL_LABELS = Method(loss="an")  # with no unknown label, it is plain cross-entropy
+
+
+@dataclass(frozen=True, kw_only=True)
+class BudgetSettings:
+    """What to measure. The Budget page, `spml budget` and `Lab.budget` all fill in this type."""
+
+    training: TrainingSettings = CURVE
+    prices: Prices = field(default_factory=Prices)
+    per_class: Sequence[int] = (12, 48)  # yes/no questions, for the plans with checked answers
+    study: str | None = None  # a stored study, in place of features, protocol and validation
+
+    def updated(self, **typed: Any) -> Self:
+        """Return a copy with some settings changed, given in the forms that users type.
+
+        Parameters
+        ----------
+        **typed
+            `single_seconds`, `full_seconds`, `answer_seconds`, `per_class`, `study`, or anything
+            that `TrainingSettings.updated` takes. None leaves a setting as it is.
+
+        Examples
+        --------
+        >>> BudgetSettings().updated(single_seconds=4, seeds="0,1").prices.single
+        4
+        """
+        given = {name: value for name, value in typed.items() if value is not None}
+        if given.get("study") and (given.get("features") or given.get("protocol")):
+            raise UserError(
+                "A study already has its features and protocol. Give either a study, or those two."
+            )
+        seconds = {
+            name: given.pop(f"{name}_seconds", now) for name, now in vars(self.prices).items()
+        }
+        per_class = as_list("per_class", given.pop("per_class", self.per_class), int)
+        if outside := [count for count in per_class if not 0 <= count <= LONGEST]:
+            raise UserError(
+                f"The questions per class must number from 0 to {LONGEST:,}, not {outside[0]}."
+            )
+        study = given.pop("study", self.study)
+        training = self.training.updated(**given)
+        return type(self)(
+            training=training, prices=Prices(**seconds), per_class=per_class, study=study
+        )
 
 
 @dataclass(frozen=True, eq=False)
 class Budget:
+    """Every measured plan with its cost and mAP, and the cheapest that reaches the target."""
+
     study: str
     synthetic: bool
     seconds: Prices
     target: float
-    validation_error: float
+    validation_error: float  # the standard error of validation mAP, from the sampling of images
     answers: list[cheapest.Recommendation]  # one for each bias
     plans: pd.DataFrame  # every measured way of labelling, cheapest first
 
@@ -76,7 +122,7 @@ class BudgetPlan(TrainingPlan):
         return queue.submit(task, f"Train on checked answers ({counted(len(checked), 'run')})", job)
 
     def unqueued(self, queue: Queue, active: Sequence[Job]) -> Self:
-        """Without the runs that these jobs will train, and those that wait for them."""
+        """Leave out the runs that these jobs will train, and the runs that depend on those."""
         tasks = [queue.task(job.id) for job in active]
         coming = {
             s.identity for each in tasks if isinstance(each, Train | Check) for s in each.runs
@@ -85,10 +131,11 @@ class BudgetPlan(TrainingPlan):
         return replace(self, runs=tuple(rest))
 
     def result(self, target: float | None = None) -> Budget:
-        """From its own stored runs, and no others. The target is by default 90% of the best."""
+        """Price the runs that are stored by now. The default target is 90% of the best mAP."""
         store, runs = self.store, self.finished()
         error = cheapest.validation_error(store, runs)
-        plans = cheapest.with_margins(plan_table(store, runs, self.prices), error)
+        plans = plan_table(store, runs, self.prices)
+        plans = cheapest.with_margins(plans, cheapest.gap_error(store, error))
         target = cheapest.default_target(plans) if target is None else target
         answers = cheapest.recommend(plans, target)
         return Budget(
@@ -107,7 +154,7 @@ def check_measurable(store: Store) -> None:
 
 
 def studies(store: Store) -> dict[str, Setup]:
-    """The stored studies that can take more runs. Those with a curve first, then the newest."""
+    """Return the stored studies that can take more runs: those with a curve, then the newest."""
     found = sorted(records.studies(store).items(), key=lambda item: not has_curve(item[1]))
     every = {title: runs[0].spec.study for title, runs in found}
     return {
@@ -117,61 +164,90 @@ def studies(store: Store) -> dict[str, Setup]:
     }
 
 
-def plan_budget(
-    store: Store,
-    request: TrainingSettings,
-    prices: Prices,
-    study: Setup | None = None,
-    checks: Sequence[int] = (),
-) -> BudgetPlan:
-    """The request's runs, those of its smallest share with checked answers, and the ceiling.
+def plan_budget(store: Store, settings: BudgetSettings) -> BudgetPlan:
+    """List the runs that a budget needs. Nothing is trained until the plan is queued.
 
-    Full labels alone are tried at each share, and at the cost of each other plan. A stored `study`
-    takes the place of the request's features, protocol and validation.
+    Parameters
+    ----------
+    store
+        A fully labelled dataset.
+    settings
+        The shares, biases and losses to measure, and the annotators' seconds.
+
+    Returns
+    -------
+    A plan with a run for each share, runs with checked answers for the smallest share, and runs on
+    full labels alone. Its `result` names the cheapest way to reach a target.
+
+    Examples
+    --------
+    >>> plan = plan_budget(store, BudgetSettings().updated(single_seconds=4))
     """
-    if outside := [count for count in checks if not 0 <= count <= LONGEST]:
-        raise UserError(f"The questions of a class number from 0 to {LONGEST:,}, not {outside[0]}.")
     check_measurable(store)
-    own = imported_sets(store)
-    biases = [name for name in request.biases or () if name in own or name not in (FULL, NONE)]
+    training, own = settings.training, imported_sets(store)
+    biases = [name for name in training.biases or () if name in own or name not in (FULL, NONE)]
     if not biases:
         raise UserError(
             f"Choose a bias that annotators can have; {FULL!r} and {NONE!r} are always measured."
         )
-    shares = [share for share in request.full_fractions if share != 1] or [0.0]  # 1 is the ceiling
-    request = replace(request, biases=biases, full_fractions=shares)
-    plan = plan_training(store, _within(store, request, study) if study else request)
+    shares = [share for share in training.full_fractions if share != 1] or [0.0]  # 1 is the ceiling
+    training = replace(training, biases=biases, full_fractions=shares)
+    study = look_up("study", settings.study, studies(store)) if settings.study else None
+    plan = plan_training(store, _within(store, training, study) if study else training)
     mixed = [structs.replace(spec, study=study or spec.study) for spec in plan.runs]
     checked = [
         structs.replace(spec, study=structs.replace(spec.study, checked=count))
-        for count in sorted(filter(None, checks))
+        for count in sorted(filter(None, settings.per_class))
         for spec in mixed
         if spec.full_fraction == min(shares)
     ]
+    equal = [equal_share(store, spec, settings.prices) for spec in mixed + checked]
+    alone = _full_labels_alone(store, mixed[0].study, training, [*shares, *filter(None, equal)])
+    runs = (*mixed, *alone, *checked)
+    return BudgetPlan(**vars(replace(plan, runs=runs)), prices=settings.prices)
+
+
+def _full_labels_alone(
+    store: Store, study: Setup, training: TrainingSettings, shares: Sequence[float]
+) -> list[RunSpec]:
+    """Return the ceiling's runs, and runs without single labels at these shares.
+
+    Shares that were measured for other prices are added, since they are still plans to choose from.
+    """
+    seeds_of = defaultdict(set)
+    for spec in (run.spec for run in store.all(Run)):
+        if (spec.study, spec.method, spec.bias, spec.biased) == (study, FULL_LABELS, NONE, False):
+            seeds_of[spec.full_fraction].add(spec.seed)
+    measured = [share for share, seeds in seeds_of.items() if seeds >= set(training.seeds)]
     images = len(store.dataset.splits.train)
-    equal = {equal_share(store, spec, prices) for spec in mixed + checked}
-    by_count = {round(share * images): share for share in (*shares, *equal) if share}
-    tried = [share for count, share in sorted(by_count.items()) if count >= FEWEST_IMAGES]
-    blank = partial(RunSpec, study=mixed[0].study, method=FULL_LABELS)
-    alone = [blank(bias=FULL, seed=seed) for seed in request.seeds]
-    alone += [blank(bias=NONE, seed=s, full_fraction=f) for s in request.seeds for f in tried]
-    alone = [with_labels(store, spec, request.options, biased=False) for spec in alone]
-    return BudgetPlan(**vars(replace(plan, runs=(*mixed, *alone, *checked))), prices=prices)
+    by_count = {round(share * images): share for share in (*measured, *shares)}
+    tried = [share for count, share in sorted(by_count.items()) if FEWEST_IMAGES <= count < images]
+    blank = partial(RunSpec, study=study, method=FULL_LABELS)
+    specs = [blank(bias=FULL, seed=seed) for seed in training.seeds]
+    specs += [blank(bias=NONE, seed=s, full_fraction=f) for s in training.seeds for f in tried]
+    return [with_labels(store, spec, training.options, biased=False) for spec in specs]
+
+
+def images_to_label(store: Store, run: Run) -> pd.DataFrame:
+    """Return a sheet for annotators, with the images that a run had fully labelled."""
+    train = store.dataset.splits.train
+    kept = fully_labelled(len(train), run.spec.kept_share, run.spec.seed)
+    return full_label_table(store, train[kept])
 
 
 def has_curve(runs: Sequence[Run]) -> bool:
-    """Single labels alone, as the Train page leaves them, are only the curve's first point."""
+    """Whether any run has a fully labelled share. Runs from Train give only the first point."""
     return any(run.spec.full_fraction for run in runs)
 
 
-def _within(store: Store, request: TrainingSettings, study: Setup) -> TrainingSettings:
+def _within(store: Store, training: TrainingSettings, study: Setup) -> TrainingSettings:
     features = {record.key: name for name, record in stored_features(store).items()}
-    k = request.k
+    k = training.k
     if k is None and study.validation != "full":  # as the user gave it for that study
         methods = (run.spec.method for run in store.all(Run) if run.spec.study == study)
         k = next((method.k for method in methods if method.k), None)
     return replace(
-        request,
+        training,
         features=features[study.features],
         protocol=study.protocol.name,
         validation=study.validation,

@@ -1,4 +1,4 @@
-"""The cheapest plan under each bias, the curves, the tables behind them, and a plan's lists."""
+"""The Budget page's controls, its recommendation under each bias, and its curves and tables."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -6,16 +6,28 @@ from typing import Any
 import pandas as pd
 import streamlit as st
 
-from spml_core.studies.budget import cheapest, costs, figures
+from spml_core.errors import UserError
+from spml_core.pipeline.feature_sets import feature_choices
+from spml_core.pipeline.labels import biases
+from spml_core.pipeline.labels.drawing import SEEDS
+from spml_core.plugins import all_losses
+from spml_core.studies.budget import cheapest, costs, curve, figures
 from spml_core.studies.budget.cheapest import Recommendation
-from spml_core.studies.budget.curve import Budget
+from spml_core.studies.budget.costs import LEAST_SECONDS, MOST_SECONDS, Prices
+from spml_core.studies.budget.curve import CURVE, Budget, BudgetPlan, BudgetSettings
 from spml_core.tagging import review
 from spml_core.tagging.current_model import run_title
+from spml_core.tagging.review import PER_CLASS_CHOICES
 from spml_core.text import counted, escape_markdown, to_csv
-from spml_core.ui import context, url, widgets
+from spml_core.training.protocols import PROTOCOLS
+from spml_core.ui import context, jobs, url, widgets
 from spml_core.ui.answers.listing import labels_to_check
+from spml_core.ui.bias_options import choose_biases, choose_options, explain_unavailable
 from spml_core.workspace.runs import Run
 from spml_core.workspace.store import Store
+
+NEW_STUDY = "Choose features and protocol"
+PERCENTAGES = (0.0, 1.0, 2.0, 5.0, 10.0, 20.0, 30.0, 50.0, 75.0)
 
 _NUMBER = st.column_config.NumberColumn
 _PLAN: dict[str, Any] = {
@@ -26,8 +38,8 @@ _PLAN: dict[str, Any] = {
     "full_fraction": None,  # in the download alone
     "full_images": _NUMBER("Full images", format="localized"),
     "single_labels": _NUMBER("Single labels", format="localized"),
-    "checked_answers": _NUMBER("Checked answers", format="localized"),
-    "hours": _NUMBER("Hours", format="%.1f", help="With the validation images."),
+    "checked_answers": _NUMBER("Yes/no answers", format="localized"),
+    "hours": _NUMBER("Hours", format="%.1f", help="These include the validation images."),
 }
 _TEST: dict[str, Any] = {
     "seeds": "Seeds",
@@ -36,14 +48,22 @@ _TEST: dict[str, Any] = {
 }
 _VALIDATION: dict[str, Any] = {
     "val_map": _NUMBER("Validation mAP", format="%.1f"),
-    "margin": _NUMBER("Margin", format="%.1f", help="By which it must clear the target."),
+    "margin": _NUMBER(
+        "Margin", format="%.1f", help="Validation mAP must be this far above the target."
+    ),
 }
 _EQUAL: dict[str, Any] = {
     "seeds": None,
-    "equal_full_images": _NUMBER("Or full images", format="localized", help="In the same hours."),
-    "equal_test_map": _NUMBER("Their mAP", format="%.1f"),
+    "equal_full_images": _NUMBER(
+        "Alternative: full images",
+        format="localized",
+        help="How many images the same hours could label fully, with no single labels.",
+    ),
+    "equal_test_map": _NUMBER("Alternative: test mAP", format="%.1f"),
     "equal_test_deviation": _TEST["test_deviation"],
-    "advantage": _NUMBER("Gain", format="%+.1f", help="In test mAP. Above 0, single labels pay."),
+    "advantage": _NUMBER(
+        "Gain", format="%+.1f", help="The plan's test mAP minus the alternative's."
+    ),
 }
 _HEADLINES = {
     "not enough evidence": "Not enough evidence",
@@ -51,7 +71,107 @@ _HEADLINES = {
 }
 
 
-def quote(store: Store, shares: Sequence[float], prices: costs.Prices, validation: str) -> None:
+def choose_prices() -> Prices:
+    return Prices(
+        _seconds("Seconds per single label", "single", Prices.single, "name one class in an image"),
+        _seconds("Seconds per full image", "full", Prices.full, "mark every class in an image"),
+        _seconds("Seconds per yes/no answer", "answer", Prices.answer, "check one suggested label"),
+    )
+
+
+def choose_runs(store: Store, prices: Prices) -> BudgetSettings:
+    reasons = biases.availability(store, context.bias_options())
+    studies = curve.studies(store)
+    with st.container(horizontal=True):
+        names = choose_biases(reasons, CURVE.biases or ())
+        losses = url.multiselect(
+            "Losses",
+            "losses",
+            list(all_losses(context.plugin())),
+            CURVE.losses,
+            help="How training treats the unknown labels of images that have only one.",
+        )
+    of_biases = choose_options(names)
+    shares = _choose_shares()
+    per_class = url.numbers(
+        "Yes/no questions per class",
+        "per_class",
+        PER_CLASS_CHOICES,
+        BudgetSettings.per_class,
+        help="Plans in which annotators also check the model's likeliest missing labels.",
+    )
+    features, protocol = None, None
+    with st.container(horizontal=True):
+        seeds = url.numbers("Seeds", "seeds", range(10), SEEDS)
+        title = NEW_STUDY
+        if studies:
+            meaning = "A study is a choice of features and protocol. Each has its own curve."
+            title = url.select("Study", "study", [*studies, NEW_STUDY], help=meaning)
+        if title == NEW_STUDY:
+            features = url.select("Features", "features", feature_choices(store))
+            protocol = url.select("Protocol", "protocol", list(PROTOCOLS))
+    explain_unavailable(reasons)
+    return BudgetSettings(prices=prices).updated(
+        losses=losses,
+        biases=names,
+        seeds=seeds,
+        full_fractions=shares,
+        features=features,
+        protocol=protocol,
+        study=title if title in studies else None,
+        scheduler=context.scheduler(),
+        per_class=per_class,
+        options=of_biases,
+    )
+
+
+def measure(plan: BudgetPlan, *, begun: bool) -> None:
+    """Show the running jobs, and a button that trains whatever is neither stored nor queued."""
+    active = jobs.watch(
+        jobs.of_dataset("train", "check", "extract"), news=lambda: len(plan.finished())
+    )
+    rest = plan.unqueued(context.queue(), active)
+    if not rest.todo():
+        return
+    with st.container(horizontal=True, vertical_alignment="center"):
+        label = "Measure what is missing" if begun else "Measure the curve"
+        if st.button(label, type="primary", icon=":material/play_arrow:"):
+            rest.queue(context.queue())
+            st.rerun()
+        st.caption(escape_markdown(rest.describe()))
+
+
+def _seconds(label: str, key: str, default: float, task: str) -> float:
+    return url.number(
+        label,
+        f"{key}_seconds",
+        LEAST_SECONDS,
+        MOST_SECONDS,
+        default,
+        widget=st.number_input,
+        step=1.0,
+        format="%g",
+        help=f"How long your annotators take to {task}. {default:g} is only an example: time them.",
+        width=175,
+    )
+
+
+def _choose_shares() -> list[float]:
+    chosen = url.numbers(
+        "Shares to label fully (%)",
+        "shares",
+        PERCENTAGES,
+        [100 * share for share in CURVE.full_fractions],
+        unit="%",
+        help="The other training images get one label each. Type a number to add it.",
+    )
+    for percent in chosen:
+        if not 0 <= percent <= 100:
+            raise UserError(f"A share to label fully must be from 0 to 100%, not {percent:g}%.")
+    return [round(percent / 100, 8) for percent in chosen]
+
+
+def quote(store: Store, shares: Sequence[float], prices: Prices, validation: str) -> None:
     st.subheader("What each share would cost", anchor=False)
     st.caption(
         "A random share of the training images is labelled fully, and the rest get one label each. "
@@ -72,7 +192,7 @@ def choose_target(plans: pd.DataFrame) -> float:
         step=1.0,
         format="%g",
         help="The mean average precision that your model needs, from 0 to 100. It starts at "
-        f"{cheapest.DEFAULT_TARGET:.0%} of the best on validation.",
+        f"{cheapest.DEFAULT_TARGET:.0%} of the best validation mAP.",
         width=150,
     )
 
@@ -126,11 +246,11 @@ def _points(seeds: "pd.Series[int]") -> str:
 def equal_cost(plans: pd.DataFrame) -> None:
     mixed = plans[plans["biased"]].sort_values(["bias", "loss", "hours"])
     gain, possible = mixed["advantage"].dropna(), mixed["equal_fraction"].notna()
-    words = "The same hours could buy full labels for fewer images, and none for the rest."
+    words = "Each plan is compared with spending the same hours on full labels for fewer images."
     if len(gain):
         words += (
             f" Single labels have the higher test mAP in **{(gain > 0).sum()} of {len(gain)}** "
-            f"measured comparisons. Their gain runs from {gain.min():+.1f} to {gain.max():+.1f}."
+            f"measured comparisons. Their gain is between {gain.min():+.1f} and {gain.max():+.1f}."
         )
     if alone := int((~possible).sum()):
         words += f" For {counted(alone, 'plan')} those hours buy too few images to compare."
@@ -148,7 +268,7 @@ def every_plan(plans: pd.DataFrame) -> None:
 
 
 def lists(store: Store, runs: list[Run], advice: Sequence[Recommendation] = ()) -> None:
-    """What to give annotators, by one of these runs: at first, a recommended plan's."""
+    """Show the lists for annotators from one of these runs, by default a recommended plan's."""
     by_key = {run.key: run for run in review.reviewable(runs) if not run.spec.study.checked}
     plans = {each.plan["run"]: each.plan for each in advice if each.plan}
     advised = [key for key in plans if key in by_key]
@@ -161,11 +281,11 @@ def lists(store: Store, runs: list[Run], advice: Sequence[Recommendation] = ()) 
     if st.session_state.setdefault("advised", keys[0]) != keys[0]:
         st.session_state["advised"] = keys[0]
         url.put("run", keys[0])
-    key, lab = url.select("Model that asks", "run", keys, format_func=title), context.lab()
+    key = url.select("Model that chooses the questions", "run", keys, format_func=title)
     if by_key[key].spec.full_fraction:
         widgets.download(
             "Images to label fully (CSV)",
-            lambda: to_csv(lab.images_to_label(store.name, key)),
+            lambda: to_csv(curve.images_to_label(store, by_key[key])),
             "images-to-label.csv",
         )
     labels_to_check(store, by_key[key], plans.get(key, {}).get("per_class") or review.PER_CLASS)

@@ -1,1 +1,0 @@
-"""The sections of the Budget page."""
