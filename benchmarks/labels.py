@@ -15,7 +15,7 @@ from itertools import cycle, islice
 from playwright.sync_api import sync_playwright
 
 from benchmarks.common import COCO, SAMPLE, chromium, empty_workspace, print_rows, require
-from spml_core.pipeline.labels import drawing, evidence
+from spml_core.pipeline.labels import evidence, label_sets
 from spml_core.pipeline.labels.biases import BiasOptions
 from spml_core.readers.reading import read_dataset
 from spml_core.workspace.store import Store
@@ -37,12 +37,12 @@ STEPS = 60  # over two gallery pages
 Timing = tuple[str, float]
 
 
-def label_sets(store: Store) -> Iterator[Timing]:
+def drawing(store: Store) -> Iterator[Timing]:
     images = len(store.dataset.splits.rows)
     for bias in ("uniform", "size", "location", "semantic"):
         evidence.pairs_of.cache_clear()  # as if each were the first in a new process
         start = time.perf_counter()
-        drawing.label_set(store, bias, 0, BiasOptions())
+        label_sets.label_set(store, bias, 0, BiasOptions())
         yield f"A `{bias}` label set for {images:,} images", time.perf_counter() - start
 
 
@@ -81,7 +81,7 @@ def main() -> None:
         )
         photos = cycle(map(str, sorted((SAMPLE / "images").glob("*.jpg"))))
         store = workspace.add("coco", replace(dataset, photos=tuple(islice(photos, len(dataset)))))
-        rows = [*label_sets(store), *browsing(store), annotators(workspace)]
+        rows = [*drawing(store), *browsing(store), annotators(workspace)]
     print_rows((work, f"{seconds:.3f} s") for work, seconds in rows)
 
 

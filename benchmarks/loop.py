@@ -17,7 +17,7 @@ from sklearn.metrics import average_precision_score, f1_score
 
 from benchmarks.common import SAMPLE, empty_workspace, require
 from spml_core import Lab
-from spml_core.pipeline.labels.exports import export
+from spml_core.pipeline.labels.label_sets import export
 from spml_core.workspace.workspace import Workspace
 
 MODELS = {"dinov2-small": "regions", "siglip-base": "regions-names"}

@@ -1,10 +1,10 @@
 import streamlit as st
 
-from spml_core.ui import annotators, context, label_sets, news, widgets
+from spml_core.ui import annotators, context, label_sets, widgets
 
 widgets.heading("Annotators", "Which bias do real people have?")
 store = context.store()
-news.show("imports")
+widgets.show_message("imports")
 
 study = None
 with st.container(), widgets.messages():

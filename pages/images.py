@@ -2,28 +2,27 @@ import streamlit as st
 
 from spml_core.bias.rules import PAPER_BIASES
 from spml_core.studies.images import select
-from spml_core.ui import context, widgets
+from spml_core.ui import context, images, widgets
 from spml_core.ui.bias_options import choose_biases, choose_options, explain_unavailable, offers
-from spml_core.ui.images import viewer
 
 widgets.heading("Images", "Asked for one class, which would an annotator name? Try each bias.")
 messages, top = st.container(), st.container()
 
 with st.container(horizontal=True, vertical_alignment="center", gap="xsmall", key="filters"):
-    selection = viewer.filters()
+    selection = images.filters()
     with st.popover("More biases"):
         reasons = {offer.bias: offer.unshowable for offer in offers() if not offer.imported}
         custom = ["custom"] * any(key.endswith("_exponent") for key in st.query_params)
         names = choose_biases(reasons, [*PAPER_BIASES, "fitted", *custom])
         options = choose_options(names)
         explain_unavailable(reasons)
-    runs = viewer.heat_runs()
+    runs = images.heat_runs()
 
 gallery = select(context.store(), selection, options)
 with messages:
-    viewer.start(gallery, selection)
+    images.start(gallery, selection)
 with top:
-    viewer.show(gallery, names, runs)
+    images.show(gallery, names, runs)
 if len(gallery.rows):
-    viewer.thumbnails(gallery, viewer.chosen_bias(names))
+    images.thumbnails(gallery, images.chosen_bias(names))
 context.link("label_sets", "Next: which classes lose their labels?")

@@ -1,10 +1,10 @@
 import streamlit as st
 
 from spml_core.bias.rules import PAPER_BIASES
-from spml_core.pipeline.labels.drawing import SEEDS
+from spml_core.pipeline.labels.label_sets import SEEDS
 from spml_core.pipeline.labels.survival import FEW, starvation
 from spml_core.text import counted
-from spml_core.ui import context, label_sets, news, url, widgets
+from spml_core.ui import context, label_sets, url, widgets
 from spml_core.ui.bias_options import choose_biases, choose_options, explain_unavailable, offers
 
 widgets.heading(
@@ -12,7 +12,7 @@ widgets.heading(
     "A label set names one class in each training image. Which classes are then hardly ever named?",
 )
 store = context.store()
-news.show("imports")
+widgets.show_message("imports")
 view = st.container()
 
 with st.expander("More biases", icon=":material/tune:"):

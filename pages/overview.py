@@ -6,9 +6,9 @@ from spml_core.pipeline.datasets.figures import class_counts
 from spml_core.studies import overview
 from spml_core.studies.overview import EXPONENTS, FREQUENCIES, scene
 from spml_core.text import escape_markdown
-from spml_core.ui import context, experiment, jobs, url, widgets
-from spml_core.ui.images import pictures, viewer
-from spml_core.ui.images.viewer import card
+from spml_core.ui import context, images, jobs, pictures, url, widgets
+from spml_core.ui.images import card
+from spml_core.ui.train import form
 
 
 @st.fragment
@@ -17,7 +17,7 @@ def playground() -> None:
     data = {
         "shot": vars(scene()) | {"present": list(FREQUENCIES), "cues": cues, "measured": True},
         "biases": [card(b, BIASES[b].help) | {"exponents": EXPONENTS[b]} for b in PAPER_BIASES],
-        "bias": viewer.chosen_bias(PAPER_BIASES),
+        "bias": images.chosen_bias(PAPER_BIASES),
     }
     pictures.draw(
         *("frame", "viewer", "playground"),
@@ -40,7 +40,7 @@ with story:
         "costs a model."
     )
     if store.dataset.labels.fully_labelled.any():
-        experiment.offer(store)
+        form.offer_experiment(store)
     else:
         st.caption("No image here is fully labelled, so no bias can be simulated.")
         context.link("train", "Train on the labels that it has", "play_circle")

@@ -5,9 +5,9 @@ from spml_core.pipeline.runs.grid import plan_grid
 from spml_core.studies.results.published import is_coco
 from spml_core.studies.results.table import stored_tables
 from spml_core.text import escape_markdown
-from spml_core.ui import context, experiment, jobs, url, widgets
+from spml_core.ui import context, jobs, url, widgets
 from spml_core.ui.results import choosing, classes, curves, export, runs, table
-from spml_core.ui.train import board
+from spml_core.ui.train import board, form
 from spml_core.workspace.runs import Run
 
 SECTIONS = {
@@ -52,9 +52,9 @@ elif tables:
 else:
     if not working:
         st.markdown("This dataset has no runs yet. One click fills this table.")
-        experiment.offer(store)
+        form.offer_experiment(store)
     try:
-        board.show(plan_grid(store, experiment.paper_settings()))
+        board.show(plan_grid(store, form.paper_settings()))
     except UserError:
         context.link("train", "Choose what to train")
     if is_coco(store):

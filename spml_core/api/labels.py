@@ -7,9 +7,9 @@ from typing import Any
 import pandas as pd
 
 from spml_core.api.base import Calls
-from spml_core.pipeline.labels import drawing
+from spml_core.pipeline.labels import label_sets
 from spml_core.pipeline.labels.biases import BiasOffer, offers
-from spml_core.pipeline.labels.drawing import SEEDS
+from spml_core.pipeline.labels.label_sets import SEEDS
 from spml_core.pipeline.labels.survival import Starvation, starvation, survival
 from spml_core.studies.annotators import AnnotatorStudy, study_annotators
 from spml_core.studies.images import Picture, find_image
@@ -118,7 +118,7 @@ class LabelCalls(Calls):
         >>> report = lab.import_labels("demo", "named.csv", "team")
         >>> runs = lab.train("demo", biases="team")
         """
-        return drawing.import_label_set(self._store(name), bias, Path(path))[1]
+        return label_sets.import_label_set(self._store(name), bias, Path(path))[1]
 
     def image(self, name: str, image: str | int, **options: Any) -> Picture:
         """Describe one image, with each class's chance of being named under every bias.

@@ -26,9 +26,14 @@ from spml_core.cli.common import (
 )
 from spml_core.errors import UserError
 from spml_core.pipeline.labels.biases import BiasOptions, offers
-from spml_core.pipeline.labels.drawing import import_label_set, remarks
 from spml_core.pipeline.labels.evidence import describe_fit, set_vocabulary, vocabulary_text
-from spml_core.pipeline.labels.exports import PLAIN_COLE_NAMES, export, title
+from spml_core.pipeline.labels.label_sets import (
+    PLAIN_COLE_NAMES,
+    export,
+    import_label_set,
+    remarks,
+    title,
+)
 from spml_core.pipeline.labels.survival import FEW, starvation
 from spml_core.plugins import read_plugin
 from spml_core.readers.parsing.loader import exists

@@ -22,7 +22,7 @@ from spml_core.cli.labels import DistanceExponent, FrequencySource, SizeExponent
 from spml_core.cli.results import Fraction, print_tables
 from spml_core.errors import UserError
 from spml_core.pipeline.labels.biases import BiasOptions
-from spml_core.pipeline.labels.drawing import SEEDS
+from spml_core.pipeline.labels.label_sets import SEEDS
 from spml_core.pipeline.runs.explanations import trust_summary
 from spml_core.pipeline.runs.external import add_scores, one_run, split_arrays
 from spml_core.pipeline.runs.planning import plan_training

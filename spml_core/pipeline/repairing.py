@@ -14,8 +14,8 @@ from spml_core.jobs.queue import Job, Queue
 from spml_core.jobs.tasks import Task
 from spml_core.pipeline.feature_sets import plan_remaking
 from spml_core.pipeline.labels.biases import BiasOptions
-from spml_core.pipeline.labels.drawing import label_set, planned_set
 from spml_core.pipeline.labels.evidence import FREQUENCY_SOURCES
+from spml_core.pipeline.labels.label_sets import label_set, planned_set
 from spml_core.pipeline.runs.job import Check, Train
 from spml_core.pipeline.runs.sweep_job import Point, Sweep
 from spml_core.plugins import Plugin, all_losses

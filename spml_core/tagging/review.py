@@ -10,7 +10,7 @@ import pandas as pd
 from spml_core.arrays import Ints
 from spml_core.errors import UserError
 from spml_core.pipeline.runs import records
-from spml_core.pipeline.runs.ranking import likeliest_of_each_class, likeliest_unknown
+from spml_core.pipeline.runs.scoring import likeliest_of_each_class, likeliest_unknown
 from spml_core.tagging.current_model import TrainedModel, current_model, stored_model
 from spml_core.text import counted
 from spml_core.training.calibration import sigmoid

@@ -20,10 +20,9 @@ from spml_core.studies import annotators, images
 from spml_core.studies.annotators import AnnotatorStudy
 from spml_core.style import GREY, colour
 from spml_core.text import counted, escape_markdown
-from spml_core.ui import context, url, widgets
+from spml_core.ui import context, pictures, url, widgets
 from spml_core.ui.bias_options import offers
-from spml_core.ui.images import pictures
-from spml_core.ui.images.pictures import Cell, Column, Row, bars
+from spml_core.ui.pictures import Cell, Column, Row, bars
 from spml_core.ui.widgets import on_disk
 from spml_core.workspace.store import Store
 

@@ -9,7 +9,7 @@ import streamlit as st
 from spml_core.errors import UserError
 from spml_core.pipeline.feature_sets import feature_choices
 from spml_core.pipeline.labels import biases
-from spml_core.pipeline.labels.drawing import SEEDS
+from spml_core.pipeline.labels.label_sets import SEEDS
 from spml_core.plugins import all_losses
 from spml_core.studies.budget import cheapest, costs, curve, figures
 from spml_core.studies.budget.cheapest import Recommendation

@@ -12,7 +12,7 @@ from spml_core.pipeline.labels.biases import BiasOptions
 from spml_core.pipeline.stores import DEMO, dataset_names, open_store
 from spml_core.plugins import Plugin, read_plugin
 from spml_core.serving import DASHBOARD
-from spml_core.ui import news, selections, url
+from spml_core.ui import url, widgets
 from spml_core.workspace.store import Store
 from spml_core.workspace.workspace import Workspace
 
@@ -69,7 +69,7 @@ def choose_dataset() -> None:
     names = dataset_names(workspace()) or [DEMO]
     wanted = st.query_params.get("dataset", st.session_state.get("dataset", names[0]))
     if wanted not in names:
-        selections.leave_dataset()
+        url.leave_dataset()
         _start_over(names[0], f"There is no dataset called {wanted} here, so this is {names[0]}.")
     showing = wanted, open_store(workspace(), wanted).id
     shown, st.session_state["dataset-shown"] = (
@@ -80,10 +80,10 @@ def choose_dataset() -> None:
         _start_over(
             wanted, f"The dataset shown before was removed. This is a new one called {wanted}."
         )
-    news.show("page")
+    widgets.show_message("page")
     url.put("dataset", wanted)
     with st.sidebar:
-        url.select("Dataset", "dataset", names, on_change=selections.leave_dataset)
+        url.select("Dataset", "dataset", names, on_change=url.leave_dataset)
         if store().dataset.synthetic:
             st.badge("Synthetic data", icon=":material/science:", color="orange")
 
@@ -91,5 +91,5 @@ def choose_dataset() -> None:
 def _start_over(name: str, reason: str) -> NoReturn:
     """Run the page again, which discards a click that was meant for the dataset shown before."""
     url.put("dataset", name)
-    news.leave("page", reason, kind="warning")
+    widgets.leave_message("page", reason, kind="warning")
     st.rerun()

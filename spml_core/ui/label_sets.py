@@ -10,15 +10,13 @@ import pandas as pd
 import streamlit as st
 
 from spml_core.pipeline.labels.biases import BiasOptions
-from spml_core.pipeline.labels.drawing import import_label_set, remarks
-from spml_core.pipeline.labels.exports import FORMATS, export, title
+from spml_core.pipeline.labels.label_sets import FORMATS, export, import_label_set, remarks, title
 from spml_core.pipeline.labels.survival import Starvation, about
 from spml_core.studies.images import Selection, select
 from spml_core.style import colour, percent
 from spml_core.text import counted, escape_markdown
-from spml_core.ui import context, news, url, widgets
-from spml_core.ui.images import pictures
-from spml_core.ui.images.pictures import Cell, Column, Row, bars
+from spml_core.ui import context, pictures, url, widgets
+from spml_core.ui.pictures import Cell, Column, Row, bars
 from spml_core.workspace.label_sets import LabelSet
 from spml_core.workspace.store import Store
 
@@ -56,7 +54,7 @@ def import_form(store: Store, default_name: str, select: str) -> None:
     elif submitted and file is not None:
         with widgets.messages(), widgets.on_disk(file) as path:
             report = import_label_set(store, name, path)[1]
-            news.leave("imports", f"Imported {file.name} as {name}.", *report)
+            widgets.leave_message("imports", f"Imported {file.name} as {name}.", *report)
             url.put(select, name)
             st.rerun()
 

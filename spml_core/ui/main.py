@@ -4,7 +4,7 @@ import pandas  # noqa: F401  Plotly, first used from a script thread, can find i
 import streamlit as st
 
 from spml_core.serving import DASHBOARD
-from spml_core.ui import context, selections
+from spml_core.ui import context, url
 from spml_core.ui.widgets import messages
 
 GROUPS = {
@@ -33,8 +33,8 @@ def main() -> None:
     st.logo(str(DASHBOARD / "assets" / "icon.svg"), size="large")
     st.html(DASHBOARD / "assets" / "style.css")
     page = navigation()
-    selections.mend_history()
-    selections.resume(page.title)
+    url.mend_history()
+    url.resume(page.title)
     with messages():
         context.choose_dataset()
         page.run()

@@ -13,8 +13,7 @@ from spml_core.tagging.current_model import TrainedModel, run_title, stored_mode
 from spml_core.tagging.predicting import PredictionPlan
 from spml_core.tagging.predictions import Predictions
 from spml_core.text import escape_markdown, to_csv
-from spml_core.ui import access, context, jobs, url, widgets
-from spml_core.ui.images import pictures
+from spml_core.ui import access, context, jobs, pictures, url, widgets
 from spml_core.workspace.model_choices import rank_runs
 from spml_core.workspace.store import Store
 

@@ -8,10 +8,10 @@ from typing import Literal
 import streamlit as st
 
 from spml_core.pipeline.runs.records import Place, row_hue
+from spml_core.studies.results.commentary import BIASES_IN_BRIEF, method_in_brief
 from spml_core.studies.results.figures import BETTER, WORSE
-from spml_core.studies.results.glossary import BIASES_IN_BRIEF, method_in_brief
 from spml_core.style import colour
-from spml_core.ui import components
+from spml_core.ui import widgets
 from spml_core.workspace.specs import Method
 
 Act = Literal["", "train", "cancel", "open", "pick", "drop"]
@@ -76,7 +76,7 @@ def draw(
     data = {name: [asdict(each) for each in items] for name, items in parts.items()}
     words = {"look": look, "corner": corner, "hint": hint, "worse": WORSE, "better": BETTER}
     handled = {"handled": st.session_state.get(f"{key}-handled", 0), "session": _session()}
-    components.draw("grid", key=key, data=data | words | handled, on_clicks_change=lambda: None)
+    widgets.component("grid", key=key, data=data | words | handled, on_clicks_change=lambda: None)
 
 
 def clicks(key: str, again: bool = False) -> list[tuple[Act, list[Place]]]:

@@ -14,7 +14,7 @@ import streamlit as st
 
 from spml_core.errors import UserError
 from spml_core.text import as_list
-from spml_core.ui import selections
+from spml_core.ui import widgets
 
 T = TypeVar("T")
 Number = TypeVar("Number", int, float)
@@ -25,7 +25,7 @@ def put(key: str, value: object) -> None:
     text = joined(value) if isinstance(value, list) else str(value)
     if st.query_params.get(key) != text:  # each assignment makes the browser render again
         st.query_params[key] = text
-        selections.remember()
+        remember()
 
 
 def joined(values: Sequence[object]) -> str:
@@ -136,7 +136,7 @@ def toggle(label: str, key: str, default: bool = False, **settings: Any) -> bool
 
 
 def section(key: str, names: Sequence[str], titles: Mapping[str, str] | None = None) -> str:
-    """Tabs of which only the chosen one is computed. A new title leaves a name's links working."""
+    """Draw tabs of which only the chosen one is computed. `titles` may give their display text."""
     return select(
         "Section",
         key,
@@ -155,3 +155,44 @@ def _bind(key: str, value: object, then: Callable[[], None] = lambda: None) -> d
 
     st.session_state[key] = value
     return {"key": key, "on_change": changed}
+
+
+# These are not restored from an earlier visit, because their defaults follow the newest work.
+_NEWEST = {"study", "features", "share"}
+_OF_ONE_DATASET = _NEWEST | {"image", "class", "curves", "frequencies", "pilot", "target"}
+_OF_ONE_DATASET |= {"save_for", "label_set", "run", "id", "other_run", "column"}
+_OF_ONE_DATASET |= {"cells", "curve_class", "pilot_size"}
+
+
+def mend_history() -> None:
+    """Make the Back button undo one choice. The page waits until the script for that has run."""
+    awaited = "history-mended" not in st.session_state
+    widgets.component(
+        "history",
+        key="history",
+        data={"awaited": awaited},
+        on_ready_change=lambda: st.session_state.update({"history-mended": True}),
+    )
+    if awaited:
+        st.stop()
+
+
+def resume(page: str) -> None:
+    """Restore the selections of the last visit to a page, since the sidebar's links drop them."""
+    st.session_state["visited"] = page
+    if not st.query_params:
+        visits = st.session_state.get("visits", {})
+        st.query_params.update(visits.get((page, st.session_state.get("dataset")), {}))
+    remember()
+
+
+def remember() -> None:
+    now = {key: value for key, value in st.query_params.items() if key not in _NEWEST}
+    visit = st.session_state.get("visited"), now.get("dataset", st.session_state.get("dataset"))
+    st.session_state.setdefault("visits", {})[visit] = now
+
+
+def leave_dataset() -> None:
+    """Drop the selections that would mean something else in another dataset."""
+    for key in _OF_ONE_DATASET:
+        st.query_params.pop(key, None)

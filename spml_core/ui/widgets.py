@@ -3,9 +3,10 @@
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
+from typing import Any, Literal
 
 import pandas as pd
 import plotly.graph_objects as go
@@ -13,6 +14,7 @@ import streamlit as st
 from streamlit.runtime.uploaded_file_manager import UploadedFile
 
 from spml_core.errors import UserError, explained
+from spml_core.serving import DASHBOARD
 from spml_core.text import escape_markdown, to_csv
 
 
@@ -65,3 +67,44 @@ def on_disk(file: UploadedFile) -> Iterator[Path]:
         path = Path(folder, re.sub(r"[^\w. -]", "_", file.name).strip(".")[-60:] or "upload")
         path.write_bytes(file.getvalue())
         yield path
+
+
+def leave_message(
+    place: str, *lines: str, kind: Literal["success", "warning", "error"] = "success"
+) -> None:
+    """Keep a message for `show_message` to show once, at this place, after the next rerun."""
+    st.session_state[f"news-{place}"] = kind, lines
+
+
+def show_message(place: str) -> None:
+    slot = st.empty()  # always there, since the folds below close when their position changes
+    kind, lines = st.session_state.pop(f"news-{place}", ("", ()))
+    if lines:
+        getattr(slot, kind)("  \n".join(map(escape_markdown, lines)))
+
+
+def component(*names: str, key: str, data: object, **settings: Any) -> Any:
+    """Mount a component made of the files NAME.html, NAME.css and NAME.js in assets/.
+
+    Parameters
+    ----------
+    names
+        The files' names, without their suffixes. Files of one kind are joined in this order. One
+        script exports a default function, which the browser calls whenever `data` changes.
+    key
+        The component's key. The script answers with `setTriggerValue("x", value)`, which calls
+        `on_x_change` and sets `st.session_state[key].x`.
+    data
+        What the script is given.
+    **settings
+        Passed on to Streamlit, such as `on_x_change`.
+    """
+    html, css, js = (_read_assets(names, kind) for kind in ("html", "css", "js"))
+    mount = st.components.v2.component("-".join(names).replace("/", "-"), html=html, css=css, js=js)
+    return mount(key=key, data=data, **settings)
+
+
+@cache
+def _read_assets(names: tuple[str, ...], kind: str) -> str | None:
+    files = (DASHBOARD / "assets" / f"{name}.{kind}" for name in names)
+    return "\n".join(file.read_text("utf-8") for file in files if file.exists()) or None

@@ -11,7 +11,7 @@ from spml_core.bias.vocabulary import Vocabulary, built_in_vocabulary, match_lab
 from spml_core.datasets.dataset import Captions
 from spml_core.errors import UserError
 from spml_core.labels import Labels
-from spml_core.pipeline.labels import biases, drawing, evidence, exports
+from spml_core.pipeline.labels import biases, evidence, label_sets
 from spml_core.pipeline.labels.biases import BiasOptions
 from spml_core.readers.reading import read_dataset
 from spml_core.studies import annotators
@@ -97,7 +97,7 @@ def test_without_boxes_only_the_class_weights_are_fitted(workspace):
     choice = evidence.fit_in_use(store).choice
     assert (choice.size_exponent, choice.distance_exponent) == (0, 0)
     assert list(choice.frequencies) == sorted(choice.frequencies)
-    assert drawing.label_set(store, "fitted", 0, DEFAULT).fallbacks == 0
+    assert label_sets.label_set(store, "fitted", 0, DEFAULT).fallbacks == 0
 
 
 def test_a_saved_fit_leaves_out_the_targets_test_images_and_no_others(workspace, store):
@@ -115,7 +115,7 @@ def test_a_saved_fit_leaves_out_the_targets_test_images_and_no_others(workspace,
     assert fit.left_out == (source.labels.present[splits.test].sum(axis=1) > 1).sum()
     assert fit.images == evidence.fit_in_use(store).images - fit.left_out
     assert list(fit.choice.frequencies) == sorted(fit.choice.frequencies, reverse=True)
-    assert drawing.label_set(target, "fitted", 0, DEFAULT).frequencies == fit.choice.frequencies
+    assert label_sets.label_set(target, "fitted", 0, DEFAULT).frequencies == fit.choice.frequencies
     # Other pictures under the same ids agree only by chance.
     unrelated = workspace.add("unrelated", scenes(seed=1, splits=splits, sizes=source.sizes * 2))
     assert annotators.save_fit(people, unrelated).left_out <= 4
@@ -125,7 +125,7 @@ def test_a_saved_fit_leaves_out_the_targets_test_images_and_no_others(workspace,
 
 def test_a_pilot_shows_its_own_bias(workspace, tmp_path):
     store = workspace.add("team", scenes(3000))
-    answers = exports.as_csv(store, drawing.label_set(store, "location", 0, DEFAULT))
+    answers = label_sets.as_csv(store, label_sets.label_set(store, "location", 0, DEFAULT))
     (tmp_path / "pilot.csv").write_text(answers)
     found = command(f"annotators team --pilot {tmp_path}/pilot.csv --save-for team --json")["json"]
     assert found["coverage"] == 1 and not found["proxy"]
@@ -138,7 +138,7 @@ def test_a_pilot_shows_its_own_bias(workspace, tmp_path):
 
 
 def test_an_edited_vocabulary_takes_effect(store, tmp_path):
-    path, before = tmp_path / "words.txt", drawing.label_set(store, "caption", 0, DEFAULT)
+    path, before = tmp_path / "words.txt", label_sets.label_set(store, "caption", 0, DEFAULT)
     path.write_text("person man")
     with pytest.raises(UserError, match="Line 1"):
         evidence.set_vocabulary(store, path)
@@ -148,9 +148,9 @@ def test_an_edited_vocabulary_takes_effect(store, tmp_path):
     path.write_text("Dog: puppy\r\n# ignore kites\r\n: a kite\r\n", encoding="utf-16")
     command(f"vocabulary scenes --use {path}")
     assert evidence.frequencies(store, "captions")[3] == 0
-    assert drawing.label_set(store, "caption", 0, DEFAULT).variant != before.variant
+    assert label_sets.label_set(store, "caption", 0, DEFAULT).variant != before.variant
     evidence.set_vocabulary(store, None)
-    assert drawing.label_set(store, "caption", 0, DEFAULT) == before
+    assert label_sets.label_set(store, "caption", 0, DEFAULT) == before
 
 
 def test_val2014s_captions_are_covered_and_predicted(workspace, real_data, sample):
@@ -185,13 +185,13 @@ def test_cocos_fit_serves_its_classes_under_any_spelling_until_there_is_an_own(w
     classes, coco = ("Person", "sofa", "hot_dog", "tvmonitor", "aeroplane"), coco_fit()
     store = workspace.add("like coco", scenes(classes=classes))
     usual = ("person", "couch", "hot dog", "tv", "airplane")
-    drawn = drawing.label_set(store, "fitted", 0, DEFAULT)
+    drawn = label_sets.label_set(store, "fitted", 0, DEFAULT)
     assert drawn.frequencies == tuple(coco.frequencies[name] for name in usual)
     assert coco.source in drawn.note and len(coco.frequencies) == 80
     own = workspace.add("with captions", captioned(store.dataset))
     assert "with captions" in evidence.fit_in_use(own).source
     annotators.save_fit(find_people(own, None), store)
-    assert drawing.label_set(store, "fitted", 0, DEFAULT).frequencies != drawn.frequencies
+    assert label_sets.label_set(store, "fitted", 0, DEFAULT).frequencies != drawn.frequencies
     others = workspace.add("with a yeti", scenes(classes=(*classes[:4], "yeti")))
     boxless = workspace.add("boxless", scenes(classes=classes, boxes=None))
     assert all(biases.availability(each, DEFAULT)["fitted"] for each in (others, boxless))

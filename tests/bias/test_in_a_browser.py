@@ -15,7 +15,7 @@ from spml_core.datasets.dataset import Boxes
 from spml_core.datasets.demo import make_demo
 from spml_core.labels import Labels
 from spml_core.pipeline.labels.evidence import saved_fit
-from spml_core.pipeline.labels.exports import export
+from spml_core.pipeline.labels.label_sets import export
 from spml_core.pipeline.runs.explanations import HEAT_MAP_LIMITS
 from spml_core.studies.images import Selection, seeing_runs
 from spml_core.studies.overview import FREQUENCIES, scene

@@ -11,7 +11,7 @@ from pycocotools.coco import COCO
 from spml_core.datasets.splits import make_splits
 from spml_core.errors import UserError
 from spml_core.labels import Labels
-from spml_core.pipeline.labels import biases, drawing, exports, survival
+from spml_core.pipeline.labels import biases, label_sets, survival
 from spml_core.pipeline.labels.biases import BiasOptions
 from spml_core.plugins import Plugin
 from spml_core.studies.images import Selection, select
@@ -25,7 +25,7 @@ DEFAULT = BiasOptions()
 
 def test_a_label_set_is_drawn_once_and_keyed_by_what_changes_it(workspace, store):
     def made(bias, seed=0, options=DEFAULT):
-        return drawing.label_set(store, bias, seed, options)
+        return label_sets.label_set(store, bias, seed, options)
 
     assert made("size") == made("size", options=BiasOptions("captions", 2, 2))
     assert made("size", 1).variant == made("size").variant
@@ -39,9 +39,9 @@ def test_a_label_set_is_drawn_once_and_keyed_by_what_changes_it(workspace, store
 
 def test_nothing_is_stored_if_one_bias_is_unavailable(store):
     with pytest.raises(UserError, match="masks"):
-        drawing.label_sets(store, ["uniform", "size-mask"], [0], DEFAULT)
+        label_sets.draw_all(store, ["uniform", "size-mask"], [0], DEFAULT)
     with pytest.raises(UserError, match="seed"):
-        drawing.label_sets(store, ["uniform"], [0, -1], DEFAULT)
+        label_sets.draw_all(store, ["uniform"], [0, -1], DEFAULT)
     assert not store.all(LabelSet)
 
 
@@ -53,7 +53,7 @@ def test_drawn_labels_average_to_the_expected_ones(store):
         == store.dataset.labels.present[store.dataset.splits.train].sum(0).tolist()
     )
     assert before["expected_labels"].sum() == pytest.approx(len(store.dataset.splits.train))
-    made = drawing.label_sets(store, ["size"], range(40), DEFAULT)
+    made = label_sets.draw_all(store, ["size"], range(40), DEFAULT)
     after = survival.starvation(store, ["size"], range(40), DEFAULT).classes
     assert after["drawn_share"].tolist() == pytest.approx(
         before["expected_share"].tolist(), abs=0.03
@@ -64,8 +64,8 @@ def test_drawn_labels_average_to_the_expected_ones(store):
 
 
 def test_coco_export_holds_only_the_named_boxes(store, tmp_path):
-    dataset, made = store.dataset, drawing.label_set(store, "location", 3, DEFAULT)
-    (tmp_path / "out.json").write_bytes(exports.as_coco(store, made))
+    dataset, made = store.dataset, label_sets.label_set(store, "location", 3, DEFAULT)
+    (tmp_path / "out.json").write_bytes(label_sets.as_coco(store, made))
     coco, named, boxes = COCO(tmp_path / "out.json"), named_classes(store, made), dataset.boxes
     assert len(coco.imgs) == len(dataset.splits.train)
     for row in dataset.splits.train:
@@ -81,8 +81,8 @@ def test_cole_export_has_each_files_labelled_images_by_id_as_text(workspace):
     ids = scenes().image_ids
     splits = make_splits(ids, np.arange(1, 200), test=np.arange(200, 300))
     store = workspace.add("two", scenes(part=np.arange(300) // 200, splits=splits))
-    made = drawing.label_set(store, "location", 0, DEFAULT)
-    archive = zipfile.ZipFile(io.BytesIO(exports.as_cole_zip(store, made)))
+    made = label_sets.label_set(store, "location", 0, DEFAULT)
+    archive = zipfile.ZipFile(io.BytesIO(label_sets.as_cole_zip(store, made)))
     assert len(archive.namelist()) == 7
     for phase, rows in (("train", range(1, 200)), ("val", range(200, 300))):
         matrix = np.load(io.BytesIO(archive.read(f"formatted_{phase}_loc_labels_obs.npy")))
@@ -96,9 +96,9 @@ def test_the_command_exports_and_imports_the_same_labels(store, tmp_path):
     assert list(table) == ["image_id", "file_name", "class"] and "'=mug" in set(table["class"])
     report = command(f"labels scenes --from-csv {tmp_path}/size.csv --as team --json")["json"]
     assert report["label_sets"][0]["imported"]
-    own, train = drawing.label_set(store, "team", 7, DEFAULT), store.dataset.splits.train
-    assert own == drawing.label_set(store, "team", 0, DEFAULT)
-    size = drawing.label_set(store, "size", 2, DEFAULT)
+    own, train = label_sets.label_set(store, "team", 7, DEFAULT), store.dataset.splits.train
+    assert own == label_sets.label_set(store, "team", 0, DEFAULT)
+    size = label_sets.label_set(store, "size", 2, DEFAULT)
     assert (named_classes(store, own)[train] == named_classes(store, size)[train]).all()
     assert re.search("'sise'.*'size'", refusal("labels scenes --bias sise"))
 
@@ -110,8 +110,8 @@ def test_a_pilot_trains_on_imported_labels_and_shows_biases_on_its_own_images(wo
         "image_id,class\n" + "".join(f"{row + 5},dog\n" for row in dataset.splits.train[1:])
     )
     with pytest.raises(UserError, match="built-in"):
-        drawing.import_label_set(store, "full", path)
-    _, report = drawing.import_label_set(store, "own", path)
+        label_sets.import_label_set(store, "full", path)
+    _, report = label_sets.import_label_set(store, "own", path)
     assert [re.findall(r"\d+", line) for line in report] == [["1", str(len(dataset.splits.train))]]
     assert [name for name, why in biases.availability(store, DEFAULT).items() if not why] == ["own"]
     expected = survival.survival(store, "size", DEFAULT)["expected_labels"].sum()
@@ -136,7 +136,8 @@ def test_the_documented_plugin_works_and_an_edit_makes_a_new_label_set(store):
         assert found.probabilities["crowded"] == pytest.approx(dict(weights / weights.sum()))
     edited = BiasOptions(plugin=Plugin("mine.py", source.replace("2 *", "9 *")))
     assert (
-        len({drawing.label_set(store, "crowded", 0, each).key for each in (options, edited)}) == 2
+        len({label_sets.label_set(store, "crowded", 0, each).key for each in (options, edited)})
+        == 2
     )
 
 
@@ -156,7 +157,7 @@ def test_a_faulty_plugin_is_blamed(store, body, cause):
     )
     assert cause in str(biases.availability(store, options)["x"])
     with pytest.raises(UserError, match=re.escape(cause)):
-        drawing.label_set(store, "x", 0, options)
+        label_sets.label_set(store, "x", 0, options)
 
 
 def test_the_gallery_filters_and_sorts_by_disagreement(store):

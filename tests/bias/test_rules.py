@@ -14,7 +14,7 @@ from spml_core.bias.rules import BIASES, draw, normalise
 from spml_core.datasets.dataset import Boxes, Clicks
 from spml_core.errors import UserError
 from spml_core.labels import Labels
-from spml_core.pipeline.labels import biases, drawing, evidence
+from spml_core.pipeline.labels import biases, evidence, label_sets
 from spml_core.pipeline.labels.biases import BiasOptions
 from spml_core.readers.reading import read_dataset
 from spml_core.studies.images import Selection, select
@@ -124,9 +124,9 @@ def test_only_clicks_in_a_box_of_their_own_class_and_image_count():
 
 def test_images_whose_weights_are_all_zero_fall_back_and_are_counted(workspace):
     dataset = scenes(frequencies=np.array([1.0, 0, 0, 0, 0]))
-    made = drawing.label_set(workspace.add("zeros", dataset), "semantic", 0, DEFAULT)
+    made = label_sets.label_set(workspace.add("zeros", dataset), "semantic", 0, DEFAULT)
     assert made.fallbacks == (~dataset.labels.present[dataset.splits.train, 0]).sum() > 0
-    assert {str(made.fallbacks), "uniform"} <= set(drawing.remarks(made).split())
+    assert {str(made.fallbacks), "uniform"} <= set(label_sets.remarks(made).split())
 
 
 @pytest.mark.parametrize(
@@ -151,15 +151,15 @@ def test_an_unavailable_bias_says_what_to_supply(workspace, dataset, bias, lack,
     assert lack in reason.message and "--" not in reason.message
     assert flag in reason.command and bool(flag) == bool(reason.command)
     with pytest.raises(UserError, match=lack) as raised:
-        drawing.label_set(store, bias, 0, DEFAULT)
+        label_sets.label_set(store, bias, 0, DEFAULT)
     assert raised.value.command == reason.command
 
 
 def test_the_source_of_f_is_chosen_shown_and_part_of_the_key(workspace):
     dataset = captioned(scenes(frequencies=np.arange(1.0, 6)))
     store = workspace.add("two sources", dataset)
-    table = drawing.label_set(store, "semantic", 0, DEFAULT)
-    mentions = drawing.label_set(store, "semantic", 0, BiasOptions("captions"))
+    table = label_sets.label_set(store, "semantic", 0, DEFAULT)
+    mentions = label_sets.label_set(store, "semantic", 0, BiasOptions("captions"))
     assert (table.frequencies, table.note) == ((1, 2, 3, 4, 5), "f_i from the frequency table")
     outside_test = np.r_[dataset.splits.train, dataset.splits.val]
     assert mentions.frequencies == tuple(dataset.labels.present[outside_test].sum(axis=0))

@@ -8,7 +8,7 @@ from playwright.sync_api import expect
 
 from spml_core import Lab
 from spml_core.datasets.splits import make_splits
-from spml_core.pipeline.labels import drawing
+from spml_core.pipeline.labels import label_sets
 from spml_core.pipeline.runs.planning import plan_training
 from spml_core.pipeline.runs.settings import TrainingSettings
 from spml_core.studies.budget import cheapest
@@ -88,7 +88,7 @@ def test_a_pilot_has_no_curve_but_gets_its_list(workspace, tmp_path):
     names = np.array(SCENES.classes)[SCENES.labels.present.argmax(axis=1)]
     own = pd.DataFrame({"file_name": SCENES.file_names, "class": names}).iloc[SCENES.splits.train]
     own.to_csv(file, index=False)
-    drawing.import_label_set(store, "own", file)
+    label_sets.import_label_set(store, "own", file)
     carry_out(workspace, plan_training(store, TrainingSettings(losses=["an"], seeds=[0], epochs=1)))
     app = open_page("budget", dataset="pilot", to_check="1000")
     assert app.info[0].value.replace("\\", "") in reason and not measure_buttons(app)

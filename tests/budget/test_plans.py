@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from spml_core import Lab
 from spml_core.errors import UserError
 from spml_core.jobs.queue import Queue
-from spml_core.pipeline.labels import drawing
+from spml_core.pipeline.labels import label_sets
 from spml_core.pipeline.runs.planning import plan_training
 from spml_core.studies.budget import cheapest, costs, curve
 from spml_core.studies.budget.costs import Prices, Work, share_of
@@ -134,7 +134,7 @@ def test_only_the_images_that_a_team_named_are_paid_for(store, tmp_path):
         for r in rows
     ]
     file.write_text("\n".join(["file_name,class", *lines]))
-    drawing.import_label_set(store, "own", file)
+    label_sets.import_label_set(store, "own", file)
     plan = plan_of(store, replace(CURVE, biases=["own"], full_fractions=[0]), PRICES)
     assert {spec.full_fraction for spec in plan.todo() if spec.bias == "none"} == {24 / 192}
 

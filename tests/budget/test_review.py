@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from spml_core.errors import UserError
 from spml_core.labels import Labels
-from spml_core.pipeline.runs import ranking
+from spml_core.pipeline.runs import scoring
 from spml_core.tagging import review
 from spml_core.workspace.runs import Run, run_scores, training_labels
 
@@ -31,7 +31,7 @@ def test_blocks_give_what_sorting_everything_gives(seed, images, length, at_once
         if not complete[image] and label != named[image]
     )
     with patch("spml_core.training.features.BLOCK", at_once):
-        image, label, logit = ranking.likeliest_unknown(
+        image, label, logit = scoring.likeliest_unknown(
             *scored(weights, features, named, complete), length
         )
     assert list(zip(-logit, image, label, strict=True)) == expected[:length]
@@ -43,7 +43,7 @@ def test_memory_stays_small_with_100_000_images_and_1200_classes():
     named, complete = rng.integers(1200, size=100_000), np.zeros(100_000, bool)
     given = scored(weights, features, named, complete)
     tracemalloc.start()
-    image, _, _ = ranking.likeliest_unknown(*given, 1000)
+    image, _, _ = scoring.likeliest_unknown(*given, 1000)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert len(image) == 1000

@@ -13,7 +13,7 @@ from spml_core.errors import UserError
 from spml_core.jobs.queue import Queue
 from spml_core.pipeline.datasets.adding import add_dataset
 from spml_core.pipeline.labels.biases import BiasOptions
-from spml_core.pipeline.labels.drawing import import_label_set
+from spml_core.pipeline.labels.label_sets import import_label_set
 from spml_core.plugins import Plugin
 from spml_core.workspace.runs import Run
 from spml_core.workspace.store import Store

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 
 from spml_core import Lab, UserError
 from spml_core.labels import Labels
-from spml_core.pipeline.runs.ranking import likeliest_of_each_class
+from spml_core.pipeline.runs.scoring import likeliest_of_each_class
 from spml_core.pipeline.runs.settings import TrainingSettings
 from spml_core.tagging.answers import totals
 from spml_core.tagging.current_model import current_model

@@ -7,7 +7,7 @@ from sklearn.metrics import average_precision_score
 
 from spml_core import Lab, UserError
 from spml_core.labels import Labels
-from spml_core.pipeline.labels.drawing import import_label_set
+from spml_core.pipeline.labels.label_sets import import_label_set
 from spml_core.training.protocols import PROTOCOLS
 from spml_core.workspace.answers import Answered
 from spml_core.workspace.runs import Run, run_scores, training_labels

@@ -11,9 +11,9 @@ from sklearn import metrics
 from spml_core import Lab
 from spml_core.errors import UserError
 from spml_core.jobs.queue import Queue
-from spml_core.pipeline.labels import exports
+from spml_core.pipeline.labels import label_sets
 from spml_core.pipeline.labels.biases import BiasOptions
-from spml_core.pipeline.labels.drawing import import_label_set, label_set
+from spml_core.pipeline.labels.label_sets import import_label_set, label_set
 from spml_core.pipeline.runs.records import weights_npz
 from spml_core.plugins import Plugin
 from spml_core.studies.results.table import all_tables
@@ -111,7 +111,7 @@ def test_runs_that_differ_are_never_averaged(workspace, store):
 def test_one_run_never_counts_as_two_seeds(workspace, store, tmp_path):
     drawn = label_set(store, "size", 0, BiasOptions())
     for file, zero in (("first.csv", 0.0), ("renamed.csv", -0.0)):
-        (tmp_path / file).write_text(exports.as_csv(store, drawn, "train"))
+        (tmp_path / file).write_text(label_sets.as_csv(store, drawn, "train"))
         import_label_set(store, "own", tmp_path / file)
         toy.train(workspace, store, biases=["own"], full_fractions=[zero])
     assert store.count(Run) == 1

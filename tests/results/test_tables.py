@@ -13,10 +13,10 @@ from spml_core.datasets.demo import make_demo
 from spml_core.labels import Labels
 from spml_core.pipeline.runs.records import edges
 from spml_core.studies.results import per_class
+from spml_core.studies.results.commentary import OTHER_MODELS, observe
 from spml_core.studies.results.comparison import compare
 from spml_core.studies.results.export import FORMATS, table_commands
 from spml_core.studies.results.figures import heatmap
-from spml_core.studies.results.observations import OTHER_MODELS, observe
 from spml_core.studies.results.published import COCO_CLASSES, is_coco, published_cells
 from spml_core.studies.results.table import summarise, wide
 from spml_core.workspace.runs import Run, run_scores

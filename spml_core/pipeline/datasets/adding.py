@@ -27,7 +27,7 @@ from spml_core.pipeline.datasets.updating import (
     update_dataset,
 )
 from spml_core.pipeline.feature_sets import import_features
-from spml_core.pipeline.labels.drawing import import_label_set, put_imported
+from spml_core.pipeline.labels.label_sets import import_label_set, put_imported
 from spml_core.pipeline.stores import DEMO, dataset_names
 from spml_core.readers.formats.cole import feature_files, observed_labels
 from spml_core.readers.parsing.loader import Loader, exists

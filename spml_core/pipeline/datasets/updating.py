@@ -21,7 +21,7 @@ from spml_core.datasets.notes import Note
 from spml_core.datasets.rendering import AUTO, Rendering
 from spml_core.datasets.versions import Changes, compare, next_version
 from spml_core.errors import UserError, look_up
-from spml_core.pipeline.labels.drawing import put_imported
+from spml_core.pipeline.labels.label_sets import put_imported
 from spml_core.readers.parsing.loader import Loader
 from spml_core.readers.photo_files import Survey
 from spml_core.readers.pictures import PICTURES, check_pictures

@@ -10,7 +10,7 @@ import pandas as pd
 
 from spml_core.arrays import Bools, Floats, Ints
 from spml_core.errors import UserError
-from spml_core.pipeline.labels import biases, drawing
+from spml_core.pipeline.labels import biases, label_sets
 from spml_core.pipeline.labels.biases import BiasOptions
 from spml_core.pipeline.labels.evidence import pairs_of
 from spml_core.text import counted
@@ -97,14 +97,16 @@ def starvation(
     if not names:
         raise UserError("Choose at least one bias.")
     if draw:
-        drawing.label_sets(store, names, seeds, options)
+        label_sets.draw_all(store, names, seeds, options)
     tables, stored, undrawn = [], [], 0
     on_pilot = bool(biases.why_not_simulated(store))
     uniform = survival(store, "uniform", options)["expected_labels"]
     for bias in names:
         table = survival(store, bias, options)
-        possible = not on_pilot or drawing.imported(store, bias, options)
-        keys = [drawing.planned_set(store, bias, seed, options).key for seed in seeds if possible]
+        possible = not on_pilot or label_sets.imported(store, bias, options)
+        keys = [
+            label_sets.planned_set(store, bias, seed, options).key for seed in seeds if possible
+        ]
         drawn = [found for key in dict.fromkeys(keys) if (found := store.get(LabelSet, key))]
         kept = [kept_labels(store, found) for found in drawn]
         table.insert(0, "bias", bias)
@@ -133,7 +135,7 @@ def survival(store: Store, bias: str, options: BiasOptions) -> pd.DataFrame:
     pairs, used, own = (
         pairs_of(store),
         counted_images(store),
-        drawing.imported(store, bias, options),
+        label_sets.imported(store, bias, options),
     )
     if own and not beyond_pilot(store, own):
         used = used & (named_classes(store, own) >= 0)

@@ -8,9 +8,8 @@ from msgspec.structs import asdict
 from spml_core.jobs.context import Context
 from spml_core.jobs.tasks import Task
 from spml_core.pipeline.runs.groups import Assignment, train_all
-from spml_core.pipeline.runs.ranking import likeliest_of_each_class
 from spml_core.pipeline.runs.records import stored_among
-from spml_core.pipeline.runs.scoring import store_trained
+from spml_core.pipeline.runs.scoring import likeliest_of_each_class, store_trained
 from spml_core.plugins import Plugin, all_losses
 from spml_core.training.losses import Loss
 from spml_core.workspace.answers import Checks

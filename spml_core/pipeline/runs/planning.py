@@ -17,7 +17,7 @@ from spml_core.pipeline.labels.biases import (
     unavailable,
     why_not_simulated,
 )
-from spml_core.pipeline.labels.drawing import LARGEST_SEED, label_set, planned_set
+from spml_core.pipeline.labels.label_sets import LARGEST_SEED, label_set, planned_set
 from spml_core.pipeline.runs.job import Train
 from spml_core.pipeline.runs.records import stored_among, study_title, usual_protocol
 from spml_core.pipeline.runs.settings import TrainingSettings

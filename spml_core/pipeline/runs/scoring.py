@@ -1,14 +1,14 @@
-"""Measuring a run on the test split, and storing it."""
+"""What is done with a run's scores: measuring and storing them, and ranking unknown labels."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
 
 from spml_core import metrics
-from spml_core.arrays import Array, Floats
+from spml_core.arrays import Array, Floats, Ints
 from spml_core.labels import Labels
-from spml_core.training.features import FeatureSplits
+from spml_core.training.features import FeatureSplits, blocks
 from spml_core.training.state import RunState
 from spml_core.workspace.runs import Run, scored_on, scoring_labels
 from spml_core.workspace.specs import RunSpec
@@ -105,3 +105,39 @@ def _padded(curves: list[list[float]]) -> Floats:
     for row, curve in zip(padded, curves, strict=True):
         row[: len(curve)] = curve
     return padded
+
+
+def likeliest_unknown(
+    logits_of: Callable[[slice], Floats], labels: Labels, length: int
+) -> tuple[Ints, Ints, Floats]:
+    """Return the image, the class and the logit of the highest-scoring unknown labels.
+
+    Ties are ordered by image and class. Scores are computed a block of images at a time, so memory
+    does not grow with images x classes.
+    """
+    classes = labels.present.shape[1]
+    places, best = np.empty(0, np.int64), np.empty(0, np.float32)
+    for block in blocks(labels.present):
+        logits, least = logits_of(block), best[-1] if len(best) == length else -np.inf
+        found = np.flatnonzero((logits > least) & labels[block].unknown)
+        places = np.concatenate([places, block.start * classes + found])
+        best = np.concatenate([best, logits.ravel()[found]])
+        kept = np.argsort(-best, kind="stable")[:length]
+        places, best = places[kept], best[kept]
+    return places // classes, places % classes, best
+
+
+def likeliest_of_each_class(
+    logits_of: Callable[[slice], Floats], labels: Labels, count: int
+) -> tuple[Ints, Ints, Floats]:
+    """Do as `likeliest_unknown` for each class, so that no common class can fill the list."""
+    classes = labels.present.shape[1]
+    images, best = np.empty((classes, 0), np.int64), np.empty((classes, 0), np.float32)
+    for block in blocks(labels.present):
+        logits = np.where(labels[block].unknown, logits_of(block), -np.inf).T
+        rows = np.broadcast_to(block.start + np.arange(logits.shape[1]), logits.shape)
+        images, best = np.hstack([images, rows]), np.hstack([best, logits])
+        kept = np.argsort(-best, axis=1, kind="stable")[:, :count]
+        images, best = np.take_along_axis(images, kept, 1), np.take_along_axis(best, kept, 1)
+    asked = best > -np.inf
+    return images[asked], np.nonzero(asked)[0], best[asked]

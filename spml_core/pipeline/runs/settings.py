@@ -7,7 +7,7 @@ from typing import Any, Self
 
 from spml_core.errors import UserError, look_up
 from spml_core.pipeline.labels.biases import BiasOptions
-from spml_core.pipeline.labels.drawing import SEEDS
+from spml_core.pipeline.labels.label_sets import SEEDS
 from spml_core.plugins import Plugin
 from spml_core.readers.side_files.class_tables import read_descriptions
 from spml_core.text import as_list

@@ -16,7 +16,7 @@ from threadpoolctl import ThreadpoolController
 from spml_core.arrays import Bools, Floats
 from spml_core.bias.hiding import MECHANISMS, hard_weights, hide_at_random
 from spml_core.errors import UserError, look_up
-from spml_core.pipeline.labels.drawing import check_seed
+from spml_core.pipeline.labels.label_sets import check_seed
 from spml_core.studies.missing.measures import (
     at_threshold,
     auroc,

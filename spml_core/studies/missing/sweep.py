@@ -18,7 +18,7 @@ from spml_core.jobs.queue import Job, Queue
 from spml_core.jobs.running import Plan
 from spml_core.pipeline.feature_sets import FeaturePlan, plan_features
 from spml_core.pipeline.labels.biases import why_not_simulated
-from spml_core.pipeline.labels.drawing import SEEDS, check_seed
+from spml_core.pipeline.labels.label_sets import SEEDS, check_seed
 from spml_core.pipeline.runs.planning import check_trainable, run_seconds
 from spml_core.pipeline.runs.records import run_table, usual_protocol
 from spml_core.pipeline.runs.sweep_job import (

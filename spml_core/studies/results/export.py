@@ -23,7 +23,7 @@ from spml_core.pipeline.runs.job import Train
 from spml_core.pipeline.runs.planning import answers_for, plan_training
 from spml_core.pipeline.runs.settings import TrainingSettings
 from spml_core.plugins import Plugin, all_losses
-from spml_core.studies.results.observations import observe
+from spml_core.studies.results.commentary import observe
 from spml_core.studies.results.table import MAP, MEASURES, ResultTable, wide
 from spml_core.text import escape_latex, to_plain_csv
 from spml_core.training.losses import LOSSES

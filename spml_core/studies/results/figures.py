@@ -10,8 +10,8 @@ import plotly.graph_objects as go
 from spml_core.errors import UserError, look_up
 from spml_core.pipeline.runs.records import BASELINE, Place, row_hue
 from spml_core.studies.results import curves, per_class
+from spml_core.studies.results.commentary import observe
 from spml_core.studies.results.comparison import under_each_bias
-from spml_core.studies.results.observations import observe
 from spml_core.studies.results.per_class import FEW_POSITIVES
 from spml_core.studies.results.table import MAP, Measure, ResultTable, wide
 from spml_core.style import GREY, colour, finish, shortened

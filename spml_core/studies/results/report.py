@@ -17,10 +17,9 @@ from spml_core.pipeline.datasets.summary import summarise
 from spml_core.pipeline.runs.explanations import trust_summary
 from spml_core.pipeline.runs.records import BASELINE, find_study, study_version
 from spml_core.studies.results import figures, per_class, published
+from spml_core.studies.results.commentary import glossary, observe
 from spml_core.studies.results.export import cell_texts, table_commands
 from spml_core.studies.results.figures import worst_cell
-from spml_core.studies.results.glossary import glossary
-from spml_core.studies.results.observations import observe
 from spml_core.studies.results.table import ResultTable, stored_tables
 from spml_core.workspace.runs import Run
 from spml_core.workspace.store import Store

@@ -19,7 +19,7 @@ from spml_core.tagging.pilot import Pilot, choose_pilot, default_size
 from spml_core.tagging.questions import plain_shots, with_hint
 from spml_core.tagging.team_bias import team_labels
 from spml_core.text import escape_markdown
-from spml_core.ui import components, news, url, widgets
+from spml_core.ui import url, widgets
 from spml_core.workspace.answers import Answer, newest_answers
 from spml_core.workspace.runs import Run
 from spml_core.workspace.store import Store
@@ -179,16 +179,18 @@ def _answering(
                 if "go" in action:  # also when it is sent again, which brings the old address back
                     url.put(*action["go"])
         except UserError as error:
-            news.leave(key, f"Your last answers are not saved yet. {error.message}", kind="error")
+            widgets.leave_message(
+                key, f"Your last answers are not saved yet. {error.message}", kind="error"
+            )
 
-    news.show(key)
+    widgets.show_message(key)
     # The browser lays a view out anew only when this changes, and otherwise repaints it.
     pictures = [[shot.row, shot.photo, shot.region] for shot in shots]
     view = digest(store.version, data.get("label"), pictures)
     data = data | {"dataset": store.id, "version": store.version, "view": view}
     data |= {"selection": selection, "stored": stored[-CONFIRMED:]}
     files = "photos/parts", "photos/frame", "answers/answering", f"answers/{name}"
-    components.draw(*files, key=key, data=msgspec.to_builtins(data), on_answered_change=receive)
+    widgets.component(*files, key=key, data=msgspec.to_builtins(data), on_answered_change=receive)
 
 
 def _store(store: Store, action: dict[str, Any]) -> None:

@@ -8,7 +8,7 @@ import streamlit as st
 from spml_core.tagging import answers
 from spml_core.tagging.answer_files import Empty, import_answers
 from spml_core.tagging.sheets import question_sheet
-from spml_core.ui import news, widgets
+from spml_core.ui import widgets
 from spml_core.workspace.answers import Sheet, newest_answers, not_undone
 from spml_core.workspace.store import Store
 
@@ -33,7 +33,7 @@ def show(store: Store) -> None:
                 "answers.csv",
                 help="To correct an answer, click it again, or edit this file and hand it back.",
             )
-    news.show("answers")
+    widgets.show_message("answers")
     with st.container():  # always there, so that the form keeps its place and its file
         if len(standing):
             widgets.table(answers.round_table(standing), "rounds")
@@ -79,7 +79,7 @@ def _what_it_took(undo: Sheet, log: list[Sheet]) -> str:
 
 def _done(receipt: answers.Receipt) -> None:
     st.session_state["answers-changed"] = st.session_state.get("answers-changed", 0) + 1
-    news.leave(
+    widgets.leave_message(
         "answers",
         receipt.describe(),
         *receipt.notes,

@@ -14,7 +14,7 @@ from spml_core.pipeline.datasets import updating
 from spml_core.pipeline.datasets.adding import update_uploaded
 from spml_core.pipeline.datasets.updating import Update
 from spml_core.text import escape_markdown
-from spml_core.ui import access, context, news, selections, widgets
+from spml_core.ui import access, context, url, widgets
 from spml_core.workspace.store import Store
 
 _EDITS = {
@@ -63,8 +63,8 @@ def versions(store: Store) -> None:
 
 
 def _done(what: str) -> NoReturn:
-    selections.leave_dataset()  # a chosen image or class may be gone
-    news.leave("datasets", *what.splitlines())
+    url.leave_dataset()  # a chosen image or class may be gone
+    widgets.leave_message("datasets", *what.splitlines())
     st.rerun()
 
 

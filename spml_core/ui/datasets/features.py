@@ -10,7 +10,7 @@ from spml_core.features.backbones import BACKBONES, HIGHEST_RESOLUTION, LOWEST_R
 from spml_core.features.imported import RowOrder, part_titles
 from spml_core.pipeline.feature_sets import default_backbone, plan_extraction
 from spml_core.text import escape_markdown, listed
-from spml_core.ui import access, context, jobs, news, url, widgets
+from spml_core.ui import access, context, jobs, url, widgets
 from spml_core.ui.datasets import adding
 from spml_core.ui.widgets import on_disk
 from spml_core.workspace.store import Store
@@ -28,7 +28,7 @@ def show() -> None:
         f"Models learn from features: a vector per image of **{escape_markdown(store.name)}**. "
         "Training makes them by itself. Here you can choose another network, or bring your own."
     )
-    news.show("features")
+    widgets.show_message("features")
     busy = bool(jobs.watch(jobs.of_dataset("extract")))
     _list_stored(store)
     left, right = st.columns(2, border=True)
@@ -121,5 +121,5 @@ def _import(store: Store) -> None:
         paths = [access.current().readable(text) for text in typed]
         paths += [copies.enter_context(on_disk(file)) for file in uploads if file]
         name = context.lab().import_features(store.name, *paths, row_order=order, called=name)
-    news.leave("features", f"Imported {name}.")
+    widgets.leave_message("features", f"Imported {name}.")
     st.rerun()

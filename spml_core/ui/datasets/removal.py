@@ -9,7 +9,7 @@ from spml_core.arrays import digest
 from spml_core.pipeline.removing import describe
 from spml_core.pipeline.stores import DEMO
 from spml_core.text import escape_markdown, to_csv
-from spml_core.ui import context, news, selections, url, widgets
+from spml_core.ui import context, url, widgets
 from spml_core.workspace.store import Store
 from spml_core.workspace.trash import Removal
 
@@ -81,10 +81,10 @@ def _restore_button(removal: Removal, label: str) -> None:
         return
     with widgets.messages():
         restored = context.lab().restore(removal.dataset, removal.id, rename=True)
-        selections.leave_dataset()
+        url.leave_dataset()
         url.put("dataset", restored.dataset)
         st.session_state.pop("dataset-shown", None)
-        news.leave("datasets", f"Restored {describe(restored)}.")
+        widgets.leave_message("datasets", f"Restored {describe(restored)}.")
         st.rerun()
 
 
@@ -105,7 +105,7 @@ def _confirm(store: Store, which: dict[str, Any]) -> None:
         if removing:
             st.session_state["removed"] = lab.remove(store.name, **which)
             if going.whole:
-                selections.leave_dataset()
+                url.leave_dataset()
                 url.put("dataset", DEMO)
                 st.session_state.pop("dataset-shown", None)
             st.rerun()

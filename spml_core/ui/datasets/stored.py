@@ -10,7 +10,7 @@ from spml_core.pipeline.datasets.summary import LISTED, list_datasets, summarise
 from spml_core.pipeline.feature_sets import outdated_features
 from spml_core.pipeline.repairing import plan_repair
 from spml_core.text import counted, escape_markdown
-from spml_core.ui import access, context, jobs, news, selections, url, widgets
+from spml_core.ui import access, context, jobs, url, widgets
 from spml_core.ui.datasets import changing, previewing, removal
 from spml_core.workspace.store import Store
 
@@ -20,15 +20,15 @@ _CHECKING = "Finds stored files that are damaged or deleted, and makes them agai
 
 def announce(name: str, said: str) -> NoReturn:
     """Choose a dataset, and open this section with a line on what has happened."""
-    selections.leave_dataset()
+    url.leave_dataset()
     url.put("dataset", name)
     url.put("section", SECTION)
-    news.leave("datasets", said)
+    widgets.leave_message("datasets", said)
     st.rerun()
 
 
 def show() -> None:
-    news.show("datasets")
+    widgets.show_message("datasets")
     removal.just_removed()
     store = context.store()
     jobs.watch(lambda job: job.kind == "download" and job.dataset == store.name)

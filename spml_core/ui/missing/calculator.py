@@ -12,7 +12,7 @@ from spml_core.ui.widgets import chart, messages, table
 ROWS = 100
 
 
-def show() -> None:
+def calculators() -> None:
     for column, calculator in zip(st.columns(2, border=True), (_one_risk, _audit), strict=True):
         with column, messages():
             calculator()

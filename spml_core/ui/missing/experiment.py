@@ -13,7 +13,7 @@ from spml_core.studies.missing.exploration import SHARES, Exploration, explore, 
 from spml_core.studies.missing.repairs import AUDITED
 from spml_core.studies.missing.simulation import LEARNERS, Experiment
 from spml_core.text import to_plain_csv
-from spml_core.ui import components, url
+from spml_core.ui import url, widgets
 from spml_core.ui.widgets import download, table
 
 MEASURES = {
@@ -37,7 +37,7 @@ def picture(*assets: str, measures: list[str], **data: object) -> None:
 
     data["measures"] = {name: MEASURES[name] for name in measures}
     names = [f"missing/{name}" for name in ("chart", *assets)]
-    components.draw(*names, key=assets[-1], data=msgspec.json.encode(data, enc_hook=plain))
+    widgets.component(*names, key=assets[-1], data=msgspec.json.encode(data, enc_hook=plain))
 
 
 def measures_table(frame: pd.DataFrame, name: str, *first: str) -> None:
@@ -211,7 +211,7 @@ def _numbers(view: str, lines: Lines, defaults: dict[str, str]) -> None:
             if value != "":
                 url.put(key, value)
 
-    components.draw(
+    widgets.component(
         "missing/state", "missing/address", key="missing-address", data=state, on_chosen_change=keep
     )
     icon = ":material/table:"

@@ -9,7 +9,7 @@ import pandas as pd
 import streamlit as st
 
 from spml_core.pipeline.runs.records import BASELINE, Place
-from spml_core.studies.results.glossary import (
+from spml_core.studies.results.commentary import (
     bias_meanings,
     method_meaning,
 )

@@ -14,9 +14,8 @@ from spml_core.studies.results.per_class import FEW_POSITIVES
 from spml_core.studies.results.table import MAP, ResultTable
 from spml_core.style import colour, percent
 from spml_core.text import counted, escape_markdown
-from spml_core.ui import context, url, widgets
-from spml_core.ui.images import pictures
-from spml_core.ui.images.pictures import Cell, Column, Row, bars
+from spml_core.ui import context, pictures, url, widgets
+from spml_core.ui.pictures import Cell, Column, Row, bars
 from spml_core.ui.results.choosing import choose_pair, choose_run
 
 MOST_THUMBNAILS = 9

@@ -11,7 +11,7 @@ from spml_core.studies.results.export import cell_texts, format_table, table_com
 from spml_core.studies.results.report import render
 from spml_core.studies.results.table import ResultTable
 from spml_core.text import escape_markdown
-from spml_core.ui import components, url, widgets
+from spml_core.ui import url, widgets
 from spml_core.ui.results import curves
 from spml_core.ui.results.choosing import choose_measure, choose_pair
 
@@ -108,7 +108,7 @@ def _figure(table: ResultTable, shown: ResultTable) -> None:
                 class_name = curves.choose_class(table)
         data = {"figure": ".st-key-paper-figure", "name": f"{table.store.name}-{kind}"}
         with st.container(width=150):
-            components.draw("save_figure", key="save-figure", data=data)
+            widgets.component("save_figure", key="save-figure", data=data)
     if kind in AXES:
         places = curves.chosen_cells(table)
         st.caption("Of the cells that are chosen under Curves.")

@@ -7,10 +7,9 @@ import streamlit as st
 from spml_core.errors import UserError
 from spml_core.pipeline.runs.explanations import name_trust, trust_summary
 from spml_core.studies.results import per_class, published
+from spml_core.studies.results.commentary import OTHER_MODELS, Observations, glossary, observe
 from spml_core.studies.results.figures import changes
 from spml_core.studies.results.follow_up import plan_follow_up
-from spml_core.studies.results.glossary import glossary
-from spml_core.studies.results.observations import OTHER_MODELS, Observations, observe
 from spml_core.studies.results.table import MAP, ResultTable
 from spml_core.text import counted, escape_markdown, to_csv
 from spml_core.training.models import MODELS

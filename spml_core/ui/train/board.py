@@ -7,7 +7,7 @@ import streamlit as st
 from spml_core.pipeline.runs.grid import Cell, TrainingGrid, describe
 from spml_core.pipeline.runs.records import Place
 from spml_core.plugins import all_losses
-from spml_core.studies.results.glossary import (
+from spml_core.studies.results.commentary import (
     bias_meanings,
     method_meaning,
 )

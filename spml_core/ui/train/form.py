@@ -1,4 +1,4 @@
-"""The Train page's form: the grid's rows and columns, and the further settings."""
+"""Choosing what to train: the Train page's form, and the button for the paper's experiment."""
 
 import os
 from collections.abc import Iterable
@@ -8,12 +8,14 @@ from pathlib import Path
 import streamlit as st
 
 from spml_core.bias.rules import PAPER_BIASES
+from spml_core.errors import UserError
 from spml_core.pipeline.feature_sets import feature_choices, stored_features
-from spml_core.pipeline.labels.drawing import SEEDS
+from spml_core.pipeline.labels.label_sets import SEEDS
 from spml_core.pipeline.runs import planning
+from spml_core.pipeline.runs.planning import plan_training
 from spml_core.pipeline.runs.settings import TrainingSettings
 from spml_core.plugins import EXAMPLE, all_losses, all_models
-from spml_core.text import as_list, escape_markdown, number
+from spml_core.text import as_list, counted, duration, escape_markdown, number
 from spml_core.training.losses import LOSSES, PAPER_LOSSES, Loss
 from spml_core.training.models import MODELS, PAPER_MODEL
 from spml_core.training.protocols import PROTOCOLS
@@ -160,5 +162,36 @@ def _ask_search(losses: dict[str, Loss]) -> TrainingSettings:
         validation=validation,
         k=number("k", k, float),
         parameters={name: as_list(name, text, float) for name, text in parameters.items()},
+        scheduler=context.scheduler(),
+    )
+
+
+def offer_experiment(store: Store) -> None:
+    """Draw the button with its time estimate. A click queues the runs and opens Results."""
+    settings = paper_settings()
+    try:
+        plan = plan_training(store, settings)
+    except UserError as reason:
+        st.info(escape_markdown(reason.message))
+        return
+    todo = len(plan.todo())
+    label = "Run the paper's experiment" if todo else "See the experiment's results"
+    if st.button(label, type="primary", icon=":material/science:"):
+        plan.queue(context.queue())
+        context.go_to("results", study=plan.title, protocol=settings.protocol)
+    lines = [f"Left out: {bias}. {why.message}" for bias, why in plan.left_out.items()]
+    if todo:
+        wait = duration(plan.features.seconds + plan.seconds())
+        estimate = f"It trains {counted(todo, 'model')} on {store.name}, in about {wait}."
+        lines.insert(0, f"{estimate} {plan.features.download}")
+    st.caption("  \n".join(map(escape_markdown, lines)))
+
+
+def paper_settings() -> TrainingSettings:
+    """Return the settings of the paper's table, under the protocol that the URL names."""
+    return TrainingSettings(
+        protocol=url.one_of("protocol", list(PROTOCOLS), TrainingSettings.protocol),
+        answers=False,
+        options=context.bias_options(),
         scheduler=context.scheduler(),
     )

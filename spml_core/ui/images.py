@@ -28,9 +28,8 @@ from spml_core.studies.images import (
 )
 from spml_core.style import colour
 from spml_core.text import counted, escape_markdown
-from spml_core.ui import context, news, url, widgets
+from spml_core.ui import context, pictures, url, widgets
 from spml_core.ui.bias_options import offers
-from spml_core.ui.images import pictures
 from spml_core.workspace.label_sets import LabelSet
 
 MOST_AT_ONCE = 12  # images in one answer
@@ -225,7 +224,7 @@ def start(gallery: Gallery, selection: Selection) -> None:
     if "id" in st.query_params and in_url() is None:
         st.warning(escape_markdown(f"The link's image, {st.query_params['id']}, is not here."))
         _forget()
-    news.show("images")
+    widgets.show_message("images")
     if not len(gallery.rows):
         st.info("No image passes these filters.")
         st.button("Clear the filters", on_click=_clear)
@@ -300,7 +299,7 @@ def _find() -> None:
             _reveal(context.store().dataset.find(wanted))
             st.session_state["go-to"] = ""
         except UserError as error:
-            news.leave("images", error.message, kind="warning")
+            widgets.leave_message("images", error.message, kind="warning")
 
 
 def _clear() -> None:

@@ -10,7 +10,7 @@ import streamlit as st
 from spml_core.pipeline import thumbnails
 from spml_core.pipeline.thumbnails import Shot
 from spml_core.studies.images import address
-from spml_core.ui import components, context, url
+from spml_core.ui import context, url, widgets
 
 
 def shots(rows: Sequence[int], pixels: int = thumbnails.THUMBNAIL) -> list[Shot]:
@@ -46,7 +46,7 @@ def open_image(row: int | None, **selections: str) -> NoReturn:
 def draw(*names: str, key: str, data: object, **settings: Any) -> Any:
     plain = msgspec.json.decode(msgspec.json.encode(data))  # NaN, which browsers refuse, is null
     files = (f"photos/{name}" for name in ("parts", *names))
-    return components.draw(*files, key=key, data=plain, **settings)
+    return widgets.component(*files, key=key, data=plain, **settings)
 
 
 @dataclass(frozen=True)
