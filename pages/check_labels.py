@@ -17,12 +17,10 @@ with st.container():  # of a fixed place, so that what follows keeps its state
     run = trained.run if trained else None
     if not (run or busy):
         model.start(store)
-    if trained:
-        model.changes(trained)
 
 if run and "section" not in st.query_params and not needs_pilot(store, run):
     url.put("section", QUESTIONS)
-with st.container(horizontal=True, vertical_alignment="center"):
+with st.container(horizontal=True, vertical_alignment="center", key="loop-steps"):
     section = url.section("section", (*STEPS, ANSWERS) if run else (PILOT, ANSWERS), STEPS)
     if trained and not busy:
         model.retrain(trained)
@@ -35,4 +33,7 @@ elif section == QUESTIONS and not reviewable([trained.run]):
 elif section == QUESTIONS:
     labelling.questions(store, trained.run)
 else:
+    model.changes(trained)
     model.quality(trained)
+if trained and section != QUALITY:  # last, or the first answer would push the photographs down
+    model.changes(trained)

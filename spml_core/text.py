@@ -123,5 +123,6 @@ def to_plain_csv(table: "pd.DataFrame") -> str:
 
     safe = table.copy()
     for name in safe.select_dtypes(exclude=["number", "bool"]):
-        safe[name] = safe[name].astype(object).map(defuse)
+        if any(defuse(cell) is not cell for cell in safe[name].astype(str).unique()):
+            safe[name] = safe[name].astype(object).map(defuse)
     return safe.rename(columns=defuse).to_csv(index=False, lineterminator="\n")

@@ -6,31 +6,28 @@ from typing import Annotated
 
 import typer
 
-from spml_core.api.lab import Lab
 from spml_core.cli.common import (
     Json,
     Name,
     Writes,
     comma_list,
+    open_dataset,
     print_json,
     print_table,
     tell,
     write_file,
 )
-from spml_core.cli.predict import RunKey
 from spml_core.errors import UserError
-from spml_core.pipeline.stores import open_store
-from spml_core.tagging import answers, questions, sheets
+from spml_core.tagging import answers, sheets
 from spml_core.tagging.answer_files import Empty, import_answers
-from spml_core.tagging.review import find_run
+from spml_core.tagging.pilot import choose_pilot
 from spml_core.workspace.answers import newest_answers
-from spml_core.workspace.workspace import Workspace
 
 commands = typer.Typer()
 
 
 @commands.command("pilot")
-def choose_pilot(
+def hand_out_pilot(
     name: Name,
     size: Annotated[
         int | None, typer.Option(help="How many images. By default, up to 300.")
@@ -43,7 +40,7 @@ def choose_pilot(
     as_json: Json = False,
 ) -> None:
     """Choose images to label fully, so that each class is likely to be among them."""
-    pilot = Lab().pilot(name, size)
+    pilot = choose_pilot(open_dataset(name), size)
     if out:
         write_file(out, sheets.pilot_sheet(pilot.store, pilot.rows, out.suffix))
     if as_json:
@@ -88,7 +85,10 @@ def take_answers(
         int | None,
         typer.Option(metavar="N", help="Answer N questions per class from the known full labels."),
     ] = None,
-    run: RunKey = None,
+    run: Annotated[
+        str | None,
+        typer.Option(metavar="KEY", help="Simulate this run's questions, not the current model's."),
+    ] = None,
     out: Annotated[
         Path | None, Writes(".csv"), typer.Option(help="Write all answers to this CSV file.")
     ] = None,
@@ -100,7 +100,7 @@ def take_answers(
         raise UserError(
             "Give one at a time: a file, --undo, --undo-round, --redo or a --simulate option."
         )
-    store, receipt = open_store(Workspace(), name), None
+    store, receipt = open_dataset(name), None
     if file is not None:
         receipt = import_answers(store, file, empty, encoding)
     elif undo or undo_round is not None:
@@ -108,10 +108,13 @@ def take_answers(
         receipt = answers.undo(store, rounds)
     elif redo:
         receipt = answers.redo(store)
-    elif simulate_pilot is not None:
-        receipt = questions.simulate_pilot(store, simulate_pilot)
-    elif simulate is not None:
-        receipt = questions.simulate_questions(store, find_run(store, key=run), simulate)
+    elif simulate_pilot is not None or simulate is not None:
+        from spml_core.tagging import questions, review  # listing answers needs no model
+
+        if simulate is None:
+            receipt = questions.simulate_pilot(store, simulate_pilot)
+        else:
+            receipt = questions.simulate_questions(store, review.find_run(store, key=run), simulate)
     standing = newest_answers(store)
     if out:
         write_file(

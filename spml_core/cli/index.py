@@ -36,7 +36,7 @@ INDEX = {
     "Tag your own photographs": [
         ("pilot", "answers", "Choose images to label fully."),
         ("review", "predict", "List the labels most probably missing."),
-        ("answers", "answers", "Take back either list, filled in."),
+        ("answers", "answers", "Take back a filled-in sheet, or undo answers."),
         ("retrain", "predict", "Train on the labels and the newest answers."),
         ("choose-model", "predict", "Make another run the current model."),
         ("quality", "predict", "Estimate how good a model's labels are."),

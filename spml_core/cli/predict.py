@@ -131,7 +131,7 @@ def review_labels(
     out: Annotated[
         Path | None,
         Writes(*sheets.SUFFIXES),
-        typer.Option(help="Write the sheet to fill in: .xlsx with the pictures, or .csv."),
+        typer.Option(help="The sheet to write: .xlsx with pictures, or .csv."),
     ] = None,
     length: Annotated[int, typer.Option(help="How many labels to list.")] = review.LENGTH,
     per_class: Annotated[

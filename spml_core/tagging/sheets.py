@@ -16,7 +16,6 @@ import pandas as pd
 
 from spml_core.arrays import Ints
 from spml_core.errors import UserError
-from spml_core.pipeline.thumbnails import THUMBNAIL, shots
 from spml_core.readers.parsing.spreadsheets import as_safe_text
 from spml_core.readers.parsing.values import is_photo_name, stem
 from spml_core.tagging.pilot import full_label_table
@@ -108,10 +107,10 @@ def _identified(store: Store, table: pd.DataFrame, rows: Ints) -> pd.DataFrame:
         return name + Path(photo).suffix if is_bare else name
 
     table = table.reset_index(drop=True)
-    names = np.array([file_name(row) for row in distinct], object)
-    table.isetitem(list(table.columns).index("file_name"), names[places])
-    codes = np.array(photo_codes(store, distinct), object)
-    return pd.concat([table, pd.DataFrame({CODE_COLUMN: codes[places]})], axis=1)
+    names = pd.Index([file_name(row) for row in distinct])
+    table.isetitem(list(table.columns).index("file_name"), names.take(places))
+    codes = pd.Index(photo_codes(store, distinct))
+    return pd.concat([table, pd.DataFrame({CODE_COLUMN: codes.take(places)})], axis=1)
 
 
 def _workbook(store: Store, table: pd.DataFrame, rows: Ints, start: int, stop: int) -> bytes:
@@ -155,6 +154,8 @@ def _add_pictures(sheet: Any, store: Store, rows: Sequence[int]) -> None:
     from openpyxl.drawing.image import Image
     from openpyxl.drawing.spreadsheet_drawing import AnchorMarker, TwoCellAnchor
     from openpyxl.utils.units import pixels_to_EMU, pixels_to_points
+
+    from spml_core.pipeline.thumbnails import THUMBNAIL, shots
 
     (width, height), margin = PICTURE, 4
     sheet.column_dimensions["A"].width = width / 7  # counted in digits

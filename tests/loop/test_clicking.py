@@ -58,11 +58,13 @@ def test_the_pilot_and_the_questions_store_only_what_was_meant(lab, store, page)
 
         (own,) = np.flatnonzero(store.dataset.labels.present[rows[1]]).tolist()
         by_key, typed, *pressed = [label for label in range(len(classes)) if label != own][:6]
+        place = chip(own).bounding_box()
         chip(by_key).press("Enter")
         for label in (typed, typed, own):
             page.keyboard.type(f"{classes[label]}\n")
         saved(page)
         settle(page)
+        assert chip(own).bounding_box() == place  # although there is now something to train on
         press_across_replies(page, list(map(chip, pressed)))
         meant = sorted([own, by_key, typed, *pressed])
         assert answers_for(store, rows[1]) == (meant, 0)
