@@ -150,10 +150,12 @@ class Dataset:
     options: dict[str, Any] | None = None  # how the source was read, so that it can be read again
     rendering: Rendering = field(default_factory=Rendering)  # for many bands, or over 8 bits
     copies: Copies | None = None
-    # (N,) each. Near duplicates share a number in `lookalikes`. Photographs that belong in one
-    # split, for that reason or by the user's group column, share one in `groups`. Both are None
-    # in published benchmarks, the demo, and workspaces of formats 1 and 2.
+    # These two are None in published benchmarks, the demo, and workspaces of formats 1 and 2.
+    # (N, 2) two numbers that near duplicates share: that of their group, whose size is limited,
+    # and that of the whole chain of resemblances.
     lookalikes: Ints | None = None
+    # (N,) a number that is shared by the photographs that belong in one split, as near duplicates
+    # or by the user's group column.
     groups: Ints | None = None
 
     def __post_init__(self) -> None:
@@ -203,10 +205,8 @@ class Dataset:
             return np.zeros(len(self), bool)
         return np.asarray(self.files.looks["verdict"] == Verdict.UNREADABLE)
 
-    @property
-    def in_divided_group(self) -> Bools:
-        """(N,) whether a photograph is in one split, and another of its group in another."""
-        groups = np.arange(len(self)) if self.groups is None else self.groups
+    def divides(self, groups: Ints) -> Bools:
+        """(N,) whether a photograph is in one split, and one with the same number in another."""
         splits = sum(np.isin(groups, groups[rows]) for rows in self.splits.by_name().values())
         return np.asarray((splits > 1) & (self.split_names != "none"))
 

@@ -35,6 +35,29 @@ def signature(thumbnail: Array) -> Array:
     return np.asarray(np.round(levelled * 127 / np.abs(levelled).max()), np.int8)
 
 
+def find_lookalikes(signatures: Array, contents: Ints) -> Ints:
+    """Number the groups of near duplicates.
+
+    Parameters
+    ----------
+    signatures : (N, SIGNATURE), with zeros for a missing picture.
+    contents : (N,) hashes of the files, or 0. Identical files always share a group.
+
+    Returns
+    -------
+    (N, 2) each picture's group, whose size is limited, and its chain, whose size is not.
+    """
+    pairs, count = similar_pairs(signatures), len(contents)
+    groups = join(first_of_same(contents), pairs, largest_group(count))
+    return np.column_stack([groups, join(groups, pairs, count)])
+
+
+def first_of_same(values: Array) -> Ints:
+    """For each row, the first row with the same value. A zero or a blank is like no other."""
+    _, firsts, same = np.unique(values, return_index=True, return_inverse=True)
+    return np.where(values == np.zeros((), values.dtype), np.arange(len(values)), firsts[same])
+
+
 def similar_pairs(signatures: Array) -> Ints:
     """Return the (P, 2) rows of the near duplicates, the most similar pair first.
 

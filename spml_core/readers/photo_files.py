@@ -13,9 +13,10 @@ from typing import TypeVar
 import numpy as np
 from tqdm import tqdm
 
-from spml_core.arrays import Array
+from spml_core.arrays import Array, Ints, digest
 from spml_core.datasets.dataset import LOOK, Copies, Dataset, PhotoFiles, Verdict
 from spml_core.datasets.rendering import Rendering
+from spml_core.readers.near_duplicates import find_lookalikes
 
 T = TypeVar("T")
 Stamp = tuple[int, int, int]
@@ -30,14 +31,20 @@ class Survey:
     """Remembers what it has learnt about each file, for as long as the file is unchanged.
 
     `earlier` is a dataset whose files were read before, such as the version that is being updated.
-    `progress` is called as files are read. A terminal shows a progress bar in any case.
+    Set `progress` to be told as files are read. A terminal shows a progress bar in any case.
     """
 
-    def __init__(self, earlier: Dataset | None = None, progress: Progress | None = None) -> None:
-        self.progress = progress
+    def __init__(self, earlier: Dataset | None = None) -> None:
+        self.progress: Progress | None = None
         self._known: dict[str, tuple[Stamp, int]] = {}
         self._looks: dict[tuple[int, ...], dict[int, bytes]] = {}  # by bands, then by content
-        if earlier is None or (files := earlier.files) is None:
+        self._searched: tuple[str, Ints] | None = None  # the last pictures, and their lookalikes
+        if earlier is not None:
+            self.learn(earlier)
+
+    def learn(self, earlier: Dataset) -> None:
+        """Take in what a dataset knows about its files."""
+        if (files := earlier.files) is None:
             return
         self._remember(earlier.photos, files)
         if earlier.copies:
@@ -46,7 +53,12 @@ class Survey:
             read = files.looks["verdict"] != Verdict.UNREADABLE  # others may be readable now
             records = files.looks[read].view(f"V{LOOK.itemsize}").tolist()
             looks = dict(zip(files.contents[read].tolist(), records, strict=True))
-            self._looks[earlier.rendering.bands] = looks
+            self._looks.setdefault(earlier.rendering.bands, {}).update(looks)
+            if earlier.lookalikes is not None:
+                self._searched = (
+                    digest(files.contents, files.looks["signature"]),
+                    earlier.lookalikes,
+                )
 
     def files(self, paths: Sequence[str]) -> PhotoFiles:
         """Return the stamp and the content hash of each file. An empty path is a missing file."""
@@ -86,6 +98,15 @@ class Survey:
         table["verdict"][list(problems)] = Verdict.UNREADABLE
         return replace(files, looks=table), problems
 
+    def lookalikes(self, files: PhotoFiles) -> Ints:
+        """Return `Dataset.lookalikes` for examined files. The same ones are not searched twice."""
+        assert files.looks is not None
+        key = digest(files.contents, signatures := files.looks["signature"])
+        if not self._searched or self._searched[0] != key:
+            is_read = ~np.isin(files.looks["verdict"], (Verdict.MISSING, Verdict.UNREADABLE))
+            self._searched = key, find_lookalikes(signatures, files.contents * is_read)
+        return self._searched[1]
+
     def copies(self, paths: Sequence[str]) -> Copies | None:
         """Describe files that are copies of a dataset's photographs, if there are any."""
         files = self.files(paths)
@@ -93,7 +114,7 @@ class Survey:
 
     def _remember(self, paths: Sequence[str], files: PhotoFiles | Copies) -> None:
         facts = zip(map(tuple, files.stamps.tolist()), files.contents.tolist(), strict=True)
-        self._known.update(zip(paths, facts, strict=True))
+        self._known = dict(zip(paths, facts, strict=True)) | self._known
 
     def _looks_with(self, bands: tuple[int, ...]) -> dict[int, bytes]:
         """The choice of bands changes only the pictures that have several."""

@@ -83,7 +83,7 @@ def _doubts(dataset: Dataset, looks: Array, rendering: Rendering) -> list[Note]:
     counts, bands = looks["bands"], rendering.bands
     has_choice = counts >= max(2, *bands) if bands else (counts == 2) | (counts > 3)
     for count in np.unique(counts[has_choice]).tolist():
-        shown = _bands_in_words(bands or (1, 2, 3)[:count])
+        shown = bands_in_words(bands or (1, 2, 3)[:count])
         pictures = counted((counts == count).sum(), "picture")
         text = f"{pictures} with {count} bands, read with {shown}."
         hint = Note(f"{text} You can choose others.", PICTURES, "--bands")
@@ -97,6 +97,7 @@ def _doubts(dataset: Dataset, looks: Array, rendering: Rendering) -> list[Note]:
     return notes
 
 
-def _bands_in_words(bands: tuple[int, ...]) -> str:
+def bands_in_words(bands: tuple[int, ...]) -> str:
+    """'band 4 as red, band 3 as green, band 2 as blue'."""
     colours = ["grey"] if len(bands) == 1 else ["red", "green", "blue"]
     return listed([f"band {n} as {colour}" for n, colour in zip(bands, colours, strict=False)])

@@ -138,11 +138,11 @@ def test_a_moved_folder_is_found_again(workspace, coco, tmp_path):
 
 
 def test_moving_keeps_apart_photographs_of_one_name(workspace, tmp_path):
-    jpeg = next(data for name, data in coco_files().items() if name.endswith(".jpg"))
+    jpegs = (data for name, data in coco_files().items() if name.endswith(".jpg"))
     files = {}
     for subset, labels in (("train", "cat;dog"), ("test", "dog;fox")):
         files[f"{subset}/labels.csv"] = f"file_name,labels\n1.jpg,{labels}\n".encode()
-        files[f"{subset}/1.jpg"] = jpeg
+        files[f"{subset}/1.jpg"] = next(jpegs)
     store = add_dataset(workspace, "mine", write(tmp_path / "old", files))
     new = (tmp_path / "old").rename(tmp_path / "new")
     photos = relocate(workspace, store, new).dataset.photos

@@ -9,6 +9,7 @@ from spml_core.api.lab import Lab
 from spml_core.datasets.rendering import Rendering
 from spml_core.errors import UserError
 from spml_core.pipeline.extraction import photograph
+from spml_core.readers import photo_files
 from spml_core.readers import photos as decoding
 from spml_core.readers.photos import open_photo
 from spml_core.readers.reading import read_dataset
@@ -105,6 +106,9 @@ def test_an_update_decodes_only_new_content(lab, tmp_path, monkeypatch):
     )
     lab.update("d")
     assert decoded == [str(folder / "cat/99.jpg")]
+    monkeypatch.setattr(photo_files, "file_content", None)
+    monkeypatch.setattr(photo_files, "find_lookalikes", None)
+    assert not lab.update("d").changes.lines()
 
 
 def test_new_photographs_join_the_split_of_their_near_duplicates(lab, tmp_path):

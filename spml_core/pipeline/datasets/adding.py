@@ -199,8 +199,10 @@ class Preview:
 def is_quick(path: Path) -> bool:
     """Whether it is small enough to be read for a preview without being asked."""
     below = list(islice(path.rglob("*"), QUICK_FILES))
-    files = [file for file in [path, *below] if not is_photo_name(file.name) and exists(file)]
-    return len(below) < QUICK_FILES and sum(file.stat().st_size for file in files) < QUICK_BYTES
+    files = filter(exists, [path, *below])
+    # Pictures are much quicker to check than annotations of the same size are to parse.
+    work = sum(file.stat().st_size / (10 if is_photo_name(file.name) else 1) for file in files)
+    return len(below) < QUICK_FILES and work < QUICK_BYTES
 
 
 def preview(workspace: Workspace, path: Path, **options: Any) -> Preview:
@@ -257,14 +259,14 @@ def preview_uploaded(
 
 
 def update_uploaded(
-    workspace: Workspace, store: Store, files: Sequence[Upload], *, dry_run: bool = False
+    workspace: Workspace, store: Store, files: Sequence[Upload], **how: Any
 ) -> Update:
     """As `update_dataset`, from files in memory."""
     images = (store.dataset.options or {}).get("images")
     kept = Path(images) if images and len(files) == 1 and not _is_zip(files[0].name) else None
     with saved_uploads(workspace, files, {}, kept) as (folder, path, options):
         options |= {"own_folder": folder, "source": _uploaded(files)}
-        return update_dataset(workspace, store, path, dry_run=dry_run, **options)
+        return update_dataset(workspace, store, path, **how, **options)
 
 
 def _uploaded(files: Sequence[Upload]) -> str:

@@ -58,6 +58,7 @@ def update_dataset(
     dry_run: bool = False,
     own_folder: Path | None = None,
     source: str | None = None,
+    survey: Survey | None = None,
     **options: Any,
 ) -> Update:
     """Read a dataset's source again, or a new copy at `path`, and take in what has changed.
@@ -68,14 +69,15 @@ def update_dataset(
     """
     versions = stored_versions(store)
     old = versions[0]
+    (survey := survey or Survey()).learn(old)
     given = {name: value for name, value in options.items() if value is not None}
     if "bands" in given:  # the stored scale was meant for other bands
         options["scale"] = given.get("scale", AUTO)
     if path is None and {*given} & {"bands", "scale"} and {*given} <= {"bands", "scale", "within"}:
-        return _render_again(workspace, store, old, options, dry_run)
+        return _render_again(workspace, store, old, survey, options, dry_run)
     path, options = _how_to_read(store, path, options)
     with nullcontext(own_folder) if own_folder else workspace.importing() as folder:
-        fresh = _read_again(store, old, path, folder, options)
+        fresh = _read_again(store, old, path, folder, options | {"survey": survey})
         fresh = replace(fresh, source=source or fresh.source)
         new = _overruling_answers(store, follow(versions, fresh))
         if not np.isin(new.photo_ids, old.photo_ids).any():
@@ -147,12 +149,17 @@ def input_files(path: Path, options: dict[str, Any]) -> list[Path]:
 
 
 def _render_again(
-    workspace: Workspace, store: Store, old: Dataset, options: dict[str, Any], dry_run: bool
+    workspace: Workspace,
+    store: Store,
+    old: Dataset,
+    survey: Survey,
+    options: dict[str, Any],
+    dry_run: bool,
 ) -> Update:
     if old.synthetic or old.preset:
         raise UserError(f"{store.name!r} has only ordinary pictures, without bands or a scale.")
     bands = old.rendering.bands if options.get("bands") is None else options["bands"]
-    new = check_pictures(old, Survey(old), Rendering.of(bands, options["scale"]))
+    new = check_pictures(old, survey, Rendering.of(bands, options["scale"]))
     report = tuple(note for note in new.notes if note.kind == PICTURES)
     if (new.unreadable & ~old.unreadable)[old.splits.rows].any():
         raise UserError(f"Nothing was changed, because {report[0].text}")
@@ -215,7 +222,7 @@ def _read_again(
     store: Store, old: Dataset, path: Path, folder: Path, options: dict[str, Any]
 ) -> Dataset:
     """Formats 1 and 2 did not store the options, so the important ones are worked out here."""
-    read = partial(read_dataset, path, unpack_to=folder, survey=Survey(old))
+    read = partial(read_dataset, path, unpack_to=folder)
     fresh = read(**options)
     if old.options is not None:
         return fresh
@@ -295,8 +302,7 @@ def _effects(store: Store, new: Dataset, changes: Changes) -> list[str]:
         )
     if count := len(identity_of(new).relabelled) - len(identity_of(old).relabelled):
         notes.append(f"The new labels replace {counted(count, 'answer')} that said otherwise.")
-    divided = new.in_divided_group
-    if new.groups is not None and divided.any():
+    if new.groups is not None and (divided := new.divides(new.groups)).any():
         between = np.isin(new.groups, new.groups[divided]) & (new.split_names == "none")
         notes.append(
             f"{counted(divided.sum(), 'photograph')} keep their splits, although a near duplicate "

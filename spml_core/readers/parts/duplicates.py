@@ -16,7 +16,7 @@ from spml_core.arrays import Bools, Floats, Ints
 from spml_core.datasets.dataset import Dataset, Splits
 from spml_core.datasets.splits import by_id_as_text, hold_out, make_splits
 from spml_core.errors import UserError
-from spml_core.readers import near_duplicates
+from spml_core.readers.near_duplicates import first_of_same, join, largest_group
 from spml_core.readers.parsing.loader import Loader
 from spml_core.readers.parts.part import Part, numbered
 from spml_core.text import counted
@@ -110,19 +110,17 @@ def keep_groups_together(
     user's own subsets share a group, only the last of them keeps its photographs.
     """
     assert dataset.files is not None
-    assert dataset.files.looks is not None
-    looks, contents = dataset.files.looks, dataset.files.contents
     usable = (dataset.split_names != "none") & ~dataset.unreadable
-    pairs = near_duplicates.similar_pairs(looks["signature"] * usable[:, None])
-    most = near_duplicates.largest_group(int(usable.sum()))
-    identical = _numbers((contents * usable).tolist())
-    groups = lookalikes = near_duplicates.join(identical, pairs, most)
+    identical = first_of_same(dataset.files.contents * usable)
+    lookalikes = loader.survey.lookalikes(dataset.files)
+    groups = lookalikes[:, 0]
     values = [value for part in parts for value in part.groups or [""] * len(part.photos)]
     if has_column := any(values):
-        firsts = np.unique(identical, return_index=True)[1][identical]
-        copies = np.column_stack([np.arange(len(dataset)), firsts])
-        given = near_duplicates.join(_numbers(values), copies, len(dataset))
-        groups = near_duplicates.join(given, pairs, most)
+        everyone, most = np.arange(len(dataset)), largest_group(len(dataset))
+        given = join(
+            first_of_same(np.array(values)), np.column_stack([everyone, identical]), len(dataset)
+        )
+        groups = join(given, np.column_stack([everyone, groups]), most)
         _note_column(loader, values)
 
     order = (
@@ -145,7 +143,7 @@ def keep_groups_together(
             command="--group-column",
         )
     dataset = replace(dataset, splits=splits, groups=groups, lookalikes=lookalikes)
-    _note_lookalikes(loader, dataset, pairs)
+    _note_lookalikes(loader, dataset, lookalikes, groups)
     return dataset
 
 
@@ -202,11 +200,6 @@ def _seen_before(said: pd.DataFrame, copies: Ints, xywh: Floats) -> Bools:
     return np.isin(np.arange(len(said)), pairs["box_y"][shared >= SAME_OBJECT * union])
 
 
-def _numbers(values: Sequence[Hashable]) -> Ints:
-    """A number for each distinct value. A blank or a zero is like no other."""
-    return numbered([value or (row,) for row, value in enumerate(values)])[1]
-
-
 def _in_a_later_subset(groups: Ints, order: Ints, usable: Bools) -> Bools:
     last = np.full(groups.max() + 1, order.min())
     np.maximum.at(last, groups[usable], order[usable])
@@ -219,16 +212,9 @@ def _note_column(loader: Loader, values: Sequence[str]) -> None:
     loader.count(values.count(""), "image", "with no value in the group column")
 
 
-def _note_lookalikes(loader: Loader, dataset: Dataset, pairs: Ints) -> None:
-    assert dataset.lookalikes is not None
-    assert dataset.groups is not None
-    used, names = dataset.splits.rows, dataset.split_names
-    split = np.unique(names, return_inverse=True)[1]
-    in_use = (names != "none")[pairs].all(axis=1)
-    leaking = np.zeros(len(dataset), bool)
-    leaking[pairs[in_use & (split[pairs[:, 0]] != split[pairs[:, 1]])]] = True
-    leaking |= dataset.in_divided_group
-    sizes = np.bincount(dataset.lookalikes[used[~leaking[used]]])
+def _note_lookalikes(loader: Loader, dataset: Dataset, lookalikes: Ints, groups: Ints) -> None:
+    used, leaking = dataset.splits.rows, dataset.divides(lookalikes[:, 1]) | dataset.divides(groups)
+    sizes = np.bincount(lookalikes[used[~leaking[used]], 0])
     if len(sizes := sizes[sizes > 1]):
         loader.note(
             f"{sizes.sum():,} photographs are near duplicates, such as bursts or resized copies. "
@@ -236,8 +222,8 @@ def _note_lookalikes(loader: Loader, dataset: Dataset, pairs: Ints) -> None:
         )
     if leaking.any():
         loader.note(
-            f"{leaking.sum():,} photographs have a near duplicate or a member of their group in "
-            "another split, because too many are alike to keep them apart. Validation and test "
-            "scores may be too high for new scenes. To prevent that, split by camera, site or day.",
+            f"{leaking.sum():,} photographs are linked to photographs in another split, as near "
+            "duplicates or by their group. Too many are linked to keep them together, so test "
+            "scores may be too high. To prevent that, split by camera, site or day.",
             command="--group-column",
         )

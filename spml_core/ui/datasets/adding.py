@@ -23,7 +23,7 @@ from spml_core.readers import limits
 from spml_core.readers.parsing.values import is_photo_name
 from spml_core.text import counted, escape_markdown
 from spml_core.ui import access, context, url, widgets
-from spml_core.ui.datasets import previewing
+from spml_core.ui.datasets import pictures, previewing
 from spml_core.ui.datasets.stored import announce
 
 
@@ -111,8 +111,8 @@ def _work_on(given: Given, name: str, adding: bool, looking: bool) -> None:
         name = name or suggest_name(context.workspace(), given.file_name)
         verb = "Updated" if name in lab.datasets() else "Added"
         try:
-            with st.spinner("Reading the dataset"):
-                given.add(name, **choices.given())
+            with pictures.reading("Reading the dataset") as survey:
+                given.add(name, survey=survey, **choices.given())
             previewing.forget_choices()
             announce(name, f"{verb} {name}: {counted(lab.summary(name).images, 'image')}.")
         except UserError as error:
@@ -121,8 +121,8 @@ def _work_on(given: Given, name: str, adding: bool, looking: bool) -> None:
     if not (given.is_quick or adding or looking or source == given.source):
         return
     if read_with != (given.fingerprint, choices) or looking or adding:
-        with st.spinner("Reading the dataset"):
-            preview = given.preview(**choices.given())
+        with pictures.reading("Reading the dataset") as survey:
+            preview = given.preview(survey=survey, **choices.given())
         st.session_state["preview"] = given.source, (given.fingerprint, choices), preview
     with st.container(), widgets.messages():
         if refusal and (preview.doubts or not preview.problem):  # else the preview says it

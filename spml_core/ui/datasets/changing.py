@@ -15,6 +15,7 @@ from spml_core.pipeline.datasets.adding import update_uploaded
 from spml_core.pipeline.datasets.updating import Update
 from spml_core.text import escape_markdown
 from spml_core.ui import access, context, url, widgets
+from spml_core.ui.datasets import pictures
 from spml_core.workspace.store import Store
 
 _EDITS = {
@@ -75,8 +76,8 @@ def _update(store: Store) -> None:
             return
         about, update = source
         if st.session_state.get("update-preview", [None])[0] != about:
-            with st.spinner("Looking for changes"):
-                st.session_state["update-preview"] = about, update(dry_run=True)
+            with pictures.reading("Looking for changes") as survey:
+                st.session_state["update-preview"] = about, update(dry_run=True, survey=survey)
         preview: Update = st.session_state["update-preview"][1]
         st.markdown("\n".join(f"- {escape_markdown(s)}" for s in preview.describe().splitlines()))
         changed = bool(preview.changes.lines())
@@ -86,8 +87,8 @@ def _update(store: Store) -> None:
                 "tagging until you train it again, and you can undo the update."
             )
         if st.button("Take in these changes" if changed else "Done", type="primary"):
-            with st.spinner("Updating the dataset"):
-                _done(update().describe())
+            with pictures.reading("Updating the dataset") as survey:
+                _done(update(survey=survey).describe())
 
 
 def _newest_source(store: Store) -> tuple[object, Callable[..., Update]] | None:

@@ -11,7 +11,7 @@ from spml_core.pipeline.feature_sets import outdated_features
 from spml_core.pipeline.repairing import plan_repair
 from spml_core.text import counted, escape_markdown
 from spml_core.ui import access, context, jobs, url, widgets
-from spml_core.ui.datasets import changing, previewing, removal
+from spml_core.ui.datasets import changing, pictures, previewing, removal
 from spml_core.workspace.store import Store
 
 SECTION = "Your datasets"
@@ -71,6 +71,7 @@ def _chosen(store: Store) -> None:
         st.warning(escape_markdown(notice.message))
     if not summary.synthetic:
         _report([note.text for note in summary.warnings])
+    pictures.show(store)
     if summary.unknown_labels:
         context.link("predict", "Train a model, and tag new photographs")
     else:
