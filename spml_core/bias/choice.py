@@ -20,7 +20,7 @@ LARGEST_EXPONENT = 5.0
 
 
 @dataclass(frozen=True)
-class Choice:
+class NamingModel:
     """The parameters a, b and f_i of the model."""
 
     size_exponent: float
@@ -32,7 +32,7 @@ class Choice:
         return {"size_exponent": self.size_exponent, "distance_exponent": self.distance_exponent}
 
 
-def fit_choice(pairs: Pairs, first: Ints) -> Choice:
+def fit_choice(pairs: Pairs, first: Ints) -> NamingModel:
     """Fit the model by maximum likelihood, with a weak prior on log f.
 
     Parameters
@@ -76,7 +76,7 @@ def fit_choice(pairs: Pairs, first: Ints) -> Choice:
     start = np.zeros(len(scale))
     best = minimize(loss_and_gradient, start, jac=True, method="L-BFGS-B", bounds=bounds, tol=1e-11)
     a, b, *log_f = (best.x * scale).tolist()
-    return Choice(a, b, tuple(np.exp(log_f - np.mean(log_f)).tolist()))
+    return NamingModel(a, b, tuple(np.exp(log_f - np.mean(log_f)).tolist()))
 
 
 class CocoFit(msgspec.Struct, frozen=True):
@@ -89,13 +89,13 @@ class CocoFit(msgspec.Struct, frozen=True):
     distance_exponent: float
     frequencies: dict[str, float]
 
-    def choice(self, classes: Sequence[str]) -> Choice | None:
+    def choice(self, classes: Sequence[str]) -> NamingModel | None:
         """Return the parameters for these classes, or None if one of them is not in COCO."""
         known = {usual_name(name): f for name, f in self.frequencies.items()}
         if any(usual_name(name) not in known for name in classes):
             return None
         f = tuple(known[usual_name(name)] for name in classes)
-        return Choice(self.size_exponent, self.distance_exponent, f)
+        return NamingModel(self.size_exponent, self.distance_exponent, f)
 
 
 @cache

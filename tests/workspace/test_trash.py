@@ -5,7 +5,7 @@ import random
 import pytest
 from msgspec.structs import replace
 
-from spml_core.bias.choice import Choice
+from spml_core.bias.choice import NamingModel
 from spml_core.errors import UserError
 from spml_core.pipeline.labels.evidence import IN_USE, Fit
 from spml_core.pipeline.runs.sweep_job import Point
@@ -73,7 +73,7 @@ def test_a_dataset_returns_under_a_new_name_where_its_own_is_taken(filled, store
 def test_a_restored_fit_changes_places_with_a_newer_one(filled, store):
     old = store.require(Fit, IN_USE)
     removal = trash.remove(store, [old])
-    new = store.put(replace(old, choice=Choice(9, 9, old.choice.frequencies)))
+    new = store.put(replace(old, choice=NamingModel(9, 9, old.choice.frequencies)))
     for expected in (old, new):
         trash.restore(filled, removal)
         assert store.require(Fit, IN_USE) == expected

@@ -11,7 +11,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from spml_core.arrays import Bools, Floats, Ints, digest
-from spml_core.bias.choice import Choice, coco_fit, fit_choice
+from spml_core.bias.choice import NamingModel, coco_fit, fit_choice
 from spml_core.bias.pairs import Pairs, count_hits, make_pairs
 from spml_core.bias.vocabulary import Mentions, Vocabulary, built_in_vocabulary, match_captions
 from spml_core.errors import UserError
@@ -51,7 +51,7 @@ class Fit(Record, frozen=True, kw_only=True):
 
     kind, lasting = "fit", True
     noun = "fit"
-    choice: Choice
+    choice: NamingModel
     source: str  # whose choices it was fitted to
     images: int  # how many images it was fitted on
     left_out: int = 0  # images of the source that are test images of the dataset that uses it

@@ -248,7 +248,7 @@ def _arrays(store: Store, label_set: LabelSet, part: int) -> dict[str, bytes]:
     """Return an annotation file as a matrix of 1 (named) and 0, with its row and column lists."""
     dataset, named, matrix = store.dataset, named_classes(store, label_set), io.BytesIO()
     # Rows must match those of the arrays that a dataset came from, unlabelled images included.
-    rows = np.flatnonzero(dataset.part == part)
+    rows: Ints = np.flatnonzero(dataset.part == part)
     if not dataset.from_arrays:  # that code's own scripts drop the images without a class
         rows = cole_order(dataset, part)
         rows = rows[dataset.labels.present[rows].any(axis=1)]

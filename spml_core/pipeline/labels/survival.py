@@ -187,7 +187,7 @@ def counted_images(store: Store) -> Bools:
     dataset = store.dataset
     if biases.why_not_simulated(store) or not len(dataset.splits.train):
         return dataset.labels.countable
-    return np.asarray(dataset.split_names == "train") & dataset.labels.fully_labelled
+    return np.asarray((dataset.split_names == "train") & dataset.labels.fully_labelled)
 
 
 @lru_cache(maxsize=4)

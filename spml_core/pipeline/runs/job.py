@@ -3,7 +3,7 @@
 from functools import partial
 
 import numpy as np
-from msgspec.structs import asdict
+from msgspec.structs import asdict, replace
 
 from spml_core.jobs.context import Context
 from spml_core.jobs.tasks import Task
@@ -96,4 +96,4 @@ class Check(Task, frozen=True, kw_only=True, tag="check"):
         self._train(context, specs)
 
     def _train(self, context: Context, specs: list[RunSpec]) -> None:
-        Train(**asdict(self) | {"runs": tuple(specs)}).run(context)
+        replace(Train(**asdict(self)), runs=tuple(specs)).run(context)

@@ -229,7 +229,8 @@ def usual_protocol(store: Store, name: str, features: str) -> SearchProtocol:
     are then still found, and new ones stand beside them after the same search.
     """
     protocol = PROTOCOLS[name]
-    studies = [record.spec.study for record in (*store.all(Run), *store.all(Point))]
+    studies = [run.spec.study for run in store.all(Run)]
+    studies += [point.spec.study for point in store.all(Point)]
     searched = {
         study.protocol.learning_rates
         for study in studies

@@ -6,11 +6,10 @@ import streamlit as st
 from spml_core.pipeline.feature_sets import feature_choices
 from spml_core.pipeline.runs.planning import plan_training
 from spml_core.pipeline.runs.settings import TrainingSettings
-from spml_core.pipeline.runs.sweep_job import Point
+from spml_core.pipeline.runs.sweep_job import THRESHOLDS, Point
 from spml_core.studies.missing.sweep import (
     SINGLE,
     SWEEP_MECHANISMS,
-    THRESHOLDS,
     SweepSettings,
     class_slice,
     plan_sweep,
