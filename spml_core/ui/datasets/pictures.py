@@ -104,7 +104,7 @@ def _duplicates(store: Store) -> None:
         )
         pages, page = -(-count // GROUPS_SHOWN), 1
         if pages > 1:
-            page = st.pagination(pages, key=f"duplicates-{store.id}-{store.version}")
+            page = st.pagination(pages, key=f"duplicates-page-{store.id}-{store.version}")
         widgets.download(
             "CSV", lambda: to_csv(table.drop(columns="row")), "duplicates.csv", type="tertiary"
         )
