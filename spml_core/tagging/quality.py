@@ -288,8 +288,7 @@ def _guessed_shares(model: TrainedModel) -> Floats:
     spec = model.run.spec
     told = model.answered(model.given("train"), model.rows("train"), spec.study.answers)
     k = spec.method.k or usual_k(len(model.classes)) * (1 - told.blank.mean())
-    named = Labels.of(told.present, fully_labelled=False)
-    return class_shares(named, named[:0], k)
+    return class_shares(told, told[:0], k)
 
 
 @lru_cache(maxsize=16)

@@ -21,7 +21,7 @@ Z = 1.96
 def team_labels(store: Store, run: Run | None) -> Labels:
     """Return the labels that the team had before any answer: its own, or the run's label set."""
     labels = store.dataset.labels
-    own = labels.only(~labels.fully_labelled)
+    own = labels.only(~labels.fully_labelled) if labels.fully_labelled.any() else labels
     if run is None or not run.spec.label_set:
         return own
     return own.updated(stored_model(store, run.key).named())

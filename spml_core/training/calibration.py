@@ -31,6 +31,8 @@ CLASS_SPREAD = {"log slope": 0.25, "offset": 0.8}
 GUESS_IMAGES = 100  # in choosing a threshold, the probabilities count as this many labelled images
 HALF_TRUSTED = 100  # with this many positives, a class's threshold is half its own, half common
 THRESHOLDS = np.linspace(0.05, 0.95, 91)
+NEWTON_STEPS = 50  # at most
+LEAST_GAIN = 3e-5  # a step that promises to lower the loss by a smaller share is not taken
 CACHED = 2**16  # scores that are worked on at once, so that they stay in the processor's cache
 LARGEST_LOGIT = 80  # its exponential is still a normal float32
 TOLERANCE = 1e-7  # a fit ends when its loss falls by a smaller share, which is float32's precision
@@ -88,11 +90,14 @@ def _log_loss(
         total, gradient = -(slopes @ constant[0] + offsets @ constant[1]), -constant
         line = np.array([slopes, offsets], np.float32)
         for rows in _chunks(scores):
-            z = scores[rows] * line[0] + line[1]
-            odds = np.exp(z.clip(-LARGEST_LOGIT, LARGEST_LOGIT))
-            whole = 1 + odds
-            total += (weights[rows] * np.maximum(np.log(whole), z)).sum(dtype=float)
-            expected = weights[rows] * odds / whole
+            z = scores[rows] * line[0]  # the steps work in place, which halves their time
+            z += line[1]
+            odds = z.clip(-LARGEST_LOGIT, LARGEST_LOGIT)
+            whole = 1 + np.exp(odds, out=odds)
+            expected = np.divide(odds, whole, out=odds)
+            expected *= weights[rows]
+            softplus = np.maximum(np.log(whole, out=whole), z, out=z)
+            total += float(np.multiply(softplus, weights[rows], out=z).sum())
             gradient[0] += np.einsum("nl,nl->l", expected, scores[rows])
             gradient[1] += expected.sum(axis=0)
         gradient[0] *= slopes
@@ -183,11 +188,11 @@ def fit_on_validation(run: RunState, val: Floats, shares: Floats) -> tuple[Float
 def offsets_for_shares(logits: Floats, shares: Floats) -> Floats:
     """Return the (L,) offsets that make each class's mean probability equal to its share."""
     low, high = np.full_like(shares, -50), np.full_like(shares, 50)
-    logits = logits.astype(np.float32, copy=False)
+    against = np.exp(-logits.clip(-LARGEST_LOGIT, LARGEST_LOGIT), dtype=np.float32)
     for _ in range(20):
         middle = (low + high) / 2
-        shift = middle.astype(np.float32)
-        total = sum(sigmoid(logits[rows] + shift).sum(axis=0) for rows in _chunks(logits))
+        odds = np.exp(middle, dtype=np.float32)
+        total = sum((odds / (odds + against[rows])).sum(axis=0) for rows in _chunks(logits))
         too_likely = total > shares * len(logits)
         low, high = np.where(too_likely, low, middle), np.where(too_likely, middle, high)
     return middle
@@ -241,34 +246,51 @@ def fitted(
 
 
 def _correction(logits: Floats, present: Bools, weights: Floats) -> tuple[Floats, Floats]:
-    """Logistic regression on the logits, with normal priors centred on no change."""
-    from scipy.optimize import minimize
+    """Logistic regression on the logits, with normal priors centred on no change.
 
-    classes = logits.shape[1]
-    spreads = np.array(
-        [[COMMON_SPREAD[name]] + [CLASS_SPREAD[name]] * classes for name in COMMON_SPREAD]
-    )
-    # In units of their standard errors, all parameters converge alike.
-    positives = weights @ present
-    unit = 1 / np.sqrt(np.append(positives.sum(), positives) + spreads**-2)
+    Each class's log slope and offset are the sum of a common part and its own. Newton's method
+    needs few steps, and each is cheap because the classes interact only through the common part.
+    """
+    logits, classes = logits.astype(np.float32), logits.shape[1]
+    priors = np.array([[*COMMON_SPREAD.values()]] + [[*CLASS_SPREAD.values()]] * classes) ** -2.0
     log_loss = _log_loss(logits, present, weights[:, None])
 
-    def parts(step: Array) -> tuple[Floats, Floats, Floats]:
-        values = unit * step.reshape(unit.shape)
-        log_factors, shifts = values[:, :1] + values[:, 1:]
-        return values, np.exp(log_factors.clip(-5, 5)), shifts
+    def line(values: Floats) -> tuple[Floats, Floats]:
+        log_factors, shifts = (values[0] + values[1:]).T
+        return np.exp(log_factors.clip(-5, 5)), shifts
 
-    def cost(step: Array) -> tuple[float, Array]:
-        values, factors, shifts = parts(step)
-        misfit, by_class = log_loss(factors, shifts)
-        gradient = np.column_stack([by_class.sum(axis=1), by_class]) + values / spreads**2
-        return misfit + np.square(values / spreads).sum() / 2, (unit * gradient).ravel()
+    def cost(values: Floats) -> tuple[float, Floats]:
+        misfit, by_class = log_loss(*line(values))
+        gradient = np.vstack([by_class.sum(axis=1), by_class.T]) + priors * values
+        return misfit + (priors * values**2).sum() / 2, gradient
 
-    start = np.zeros(unit.size)
-    found = minimize(
-        cost, start, jac=True, method="L-BFGS-B", tol=TOLERANCE, options={"maxiter": 50}
-    )
-    return parts(found.x)[1:]
+    def newton_step(values: Floats, gradient: Floats) -> Floats:
+        factors, shifts = np.array(line(values), np.float32)
+        moments = np.zeros((3, classes))
+        for rows in _chunks(logits):
+            scaled = factors * logits[rows]
+            spread = (p := sigmoid(scaled + shifts)) * (1 - p)
+            powers = spread, (first := spread * scaled), first * scaled
+            moments += [weights[rows].astype(np.float32) @ each for each in powers]
+        curvature = moments.T[:, [[2, 1], [1, 0]]]  # (L, 2, 2), of the log slope and the offset
+        inverse = np.linalg.inv(curvature + np.diag(priors[1]))
+        own, taken = (inverse @ gradient[1:, :, None])[..., 0], inverse @ curvature
+        left = np.diag(priors[0]) + (curvature - curvature @ taken).sum(axis=0)
+        common = np.linalg.solve(left, gradient[0] - np.einsum("lij,lj->i", curvature, own))
+        return np.vstack([common, own - taken @ common])
+
+    values = np.zeros_like(priors)
+    total, gradient = cost(values)
+    for _ in range(NEWTON_STEPS):
+        step = newton_step(values, gradient)
+        while (gain := np.vdot(gradient, step)) > LEAST_GAIN * total:
+            if (trial := cost(values - step))[0] < total:
+                values, (total, gradient) = values - step, trial
+                break
+            step /= 2
+        if not gain > LEAST_GAIN * total:
+            break
+    return line(values)
 
 
 def _with_thresholds(
@@ -284,14 +306,18 @@ def _with_thresholds(
     Hits are counted on the labelled images, and on all images as the probabilities expect them.
     """
     line = np.array([slopes, offsets], np.float32)
-    expected = np.empty(scores.shape, np.float32)
+    parts, positives = [], 0.0
     for rows in _chunks(scores):
-        expected[rows] = sigmoid(scores[rows] * line[0] + line[1])
-    even = np.full(len(expected), GUESS_IMAGES / len(expected))
-    counted = _counts(expected[labelled], present, weights)
-    hits, guesses = _counts(expected, expected, even) + counted
-    positives = GUESS_IMAGES * expected.sum(dtype=float) / len(expected)
-    positives += weights @ present.sum(axis=1)
+        expected = sigmoid(scores[rows] * line[0] + line[1])
+        positives += float(expected.sum())
+        parts.append(_candidates(expected)[1:])
+    label, chances = map(np.concatenate, zip(*parts, strict=True))
+    each, classes = GUESS_IMAGES / len(scores), scores.shape[1]
+    counts = each * _counts(label, chances, [chances, None], classes)
+    image, label, chances = _candidates(sigmoid(scores[labelled] * line[0] + line[1]))
+    right = weights[image] * present[image, label]
+    hits, guesses = counts + _counts(label, chances, [right, weights[image]], classes)
+    positives = each * positives + weights @ present.sum(axis=1)
     f1 = 2 * hits.sum(axis=1) / (guesses.sum(axis=1) + positives)
     common = THRESHOLDS[f1.argmax()]
     # A further prediction raises micro-F1 if it is right more often than F1 / 2.
@@ -300,17 +326,18 @@ def _with_thresholds(
     return Calibration(slopes, offsets, trust * own + (1 - trust) * common)
 
 
-def _counts(probabilities: Floats, truth: Array, weights: Floats) -> Floats:
-    """(2, thresholds, L) the hits and the predictions at each threshold."""
-    classes, size = probabilities.shape[1], len(THRESHOLDS) + 1
-    # With many classes, nearly all probabilities lie below every threshold.
-    image, label = np.divmod(np.flatnonzero(probabilities >= THRESHOLDS[0]), classes)
-    bins = np.searchsorted(THRESHOLDS, probabilities[image, label], side="right") * classes + label
-    counts = [
-        np.bincount(bins, weights[image] * each, size * classes).reshape(size, classes)
-        for each in (truth[image, label], 1)
-    ]
-    return np.cumsum(np.array(counts)[:, :0:-1], axis=1, dtype=float)[:, ::-1]
+def _candidates(probabilities: Floats) -> tuple[Ints, Ints, Floats]:
+    """Image, class and probability of those that reach the lowest threshold, which are few."""
+    found = np.flatnonzero(probabilities >= THRESHOLDS[0])
+    return *np.divmod(found, probabilities.shape[1]), probabilities.flat[found]
+
+
+def _counts(label: Ints, chances: Floats, weights: list[Floats | None], classes: int) -> Floats:
+    """(weights, thresholds, L) the weighted number of tags at each threshold."""
+    size = len(THRESHOLDS) + 1
+    bins = np.searchsorted(THRESHOLDS, chances, side="right") * classes + label
+    counts = [np.bincount(bins, each, size * classes).reshape(size, classes) for each in weights]
+    return np.cumsum(np.array(counts, float)[:, :0:-1], axis=1)[:, ::-1]
 
 
 def rescale_with_loss(

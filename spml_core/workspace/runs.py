@@ -161,10 +161,12 @@ def image_weights(store: Store, rows: Ints) -> Floats:
 @lru_cache(maxsize=4)
 def pilot_strata(store: Store) -> Ints:
     """Return the (N,) groups that a pilot samples from: each image's rarest class, or L if none."""
-    present = store.dataset.labels.present
-    rarest_first = np.argsort(present.sum(axis=0), kind="stable")
-    rarest = rarest_first[present[:, rarest_first].argmax(axis=1)]
-    return np.asarray(np.where(present.any(axis=1), rarest, present.shape[1]))
+    images, classes = store.dataset.labels.present.shape
+    rows, columns = np.divmod(np.flatnonzero(store.dataset.labels.present), classes)
+    rarest_first = np.argsort(np.bincount(columns, minlength=classes), kind="stable")
+    ranks = np.full(images, classes)
+    np.minimum.at(ranks, rows, np.argsort(rarest_first)[columns])
+    return np.append(rarest_first, classes)[ranks]
 
 
 def scored_on(store: Store) -> str:

@@ -12,6 +12,7 @@ import pytest
 import tifffile
 from msgspec import structs
 from PIL import Image
+from scipy.optimize import minimize
 from scipy.special import expit
 from sklearn.metrics import f1_score
 
@@ -285,3 +286,26 @@ def test_a_model_reads_new_pictures_with_its_datasets_bands_and_scale(tmp_path, 
     (file := tmp_path / "model.npz").write_bytes(lab.model_file("tiles"))
     for found in (lab.predict("tiles", files), Tagger.load(file).predict(files)):
         assert found.scores == pytest.approx(model.scores("test"), abs=1e-4) and not found.warnings
+
+
+@pytest.mark.parametrize(("images", "classes", "level"), [(30, 2, 2), (200, 12, -5)])
+def test_the_correction_is_the_posterior_mode_that_scipy_finds(images, classes, level):
+    random = np.random.default_rng(0)
+    logits = level + 2 * random.normal(size=(images, classes))
+    present = random.random(logits.shape) < expit(1.5 * logits + random.normal(size=classes))
+    weights = random.uniform(0.5, 1.5, images)
+    spreads = np.array([[0.5, 1.0]] + [[0.25, 0.8]] * classes)
+
+    def corrected(values):
+        log_slopes, offsets = (values.reshape(-1, 2)[0] + values.reshape(-1, 2)[1:]).T
+        return np.exp(log_slopes) * logits + offsets
+
+    def cost(values):
+        misfit = np.logaddexp(0, z := corrected(values)) - present * z
+        return weights @ misfit.sum(axis=1) + np.square(values / spreads.ravel()).sum() / 2
+
+    best = expit(corrected(minimize(cost, np.zeros(spreads.size)).x))
+    guess = calibration.Calibration(np.ones(classes), np.zeros(classes), np.ones(classes) / 2)
+    found = calibration.fitted(guess, logits, np.ones(images, bool), present, weights)
+    assert found.probabilities(logits) == pytest.approx(best, abs=0.01)
+    assert abs(best - expit(logits)).max() > 0.1
