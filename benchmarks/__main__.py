@@ -5,7 +5,7 @@ import sys
 
 NAMES = (
     *("engine", "study", "results_page", "extraction", "datasets", "labels", "missing_page"),
-    *("label_tables", "answers", "update", "coverage", "duplicates", "startup"),
+    *("label_tables", "answers", "quality_speed", "update", "coverage", "duplicates", "startup"),
     *("reference", "full_size", "two_stage", "quality", "undoing", "loop"),  # the slow ones
 )
 
