@@ -288,7 +288,9 @@ def _guessed_shares(model: TrainedModel) -> Floats:
     spec = model.run.spec
     told = model.answered(model.given("train"), model.rows("train"), spec.study.answers)
     k = spec.method.k or usual_k(len(model.classes)) * (1 - told.blank.mean())
-    return class_shares(told, told[:0], k)
+    # A class without a single example cannot have been learnt, unless the model reads its name.
+    learnt = told.present.any(axis=0) | spec.method.traits.reads_names
+    return np.where(learnt, class_shares(told, told[:0], k), 1e-6)
 
 
 @lru_cache(maxsize=16)

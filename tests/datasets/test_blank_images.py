@@ -122,7 +122,9 @@ def test_own_splits_are_kept_as_given(names, said, expected, carved, tmp_path):
     dataset = read_dataset(write(tmp_path, table_with(splits)), split_column="part", **said)
     assert (sizes(dataset), dataset.splits.carved) == (expected, carved)
     if "val_value" in said:
-        assert {splits[int(dataset.image_ids[row])] for row in dataset.splits.val} == {said["val_value"]}
+        assert {splits[int(dataset.image_ids[row])] for row in dataset.splits.val} == {
+            said["val_value"]
+        }
     told = [note.text for note in summary_of("a", dataset).warnings if note.kind == "splits"]
     assert ["40 images" in text for text in told] == [True] * len(carved)
 
@@ -179,7 +181,7 @@ def test_a_model_learns_to_give_no_tag(colours, tmp_path):
     lab.extract_features("team", "builtin")
     lab.retrain("team")
     found = lab.predict("team", tmp_path / "new")
-    assert np.isfinite(found.probabilities).all()
+    assert np.isfinite(found.probabilities).all() and "green" not in set().union(*found.labels)
     for kind in kinds:
         tags = [t for n, t in zip(found.file_names, found.labels, strict=True) if kind in n]
         assert sum(list(each) == [kind] * (kind != "none") for each in tags) >= 9, (kind, tags)

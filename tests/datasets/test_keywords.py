@@ -22,7 +22,7 @@ def tags_of(dataset):
 def xmp(**properties):
     """Each property is a list of keywords. `dc_subject` is written as dc:subject."""
     lists = "".join(
-        f"<{tag}><rdf:Bag>{''.join(f'<rdf:li>{each}</rdf:li>' for each in keywords)}</rdf:Bag></{tag}>"
+        f"<{tag}><rdf:Bag><rdf:li>{'</rdf:li><rdf:li>'.join(keywords)}</rdf:li></rdf:Bag></{tag}>"
         for tag, keywords in ((name.replace("_", ":"), each) for name, each in properties.items())
     )
     spaces = " ".join(f'xmlns:{name}="urn:{name}"' for name in ("x", "rdf", "dc", "lr", "digiKam"))
@@ -69,7 +69,9 @@ def test_what_exiftool_writes_is_read(tmp_path):
 
 
 MANAGERS = filed(*"123456") | {
-    "1.xmp": xmp(dc_subject=["Animals", "Cats", "Jaguar"], lr_hierarchicalSubject=["Animals|Cats|Jaguar"]),
+    "1.xmp": xmp(
+        dc_subject=["Animals", "Cats", "Jaguar"], lr_hierarchicalSubject=["Animals|Cats|Jaguar"]
+    ),
     "2.jpg.xmp": xmp(dc_subject=["Jaguar", "red"], digiKam_TagsList=["Cars/Jaguar", "red"]),
     "3.CR2.XMP": xmp(
         dc_subject=["darktable", "format", "cr2", "Animals", "Cats"],

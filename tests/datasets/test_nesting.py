@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from spml_core.errors import UserError
 from spml_core.readers.limits import NESTING
-from spml_core.readers.parsing.nesting import check_json_depth
+from spml_core.readers.parsing.documents import check_json_depth
 from spml_core.readers.reading import read_dataset
 from tests.datasets.exports import coco, photos, refusal, write
 

@@ -1,1 +1,1 @@
-"""One module for each format. `formats.FORMATS` lists them."""
+"""One module for each format. `registry.FORMATS` lists them."""

@@ -1,4 +1,7 @@
-"""COCO JSON, and LVIS, which is written the same way."""
+"""Reading COCO JSON, and LVIS, which has the same layout.
+
+Polygons are parsed only where a box is missing, which saves most of the time and memory.
+"""
 
 import re
 from collections import Counter
@@ -13,9 +16,13 @@ import numpy as np
 from spml_core.arrays import Floats, Ints
 from spml_core.errors import UserError
 from spml_core.readers.formats.labelling_tools import refuse_other_tool
-from spml_core.readers.parsing.json_files import flat_records, holds_json_table, read_json
+from spml_core.readers.parsing.documents import (
+    check_json_depth,
+    flat_records,
+    holds_json_table,
+    read_json,
+)
 from spml_core.readers.parsing.loader import Loader
-from spml_core.readers.parsing.nesting import check_json_depth
 from spml_core.readers.parsing.values import as_box, as_id, as_number, as_text
 from spml_core.readers.parts.boxes import enclosing, has_mask, measure_mask
 from spml_core.readers.parts.part import Part, Source
@@ -75,6 +82,7 @@ T = TypeVar("T", Image, Category)
 
 
 def find(source: Source) -> list[Path]:
+    """Return the files that look like COCO instances, and not like captions or keypoints."""
     files = source.starting_with("{", ".json")
     if not source.path.is_dir():
         is_table = holds_json_table(source.loader.head(source.path))
@@ -88,6 +96,7 @@ def _is_instances(name: str, head: str) -> bool:
 
 
 def read(source: Source, files: list[Path]) -> list[Part]:
+    """Return a part for each subset's file."""
     return [_read_file(source, *chosen) for chosen in source.one_file_per_subset(files).items()]
 
 
@@ -106,8 +115,8 @@ def _read_file(source: Source, subset: str | None, path: Path) -> Part:
     annotations = _without_repeats(loader, name, records.annotations)
 
     label = _places([record.category_id for record in annotations], list(class_ids))
-    if strangers := [annotations[i] for i in np.flatnonzero(label < 0)]:
-        examples = {as_id(each.category_id) or "null": each.id for each in strangers}
+    if undeclared := [annotations[i] for i in np.flatnonzero(label < 0)]:
+        examples = {as_id(each.category_id) or "null": each.id for each in undeclared}
         unknown = [f"{value} (annotation {where})" for value, where in examples.items()]
         raise UserError(
             f"{name} has ids that are not in categories: {listed(unknown)}. "
@@ -155,7 +164,7 @@ def _refuse_other_tasks(name: str, records: Records) -> None:
     if {bool(each.caption and not each.bbox) for each in records.annotations} == {True}:
         raise UserError(
             f"{name} is a captions file: it has no boxes or classes. {choose} "
-            "Captions go beside it.",
+            "Then add the captions as a side file.",
             command="--captions",
         )
 
@@ -192,7 +201,7 @@ def _class_names_by_id(loader: Loader, name: str, records: Records) -> dict[str,
 
 
 def _without_repeats(loader: Loader, name: str, records: list[Annotation]) -> list[Annotation]:
-    """Merged files repeat ids, which does no harm. A whole record twice is one object."""
+    """Drop records that occur twice. An id alone may repeat, as it does in merged files."""
     ids = [record.id if type(record.id) is int else as_id(record.id) for record in records]
     if len(set(ids)) == len(ids):
         return records
@@ -205,7 +214,7 @@ def _without_repeats(loader: Loader, name: str, records: list[Annotation]) -> li
 
 
 def _places(values: list[Any], ids: list[str]) -> Ints:
-    """Where each value is among the ids, or -1."""
+    """Return the index of each value among the ids, or -1."""
     place = {key: index for index, key in enumerate(ids)}
     return np.array([place.get(as_id(value), -1) for value in values], dtype=np.int64)
 
@@ -249,6 +258,7 @@ def _boxes(values: list[Any]) -> Floats:
 
 
 def read_records(loader: Loader, path: Path) -> Records:
+    """Decode a COCO file: directly if it is regular, and otherwise after tidying it."""
     with suppress(ValueError, RecursionError):  # `read_json` then reads it, or names the fault
         records = msgspec.json.decode(content := loader.read_bytes(path), type=Records)
         check_json_depth(content, path.name)

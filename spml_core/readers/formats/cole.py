@@ -27,14 +27,14 @@ _KNOWN = {
 
 
 def feature_files(path: Path, loader: Loader) -> list[Path]:
-    """The train and val features in or below a folder, or beside one of its arrays."""
+    """Return the train and val feature files in or below a folder, or beside one of its arrays."""
     files = _around(path, loader, "_features_imagenet_resnet50.npy")
     is_pair = [file.name.partition("_")[0] for file in files] == list(_PHASES)
     return files if is_pair and files[0].parent == files[1].parent else []
 
 
 def observed_labels(path: Path, dataset: Dataset, loader: Loader) -> dict[str, Ints]:
-    """The published label sets that lie likewise, by name: each image's class, or -1."""
+    """Return the published label sets in Cole et al.'s folder: each image's class, or -1."""
     found = {}
     for file in _around(path, loader, "_labels_obs.npy"):
         if match := _OBSERVED.fullmatch(file.name):
@@ -75,10 +75,12 @@ def _named(loader: Loader, train_file: Path, dataset: Dataset) -> Ints:
 
 
 def find(source: Source) -> list[Path]:
+    """Return the arrays of labels and of file names."""
     return [file for file in source.files(".npy") if _ARRAY.fullmatch(file.name)]
 
 
 def read(source: Source, files: list[Path]) -> list[Part]:
+    """Return a part for `train`, and one for `val` if it is there."""
     folder, *others = sorted({file.parent for file in files})
     if others:
         raise UserError(

@@ -19,9 +19,9 @@ from spml_core.readers import file_kinds
 from spml_core.readers.formats import class_folders
 from spml_core.readers.formats.class_folders import Tree
 from spml_core.readers.formats.tabular.cells import all_entries, class_name, propose_separators
+from spml_core.readers.parsing.documents import parse_xml, read_xml
 from spml_core.readers.parsing.loader import Loader
 from spml_core.readers.parsing.values import PRESENT, as_text, ids_from_names
-from spml_core.readers.parsing.xml_files import parse_xml, read_xml
 from spml_core.readers.parts.choices import NONE, Ambiguous, Choices, Doubt, Proposal
 from spml_core.readers.parts.part import Part, Source, numbered
 from spml_core.readers.photos import embedded_metadata

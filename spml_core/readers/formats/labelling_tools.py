@@ -1,11 +1,15 @@
-"""Labelling tools' own formats for boxes, which are not read, and the export to choose instead."""
+"""The native files of CVAT, Label Studio, FiftyOne and other labelling tools.
+
+Their labels of whole images become records, which are then read as a table. Their own formats for
+boxes are refused with the name of the export to choose instead.
+"""
 
 from pathlib import Path
 from typing import Any
 from xml.etree.ElementTree import Element
 
 from spml_core.errors import UserError
-from spml_core.readers.parsing.json_files import flat_records
+from spml_core.readers.parsing.documents import flat_records
 from spml_core.readers.parsing.values import as_id, is_photo_name
 from spml_core.readers.parts.part import Source
 from spml_core.readers.parts.photo_search import index_photos
@@ -28,7 +32,7 @@ _KINDS = [
     ({"_via_img_metadata"}, "a VGG Image Annotator project", "Export its annotations as COCO"),
     ({"data_row"}, "Labelbox's own JSON", _CONVERT),
     ({"image_id", "bbox"}, "a bare list of detections", "Choose the whole COCO file"),
-    ({"im_id", "cat_id"}, "a list of spotting clicks", "Give it as such, beside a dataset"),
+    ({"im_id", "cat_id"}, "a list of spotting clicks", "Add it to a dataset as a side file"),
 ]
 
 
@@ -36,12 +40,14 @@ Record = dict[str, Any]
 
 
 def refuse_other_tool(path: Path, names: Any) -> None:
+    """Raise a helpful error if these keys, columns or tags belong to a format that is not read."""
     for keys, kind, remedy in _KINDS:
         if isinstance(names, dict | set) and keys <= set(names):
             raise UserError(f"{path.name} is {kind}, which cannot be read as a dataset. {remedy}.")
 
 
 def cvat_tags(source: Source, path: Path, root: Element) -> list[Record]:
+    """Return a record for each image in a 'CVAT for images' file."""
     images = root.findall("image")
     if root.find("image/tag") is None:
         refuse_other_tool(path, {f"<{root.tag}>"})
@@ -58,6 +64,7 @@ def cvat_tags(source: Source, path: Path, root: Element) -> list[Record]:
 
 
 def json_records(source: Source, path: Path, document: Any) -> list[Any]:
+    """Return the records in a JSON file of labels, whichever tool wrote it."""
     if isinstance(document, dict) and isinstance(document.get("labels"), dict):
         return _fiftyone(source, path, document)
     if isinstance(document, dict):
@@ -76,7 +83,7 @@ def json_records(source: Source, path: Path, document: Any) -> list[Any]:
 
 
 def _fiftyone(source: Source, path: Path, document: Record) -> list[Record]:
-    """Files go by their stems, and classes by their places in a list."""
+    """FiftyOne names files by their stems, and classes by their indices in a list."""
     classes = {str(place): name for place, name in enumerate(_items(document.get("classes")))}
     numbered = not any(map(classes.__contains__, map(as_id, classes.values())))
     index, records = index_photos(Source(path, source.loader, source.images)), []
@@ -98,7 +105,7 @@ def _fiftyone(source: Source, path: Path, document: Record) -> list[Record]:
 
 
 def _label_studio(source: Source, path: Path, tasks: list[Any]) -> list[Record]:
-    """A record for each annotation. There are none if no task has a choice."""
+    """Return a record for each annotation, or none if no task has a choice or a taxonomy."""
     records, unlabelled = [], 0
     for task in _records(tasks):
         data = [

@@ -1,4 +1,4 @@
-"""Every format that is read, and the choice among those that a folder holds."""
+"""The formats that are read, and the choice among those that a file or folder could be."""
 
 import os
 from collections.abc import Callable, Sequence, Set
@@ -49,7 +49,7 @@ _UNREAD = {
 
 
 def read_parts(source: Source) -> list[Part]:
-    """The source's subsets in the order train, val, test."""
+    """Detect a source's format, and return its subsets in the order train, validation, test."""
     if not source.path.is_dir():
         _refuse_unread(source)
     found = _found(source)
@@ -59,7 +59,7 @@ def read_parts(source: Source) -> list[Part]:
         ((name, files),) = found.items()
         parts = FORMATS[name].read(source, files)
     else:
-        parts = _read_whole(source, found)
+        parts = _read_most_complete(source, found)
     return sorted(parts, key=lambda part: SUBSETS.index(part.subset or "train"))
 
 
@@ -86,7 +86,7 @@ def report_unread(source: Source, photos: Sequence[str]) -> None:
 
 
 def _found(source: Source) -> dict[str, list[Path]]:
-    """The files of each format that could be meant."""
+    """Return the files of each format that the source could be."""
     if name := source.choices.format.lower():
         if files := look_up("format", name, FORMATS).find(source):
             return _taking_choices(source, {name: files})
@@ -112,8 +112,8 @@ def _taking_choices(source: Source, found: dict[str, list[Path]]) -> dict[str, l
     )
 
 
-def _read_whole(source: Source, found: dict[str, list[Path]]) -> list[Part]:
-    """The format that names its classes, has boxes and labels most images; else the first."""
+def _read_most_complete(source: Source, found: dict[str, list[Path]]) -> list[Part]:
+    """Of several formats, read the one that names its classes, has boxes and labels most images."""
     loader, earlier, read, errors = source.loader, source.loader.notes, {}, {}
     for name, files in found.items():
         trial = replace(source, proposals=[])
@@ -124,7 +124,7 @@ def _read_whole(source: Source, found: dict[str, list[Path]]) -> list[Part]:
             errors[name] = error
     if not read:
         raise next(iter(errors.values()))
-    best = max(read, key=lambda name: _wholeness(read[name][0]))
+    best = max(read, key=lambda name: _completeness(read[name][0]))
     parts, loader.notes, proposals = read[best]
     source.proposals += proposals
     for name in (name for name in found if name != best):
@@ -135,7 +135,7 @@ def _read_whole(source: Source, found: dict[str, list[Path]]) -> list[Part]:
     return parts
 
 
-def _wholeness(parts: list[Part]) -> tuple[bool, bool, int]:
+def _completeness(parts: list[Part]) -> tuple[bool, bool, int]:
     images = {part.file_names[row] for part in parts for row in set(part.image.tolist())}
     return bool(images) and parts[0].named, parts[0].xywh is not None, len(images)
 

@@ -1,4 +1,4 @@
-"""PASCAL VOC: one XML file for each image. A box's width is xmax - xmin."""
+"""Reading PASCAL VOC, which has one XML file for each image. A box's width is xmax - xmin."""
 
 import re
 from collections import Counter
@@ -9,8 +9,8 @@ from xml.etree.ElementTree import Element
 import numpy as np
 
 from spml_core.errors import UserError
+from spml_core.readers.parsing.documents import read_xml
 from spml_core.readers.parsing.values import as_number, as_text, ids_from_names, stem, subset_named
-from spml_core.readers.parsing.xml_files import read_xml
 from spml_core.readers.parts.boxes import enclosing
 from spml_core.readers.parts.part import Part, Source, for_every_class, numbered, rows_by_subset
 from spml_core.readers.parts.photo_search import index_photos
@@ -34,6 +34,7 @@ class XmlFile(NamedTuple):
 
 
 def find(source: Source) -> list[Path]:
+    """Return the XML files, if any of them is a VOC annotation."""
     files = source.starting_with("<", ".xml")
     if not source.path.is_dir():
         is_cvat = "<annotations>" in source.loader.head(source.path)
@@ -43,6 +44,7 @@ def find(source: Source) -> list[Path]:
 
 
 def read(source: Source, files: list[Path]) -> list[Part]:
+    """Return a part for each subset."""
     roots = ((file, read_xml(source.loader, file)) for file in files)
     xmls = [_xml_file(file, root) for file, root in roots if root.tag == "annotation"]
     if not xmls:

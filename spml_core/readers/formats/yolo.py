@@ -1,5 +1,10 @@
-"""YOLO: a text file for each image, of lines `class x_centre y_centre width height` in
-fractions of its size, or of a class and a polygon."""
+"""Reading YOLO datasets, which have a text file of boxes or polygons for each photograph.
+
+A line is `class x_centre y_centre width height`, in fractions of the image's size. Label files,
+photographs and subsets are matched by their *place*: the path without its suffix and without
+`images` or `labels`. The paths in data.yaml are often another computer's, so they are only
+compared and never opened.
+"""
 
 import math
 import os
@@ -13,8 +18,8 @@ import numpy as np
 import yaml
 
 from spml_core.errors import UserError
+from spml_core.readers.parsing.documents import check_depth, too_deep
 from spml_core.readers.parsing.loader import Loader
-from spml_core.readers.parsing.nesting import check_depth, too_deep
 from spml_core.readers.parsing.values import (
     as_id,
     as_number,
@@ -44,19 +49,23 @@ _NEUTRAL = ("", ".", "..", "images", "labels", "jpegimages")
 
 @dataclass
 class Config:
+    """What data.yaml or a list of classes says."""
+
     names: dict[str, str] = field(default_factory=dict)  # by class number; none if unknown
     subsets: dict[str, list[str]] = field(default_factory=dict)  # folders or lists of images
     keypoints: bool = False
 
 
 class Item(NamedTuple):
+    """A photograph and its label file, if it has one."""
+
     place: str
     photo: str
     labels: Path | None
 
 
 def find(source: Source) -> list[Path]:
-    """The files that name the classes, or else one label file."""
+    """Return the files that name the classes, or else one label file."""
     if not source.path.is_dir():
         lists_photos = re.search(r"(?i)\.(jpe?g|png)\b", source.loader.head(source.path, 4096))
         is_table = source.path.suffix.lower() not in YAML and lists_photos  # labels.txt is either
@@ -74,6 +83,7 @@ def find(source: Source) -> list[Path]:
 
 
 def read(source: Source, files: list[Path]) -> list[Part]:
+    """Return a part for each subset."""
     configs = [read_config(source.loader, file) for file in files if _names_classes(file)]
     if any(config != configs[0] for config in configs):
         raise UserError(
@@ -236,7 +246,7 @@ def _parse(path: Path, text: str) -> Any:
         raise too_deep(path.name) from error
     except yaml.YAMLError as error:
         cause = " ".join(str(error).split())[:160].replace('in "<unicode string>", ', "at ")
-        raise UserError(f"{path.name} is not valid YAML ({cause}). Mend that line.") from error
+        raise UserError(f"{path.name} is not valid YAML ({cause}). Correct that line.") from error
     check_depth(value, _children, path.name)
     return value
 
@@ -262,6 +272,7 @@ def _names(path: Path, names: Any) -> dict[str, str]:
 
 
 def pair_up(source: Source, label_files: list[Path]) -> list[Item]:
+    """Match each photograph with its label file, and report the label files that have none."""
     index = index_photos(source)
     photos = sorted(photo for photos in index.by_name.values() for photo in photos)
     places = [_file_place(os.path.relpath(p, source.images or source.folder)) for p in photos]
@@ -269,9 +280,9 @@ def pair_up(source: Source, label_files: list[Path]) -> list[Item]:
 
     # What is left over on both sides is paired by name alone, where the name is unique.
     spare = {place: _last(place) for place in by_place.keys() - set(places)}
-    lonely = Counter(_last(place) for place in places if place not in by_place)
+    unpaired = Counter(_last(place) for place in places if place not in by_place)
     rivals = Counter(spare.values())
-    by_name = {name: place for place, name in spare.items() if rivals[name] == lonely[name] == 1}
+    by_name = {name: place for place, name in spare.items() if rivals[name] == unpaired[name] == 1}
     places = [place if place in by_place else by_name.get(_last(place), place) for place in places]
 
     items = [
@@ -289,7 +300,7 @@ def pair_up(source: Source, label_files: list[Path]) -> list[Item]:
 
 
 def divide(source: Source, config: Config, items: list[Item]) -> dict[str | None, list[Item]]:
-    """By data.yaml if its paths lead anywhere, or else by the folders' names."""
+    """Group the items by subset: as data.yaml says if its paths fit, or else by their folders."""
     groups: dict[str | None, set[int]] = {
         subset: {row for entry in entries for row in _rows_in(source, entry, items)}
         for subset, entries in config.subsets.items()

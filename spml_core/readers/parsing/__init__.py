@@ -1,1 +1,1 @@
-"""Bytes to values, for every reader: archives, encodings, JSON, tables and numbers."""
+"""Turning files into values for every reader: folders, zips, text, tables, JSON and XML."""

@@ -1,4 +1,4 @@
-"""NumPy's .npy files."""
+"""Opening NumPy's .npy files without loading pickles."""
 
 from pathlib import Path
 from tokenize import TokenError
@@ -13,7 +13,7 @@ _REMEDY = "Save one array of numbers or text with numpy.save."
 
 
 def open_array(path: Path) -> Array:
-    """Mapped, so that a header's promise of a huge array costs nothing."""
+    """Map an array into memory, so that a header which promises a huge array costs nothing."""
     try:
         with path.open("rb") as file:
             start = file.read(len(MAGIC_PREFIX))

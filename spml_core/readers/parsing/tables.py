@@ -1,4 +1,8 @@
-"""Tables as spreadsheets and scripts save them: any delimiter, titles, gaps and letter case."""
+"""Reading tables as spreadsheets and scripts save them, with any delimiter, titles and gaps.
+
+A file is first cut into a `Grid` of text cells in each possible way. The way in which a row passes
+for the header gives the `Table`.
+"""
 
 import csv
 import io
@@ -20,7 +24,7 @@ from numpy.typing import ArrayLike
 from spml_core.arrays import Array, Floats, Ints
 from spml_core.errors import UserError
 from spml_core.readers import limits
-from spml_core.readers.parsing.json_files import flat_records, read_json
+from spml_core.readers.parsing.documents import flat_records, read_json
 from spml_core.readers.parsing.loader import Loader
 from spml_core.readers.parsing.values import (
     AmbiguousNumber,
@@ -57,7 +61,7 @@ RecordsOf = Callable[[Any], list[Any]]
 
 @dataclass(frozen=True)
 class Grid:
-    """The rows that are not empty, padded to the widest."""
+    """A file's rows that are not empty, padded to one width, before any is taken for the header."""
 
     cells: Array
     lines: Ints  # where each row starts in the file
@@ -71,7 +75,7 @@ Way = Callable[[int | None], Grid]  # one way to read a file: so many of its row
 
 @dataclass(frozen=True, eq=False)
 class Column:
-    """A column as its distinct values, so that each is judged once however long the table."""
+    """A column as its distinct values, so that each is examined once however long the table is."""
 
     place: int
     heading: str
@@ -93,6 +97,8 @@ class Column:
 
 @dataclass
 class Table:
+    """The rows below a header. Headings match whatever their letter case and punctuation."""
+
     name: str
     header: list[str]  # blanks where the file has none
     rows: Array  # (rows, columns) of text
@@ -109,7 +115,7 @@ class Table:
         return columns
 
     def column(self, name: str) -> Column | None:
-        """By its heading, in any letter case, or by its number from 1."""
+        """Find a column by its heading, in any letter case, or by its number from 1."""
         found = [column for column in self.columns if column.heading == name]
         found = found or [column for column in self.columns if column.key == key(name) != ""]
         if not found and name.isdecimal() and 0 < int(name) <= len(self.header):
@@ -117,6 +123,7 @@ class Table:
         return found[0] if found else None
 
     def chosen(self, name: str, flag: str) -> Column:
+        """Find the column that the user named with `flag`, or refuse with the names there are."""
         if column := self.column(name):
             return column
         names = listed([column.name for column in self.columns], 12)
@@ -127,7 +134,7 @@ class Table:
         return [key(title) for title in self.header]
 
     def find(self, *spellings: str) -> int | None:
-        """The column with the first of these space-separated names."""
+        """Return the index of the column with the first of these space-separated names."""
         wanted = next((name for name in " ".join(spellings).split() if name in self.keys), None)
         return None if wanted is None else self.keys.index(wanted)
 
@@ -140,7 +147,7 @@ class Table:
         return not only_marks(set(self.rows[:, [key in names for key in self.keys]].flat))
 
     def texts(self, *spellings: str) -> list[str]:
-        """A column's cells; blanks if there is no such column."""
+        """Return a column's cells, or empty cells if there is no such column."""
         if (column := self.find(*spellings)) is None:
             return [""] * len(self.rows)
         self.refuse_repeated(column)
@@ -154,7 +161,7 @@ class Table:
             )
 
     def numbers(self, *columns: str) -> Floats:
-        """(rows, columns), with NaN where a cell holds no number."""
+        """Return these columns as a (rows, columns) array, with NaN where a cell is no number."""
         cells = [cell for spellings in columns for cell in self.texts(spellings)]
         try:
             numbers = parse_numbers(cells, self.delimiter, self.rows.flat)
@@ -166,6 +173,7 @@ class Table:
         return numbers.reshape(len(columns), len(self.rows)).T
 
     def where(self, row: int | np.integer) -> str:
+        """Name a row's file and line, for a message."""
         return f"{self.name}, line {self.lines[row]}"
 
     def only(self, rows: Array) -> "Table":
@@ -180,12 +188,12 @@ class Table:
 
 
 def key(title: str) -> str:
-    """'Image ID' and 'image_id' are 'imageid'; 'x min (px)' is 'xmin'."""
+    """Normalise a heading: 'Image ID' and 'image_id' give 'imageid', and 'x min (px)' 'xmin'."""
     return re.sub(r"\(.*?\)|\[.*?\]|[\W_]", "", title.casefold())
 
 
 def with_columns(*columns: str) -> IsHeader:
-    """Accepts a header that has each of them, in any of its spellings."""
+    """Make a test for a header that has each of these columns, in any of its spellings."""
     return lambda table: all(map(table.has, columns))
 
 
@@ -196,9 +204,22 @@ def read_table(
     expected: str,
     records_of: RecordsOf = flat_records,
 ) -> Table:
-    """Delimited text, a workbook or JSON records, below the row that `is_header` accepts.
+    """Read delimited text, a workbook or JSON records as a table.
 
-    `expected` names the columns, for the message that a file without them gets.
+    Parameters
+    ----------
+    loader, path : the file, and the loader that reads it and keeps the report.
+    is_header : tells whether a row could be the header.
+    expected : the columns in words, for the message that a file without them gets.
+    records_of : finds the records in a JSON document.
+
+    Returns
+    -------
+    The rows below the header, without titles, comments and totals.
+
+    >>> table = read_table(Loader(), path, with_columns(IMAGE, CLASS), "file_name and class")
+    >>> table.texts(CLASS)
+    ['cat', 'dog']
     """
     ways = ways_to_read(loader, path, records_of)
     if not (found := find_header(ways, is_header)):
@@ -216,7 +237,7 @@ def read_table(
 
 
 def find_header(ways: list[Way], is_header: IsHeader) -> tuple[Way, int] | None:
-    """The widest of the first rows that passes for the header. Spaces delimit as a last resort."""
+    """Return the way and the row that give the widest header. Spaces delimit as a last resort."""
     known, fits = set(f"{IMAGE} {CLASS} {CLASS_LIST}".split()), {}
     for way in ways:
         grid = way(HEADER_WITHIN)
@@ -234,7 +255,7 @@ def header_of(grid: Grid, row: int) -> list[str]:
 
 
 def table_of(loader: Loader, name: str, grid: Grid, header: list[str], start: int) -> Table:
-    """The rows from `start` on, without remarks. None of them is out of shape."""
+    """Make a table of the rows from `start` on. Refuses a row that does not fit the header."""
     table = Table(name, header, grid.cells[start:], grid.lines[start:], grid.delimiter)
     table, width = table.without(loader, _remarks(table), "not data"), len(header)
     if not len(table.rows):
@@ -254,7 +275,7 @@ def table_of(loader: Loader, name: str, grid: Grid, header: list[str], start: in
 
 
 def _remarks(table: Table) -> Array:
-    """Comments, the header again, and a spreadsheet's total."""
+    """Mark the rows that are not data: comments, a repeated header, and a spreadsheet's total."""
     firsts = table.rows[:, 0].copy()
     indented = firsts == ""
     firsts[indented] = [next(filter(None, row)) for row in table.rows[indented]]
@@ -268,7 +289,7 @@ def _remarks(table: Table) -> Array:
 
 
 def ways_to_read(loader: Loader, path: Path, records_of: RecordsOf = flat_records) -> list[Way]:
-    """One for each delimiter, or each sheet of a workbook. `records_of` takes JSON apart."""
+    """Return a way for each delimiter, or for each sheet. `records_of` finds JSON's records."""
     if path.suffix.lower() in WORKBOOKS:
         return [partial(_of_sheet, sheet) for sheet in _sheets(loader, path)]
     head = loader.head(path, 256)
@@ -281,11 +302,13 @@ def ways_to_read(loader: Loader, path: Path, records_of: RecordsOf = flat_record
 
 
 def ways_to_split(name: str, text: str) -> list[Way]:
+    """Return a way for each delimiter that the text could have."""
     text = text.replace("\xa0", " ")
     return [partial(_of_text, name, text, delimiter) for delimiter in _DELIMITERS]
 
 
 def of_records(records: list[dict[str, Any]], most: int | None = None) -> Grid:
+    """Make a grid whose first row has the records' keys."""
     keys = list(dict.fromkeys(key for record in records for key in record))
     cells = keys + [_cell(record.get(key)) for record in records[:most] for key in keys]
     rows = 1 + len(records[:most])
@@ -315,7 +338,7 @@ def _of_text(name: str, text: str, delimiter: str, most: int | None) -> Grid:
 
 
 def _sheets(loader: Loader, path: Path) -> list[pd.DataFrame]:
-    """Sheets that start alike are one table, with a last column that names the sheet."""
+    """Sheets with the same first row become one table, whose last column names the sheet."""
     data, found = io.BytesIO(loader.read_bytes(path)), None
     with suppress(Exception):  # openpyxl raises whatever it meets in a damaged file
         size = sum(member.file_size for member in ZipFile(data).infolist())

@@ -1,4 +1,4 @@
-"""Ids, numbers and names, whichever way a file spells them."""
+"""Normalising the ids, names, numbers and yes/no marks in users' files, however they are spelt."""
 
 import math
 import re
@@ -34,7 +34,7 @@ KNOWN = PRESENT | ABSENT | UNSURE | {EMPTY, "-1"}
 
 
 def as_text(value: object) -> str:
-    """One spelling for a name, whatever its spaces and the form of its accents."""
+    """Strip a name, and normalise its spaces and accents so that equal names compare equal."""
     text = "" if value is None else str(value)
     if not text.isascii():
         text = unicodedata.normalize("NFC", text).translate(_INVISIBLE)
@@ -42,7 +42,7 @@ def as_text(value: object) -> str:
 
 
 def as_id(value: object) -> str:
-    """One spelling for 7, 7.0, '7' and '7.0'."""
+    """Return '7' for each of 7, 7.0, '7' and '7.0'. Other values are treated as in `as_text`."""
     if type(value) is int:
         return str(value)
     text = as_text(value)
@@ -50,7 +50,7 @@ def as_id(value: object) -> str:
 
 
 def as_number(value: object) -> float:
-    """NaN for whatever is not a number."""
+    """Return a value as a float, or NaN if it is not a number. A decimal comma is accepted."""
     if type(value) is float:
         return value
     if isinstance(value, bool) or not isinstance(value, (int, str)):
@@ -62,7 +62,7 @@ def as_number(value: object) -> float:
 
 
 def as_box(value: object) -> tuple[float, ...]:
-    """Four numbers from a list, a text or a record of x, y, width and height; else NaN."""
+    """Return the four numbers in a list, a text or a record of x, y, width and height, or NaNs."""
     if isinstance(value, str):
         value = re.split(r"[\s,;]+", value.strip("[]() "))
     elif isinstance(value, dict):
@@ -76,17 +76,17 @@ def as_box(value: object) -> tuple[float, ...]:
 
 
 def folder_of(file_name: str) -> str:
-    """What comes before `base_name`, with forward slashes."""
+    """Return the part of a path before its base name, with forward slashes."""
     return file_name.replace("\\", "/").rpartition("/")[0]
 
 
 def base_name(file_name: str) -> str:
-    """The last part of a path from any computer."""
+    """Return the last part of a path that was written on any operating system."""
     return file_name.replace("\\", "/").rpartition("/")[2]
 
 
 def is_photo_name(text: str) -> bool:
-    """Also an address with a query, such as a signed link."""
+    """Whether a file name, or an address with a query, ends in a picture's suffix."""
     return text.partition("?")[0].lower().endswith(SUFFIXES)
 
 
@@ -97,32 +97,43 @@ def stem(file_name: str) -> str:
 
 
 def as_uploaded(name: str) -> str:
-    """Without the hash that Label Studio puts before a file's name."""
+    """Remove the hash that Label Studio puts before the name of an uploaded file."""
     return re.sub(r"^[0-9a-f]{8}(-|__)", "", name)
 
 
 def ids_from_names(file_names: list[str]) -> list[str]:
-    """Ids for a format without any: the stems, or the whole names if stems repeat."""
+    """Make ids for a format that has none: the stems, or the whole names if stems repeat."""
     stems = [stem(name) for name in file_names]
     return stems if len(set(stems)) == len(stems) else file_names
 
 
 def subset_named(path: object) -> str | None:
-    """'train', 'val' or 'test', if a path says so. The last mention counts."""
+    """Return 'train', 'val' or 'test' if a path mentions one. The last mention counts."""
     words = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", str(path)).lower()
     mentions = _SUBSET.findall(words)
     return "".join(mentions[-1]) if mentions else None
 
 
 class AmbiguousNumber(ValueError):
-    """Holds the cell."""
+    """A cell such as 1,234 that could be read in two ways. Its argument is the cell."""
 
 
 def parse_numbers(cells: Sequence[str], delimiter: str, others: Iterable[str] = ()) -> Floats:
-    """NaN where a cell is no number.
+    """Parse a column of numbers that has either decimal mark and any thousands separator.
 
-    What 1,234 means is settled by the unmistakable cells, then by the table's `others`, then by
-    the delimiter: semicolons go with decimal commas.
+    Parameters
+    ----------
+    cells : the column's cells.
+    delimiter : the table's delimiter. Semicolons go with decimal commas.
+    others : the table's other cells.
+
+    Returns
+    -------
+    A number for each cell, or NaN where it holds none. What 1,234 means is settled by the
+    unmistakable cells, then by `others`, and then by the delimiter.
+
+    >>> parse_numbers(["1,5", "1.234,5"], ";").tolist()
+    [1.5, 1234.5]
     """
     plain = {cell: _plain(cell) for cell in set(cells)}
     marks = {_decimal_mark(text) for text in plain.values()} - {None}
@@ -142,7 +153,7 @@ def _plain(cell: str) -> str:
 
 
 def _decimal_mark(text: str) -> str | None:
-    """The decimal mark that this number proves, if it does."""
+    """The decimal mark that this number must have, or None if it does not show one."""
     marks = re.findall("[.,]", text)
     if not marks or _EITHER.fullmatch(text) or not re.fullmatch(r"[-+\d.,eE% ]+", text):
         return None
@@ -161,7 +172,11 @@ def _value(text: str, mark: str | None) -> float:
 
 @lru_cache(maxsize=4096)
 def mark(cell: str, as_written: bool = False) -> str:
-    """One spelling for 1, 1.0 and 1,00; for TRUE and true; and for each kind of empty cell."""
+    """Normalise a cell that may say yes or no, for a look-up in `PRESENT` or `ABSENT`.
+
+    >>> mark("1.0"), mark("TRUE"), mark("n/a"), mark("Maybe", as_written=True)
+    ('1', 'true', 'empty', 'Maybe')
+    """
     number = as_number(unicodedata.normalize("NFKC", cell).replace("−", "-"))
     if number.is_integer():
         return str(int(number))
@@ -169,4 +184,5 @@ def mark(cell: str, as_written: bool = False) -> str:
 
 
 def only_marks(values: Collection[str]) -> bool:
+    """Whether every value is a known way to say present, absent or unknown, or is empty."""
     return all(mark(value) in KNOWN for value in values)

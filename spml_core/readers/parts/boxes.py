@@ -1,4 +1,4 @@
-"""Making a part's sizes and boxes possible, and counting all that this takes."""
+"""Checking and repairing boxes, and deriving them from polygons and masks."""
 
 import math
 import re
@@ -20,12 +20,15 @@ EXIF_SAMPLE = 200  # headers looked at on import; the rest are looked at when th
 
 
 class Shape(NamedTuple):
+    """The box and the area of a segmentation, and in `kind` what it was made of."""
+
     kind: str
     xywh: tuple[float, ...]
     area: float
 
 
 def check_boxes(loader: Loader, part: Part) -> None:
+    """Convert a part's boxes to pixels, repair or drop the impossible ones, and report that."""
     _note_exif(loader, part)
     if part.xywh is not None:
         _fill_sizes(loader, part)
@@ -34,7 +37,7 @@ def check_boxes(loader: Loader, part: Part) -> None:
 
 
 def enclosing(loader: Loader, name: str, xywh: Floats, degrees: Floats) -> Floats:
-    """CVAT gives a turned box as the upright one, and an angle about its centre."""
+    """Replace each turned box, which CVAT stores with an angle, by the upright box around it."""
     turned = np.isfinite(degrees) & (degrees != 0) & (degrees != 180)
     loader.count(int(turned.sum()), "turned box", f"in {name} replaced by the box that encloses it")
     angle, (start, extent) = np.radians(degrees[turned, None]), np.hsplit(xywh[turned], 2)
@@ -138,7 +141,7 @@ def has_mask(segmentation: msgspec.Raw) -> bool:
 
 
 def measure_mask(segmentation: msgspec.Raw) -> Shape:
-    """NaN where the segmentation cannot be read."""
+    """Measure a COCO segmentation. The result has NaNs if it cannot be read."""
     try:
         value = msgspec.json.decode(segmentation)
         return _measure_rle(value) if isinstance(value, dict) else measure_polygons(value)
@@ -147,6 +150,7 @@ def measure_mask(segmentation: msgspec.Raw) -> Shape:
 
 
 def measure_polygons(value: Any) -> Shape:
+    """Measure one polygon or several, given as flat lists of x and y or as lists of points."""
     is_one = not isinstance(value[0], list) or len(value[0]) == 2
     rings = [np.array(ring, dtype=float).reshape(-1, 2) for ring in ([value] if is_one else value)]
     points = np.concatenate(rings)

@@ -1,4 +1,4 @@
-"""What a user says about how to read a dataset, and what is proposed or asked about the rest."""
+"""The user's choices about how to read a dataset, and the reader's proposals and questions."""
 
 import re
 import shlex
@@ -13,15 +13,15 @@ from spml_core.errors import UserError
 from spml_core.readers.parsing.tables import Table
 from spml_core.readers.parsing.values import EMPTY
 
-NONE = "none"  # for a column or a separator that there is not
-FEW = 12  # values, in a column that could be the split
+NONE = "none"  # stands for no column, or no separator
+FEW = 12  # the most values that a column can have and still be offered as the split
 SEPARATOR_WORDS = {"space": " ", "tab": "\t", "\\t": "\t", "newline": "\n", "\\n": "\n"}
 
 Several = str | int | Iterable[str | int] | None
 
 
 class ReadOptions(TypedDict, total=False):
-    """`Choices`, as callers give them. A list may be text with commas."""
+    """The keyword arguments that become `Choices`. A list may be given as text with commas."""
 
     format: str | None
     encoding: str | None
@@ -45,7 +45,13 @@ class ReadOptions(TypedDict, total=False):
 
 @dataclass(frozen=True)
 class Choices:
-    """Whatever is left empty is proposed. A column is a heading, or a number from 1."""
+    """How to read a dataset. The reader proposes whatever is left empty.
+
+    A column is given by its heading, or by its number from 1.
+
+    >>> Choices.of(split_column="fold", test_value="0,1").flags()
+    '--split-column fold --test-value 0,1'
+    """
 
     format: str = ""
     encoding: str = ""
@@ -73,18 +79,19 @@ class Choices:
         )
 
     def given(self) -> dict[str, Any]:
+        """Return the choices that are not empty, as keyword arguments."""
         values = {each.name: getattr(self, each.name) for each in fields(self)}
         return {name: value for name, value in values.items() if value or value is False}
 
     def joined(self, more: "Choices") -> "Choices":
-        """With `more` added to the lists of values, and in the place of the rest."""
+        """Add an answer: its lists of values extend these, and its other choices replace them."""
         added = more.given()
         for name in added.keys() & {"absent", "unknown", "ignore"}:
             added[name] = tuple(dict.fromkeys(getattr(self, name) + added[name]))
         return replace(self, **added)
 
     def flags(self) -> str:
-        """As a shell would take them."""
+        """Write the choices as flags of `spml add`, quoted for a shell."""
         words = []
         for name, value in self.given().items():
             if name == "complete":
@@ -100,19 +107,21 @@ class Choices:
 
 @dataclass(frozen=True)
 class Doubt:
+    """A question for the user, who has to choose among several fair readings."""
+
     question: str
     readings: dict[str, Choices]  # each fair answer in words, and what says so
 
 
 @dataclass(frozen=True, eq=False)
 class Proposal:
-    """How a table would be read."""
+    """How a table, or a tree of folders or keywords, would be read. The preview shows it."""
 
     table: str
-    first_rows: pd.DataFrame  # under the names by which columns are chosen
-    few_values: dict[str, list[str]]  # of the columns that have only a few
+    first_rows: pd.DataFrame  # under the names by which the user chooses columns
+    few_values: dict[str, list[str]]  # the values of each column that has only a few
     choices: Choices  # the user's, with the rest filled in
-    states: dict[str, str] = field(default_factory=dict)  # that the table's marks stand for
+    states: dict[str, str] = field(default_factory=dict)  # what each of the marks means
     doubts: Sequence[Doubt] = ()
     has_boxes: bool = False
     levels: dict[int, str] | None = None  # for folders or keywords: some names at each level
@@ -125,7 +134,7 @@ class Proposal:
 
 
 class Ambiguous(UserError):
-    """A table with several fair readings."""
+    """Raised for data with several fair readings. The message has the flags for each."""
 
     def __init__(self, proposal: Proposal) -> None:
         questions = " ".join(doubt.question for doubt in proposal.doubts)

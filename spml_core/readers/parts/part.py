@@ -1,4 +1,4 @@
-"""What a reader is given, and what it returns."""
+"""What a reader is given (a `Source`) and what it returns (a `Part` for each subset)."""
 
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field, replace
@@ -25,7 +25,7 @@ EVERY_CLASS = -1
 
 @dataclass
 class Source:
-    """A file or folder that the user named."""
+    """A file or folder that the user named, with the user's choices about how to read it."""
 
     path: Path
     loader: Loader
@@ -41,6 +41,7 @@ class Source:
 
     @cached_property
     def listing(self) -> list[str]:
+        """Every file of the source, apart from those that were given as side files."""
         if not self.path.is_dir():
             return [str(self.path)]
         taken = set(map(str, self.side_files))
@@ -48,24 +49,25 @@ class Source:
 
     @cached_property
     def photographs(self) -> list[str]:
-        """Those below the folder. Links count, since they are a usual way to sort photographs."""
+        """The pictures below the folder. Links are followed, as people sort photographs so."""
         if not self.path.is_dir():
             return []
         return list(filter(is_picture, self.loader.files_in(self.path, linked_photos=True)))
 
     def files(self, *suffixes: str) -> list[Path]:
-        """The source's files of these kinds, gzipped or not."""
+        """Return the source's files that have one of these suffixes, gzipped or not."""
         endings = (*suffixes, *(suffix + ".gz" for suffix in suffixes))
         return [Path(file) for file in self.listing if file.lower().endswith(endings)]
 
     def starting_with(self, characters: str, *suffixes: str) -> list[Path]:
-        """As `files`, but a file that was named itself is judged by its content too."""
+        """Like `files`, but a single file counts if its text starts with one of `characters`."""
         if self.path.is_dir():
             return self.files(*suffixes)
         looks_right = self.loader.head(self.path, 256).startswith(tuple(characters))
         return [self.path] if looks_right else []
 
     def name_of(self, file: Path) -> str:
+        """Return a file's path within the source, for messages."""
         return file.relative_to(self.folder).as_posix()
 
     def subset_title(self, subset: str | None) -> str:
@@ -111,7 +113,7 @@ class Part:
     sizes: Floats = field(default_factory=lambda: np.zeros((0, 2)))  # (n, 2), 0 where unknown
     photos: list[str] = field(default_factory=list)  # (n,) if the reader has found them itself
     groups: list[str] = field(default_factory=list)  # (n,) from the user's group column, if any
-    declared: bool = True  # false where the classes are only what each label was typed as
+    declared: bool = True  # false if there is no list of classes, only the names on the labels
     class_ids: dict[str, str] = field(default_factory=dict)  # the file's own ids, to names
     named: bool = True  # false where numbers stand in for the classes' names
     keeps_classes: bool = False  # even those without a label, such as an empty class folder's
@@ -132,15 +134,16 @@ class Part:
         self.sizes = np.where(usable, sizes, 0.0)
 
     def with_labels(self, kept: Bools) -> "Part":
+        """Return a copy with only the labels and boxes for which `kept` is true."""
         xywh, area = (None if each is None else each[kept] for each in (self.xywh, self.mask_area))
         return replace(
             self, image=self.image[kept], label=self.label[kept], xywh=xywh, mask_area=area
         )
 
     def with_images(self, places: Ints, originals: Ints | None = None) -> "Part":
-        """Each image moves to its place, or goes if that is -1. Those of one place become one.
+        """Return a copy in which image i is in row `places[i]`, or is left out if that is -1.
 
-        `originals` has the image that gives each place its name. By default that is its first.
+        Images that are given the same row become one.
         """
 
         def moved(pairs: Ints) -> Ints:
@@ -163,7 +166,7 @@ class Part:
         )
 
     def divided(self, subsets: Sequence[str | None]) -> list["Part"]:
-        """A part for each subset that the images name."""
+        """Return a part for each subset, given the subset of each image."""
         if not any(subsets):
             return [self]
         parts = []
@@ -192,14 +195,14 @@ def is_benchmark(parts: Sequence[Part]) -> bool:
 
 
 def numbered(names: Sequence[T]) -> tuple[list[T], Ints]:
-    """The distinct names in order of appearance, and each entry's place among them."""
+    """Return the distinct names in order of appearance, and each entry's index among them."""
     place: dict[T, int] = {}
     places = [place.setdefault(name, len(place)) for name in names]
     return list(place), np.array(places, dtype=np.int64)
 
 
 def rows_by_subset(subsets: Sequence[str | None]) -> dict[str | None, list[int]]:
-    """Group images by the subset that each names. Beside named subsets, the rest train."""
+    """Group rows by their subset. If any row names one, those that do not are for training."""
     rest = "train" if any(subsets) else None
     groups: dict[str | None, list[int]] = {}
     for row, subset in enumerate(subsets):

@@ -1,4 +1,4 @@
-"""Captions, from COCO's caption files or from a table of image and caption."""
+"""Reading captions and object-spotting clicks, from which the biases are estimated."""
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -8,7 +8,7 @@ import numpy as np
 
 from spml_core.datasets.dataset import Captions, Clicks, Dataset
 from spml_core.errors import UserError
-from spml_core.readers.parsing.json_files import flat_records
+from spml_core.readers.parsing.documents import flat_records
 from spml_core.readers.parsing.loader import Loader
 from spml_core.readers.parsing.tables import (
     CLASS,
@@ -33,6 +33,7 @@ _CLICK_HEADER = with_columns(IMAGE, f"{CLASS} {CLASS_ID}", _X, _Y)
 
 
 def read_captions(loader: Loader, paths: Sequence[Path], dataset: Dataset) -> Captions:
+    """Read COCO caption files, or tables of image and caption, for a dataset's images."""
     finder, rows, texts = ImageFinder(dataset), [], []
     for path in dict.fromkeys(paths):
         table = read_table(loader, path, _CAPTION_HEADER, "image_id and caption", _caption_records)
@@ -73,7 +74,10 @@ def _caption_records(document: Any) -> list[Any]:
 def read_clicks(
     loader: Loader, path: Path, dataset: Dataset, class_ids: Sequence[Mapping[str, str]]
 ) -> Clicks:
-    """`class_ids` has each part's own category ids, with their names."""
+    """Read clicks in pixels, or in fractions of the image's size.
+
+    `class_ids` maps the category ids of each of the dataset's files to their names.
+    """
     if dataset.boxes is None:
         raise UserError(
             "Spotting clicks count only inside boxes, and this dataset has none. "
@@ -115,7 +119,7 @@ def read_clicks(
 
 
 def _click_records(document: Any) -> list[Any]:
-    """A list, or lists under their image's id or under one name."""
+    """The clicks may be one list, or lists under their images' ids or under one name."""
     if not isinstance(document, dict):
         return flat_records(document)
     if not any(isinstance(value, list) for value in document.values()):

@@ -1,4 +1,4 @@
-"""The user's table of f_i: a class and its weight in each row."""
+"""Reading tables with a row for each class: its frequency f_i, or other words to describe it."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
@@ -8,7 +8,7 @@ import numpy as np
 
 from spml_core.arrays import Floats
 from spml_core.errors import UserError, look_up
-from spml_core.readers.parsing.json_files import flat_records
+from spml_core.readers.parsing.documents import flat_records
 from spml_core.readers.parsing.loader import Loader
 from spml_core.readers.parsing.tables import (
     CLASS,
@@ -29,7 +29,7 @@ _DESCRIPTION = "description descriptions readas prompt phrase text"
 def read_frequencies(
     loader: Loader, path: Path, classes: Sequence[str], class_ids: Mapping[str, str]
 ) -> Floats:
-    """(L,) weights, with 0 for a class that the table leaves out."""
+    """Return a weight for each class, which is 0 for a class that the table leaves out."""
     table = read_table(
         loader, path, with_columns(_WEIGHTED_CLASS, _WEIGHT), "class and weight", _weight_records
     )
@@ -67,7 +67,7 @@ def _weight_records(document: Any) -> list[Any]:
 
 
 def read_descriptions(path: Path) -> list[tuple[str, str]]:
-    """The class and description of each row."""
+    """Return the class and the description in each row."""
     table = read_table(
         Loader(), path, with_columns(_DESCRIBED_CLASS, _DESCRIPTION), "class and description"
     )
@@ -75,7 +75,7 @@ def read_descriptions(path: Path) -> list[tuple[str, str]]:
 
 
 def match_descriptions(pairs: Iterable[tuple[str, str]], classes: Sequence[str]) -> dict[str, str]:
-    """By the dataset's own names and in their order, without those that change nothing."""
+    """Return the descriptions by the dataset's own class names, without those that repeat them."""
     typed = [(str(name), " ".join(str(text or "").split())) for name, text in pairs]
     typed = [(name, text) for name, text in typed if text]
     given: dict[int, str] = {}

@@ -66,7 +66,7 @@ def read_single_positives(
 
 
 def beyond_pilot(loader: Loader, path: Path, pilot: Dataset, choices: Choices) -> Part:
-    """The table's images that the fully labelled pilot does not have."""
+    """Return the table's images that are not in the fully labelled pilot, for training."""
     table = _read(loader, path)
     in_pilot = [bool(rows) for rows in ImageFinder(pilot).candidates(table)]
     if all(in_pilot):

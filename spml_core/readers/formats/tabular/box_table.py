@@ -1,4 +1,4 @@
-"""A CSV of boxes, one to a row. The columns' names say what the four numbers are."""
+"""Reading a table with one box in each row. The headings say what the four numbers are."""
 
 import re
 from contextlib import suppress
@@ -67,6 +67,7 @@ def has_boxes(table: Table) -> bool:
 
 
 def find(source: Source) -> list[Path]:
+    """Return the tables whose headings name an image and a box."""
     loader, files = source.loader, [source.path]
     if source.path.is_dir():  # which may hold spotting clicks too
         files = source.files(".csv", ".tsv", *WORKBOOKS)
@@ -87,6 +88,7 @@ def find(source: Source) -> list[Path]:
 
 
 def read(source: Source, files: list[Path]) -> list[Part]:
+    """Return a part for each subset."""
     chosen = source.one_file_per_subset(files)
     return [part for subset, file in chosen.items() for part in _parts(source, file, subset)]
 
@@ -129,7 +131,7 @@ def _part(source: Source, table: Table, place: int, folder: Path, subset: str | 
         chosen or table.has(CLASS, "name", CLASS_ID)
     ):
         if not table.has(_SIGNS, _IN_ONE_CELL, _WIDTH):
-            advice = "Give spotting clicks beside a dataset."
+            advice = "If they are spotting clicks, add them to a dataset as a side file."
             raise UserError(f"{table.name} has points, not boxes. {advice}", command="--spotting")
         raise UserError(
             f"{table.name} lacks a column: it has {', '.join(filter(None, table.header))}. "

@@ -1,4 +1,7 @@
-"""The labels in one cell: names with a separator, a printed list, JSON, or a 0/1 vector."""
+"""The labels in one cell, and what the values of a whole column look like.
+
+A cell may hold names with a separator, a printed list, JSON, or a vector of 0 and 1.
+"""
 
 import ast
 import json
@@ -10,7 +13,7 @@ from contextlib import suppress
 from typing import Any, NamedTuple
 
 from spml_core.errors import UserError
-from spml_core.readers.parsing.nesting import check_json_depth
+from spml_core.readers.parsing.documents import check_json_depth
 from spml_core.readers.parsing.tables import Column
 from spml_core.readers.parsing.values import (
     ABSENT,
@@ -43,16 +46,17 @@ _NO_LABEL = re.compile(r"-?\d*\.\d*[1-9]\d*(e.*)?$|\d{4}-\d\d-|\d+[./]\d+[./]\d{
 
 
 def is_structured(cell: str) -> bool:
+    """Whether a cell holds a list, a tuple or a mapping, as a program would print it."""
     return cell[:1] + cell[-1:] in ("[]", "{}") or (cell[:2] in ("('", '("') and cell[-1] == ")")
 
 
 def has_values(text: str) -> bool:
-    """Whether the classes in a cell may have a value each."""
+    """Whether the classes in a cell may each have a value, as in `cat=1;dog=0`."""
     return "{" in text or bool(re.search(_VALUE, text, re.IGNORECASE))
 
 
 class Entries(NamedTuple):
-    """Those of several cells, one cell after another."""
+    """The classes and marks of several cells, one cell after another."""
 
     counts: list[int]  # in each cell
     names: list[str]  # as written: see `class_name`
@@ -60,6 +64,7 @@ class Entries(NamedTuple):
 
 
 def all_entries(cells: Sequence[str], separators: Sequence[str], vector: Sequence[str]) -> Entries:
+    """Split many cells at once. See `entries` for the arguments."""
     text = "\0".join(cells)
     if (
         vector
@@ -81,12 +86,18 @@ def all_entries(cells: Sequence[str], separators: Sequence[str], vector: Sequenc
 
 
 def class_name(text: str) -> str:
-    """Empty for the words that programs write for no value."""
+    """Normalise a class name. Words that programs write for no value, such as `nan`, give ''."""
     return "" if (name := as_id(text)).casefold() in _NO_CLASS else name
 
 
 def entries(cell: str, separators: Sequence[str], vector: Sequence[str] = ()) -> list[Entry]:
-    """With `vector`, the cell holds a mark for each of these classes."""
+    """Return the classes in one cell, each with its mark.
+
+    With `vector`, the cell holds one mark for each of those classes.
+
+    >>> entries("cat;dog", [";"]), entries("1 0", [], ["cat", "dog"])
+    ([('cat', '1'), ('dog', '1')], [('cat', '1'), ('dog', '0')])
+    """
     if vector:
         return list(zip(vector, map(mark, _digits(cell)), strict=False))
     if not is_structured(cell):
@@ -120,18 +131,21 @@ def vector_length(cells: Collection[str], expected: int) -> int:
 
 
 def propose_separators(cells: Sequence[str], plural: bool) -> tuple[tuple[str, ...], list[Doubt]]:
-    """`cells` are distinct. A `plural` heading, such as `labels`, promises lists."""
+    """Return the separators between the labels in these distinct cells, and any question.
+
+    `plural` says that lists are expected, as under the heading `labels`.
+    """
     plain = [cell for cell in cells if cell and not is_structured(cell)]
     if len(plain) < sum(map(bool, cells)):  # beside lists, a plain cell is one class
         return (), []
     text = "\0".join(plain)
     found = tuple(next((mark for mark in _SURE if mark in text), ""))
-    if found == (",",) and len(plain) > 2 and max(_company(plain[:_SAMPLE], ",").values()) == 1:
+    if found == (",",) and len(plain) > 2 and max(_occurrences(plain[:_SAMPLE], ",").values()) == 1:
         return found, [_doubt([cell for cell in plain if "," in cell], (), ",")]
     names = list({name.strip() for cell in plain[:_SAMPLE] for name in _split(cell, found)})
     if not found and " " in text:
         counts = {len(name.split()) for name in names}
-        if re.fullmatch(r"[\d \0]+", text) or (plural and len(counts) > 1 and _mingle(names)):
+        if re.fullmatch(r"[\d \0]+", text) or (plural and len(counts) > 1 and _recombine(names)):
             return (" ",), []
     runs = (run for name in names if not has_values(name) for run in _PUNCTUATION.findall(name))
     unusual = [run for run, _ in Counter(runs).most_common(8)]
@@ -145,26 +159,27 @@ def propose_separators(cells: Sequence[str], plural: bool) -> tuple[tuple[str, .
 
 
 def _joined(names: Sequence[str], joiner: str) -> list[str]:
-    """The names that hold the joiner, if most are made of parts that also occur otherwise."""
+    """The names that contain the joiner, if most consist of parts that also occur otherwise."""
     compound = {name: parts for name in names if len(parts := _parts(name, joiner)) > 1}
     if joiner in _WITHIN_NAMES:
         recurring = set(names)
     else:
-        recurring = {part for part, count in _company(names, joiner).items() if count > 1}
+        recurring = {part for part, count in _occurrences(names, joiner).items() if count > 1}
     made_up = [name for name, parts in compound.items() if recurring.issuperset(parts)]
-    if 2 * len(made_up) >= len(compound) or (joiner == " " and _mingle(names)):
+    if 2 * len(made_up) >= len(compound) or (joiner == " " and _recombine(names)):
         return sorted(made_up or compound)
     return []
 
 
-def _mingle(names: Sequence[str]) -> bool:
-    """Whether most words of the phrases come in different company."""
-    company = _company(names, " ")
+def _recombine(names: Sequence[str]) -> bool:
+    """Whether most words of the phrases also occur in other combinations."""
+    company = _occurrences(names, " ")
     words = {word for name in names if " " in name for word in name.split()}
     return 2 * sum(company[word] > 1 for word in words) > len(words)
 
 
-def _company(names: Sequence[str], joiner: str) -> Counter[str]:
+def _occurrences(names: Sequence[str], joiner: str) -> Counter[str]:
+    """Count the names in which each part occurs."""
     return Counter(part for name in names for part in set(_parts(name, joiner)))
 
 
@@ -235,7 +250,7 @@ def has_only_marks(column: Column) -> bool:
 
 
 def is_yes_or_no(column: Column) -> bool:
-    """It says yes in some rows, and something else in others."""
+    """Whether a column says yes in some rows, and something else in others."""
     marks = set(map(mark, column.values[:COLUMN_SAMPLE]))
     if marks & PRESENT and marks & ABSENT and not is_numeric(column):
         return len(marks) <= 4
@@ -243,12 +258,12 @@ def is_yes_or_no(column: Column) -> bool:
 
 
 def holds_measurements(column: Column) -> bool:
-    """Fractions, dates or addresses."""
+    """Whether a column mostly holds fractions, dates or addresses."""
     return _share(column, _NO_LABEL.match) > 0.5
 
 
 def could_be_labels(column: Column) -> bool:
-    """Words or whole numbers that recur: no measurements, dates, paths or free text."""
+    """Whether a column holds recurring words or whole numbers, and no dates, paths or free text."""
     if _share(column, is_structured):
         return True
     if holds_measurements(column) or names_photographs(column):
@@ -269,7 +284,7 @@ def words(column: Column) -> set[str]:
 
 
 def share_classes(first: Column, second: Column) -> bool:
-    """Whether the second names the first's classes. Numbers agree too easily to tell."""
+    """Whether the second column names the first one's classes. Numbers agree too easily."""
     if is_numeric(second) and second.heading:
         return False
     theirs = words(second)

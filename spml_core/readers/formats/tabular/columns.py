@@ -1,4 +1,4 @@
-"""What tables of boxes and tables of labels share: a row names an image."""
+"""The columns that tables of boxes and of labels share: the image, its group and its split."""
 
 import re
 import unicodedata
@@ -43,7 +43,7 @@ _HINT = re.compile(
 
 
 def image_column(table: Table) -> int:
-    """By its heading, in a table that was accepted for having one."""
+    """Return the index of the column whose heading names the image."""
     table.refuse_repeated(column := table.find(IMAGE) or 0)
     return column
 
@@ -66,7 +66,7 @@ def with_images(loader: Loader, table: Table, column: int) -> Table:
 
 
 def images_of(table: Table, column: int) -> tuple[list[str], list[str], Ints]:
-    """The images' ids and file names, and the image of each row."""
+    """Return the images' ids and file names, and the image of each row."""
     names = table.columns[column]
     if (place := table.find(IMAGE_ID)) not in (None, column):
         # A plain `id` beside a file name may number the rows and not the images.
@@ -99,6 +99,8 @@ def groups_of(table: Table, column: Column | None, image: Ints) -> list[str]:
 
 @dataclass(frozen=True)
 class Split:
+    """The user's own split, in a column or in the folders of the file names."""
+
     column: Column
     test_values: tuple[str, ...] = ()
     val_values: tuple[str, ...] = ()
@@ -118,7 +120,7 @@ class Split:
 def propose_split(
     table: Table, image: Column, spare: Sequence[Column], choices: Choices, held_out: bool
 ) -> tuple[Split | None, list[Doubt]]:
-    """`spare` has the columns that could be it. A `held_out` file needs no such column."""
+    """Look for the split among the `spare` columns. A `held_out` file need not have one."""
     name, chosen = choices.split_column, (choices.test_value, choices.val_value)
     if name == NONE or (held_out and name and not table.column(name)):
         return None, []
@@ -146,12 +148,12 @@ def propose_split(
 
 
 def hints_at_split(column: Column) -> bool:
-    """By its heading. `train` alone is as likely the vehicle."""
+    """Whether a heading suggests a split. `train` alone may just as well be the vehicle."""
     return len(column.values) > 1 and column.key != "train" and bool(_HINT.fullmatch(column.key))
 
 
 def split_readings(column: Column) -> dict[str, Choices]:
-    """One for each value that could mark the test split, the likeliest first."""
+    """Return a reading for each value that could mark the test split, the likeliest first."""
     means_train = subset_named(column.heading) == "train" or "train" in column.key
     values = sorted(
         column.values, key=lambda v: ((mark(v) in PRESENT) == means_train, column.counts[v])
@@ -173,6 +175,7 @@ def split_doubt(column: Column) -> Doubt:
 def divide(
     loader: Loader, table: Table, split: Split | None, image: Ints, whole: Part
 ) -> list[Part]:
+    """Divide a table's part into one for each subset. `image` has the image of each row."""
     if split is None:
         return [whole]
     named = [split.subset(value) for value in split.column.values]

@@ -1,4 +1,4 @@
-"""A table of labels: finding it, proposing a mapping, and applying that unless it is in doubt."""
+"""Reading a table of labels: finding it, its delimiter and its header, and applying a mapping."""
 
 import re
 from collections.abc import Iterator
@@ -14,7 +14,7 @@ from spml_core.readers.formats.tabular import box_table
 from spml_core.readers.formats.tabular.columns import divide, groups_of, with_images
 from spml_core.readers.formats.tabular.mapping import part_of
 from spml_core.readers.formats.tabular.proposing import Proposer, propose_image
-from spml_core.readers.parsing.json_files import holds_json_table
+from spml_core.readers.parsing.documents import holds_json_table, read_xml
 from spml_core.readers.parsing.loader import Loader
 from spml_core.readers.parsing.tables import (
     IMAGE,
@@ -32,7 +32,6 @@ from spml_core.readers.parsing.tables import (
     ways_to_split,
 )
 from spml_core.readers.parsing.values import as_text, is_photo_name
-from spml_core.readers.parsing.xml_files import read_xml
 from spml_core.readers.parts.choices import Ambiguous, Proposal
 from spml_core.readers.parts.part import Part, Source
 
@@ -42,19 +41,20 @@ _MOST_CANDIDATES = 50
 
 
 def find(source: Source) -> list[Path]:
-    """A file that was named itself and is nothing else ends here, to be told what it lacks."""
+    """Return a folder's tables of labels. A single file is always accepted, as the last resort."""
     if not source.path.is_dir():
         return [source.path]
     return next(filter(None, _candidates(source)), [])
 
 
 def read(source: Source, files: list[Path]) -> list[Part]:
+    """Return a part for each subset. Raises `Ambiguous` if the user has to choose a reading."""
     chosen = source.one_file_per_subset(files)
     return [part for subset, file in chosen.items() for part in _parts(source, file, subset)]
 
 
 def _candidates(source: Source) -> Iterator[list[Path]]:
-    """A folder's tables, the surest kind first."""
+    """Yield a folder's possible tables of labels, the likeliest kind first."""
     head = source.loader.head
 
     def among(*suffixes: str) -> list[Path]:
@@ -128,13 +128,14 @@ def names_images(table: Table) -> bool:
 
 
 def photo_cells(grid: Grid) -> Bools:
-    """The cells that name a photograph and have company in their row."""
+    """Mark the cells that name a photograph and are not alone in their row."""
     filled = grid.cells != ""
     named = np.array(list(map(is_photo_name, grid.cells.flat)), bool).reshape(filled.shape)
     return np.asarray(named & (filled.sum(axis=1, keepdims=True) > 1))
 
 
 def read_by_values(loader: Loader, name: str, ways: list[Way]) -> Table:
+    """Read a table whose headings could be anything, or missing, by looking at its values."""
     way = max(ways, key=_fit, default=None)
     if way is None or not ((sample := way(SAMPLE_ROWS)).cells != "").sum(axis=1).max(initial=0) > 1:
         raise UserError(f"{name} has no row with an image and its labels. Choose another file.")
@@ -200,6 +201,6 @@ def _is_data(grid: Grid, row: int) -> bool:
 
 
 def _lacks_first_heading(grid: Grid, header: list[str], start: int) -> bool:
-    """As in CelebA's list and R's tables, where the headings begin above the second column."""
+    """Whether the headings begin above the second column, as in CelebA's list and R's tables."""
     is_longer = (grid.widths[start:] > len(header)).sum() > 0.9 * len(grid.widths[start:])
     return bool(header and is_longer) and key(header[0]) not in IMAGE.split()

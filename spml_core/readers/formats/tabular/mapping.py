@@ -1,4 +1,4 @@
-"""The mapping: which column of a table says what."""
+"""Which column of a table says what, and the labels that result from applying that."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -24,6 +24,8 @@ PRESENT, ABSENT, UNKNOWN = range(3)
 
 @dataclass
 class ColumnMapping:
+    """The role of each column in a table of labels."""
+
     image: Column
     labels: list[Column] = field(default_factory=list)  # whose cells name classes
     classes: list[tuple[str, Column]] = field(default_factory=list)  # or a column for each class
@@ -37,6 +39,7 @@ class ColumnMapping:
     unused: list[Column] = field(default_factory=list)
 
     def describe(self) -> str:
+        """Say in words how the table is read, for the import report."""
         parts = [f"the image from {_called(self.image)}"]
         if self.classes:
             parts.append(f"a class from each of {counted(len(self.classes), 'column')}")
@@ -51,17 +54,20 @@ class ColumnMapping:
         for state in ("present", "absent", "unknown") if self.has_marks else ():
             if marks := [each for each, meant in self.states.items() if meant == state]:
                 parts.append(f"{listed(marks)} as {state}")
-        parts.append(self.split.describe() if self.split else "no split column")
+        if self.split:
+            parts.append(self.split.describe())
         if self.group:
             parts.append(f"the group from {_called(self.group)}")
-        unused = listed([column.name for column in self.unused], 30) or "none"
-        return f"{'; '.join(parts)}. Unused columns: {unused}"
+        unused = listed([column.name for column in self.unused], 30)
+        return "; ".join(parts) + f". These columns were not used: {unused}" * bool(unused)
 
     @property
     def has_marks(self) -> bool:
         return bool(self.classes or self.value or self.vector or self.states.keys() - {"1"})
 
     def as_choices(self, said: Choices) -> Choices:
+        """Return the choices that would give this mapping. `said` has the user's own."""
+
         def meaning(state: str) -> tuple[str, ...]:
             return tuple(each for each, meant in self.states.items() if meant == state)
 
@@ -87,6 +93,8 @@ def _called(column: Column) -> str:
 
 @dataclass(frozen=True)
 class LabelRows:
+    """What a table says, as parallel arrays of row, class and state."""
+
     classes: list[str]
     row: Ints  # of the table
     label: Ints  # index into `classes`, or EVERY_CLASS
@@ -94,7 +102,7 @@ class LabelRows:
 
 
 def apply_mapping(mapping: ColumnMapping, choices: Choices) -> LabelRows:
-    """Where each class has a value in every row, the absent ones go without saying."""
+    """List what each row says. Where every class has a value, the absent ones are not listed."""
     state_of = {each: STATES.index(state) for each, state in mapping.states.items()}
     implies_absent = (mapping.classes or mapping.vector) and choices.complete is not False
     place: dict[str, int] = {}
@@ -125,6 +133,7 @@ def part_of(
     folder: Path,
     subset: str | None,
 ) -> Part:
+    """Apply a mapping to a table, and report the images on which annotators disagree."""
     rows = apply_mapping(mapping, choices)
     image_ids, file_names, image = images_of(table, mapping.image.place)
     pairs = np.column_stack([image[rows.row], rows.label])
@@ -137,18 +146,18 @@ def part_of(
         absent=pairs[rows.state == ABSENT],
         unknown=pairs[rows.state == UNKNOWN],
     )
-    voice = _voices(mapping, rows)
-    said = _keys(voice[rows.row[rows.state == PRESENT]], part.label, len(rows.classes))
-    per_voice = np.bincount(said // max(len(rows.classes), 1), minlength=voice.max() + 1)
+    opinion = _opinions(mapping, rows)
+    said = _keys(opinion[rows.row[rows.state == PRESENT]], part.label, len(rows.classes))
+    per_opinion = np.bincount(said // max(len(rows.classes), 1), minlength=opinion.max() + 1)
     denies_a_class = bool((part.absent[:, 1] != EVERY_CLASS).any())
     is_answers = bool(mapping.value) or (not part.declared and denies_a_class)
     if is_answers:
         part.unlisted = "unknown"
-    elif per_voice.max() == 1 and not (denies_a_class or len(part.unknown)):
+    elif per_opinion.max() == 1 and not (denies_a_class or len(part.unknown)):
         # Zeros that a user calls absent, or a row of nothing else, show that all were checked.
-        checked = part.declared and (choices.absent or per_voice.min() == 0)
+        checked = part.declared and (choices.absent or per_opinion.min() == 0)
         part.unlisted = "absent" if checked or len(rows.classes) < 2 else "either"
-    _note_disagreement(loader, part, mapping, image, voice, said)
+    _note_disagreement(loader, part, mapping, image, opinion, said)
     return part
 
 
@@ -162,7 +171,7 @@ def _entries(mapping: ColumnMapping) -> Iterator[tuple[Column, Entries]]:
 
 
 def _with_whole_cells(said: Ints, column: Column, choices: Choices) -> Ints:
-    """A cell that the user calls absent or unknown says so of every class."""
+    """A cell such as `No Finding` that the user calls absent or unknown speaks of every class."""
     if not (choices.absent or choices.unknown):
         return said
     marks = list(map(mark, column.values))
@@ -179,7 +188,7 @@ def _with_whole_cells(said: Ints, column: Column, choices: Choices) -> Ints:
 
 
 def _spread(column: Column, said: Ints) -> Ints:
-    """From (k, 3) distinct cell, class and state, ordered by cell, to the table's rows."""
+    """Repeat what each distinct cell says, as (cell, class, state), for the rows that have it."""
     lengths = np.bincount(said[:, 0], minlength=len(column.values))
     counts = lengths[column.codes]
     row = np.repeat(np.arange(len(counts)), counts)
@@ -188,8 +197,8 @@ def _spread(column: Column, said: Ints) -> Ints:
     return np.column_stack([row, said[starts + within, 1:]])
 
 
-def _voices(mapping: ColumnMapping, rows: LabelRows) -> Ints:
-    """For each row of the table, the number of the opinion on an image that it belongs to."""
+def _opinions(mapping: ColumnMapping, rows: LabelRows) -> Ints:
+    """Number the opinions, each being what one annotator says of one image. Gives each row's."""
     image = mapping.image.codes
     if who := mapping.annotator:
         return np.unique(image * len(who.values) + who.codes, return_inverse=True)[1]
@@ -204,18 +213,18 @@ def _keys(first: Ints, second: Ints, size: int) -> Ints:
 
 
 def _note_disagreement(
-    loader: Loader, part: Part, mapping: ColumnMapping, image: Ints, voice: Ints, said: Ints
+    loader: Loader, part: Part, mapping: ColumnMapping, image: Ints, opinion: Ints, said: Ints
 ) -> None:
     size = max(len(part.classes), 1)
-    image_of = np.zeros(voice.max() + 1, np.int64)
-    image_of[voice] = image
-    voices = np.bincount(image_of)
+    image_of = np.zeros(opinion.max() + 1, np.int64)
+    image_of[opinion] = image
+    opinions = np.bincount(image_of)
     keys, votes = np.unique(image_of[said // size] * size + said % size, return_counts=True)
     if mapping.value:  # nobody was asked about every class
         disputed = np.intersect1d(
             keys, _keys(part.absent[:, 0], part.absent[:, 1], size), assume_unique=True
         )
     else:
-        disputed = keys[votes < voices[keys // size]]
+        disputed = keys[votes < opinions[keys // size]]
     names = [part.file_names[row] for row in np.unique(disputed // size)]
-    note_opinions(loader, part.name, int((voices > 1).sum()), names)
+    note_opinions(loader, part.name, int((opinions > 1).sum()), names)

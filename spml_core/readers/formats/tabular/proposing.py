@@ -1,4 +1,7 @@
-"""Proposing a mapping from the values in a table. Headings only help, and a doubt is asked."""
+"""Proposing which column of a table says what, and which values mean present or absent.
+
+The values decide and the headings only help. Where two readings are fair, the user is asked.
+"""
 
 import re
 from collections.abc import Collection, Mapping, Sequence
@@ -42,6 +45,7 @@ _MOST_VALUES = 100
 
 
 def propose_image(table: Table, choices: Choices) -> tuple[Column, list[Doubt]]:
+    """Return the column that names the images, and a question if that is only a guess."""
     if choices.image_column:
         return table.chosen(choices.image_column, "--image-column"), []
     able = [column for column in table.columns if not cells.has_only_marks(column)]
@@ -61,7 +65,7 @@ def propose_image(table: Table, choices: Choices) -> tuple[Column, list[Doubt]]:
 
 
 class Proposer:
-    """Each step takes columns from `spare` into `mapping`, or adds to `doubts`."""
+    """Builds a `ColumnMapping`. Each step takes columns out of `spare`, or adds to `doubts`."""
 
     def __init__(self, table: Table, image: Column, choices: Choices, names: Sequence[str]) -> None:
         """`names` is the list of classes beside the table, if there is one."""
@@ -71,6 +75,7 @@ class Proposer:
         self.spare = [c for c in table.columns if c is not image and (c.heading or any(c.values))]
 
     def propose(self, held_out: bool) -> tuple[ColumnMapping, list[Doubt]]:
+        """Return the mapping and the open questions. A `held_out` file needs no split column."""
         mapping, others = self.mapping, list(self.spare)
         mapping.group = group_column(self.table, self.choices, held_out)
         self._take([mapping.group] if mapping.group else [])
@@ -110,7 +115,7 @@ class Proposer:
         self._take([column for column in named if column])
 
     def _labels_by_heading(self) -> list[Column]:
-        """A class may be called `tag` or `class 1`, so marks under such a heading are marks."""
+        """Find columns with headings such as `label`. One that holds 0 and 1 is a class instead."""
         filled = [column for column in self.spare if not column.is_called(SUBSET)]
         texts = [c for c in filled if len(filled) == 1 or not cells.has_only_marks(c)]
         numbered = [column for column in filled if _NUMBERED.fullmatch(column.key)]
@@ -133,7 +138,7 @@ class Proposer:
         self.doubts += doubts
 
     def _take_bookkeeping(self) -> None:
-        """Row numbers and the like. A class may be called `index`, and then has 0 and 1."""
+        """Set aside row numbers and the like, but not a class that is called `index`."""
         image, rows = self.mapping.image, len(self.table.rows)
         for column in self.spare:
             is_class = rows > 2 and cells.is_yes_or_no(column)
@@ -213,7 +218,7 @@ class Proposer:
         return {first.name: found | {"1"}}
 
     def _take_run_on(self) -> None:
-        """A list of labels whose separator is the table's own spreads over unheaded columns."""
+        """Take the columns without a heading into which a list of labels has spilled."""
         labels, last = self.mapping.labels, self.mapping.labels[-1]
         run_on = [column for column in self.spare if column.place > last.place]
         if any(self.table.header[last.place + 1 :]) or not run_on:
@@ -231,7 +236,7 @@ class Proposer:
             self.doubts.append(Doubt("What do the cells beyond the header say?", readings))
 
     def _place_beside_labels(self, column: Column) -> None:
-        """A yes/no column says whether each label is present, or is the split, or neither."""
+        """Decide whether another column holds answers, the split, further labels or nothing."""
         mapping, choices, image = self.mapping, self.choices, self.mapping.image
         readings = {}
         if self._is_answer(column):
@@ -306,7 +311,10 @@ def holds_marks(column: Column, choices: Choices) -> bool:
 def propose_states(
     marks: Mapping[str, Collection[str]], choices: Choices
 ) -> tuple[dict[str, str], list[Doubt]]:
-    """The state that each mark stands for. `marks` has those of each column, by its name."""
+    """Return the state that each mark stands for, and the open questions.
+
+    `marks` has the marks that occur in each column, by the column's name.
+    """
     absent, unknown = (set(map(mark, given)) for given in (choices.absent, choices.unknown))
     if both := sorted(absent & unknown):
         raise UserError(
