@@ -1,5 +1,6 @@
 """The manual's examples run as written, and its links lead somewhere."""
 
+import inspect
 import re
 import shlex
 
@@ -79,3 +80,13 @@ def test_links_lead_somewhere(page):
         if anchor:
             headings = re.findall(r"^#+ (.*)", path.read_text().lower(), re.MULTILINE)
             assert anchor in [re.sub(r"[^\w -]", "", h).replace(" ", "-") for h in headings]
+
+
+@pytest.mark.parametrize("name", [name for name in dir(Lab) if not name.startswith("_")])
+def test_each_call_is_in_the_manual_and_documents_its_parameters(name):
+    assert re.search(rf"`{name}[(`]", "".join(page.read_text() for page in MANUAL))
+    call = getattr(Lab, name)
+    text, example = re.split(r"^Examples?\b", inspect.getdoc(call), flags=re.MULTILINE)
+    parameters = inspect.signature(call).parameters.values()
+    named = {each.name for each in parameters if each.kind is not each.VAR_KEYWORD} - {"self"}
+    assert named <= set(re.findall(r"\w+", text.partition("\n")[2])) and f"{name}(" in example

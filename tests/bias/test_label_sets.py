@@ -119,7 +119,8 @@ def test_a_pilot_trains_on_imported_labels_and_shows_biases_on_its_own_images(wo
     own = survival.starvation(store, ["own"], [0], DEFAULT).classes.set_index("class")
     assert own.loc["dog", "drawn_labels"] == own["drawn_labels"].sum()
     assert own.loc["dog", "drawn_labels"] == len(dataset.splits.train) - 1
-    rates = dataset.labels.present[dataset.labels.fully_labelled].mean(axis=0)
+    pilot = dataset.labels.present[dataset.labels.fully_labelled]
+    rates = pilot[pilot.any(axis=1)].mean(axis=0)  # blank images are not counted
     assert own["positives"].tolist() == pytest.approx(
         np.maximum(rates * len(dataset.splits.train), own["drawn_labels"]).tolist(), abs=0.5
     )

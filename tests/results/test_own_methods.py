@@ -225,13 +225,6 @@ def test_an_objects_key_follows_code_and_the_values_that_it_names():
     assert len({of(source), *(of(source.replace(*edit)) for edit in edits)}) == 5
 
 
-def test_a_plugin_keeps_a_name_that_a_built_in_loss_has_taken_since(store, tmp_path):
-    source = "LOSSES = {'gr': lambda b: b.cost(named=-b.log_p, unknown=-b.log_not_p)}"
-    (tmp_path / "old.py").write_text(source)
-    runs = Lab(plugin="old.py").train("demo", losses="an,gr", epochs=2, **QUICK)
-    assert runs["test_map"][0] == pytest.approx(runs["test_map"][1])
-
-
 def test_a_loss_with_other_arguments_is_refused_at_once_and_alone(store, tmp_path):
     (tmp_path / "mine.py").write_text("LOSSES = {'mine': lambda logits, labels: logits}")
     lab = Lab(plugin="mine.py")

@@ -132,11 +132,8 @@ def survival(store: Store, bias: str, options: BiasOptions) -> pd.DataFrame:
     A row for each class, with `positives`, `expected_labels`, `expected_share`, `median_area` (of
     all the class's boxes, as a share of the image) and `scale` (training images per counted image).
     """
-    pairs, used, own = (
-        pairs_of(store),
-        counted_images(store),
-        label_sets.imported(store, bias, options),
-    )
+    pairs, used = pairs_of(store), counted_images(store)
+    own = label_sets.imported(store, bias, options)
     if own and not beyond_pilot(store, own):
         used = used & (named_classes(store, own) >= 0)
     positives = pairs.sum_by_class(used[pairs.image]).astype(np.int64)
