@@ -50,7 +50,7 @@ commands = typer.Typer()
 
 StudyTitle = Annotated[
     str | None,
-    typer.Option("--study", help="Features and protocol, as a table's caption gives them."),
+    typer.Option("--study", help="A study's title, as a table's caption gives it."),
 ]
 Fraction = Annotated[float, typer.Option("--full-fraction", help="The fully labelled share.")]
 Row = Annotated[str, typer.Option("--loss", help="A row of the results table.")]
@@ -58,11 +58,13 @@ Column = Annotated[str, typer.Option("--bias", help="A column of the results tab
 Measure = Annotated[str, typer.Option(help=f"One of: {', '.join(MEASURES)}.")]
 Rows = Annotated[list[str] | None, typer.Option(help="Only these rows, in this order.")]
 Rename = Annotated[
-    list[str] | None, typer.Option(metavar="ROW=NAME", help="Call a row otherwise. Repeatable.")
+    list[str] | None, typer.Option(metavar="ROW=NAME", help="Rename a row. May be repeated.")
 ]
 RunKey = Annotated[
     str | None,
-    typer.Option(metavar="KEY", help="From `spml results --json`. By default the newest that can."),
+    typer.Option(
+        metavar="KEY", help="From `spml results --json`. By default, the newest suitable run."
+    ),
 ]
 
 
@@ -82,7 +84,7 @@ def show_results(
     ] = False,
     as_json: Json = False,
 ) -> None:
-    """Mean and deviation over seeds: one table for each set of features and protocol."""
+    """Print mean and deviation over seeds, in a table for each study."""
     look_up("format", format, FORMATS)
     store = open_dataset(name)
     tables = stored_tables(store, study)
@@ -117,7 +119,7 @@ def compare(
     full_fraction: Fraction = 0,
     as_json: Json = False,
 ) -> None:
-    """The difference between two cells, with an interval over seeds and test images."""
+    """Print the difference between two cells, with an interval over seeds and test images."""
     table = find_table(open_dataset(name), study, full_fraction)
     cells = [table.cell(*table.find(cell)) for cell in (first, second)]
     difference = comparison.compare(table.store, *cells)
@@ -144,7 +146,7 @@ def classes(
     full_fraction: Fraction = 0,
     as_json: Json = False,
 ) -> None:
-    """Each class's AP against another cell, with the share of its labels kept and its size."""
+    """Compare each class's AP between two cells, beside its size and its share of labels kept."""
     table = find_table(open_dataset(name), study, full_fraction)
     if missed:
         run = table.run(loss, bias)
@@ -234,7 +236,7 @@ def report(
 
 @commands.command()
 def names(name: Name, run: RunKey = None, as_json: Json = False) -> None:
-    """Which class names a run of `regions-names` trusted."""
+    """List the class names that a run of `regions-names` trusted."""
     trust = name_trust(*find_able_run(open_dataset(name), run, checked_names))
     (print_json if as_json else print_table)(trust)
 
@@ -247,7 +249,7 @@ def heatmap(
     run: RunKey = None,
     as_json: Json = False,
 ) -> None:
-    """Where a run sees a class: probabilities on a grid over the photograph."""
+    """Print where a run finds a class, as probabilities on a grid over the photograph."""
     heat = find_heat_map(open_dataset(name), run, image, class_name)
     if as_json:
         print_json(heat)

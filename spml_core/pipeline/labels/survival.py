@@ -66,12 +66,12 @@ class Starvation:
             return ""
         own = self.classes[self.classes["bias"] == worst["bias"]]
         count = int((self.starved(few)["bias"] == worst["bias"]).sum())
-        text = "No class starves. " if not count else ""
-        text += f"Under {worst['bias']}, "
+        text = "No class is starved of labels. "
         if count:
-            text += f"{count:,} of the {len(own):,} classes starve{'s' * (count == 1)}, and "
+            text = f"The {worst['bias']} bias leaves {count:,} of the {len(own):,} classes with "
+            text += f"fewer than {few:,} labels. "
         text += (
-            f"{worst['class']} fares worst: it would be named in "
+            f"Under {worst['bias']}, {worst['class']} fares worst: it would be named in "
             f"{about(worst['expected_labels'])} of its {counted(int(worst['positives']), 'image')}."
         )
         if rare := int((own["unbiased_labels"] < few).sum()):

@@ -110,7 +110,7 @@ def _observations(table: ResultTable, found: Observations) -> None:
         with column:
             st.markdown(f"**{question}**  \n{escape_markdown(answer)}")
             if bars is None:
-                st.caption("Compare tells whether a gap is more than noise.")
+                st.caption("Use Compare to see whether a difference is more than noise.")
             else:
                 widgets.chart(changes(table, bars), f"change-{question}")
     if found.omissions:
