@@ -22,6 +22,7 @@ from spml_core.errors import UserError
 from spml_core.readers import file_kinds, limits, near_duplicates
 from spml_core.readers.bands import Bands, Unreadable, choose_bands, shown_bands
 
+NO_PICTURE = "with text in place of a picture (perhaps a failed download)"
 DAMAGED = "with damaged or incomplete content (replace with a good copy)"
 
 _TURNS = {
@@ -200,7 +201,8 @@ def _opened(source: str | Path | bytes, name: str) -> Iterator[tuple[BinaryIO, s
             if not head:
                 raise Unreadable("of 0 bytes (replace with a good copy)")
             if not format or (format == "TIFF" and by_suffix == file_kinds.RAW):
-                raise Unreadable(by_suffix or file_kinds.unread_content(head) or file_kinds.OTHER)
+                cause = by_suffix or file_kinds.unread_content(head) or file_kinds.OTHER
+                raise Unreadable(NO_PICTURE if cause == file_kinds.TEXT else cause)
             file.seek(0)
             yield file, format
     except (Unreadable, FileNotFoundError, MemoryError):

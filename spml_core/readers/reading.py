@@ -28,8 +28,7 @@ from spml_core.readers.parts.duplicates import (
 )
 from spml_core.readers.parts.part import Part, Source, is_benchmark
 from spml_core.readers.parts.photo_search import find_photos
-from spml_core.readers.photo_files import Survey
-from spml_core.readers.pictures import check_pictures
+from spml_core.readers.photo_files import Survey, check_pictures
 from spml_core.readers.side_files.captions_and_clicks import read_captions, read_clicks
 from spml_core.readers.side_files.class_tables import read_frequencies
 from spml_core.readers.side_files.single_positives import beyond_pilot

@@ -1,5 +1,8 @@
 """A dataset's pictures from adding to updating: one scale, chosen bands, and lasting groups."""
 
+import shutil
+from pathlib import Path
+
 import numpy as np
 import pytest
 import tifffile
@@ -8,14 +11,17 @@ from PIL import Image
 from spml_core.api.lab import Lab
 from spml_core.datasets.rendering import Rendering
 from spml_core.errors import UserError
+from spml_core.pipeline.datasets.adding import relocate
 from spml_core.pipeline.extraction import photograph
 from spml_core.readers import photo_files
 from spml_core.readers import photos as decoding
 from spml_core.readers.photos import open_photo
 from spml_core.readers.reading import read_dataset
+from spml_core.ui.datasets.pictures import duplicate_table
 from spml_core.workspace.workspace import Workspace
 from tests.datasets.exports import jpeg, photos, tally, write
 from tests.datasets.test_duplicates import CASES, labelled, resaved, table
+from tests.support import open_page
 
 
 @pytest.fixture
@@ -151,3 +157,34 @@ def test_a_new_test_photograph_takes_its_twin_out_of_training(lab, tmp_path):
     write(folder, {"a.csv": table([*rows, ("26.jpg", "cat", "test")], header)})
     assert lab.update("d").changes.resplit == ["3.jpg"]
     assert stored(tmp_path).split_names[[3, 26]].tolist() == ["none", "test"]
+
+
+def test_photographs_that_are_found_later_are_checked_then(lab, tmp_path):
+    lab.add("d", write(tmp_path / "labels", {"a.csv": table(labelled(range(30)))}))
+    before = stored(tmp_path)
+    files = photos("{}.jpg", range(30)) | {f"{before.splits.val[0]}.jpg": b""}
+    files[f"{before.splits.train[0]}.jpg"] = resaved(files[f"{before.splits.test[0]}.jpg"])
+    workspace = Workspace(tmp_path / "home")
+    dataset = relocate(workspace, workspace.stores()["d"], write(tmp_path / "found", files)).dataset
+    assert dataset.key == before.key
+    assert (tally(dataset, "0 bytes"), tally(dataset, "another split")) == (1, 2)
+    assert lab.update("d").changes.resplit == [f"{before.splits.val[0]}.jpg"]
+    assert tally(stored(tmp_path), "another split") == 2
+
+
+def test_the_page_lists_duplicates_and_sets_the_bands(workspace, tmp_path):
+    folder = save_tiles(tmp_path / "tiles", range(16))
+    save_tiles(folder, range(16, 24), lambda number: tile(number - 16) + 1)
+    shutil.copy(folder / "field/0.tif", folder / "forest/0 (1).tif")
+    Lab().add("tiles", folder)
+    listed = duplicate_table(workspace.stores()["tiles"].dataset)
+    groups = [{Path(file).stem for file in files} for _, files in listed.groupby("group")["file"]]
+    assert groups[0] == {"0", "16", "0 (1)"}
+    assert sorted(map(sorted, groups[1:])) == sorted(
+        sorted([f"{n}", f"{n + 16}"]) for n in range(1, 8)
+    )
+    app = open_page("datasets", dataset="tiles")
+    next(each for each in app.text_input if each.label.startswith("Bands")).set_value("4,3,2")
+    next(each for each in app.button if each.label.startswith("Show them")).click().run()
+    assert not app.exception
+    assert workspace.stores()["tiles"].dataset.rendering.bands == (4, 3, 2)

@@ -33,8 +33,10 @@ from spml_core.readers.formats.cole import feature_files, observed_labels
 from spml_core.readers.parsing.loader import Loader, exists
 from spml_core.readers.parsing.values import is_photo_name
 from spml_core.readers.parts.choices import Doubt, Proposal, ReadOptions
+from spml_core.readers.parts.duplicates import with_kept_splits_noted
 from spml_core.readers.parts.part import Part, Source
 from spml_core.readers.parts.photo_search import find_photos
+from spml_core.readers.photo_files import PICTURES, Survey, check_pictures
 from spml_core.readers.reading import read_dataset
 from spml_core.text import counted, listed
 from spml_core.workspace.answers import Sheet, add_sheets, newest_answers
@@ -77,7 +79,8 @@ def add_dataset(
             for place in (Path(dataset.source), folder):  # a zip was unpacked in the second
                 features = features or feature_files(place, loader)
                 label_sets |= observed_labels(place, dataset, loader)
-            dataset = replace(dataset, notes=(*dataset.notes, *loader.notes))
+            notes = (note for note in loader.notes if note.kind != "skipped")  # reported already
+            dataset = replace(dataset, notes=(*dataset.notes, *notes))
         with _stored(workspace, name, replace(dataset, source=source or dataset.source)) as store:
             if single_positives:
                 own = Loader().check(single_positives)
@@ -358,9 +361,27 @@ def relocate(workspace: Workspace, store: Store, folder: Path, within: Path | No
             "Name the folder that does."
         )
     moved = with_photographs(dataset, wanted.photos, dataset.photos)
-    if dataset.options and "images" in dataset.options:  # an update will look there too
+    if is_first_sight := any(
+        new and not old for new, old in zip(moved.photos, dataset.photos, strict=True)
+    ):
+        moved = _with_pictures_checked(moved)
+    if dataset.options and (
+        "images" in dataset.options or is_first_sight
+    ):  # an update will look there too
         moved = replace(moved, options=dataset.options | {"images": str(folder)})
     return workspace.add(store.name, moved)
+
+
+def _with_pictures_checked(dataset: Dataset) -> Dataset:
+    """Report on photographs that were missing before. Only an update may change what runs see."""
+    survey = Survey(dataset)
+    checked = check_pictures(dataset, survey, dataset.rendering, keeps_splits=True)
+    if checked.rendering != dataset.rendering:
+        advice = Note("Update the dataset, so that all its pictures get the same scale.", PICTURES)
+        checked = replace(checked, rendering=dataset.rendering, notes=(*checked.notes, advice))
+    if checked.files is None or dataset.groups is None:
+        return checked
+    return with_kept_splits_noted(replace(checked, lookalikes=survey.lookalikes(checked.files)))
 
 
 def with_photographs(dataset: Dataset, new: Sequence[str], old: Sequence[str]) -> Dataset:

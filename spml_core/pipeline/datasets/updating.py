@@ -23,8 +23,8 @@ from spml_core.datasets.versions import Changes, compare, next_version
 from spml_core.errors import UserError, look_up
 from spml_core.pipeline.labels.label_sets import put_imported
 from spml_core.readers.parsing.loader import Loader
-from spml_core.readers.photo_files import Survey
-from spml_core.readers.pictures import PICTURES, check_pictures
+from spml_core.readers.parts.duplicates import with_kept_splits_noted
+from spml_core.readers.photo_files import PICTURES, Survey, check_pictures
 from spml_core.readers.reading import FILE_OPTIONS, read_dataset
 from spml_core.readers.side_files.single_positives import read_single_positives
 from spml_core.text import counted
@@ -138,7 +138,7 @@ def stored_versions(store: Store) -> list[Dataset]:
 
 def follow(versions: list[Dataset], fresh: Dataset) -> Dataset:
     """Return a fresh reading of the source as the dataset that follows the first of `versions`."""
-    return _with_side_files(versions[0], next_version(versions, fresh))
+    return _with_side_files(versions[0], with_kept_splits_noted(next_version(versions, fresh)))
 
 
 def input_files(path: Path, options: dict[str, Any]) -> list[Path]:
@@ -302,15 +302,13 @@ def _effects(store: Store, new: Dataset, changes: Changes) -> list[str]:
         )
     if count := len(identity_of(new).relabelled) - len(identity_of(old).relabelled):
         notes.append(f"The new labels replace {counted(count, 'answer')} that said otherwise.")
-    if new.groups is not None and (divided := new.divides(new.groups)).any():
-        between = np.isin(new.groups, new.groups[divided]) & (new.split_names == "none")
-        notes.append(
-            f"{counted(divided.sum(), 'photograph')} keep their splits, although a near duplicate "
-            "or a member of their group is in another. To keep those together, add the data as a "
-            "new dataset."
-            + f" {between.sum():,} more of those groups are in no split."
-            * between.any().item()
-        )
+    if new.groups is not None:
+        is_new = ~np.isin(new.photo_ids, old.photo_ids) & (new.split_names == "none")
+        if count := int((is_new & np.isin(new.groups, new.groups[new.splits.rows])).sum()):
+            notes.append(
+                f"{counted(count, 'new photograph')} will be in no split, because of a near "
+                "duplicate or a member of the same group in a held-out split."
+            )
     if changes.added and any(not each.backbone for each in store.all(FeatureSet)):
         notes.append("Imported features do not cover the new photographs. Import them again.")
     return notes

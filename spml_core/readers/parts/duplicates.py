@@ -14,6 +14,7 @@ import pandas as pd
 
 from spml_core.arrays import Bools, Floats, Ints
 from spml_core.datasets.dataset import Dataset, Splits
+from spml_core.datasets.notes import Note
 from spml_core.datasets.splits import by_id_as_text, hold_out, make_splits
 from spml_core.errors import UserError
 from spml_core.readers.near_duplicates import first_of_same, join, largest_group
@@ -21,6 +22,7 @@ from spml_core.readers.parsing.loader import Loader
 from spml_core.readers.parts.part import Part, numbered
 from spml_core.text import counted
 
+LOOKALIKES = "lookalikes"  # the kind of the notes on near duplicates
 SAME_OBJECT = 0.5  # the intersection over union from which two annotators mean one object
 
 
@@ -143,8 +145,40 @@ def keep_groups_together(
             command="--group-column",
         )
     dataset = replace(dataset, splits=splits, groups=groups, lookalikes=lookalikes)
-    _note_lookalikes(loader, dataset, lookalikes, groups)
+    advice = "There are too many to keep together. Split by camera, site or day instead."
+    loader.notes += lookalike_notes(dataset, advice, "--group-column")
     return dataset
+
+
+def lookalike_notes(dataset: Dataset, advice: str, command: str = "") -> list[Note]:
+    """Report the near duplicates, with `advice` if some of them are in different splits."""
+    if (lookalikes := dataset.lookalikes) is None or dataset.groups is None:
+        return []
+    used, notes = dataset.splits.rows, []
+    leaking = dataset.divides(lookalikes[:, 1]) | dataset.divides(dataset.groups)
+    sizes = np.bincount(lookalikes[used[~leaking[used]], 0])
+    if len(sizes := sizes[sizes > 1]):
+        text = (
+            f"{sizes.sum():,} photographs are near duplicates, such as bursts or resized copies. "
+            f"They form {counted(len(sizes), 'group')}, and each group stays in one split."
+        )
+        notes.append(Note(text, LOOKALIKES))
+    if leaking.any():
+        text = (
+            f"{leaking.sum():,} photographs are linked to one in another split, as near duplicates "
+            f"or by their group, so test scores may be too high. {advice}"
+        )
+        notes.append(Note(text, LOOKALIKES, command))
+    return notes
+
+
+def with_kept_splits_noted(dataset: Dataset) -> Dataset:
+    """Correct the notes on near duplicates where photographs have kept their earlier splits."""
+    if any(note.kind == LOOKALIKES and note.command for note in dataset.notes):
+        return dataset  # new splits would divide them too
+    advice = "Photographs never change their split. To have new splits, add a new dataset."
+    others = (note for note in dataset.notes if note.kind != LOOKALIKES)
+    return replace(dataset, notes=(*others, *lookalike_notes(dataset, advice)))
 
 
 def _split_again(dataset: Dataset, kept: Bools, groups: Ints, halves_pilot: bool) -> Splits:
@@ -210,20 +244,3 @@ def _note_column(loader: Loader, values: Sequence[str]) -> None:
     found = counted(len(set(values) - {""}), "group")
     loader.note(f"The group column names {found}.", "mapping")
     loader.count(values.count(""), "image", "with no value in the group column")
-
-
-def _note_lookalikes(loader: Loader, dataset: Dataset, lookalikes: Ints, groups: Ints) -> None:
-    used, leaking = dataset.splits.rows, dataset.divides(lookalikes[:, 1]) | dataset.divides(groups)
-    sizes = np.bincount(lookalikes[used[~leaking[used]], 0])
-    if len(sizes := sizes[sizes > 1]):
-        loader.note(
-            f"{sizes.sum():,} photographs are near duplicates, such as bursts or resized copies. "
-            f"They form {counted(len(sizes), 'group')}, and each group stays in one split."
-        )
-    if leaking.any():
-        loader.note(
-            f"{leaking.sum():,} photographs are linked to photographs in another split, as near "
-            "duplicates or by their group. Too many are linked to keep them together, so test "
-            "scores may be too high. To prevent that, split by camera, site or day.",
-            command="--group-column",
-        )

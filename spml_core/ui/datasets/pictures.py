@@ -15,14 +15,13 @@ from spml_core.datasets.dataset import Dataset
 from spml_core.datasets.rendering import as_typed, scale_in_words
 from spml_core.pipeline import thumbnails
 from spml_core.pipeline.datasets.updating import update_dataset
-from spml_core.readers.photo_files import Survey
-from spml_core.readers.pictures import bands_in_words
+from spml_core.readers.photo_files import Survey, bands_in_words
 from spml_core.text import counted, to_csv
 from spml_core.ui import context, widgets
 from spml_core.ui.pictures import gallery
 from spml_core.workspace.store import Store
 
-GROUPS_SHOWN, PICTURES_SHOWN = 6, 4
+GROUPS_SHOWN, PICTURES_SHOWN = 6, 3
 _SPLITS = {"train": "Training", "val": "Validation", "test": "Test", "none": "Not used"}
 
 
@@ -56,13 +55,13 @@ def _bands_and_scale(store: Store) -> None:
     if not len(rows := np.flatnonzero(looks["deep"] | ~np.isin(looks["bands"], (0, 1, 3)))):
         return
     st.markdown("**Scientific pictures**, as the model sees them")
-    some = rows[:: len(rows) // 8 + 1].tolist()
+    some = rows[:: len(rows) // 6 + 1].tolist()
     gallery(_shots(store, some), f"scientific-{store.id}-{store.version}", clickable=False)
     rendering, count = dataset.rendering, int(looks["bands"].max())
     bands = rendering.bands or (1, 2, 3)[:count]
     shown = [bands_in_words(bands)] * (count > 1)
     shown += [scale_in_words(rendering.scale)] if rendering.scale else []
-    st.caption(f"They are read with {', and '.join(shown)}.")
+    st.caption(f"They are read with {', and with '.join(shown)}.")
     with (
         st.form(f"rendering-{store.id}-{store.version}", border=False),
         st.container(horizontal=True, vertical_alignment="bottom"),
@@ -109,8 +108,8 @@ def _duplicates(store: Store) -> None:
             "CSV", lambda: to_csv(table.drop(columns="row")), "duplicates.csv", type="tertiary"
         )
     for place, group in enumerate(range((page - 1) * GROUPS_SHOWN, count)[:GROUPS_SHOWN]):
-        if place % 2 == 0:
-            columns = st.columns(2)
+        if place % 3 == 0:
+            columns = st.columns(3)
         files = table[table["group"] == group + 1]
         some = files.head(PICTURES_SHOWN)
         shots = [
@@ -119,7 +118,7 @@ def _duplicates(store: Store) -> None:
                 _shots(store, some["row"].tolist()), some["file"], some["split"], strict=True
             )
         ]
-        with columns[place % 2].container(border=True, height="stretch"):
+        with columns[place % 3].container(border=True, height="stretch"):
             gallery(shots, f"duplicates-{store.id}-{place}", height=80, clickable=False)
             if more := len(files) - len(some):
                 st.caption(f"And {more:,} more")

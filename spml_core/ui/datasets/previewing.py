@@ -104,6 +104,7 @@ def _first_rows(proposal: Proposal) -> None:
     st.caption(titles.get(used.format, f"The first rows of {name}"))
     roles = dict.fromkeys(used.ignore, "not used") | dict.fromkeys(used.label_column, "labels")
     roles |= {used.value_column: "present?", used.split_column: "split", used.image_column: "image"}
+    roles |= {used.group_column: "group"}
     config = {name: f"{name}  ({roles[name]})" for name in proposal.first_rows if name in roles}
     st.dataframe(proposal.first_rows.head(5), hide_index=True, column_config=config, row_height=28)
 
@@ -198,6 +199,14 @@ def _split_controls(proposal: Proposal) -> None:
         lambda name: {"split_column": name, "test_value": (), "val_value": ()},
         help="A column that says which images are for training, validation and testing. "
         "Without one, the images are divided at random.",
+    )
+    _control(
+        "Group column",
+        list(dict.fromkeys([NONE, *others, used.group_column or NONE])),
+        used.group_column or NONE,
+        lambda name: {"group_column": name},
+        help="Images with the same value here, such as a patient, a site or a camera, are kept in "
+        "one split.",
     )
 
     def marking(option: str, chosen: Sequence[str]) -> Changes:
