@@ -11,7 +11,7 @@ from spml_core.labels import Labels
 
 
 def average_precision(labels: Labels, scores: Floats) -> Floats:
-    """(..., L) mean over each class's positives of the precision at that positive's score.
+    """Return (..., L) AP: the mean, over a class's positives, of the precision at their score.
 
     Tied scores share a threshold. A class without a positive gets NaN.
     """
@@ -27,13 +27,18 @@ def average_precision(labels: Labels, scores: Floats) -> Floats:
 
 
 def mean_average_precision(labels: Labels, scores: Floats) -> Floats:
-    """(...) mAP from 0 to 100, over the classes that have a positive."""
+    """Return each model's mAP from 0 to 100, over the classes that have a positive.
+
+    >>> labels = Labels.of(np.array([[True], [False], [True]]))
+    >>> float(mean_average_precision(labels, np.array([[0.9], [0.8], [0.1]])).round(1))
+    83.3
+    """
     per_class = average_precision(labels, scores)[..., labels.present.any(axis=0)]
     return np.asarray(100 * per_class.mean(axis=-1))
 
 
 def auroc(labels: Labels, scores: Floats) -> Floats:
-    """(..., L) chance that a positive outscores a negative. NaN where a class lacks either."""
+    """Return the (..., L) chance that a positive outscores a negative, or NaN without both."""
     ranked, column, positive_scores = _rank(labels, scores)
     below = _count_below(ranked, column, positive_scores)
     up_to = _count_below(ranked, column, np.nextafter(positive_scores, np.inf))
@@ -45,13 +50,13 @@ def auroc(labels: Labels, scores: Floats) -> Floats:
 
 
 def precision_and_recall(labels: Labels, predicted: Bools) -> tuple[float | None, float]:
-    """Over all image-class pairs. Precision is undefined when nothing is predicted."""
+    """Return both over all image-class pairs. Precision is None when nothing is predicted."""
     hits, guesses = int((labels.present & predicted).sum()), int((labels.known & predicted).sum())
     return (hits / guesses if guesses else None), hits / int(labels.present.sum())
 
 
 def resampled_map(labels: Labels, scores: Floats, counts: Floats) -> Floats:
-    """(R,) mAP of one model on R resamples. `counts` (N, R) says how often each image came."""
+    """Return one model's mAP on R resamples. `counts` (N, R) is how often each image is drawn."""
     from scipy.sparse import csr_array
 
     images = np.arange(len(labels))

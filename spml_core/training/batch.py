@@ -1,4 +1,4 @@
-"""What a loss sees."""
+"""The logits and labels of one training step, as a loss receives them."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -53,7 +53,7 @@ class Batch:
     def cost(
         self, *, named: Tensor, unknown: Tensor | float, negative: Tensor | None = None
     ) -> Tensor:
-        """Each label's cost by what is known of it. A known negative's default is -log(1 - p)."""
+        """Give each label the cost for its state. A known negative costs -log(1 - p) by default."""
         cost = torch.as_tensor(unknown, dtype=named.dtype, device=named.device)
         cost = cost.lerp(named, self.named)
         if self.known_negative is None:

@@ -1,4 +1,4 @@
-"""Features as a model is handed them. They may lie on disk, and exceed memory."""
+"""The features that a model receives. They may be on disk, and may be larger than memory."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -23,14 +23,14 @@ class Rows(Protocol):
 
 
 def blocks(rows: Rows) -> Iterator[slice]:
-    """Consecutive images, few enough to hold in memory."""
+    """Yield slices of consecutive images that are small enough to hold in memory."""
     size = max(1, BLOCK // prod(rows.shape[1:]))
     return (slice(start, start + size) for start in range(0, len(rows), size))
 
 
 @dataclass(frozen=True, eq=False)
 class Features:
-    """Of some images."""
+    """The features of some images, usually of one split."""
 
     pooled: Rows  # (images, D)
     regions: Rows | None = None  # (images, K, D), for a model that `reads_regions`
@@ -40,7 +40,7 @@ class Features:
         return self.regions
 
     def of(self, images: slice | Ints) -> "Features":
-        """Some of them are read into memory; all of them stay where they are."""
+        """Read the features of these images into memory. A slice of all images reads nothing."""
         if isinstance(images, slice) and images == slice(None):
             return self
         return Features(self.pooled[images], None if self.regions is None else self.regions[images])

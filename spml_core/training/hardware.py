@@ -1,4 +1,4 @@
-"""The device's memory, and how the processor's cores are shared out."""
+"""How much memory the device has free, and how training shares the processor's cores."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -19,7 +19,7 @@ def free_memory(device: torch.device) -> int:
 
 
 def share_cores(groups: int, labels: int) -> tuple[int, int]:
-    """How many groups to train at once, and the threads for each.
+    """Return how many groups to train at once, and how many threads each one gets.
 
     A step is many small operations, so two groups on a core each beat one group on two.
     """

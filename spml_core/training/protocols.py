@@ -1,4 +1,4 @@
-"""How a model is trained, and which settings are searched on validation."""
+"""The protocols, which say how a model is trained and which settings are tried on validation."""
 
 import itertools
 from collections.abc import Mapping, Sequence
@@ -12,25 +12,29 @@ FIXED_RATES = (1e-4, 3e-4, 1e-3, 3e-3)
 
 
 class Candidate(Struct, frozen=True):
+    """One combination of settings to try. `parameters` are those of the loss."""
+
     lr: float
     batch_size: int
     parameters: dict[str, float]
 
 
 class SearchProtocol(Struct, frozen=True, kw_only=True):
+    """The settings that a run searches, and when it stops. See docs/training.md."""
+
     name: str
     learning_rates: tuple[float, ...]  # empty: chosen from the width of the features
     batch_sizes: tuple[int, ...]  # empty: chosen from the number of training images
     epochs: int
     patience: int | None  # stop after this many epochs without a gain on validation
-    standardise: bool
-    random_start: bool
-    drop_last: bool
-    calibrate: bool
+    standardise: bool  # centre the features, and scale them to unit variance
+    random_start: bool  # or else the weights start at zero
+    drop_last: bool  # leave out an epoch's last batch if it is incomplete
+    calibrate: bool  # rescale the chosen layer's logits afterwards
 
     @property
     def typical_epochs(self) -> int:
-        """For estimates of time and progress."""
+        """The number of epochs to assume in estimates of time and progress."""
         return min(self.epochs, 9) if self.patience else self.epochs
 
     def rates(self, dimensions: int) -> tuple[float, ...]:
@@ -71,7 +75,7 @@ def automatic_rates(dimensions: int) -> tuple[float, ...]:
 
 
 def automatic_batch_size(images: int) -> int:
-    """256, halved until an epoch has about a dozen steps."""
+    """Return 256, halved until an epoch has about a dozen steps."""
     return next((size for size in (256, 128, 64, 32, 16) if images >= 12 * size), 8)
 
 

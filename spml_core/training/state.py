@@ -13,7 +13,7 @@ LEAST_GAIN = 0.1  # a smaller gain in mAP does not count as an improvement
 LEAST_EVIDENCE = 1.0  # for a name to be trusted; COCO's names have about 2.3, and shuffled ones 0
 ENOUGH_IMAGES = 30  # validation needs this many images with a label that is known to be absent
 
-Weights = dict[str, Array]  # what a model has learnt, in arrays of its own naming
+Weights = dict[str, Array]  # what a model has learnt; each model names its own arrays
 
 
 @dataclass(eq=False)
@@ -26,7 +26,9 @@ class CandidateState:
     val_maps: list[float] = field(default_factory=list)
     best: Weights = field(default_factory=dict)  # at the best epoch
     paused: dict[str, Array] = field(default_factory=dict)  # all else that resuming needs
-    kept: list[float] = field(default_factory=list)  # `best`'s epoch and mAP, if not at the peak
+    kept: list[float] = field(
+        default_factory=list
+    )  # the epoch and mAP of `best`, if a model set it
 
     @property
     def epochs(self) -> int:
@@ -56,13 +58,13 @@ class CandidateState:
 
 @dataclass(eq=False)
 class RunState:
-    """One run: its labels, which are never the test split's, and its candidates."""
+    """One run's training and validation labels, and its candidates. Test labels are never here."""
 
     key: str
     labels: Labels  # of the training images
     val_labels: Labels
     candidates: list[CandidateState]
-    val_assumed: bool = False  # validation has positives alone, and the rest only count as absent
+    val_assumed: bool = False  # validation has positives alone, and the rest are assumed absent
     # What each image counts for in a class's share, if a pilot oversampled the rare classes.
     train_weights: Floats | None = None
     val_weights: Floats | None = None
@@ -71,6 +73,7 @@ class RunState:
 
     @property
     def val_known(self) -> Labels:
+        """The validation labels without the absent ones that are only assumed."""
         return Labels.of(self.val_labels.present, False) if self.val_assumed else self.val_labels
 
     @property

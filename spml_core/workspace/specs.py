@@ -1,4 +1,4 @@
-"""What a run is made from, and what makes two runs the same."""
+"""The specification of a run, and the identity by which stored runs are found."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -22,25 +22,25 @@ ELSEWHERE = "elsewhere"  # in place of a model, for scores that were handed in
 
 
 class Setup(Struct, frozen=True, kw_only=True):
-    """What runs must have in common to stand in one table. Users call it a study."""
+    """The settings that all runs in one table share. The manual calls this a study."""
 
     features: str
     protocol: SearchProtocol
     validation: str = "full"  # or "single": one positive for each validation image
     algorithm: int = ALGORITHM_VERSION
     answers: Answered | None = None
-    checked: int = 0  # for a budget: each run's own likeliest labels of a class, as if answered
+    checked: int = 0  # for a budget: the number of simulated yes/no answers per class
 
 
 class Method(Struct, frozen=True, kw_only=True):
-    """A row of that table: a model and a loss, with all that changes them."""
+    """A row of a table: a model and a loss, with their parameters."""
 
     loss: str
     search: tuple[tuple[str, tuple[float, ...]], ...] = ()  # each parameter's values
     k: float | None = None
     source: str | None = None  # the plugin that defines it
     model: str = PAPER_MODEL
-    descriptions: tuple[tuple[str, str], ...] = ()  # classes, and what is read in their place
+    descriptions: tuple[tuple[str, str], ...] = ()  # classes, with texts to read for their names
     recipe: int = 1  # the version of the model's training; see `Model.recipe`
 
     @property
@@ -50,7 +50,7 @@ class Method(Struct, frozen=True, kw_only=True):
 
     @property
     def name(self) -> str:
-        """`an` with the papers' model, and `regions an` with another."""
+        """The row's name: the loss alone (`an`) for the linear model, or else `regions an`."""
         if self.model not in MODELS:
             return self.loss  # which holds the name of a user's model or method
         if not MODELS[self.model].learns:
@@ -59,11 +59,11 @@ class Method(Struct, frozen=True, kw_only=True):
 
     @property
     def traits(self) -> Model:
-        """Its model; for a user's own, one that tells what they all have in common."""
+        """The built-in model, or a stand-in with the properties that all users' models share."""
         return MODELS.get(self.model) or OwnModel()
 
     def phrases(self, classes: Sequence[str]) -> list[str]:
-        """What its model reads for each class; nothing if it reads no names."""
+        """Return the text that the model reads for each class, or nothing if it reads no names."""
         described = dict(self.descriptions)
         return [described.get(name, name) for name in classes if self.traits.reads_names]
 
@@ -82,17 +82,17 @@ class RunSpec(Struct, frozen=True, kw_only=True):
 
     @property
     def biased(self) -> bool:
-        """Whether it trains on a label set."""
+        """True if the run trains on a label set, which names one class per image."""
         return bool(self.bias_variant)
 
     @property
     def keeps_all(self) -> bool:
-        """Whether it is its table's ceiling, which belongs to every full fraction."""
+        """True if the run trains on all available labels."""
         return not self.biased and self.bias != NONE
 
     @property
     def kept_share(self) -> float:
-        """Of the training images, those that keep all the labels that the dataset has."""
+        """The share of the training images that keep all of their labels."""
         return 1.0 if self.keeps_all else self.full_fraction
 
     def up_to_date(self) -> "RunSpec":
@@ -104,17 +104,17 @@ class RunSpec(Struct, frozen=True, kw_only=True):
 
     @property
     def identity(self) -> str:
-        """Equal for the same run. Stored runs are found, and counted, by this."""
+        """A hash of everything that affects the result. Stored runs are found by it."""
         return digest(_identifying(self))
 
     @property
     def key(self) -> str:
-        """The name that it is stored under, as the first release made it."""
+        """The name that the run is stored under. Unlike `identity`, it includes `bias_note`."""
         return digest(_identifying(self) | {"bias_note": self.bias_note})
 
 
 def _identifying(spec: RunSpec) -> dict[str, Any]:
-    """A new field enters here only where it is not at its default, so that no key changes."""
+    """A new field is included only when it is not at its default, so stored keys never change."""
     method = spec.method
     later = {
         "model": method.model != PAPER_MODEL and method.model,

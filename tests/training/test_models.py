@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from sklearn.metrics import average_precision_score
 
-from spml_core import Lab
+from spml_core import Lab, metrics
 from spml_core.pipeline.runs.records import studies
 from spml_core.training import protocols
 from spml_core.training.models import MODELS, linear, regions
@@ -82,7 +82,7 @@ def test_stored_features_read_like_arrays_and_travel_as_arrays(workspace):
     np.testing.assert_array_equal(pickle.loads(sent), whole)
 
 
-@pytest.mark.parametrize("module", [linear, regions, protocols])
+@pytest.mark.parametrize("module", [linear, regions, protocols, metrics])
 def test_the_examples_in_docstrings(module):
     failed, tried = doctest.testmod(module)
     assert tried and not failed

@@ -1,4 +1,4 @@
-"""Is the gap between two cells real?"""
+"""The gap in mAP between two cells of a table, with its confidence interval."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -18,7 +18,7 @@ RESAMPLES = 200
 
 @dataclass(frozen=True)
 class Difference:
-    """First cell minus second in test mAP, with a 95% interval."""
+    """The first cell's test mAP minus the second's, with a 95% confidence interval."""
 
     difference: float
     low: float
@@ -40,16 +40,16 @@ class Difference:
             )
         if self.low <= 0 <= self.high:
             return f"{text} It includes 0, so the gap could be noise."
-        return f"{text} The gap is larger than seeds and the sampling of test images explain."
+        return f"{text} The gap is too large to come from seeds or from the choice of test images."
 
 
 def compare(store: Store, first: Sequence[Run], second: Sequence[Run]) -> Difference:
-    """Cells that were trained on the same labels, seed for seed, are paired."""
+    """Compare two cells. They are paired if they were trained on the same labels, seed by seed."""
     return _compare(store, *(tuple(run.key for run in cell) for cell in (first, second)))
 
 
 def under_each_bias(table: ResultTable, row: str, other: str) -> dict[str, Difference]:
-    """One row minus another, in every column that both have."""
+    """Compare one row with another, in every column that both have."""
     return {
         column: compare(table.store, table.cell(row, column), table.cell(other, column))
         for column in table.columns(row)

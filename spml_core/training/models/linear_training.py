@@ -337,7 +337,7 @@ def advance(
 
 
 def batches(group: RunGroup, size: int, epoch: int) -> list[Ints]:
-    """The order depends on the seed and the epoch alone, never on the other layers."""
+    """Return an epoch's batches. They depend on the seed and the epoch, never on other layers."""
     order = np.random.default_rng([group.seed, 0, epoch]).permutation(group.rows)
     if group.protocol.drop_last and len(order) > size:
         order = order[: len(order) - len(order) % size]
@@ -346,7 +346,7 @@ def batches(group: RunGroup, size: int, epoch: int) -> list[Ints]:
 
 
 def _stop_the_outrun(members: list[Member]) -> None:
-    """A higher learning rate gains sooner. Once a lower one is well ahead, it has lost.
+    """Stop a learning rate once a lower one is well ahead, since higher rates improve sooner.
 
     That was seen to hold for the paper's losses. Under EPR, a rate can trail and then win.
     Lower rates are trained first, so they have come at least as far, whatever the memory.

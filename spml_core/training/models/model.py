@@ -13,7 +13,11 @@ Shape = tuple[int, int, int]  # training images, dimensions, classes
 
 
 class Model(ABC):
-    """Only `fit` may import torch, since the dashboard lists models and scores with them."""
+    """A way to turn stored features into a score for each image and class.
+
+    A subclass defines `fit` and `score`, and docs/architecture.md has an example. Only `fit` may
+    import torch, because the dashboard lists the models and scores with them.
+    """
 
     help = ""
     # Raise this when a change to `fit` moves results. Stored runs of an earlier recipe then keep
@@ -21,9 +25,9 @@ class Model(ABC):
     recipe = 1
     reads_regions = False
     reads_names = False
-    learns = True  # or else its loss, labels and protocol make no difference to its ranking
-    takes_loss = True  # or else it has one row, whatever the losses
-    baseline: str | None = None  # a model whose row belongs beside its own
+    learns = True  # False if the loss, labels and protocol do not affect its ranking
+    takes_loss = True  # False if it gets one row in a table, whatever the losses
+    baseline: str | None = None  # another model that is run with it, for comparison
     protocols: Collection[str] = PROTOCOLS.keys()
 
     @abstractmethod
@@ -44,32 +48,32 @@ class Model(ABC):
 
     @abstractmethod
     def score(self, weights: Weights, features: Features) -> Floats:
-        """(images, L) logits."""
+        """Return (images, L) logits, from the weights that `fit` left in `best`."""
 
     def region_logits(self, weights: Weights, pooled: Floats, regions: Floats) -> Floats:
-        """(images, K, L) for heat maps, if it `reads_regions`."""
+        """Return (images, K, L) logits for heat maps. Only models that read regions have them."""
         raise NotImplementedError
 
     def threshold(self, loss: Loss) -> float:
-        """The probability from which a class counts as predicted."""
+        """Return the probability at or above which a class counts as predicted."""
         return loss.threshold
 
     def candidates(
         self, protocol: SearchProtocol, shape: Shape, search: Mapping[str, Sequence[float]]
     ) -> list[Candidate]:
-        """The settings to choose among on validation. `search` has the loss's parameters."""
+        """Return the settings to try. `search` has the values for each of the loss's parameters."""
         return protocol.candidates(*shape[:2], search)
 
     def runs_together(self, candidates: Sequence[Candidate]) -> int:
-        """How many runs `fit` is handed at most."""
+        """Return the largest number of runs that `fit` can train in one group."""
         return 1
 
     def typical_epochs(self, protocol: SearchProtocol, images: int) -> int:
-        """For estimates of time and progress."""
+        """Return the number of epochs to assume in estimates of time and progress."""
         return protocol.typical_epochs
 
     def seconds(self, candidate: Candidate, epochs: int, shape: Shape) -> float:
-        """Roughly how long a candidate takes on two cores."""
+        """Estimate how many seconds a candidate takes on two cores."""
         images, dimensions, classes = shape
         # A step costs two matrix products, Adam's pass over the weights, and some Python.
         products = 4 * candidate.batch_size * dimensions * classes / 120e9
@@ -77,5 +81,5 @@ class Model(ABC):
         return step * epochs * images / candidate.batch_size
 
     def export(self, weights: Weights) -> Weights:
-        """The weights under the names that users get."""
+        """Return the weights as they are named in an exported file."""
         return weights

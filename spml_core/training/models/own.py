@@ -30,7 +30,7 @@ class Examples:
 
     @classmethod
     def of(cls, features: Features, labels: Labels) -> "Examples":
-        """Copies, which the user's code is free to change."""
+        """Copy the arrays, so that the user's code is free to change them."""
         return cls(
             features.pooled[:].astype(np.float32), labels.present.copy(), labels.absent.copy()
         )
@@ -38,7 +38,7 @@ class Examples:
 
 @dataclass(frozen=True, eq=False)
 class TrainingData:
-    """What `fit` is handed. Nothing of the test split is in it."""
+    """The argument of a user's `fit`. It contains nothing from the test split."""
 
     train: Examples
     val: Examples
@@ -47,7 +47,7 @@ class TrainingData:
 
 @dataclass(frozen=True)
 class OwnModel(Model):
-    """Only pickles could store such an object, so its runs keep their scores instead."""
+    """Wraps a user's object. Only a pickle could store that, so its runs store their scores."""
 
     definition: Any = None  # a class, or an object that is copied for each run
     blamed: Callable[[], AbstractContextManager[None]] = nullcontext
@@ -113,13 +113,13 @@ _LOGIT_OF_0, _LOGIT_OF_1 = -750.0, 40.0  # beyond those of any other 64-bit numb
 
 
 def checked(given: object, shape: tuple[int, int], what: str) -> Floats:
-    """`what` starts the message, such as "The test scores"."""
+    """Return a user's scores as a finite array. `what` names them, as in "The test scores"."""
     if hasattr(given, "detach") and hasattr(given, "cpu"):  # a torch tensor
         given = given.detach().cpu().double()
     try:
         scores = np.asarray(given, dtype=float)
     except (TypeError, ValueError) as error:
-        raise UserError(f"{what} are no table of numbers: {error}.") from error
+        raise UserError(f"{what} are not a table of numbers: {error}.") from error
     if scores.shape != shape:
         turned = " They seem to be transposed." * (scores.shape == shape[::-1])
         raise UserError(
@@ -135,7 +135,7 @@ def checked(given: object, shape: tuple[int, int], what: str) -> Floats:
 
 
 def as_logits(by_split: dict[str, Floats], probabilities: bool | None = None) -> dict[str, Floats]:
-    """By default, scores that all lie from 0 to 1 are probabilities. No ranking changes."""
+    """Convert probabilities to logits. By default, scores are taken as such if all are in 0..1."""
     within = all(each.min() >= 0 and each.max() <= 1 for each in by_split.values())
     if probabilities and not within:
         raise UserError("Some scores lie outside 0 to 1, so they cannot be probabilities.")

@@ -73,7 +73,7 @@ class Regions(Model):
     def candidates(
         self, protocol: SearchProtocol, shape: Shape, search: Mapping[str, Sequence[float]]
     ) -> list[Candidate]:
-        """One rate, unless the user gives some. Adam moves a score in proportion to D."""
+        """Try one rate unless the user gives some. Adam moves a score in proportion to D."""
         images, dimensions, _ = shape
         if protocol.learning_rates in ((), FIXED_RATES):
             protocol = replace(protocol, learning_rates=(float(f"{0.384 / dimensions:.1g}"),))
