@@ -423,3 +423,22 @@ def test_punctuation_inside_names_is_not_asked_about(tmp_path):
     rows = [f"{n}.jpg,{name}" for n, name in enumerate(names * 2)]
     path = write(tmp_path, {"a.csv": "\n".join(["filename,label", *rows])}) / "a.csv"
     assert set(read_dataset(path).classes) == set(names)
+
+
+def test_a_total_under_a_class_called_box_does_not_make_it_a_table_of_boxes(tmp_path):
+    table = "file,box,dog\n1.jpg,1,1\n2.jpg,1,0\n3.jpg,0,1\nTotal,2,2\n"
+    dataset = read_dataset(write(tmp_path, {"a.csv": table}))
+    assert labels_of(dataset) == [["box", "dog"], ["box"], ["dog"]]
+
+
+@pytest.mark.parametrize("slip", ["dog.", "\uff44\uff4f\uff47"])
+def test_a_slip_does_not_become_a_class(slip, tmp_path):
+    files = {"a.csv": f"file,labels\n1.jpg,cat;dog\n2.jpg,{slip}\n"}
+    write(tmp_path, files | {"b.csv": f"file,class\n3.jpg,{slip}\n4.jpg,cat\n"})
+    dataset = read_dataset(tmp_path / "a.csv", single_positives=tmp_path / "b.csv")
+    assert dataset.classes == ("cat", "dog")
+
+
+def test_answers_without_their_classes_are_refused(tmp_path):
+    table = "file,confidence\n1.jpg,1\n1.jpg,0\n2.jpg,1\n"
+    assert "no column of classes" in refusal(write(tmp_path, {"a.csv": table}))

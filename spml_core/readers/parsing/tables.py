@@ -27,10 +27,11 @@ from spml_core.readers import limits
 from spml_core.readers.parsing.documents import flat_records, read_json
 from spml_core.readers.parsing.loader import Loader
 from spml_core.readers.parsing.values import (
+    KNOWN,
     AmbiguousNumber,
     as_text,
     is_photo_name,
-    only_marks,
+    mark,
     parse_numbers,
 )
 from spml_core.text import listed
@@ -144,7 +145,9 @@ class Table:
     def has_data(self, *spellings: str) -> bool:
         """Like `has`, but a column of 0 and 1 does not count: a class may have any name."""
         names = " ".join(spellings).split()
-        return not only_marks(set(self.rows[:, [key in names for key in self.keys]].flat))
+        columns = self.rows[:, [key in names for key in self.keys]].T
+        filled = ([cell for cell in column if cell] for column in columns)
+        return any(2 * sum(mark(cell) in KNOWN for cell in own) < len(own) for own in filled)
 
     def texts(self, *spellings: str) -> list[str]:
         """Return a column's cells, or empty cells if there is no such column."""

@@ -202,7 +202,8 @@ def _unify_spellings(loader: Loader, parts: Sequence[Part]) -> None:
     def plain(name: str) -> str:
         return unicodedata.normalize("NFKC", name).casefold().removesuffix(".")
 
-    usual = {plain(name): name for name in sorted(uses, key=lambda name: (uses[name], name))}
+    ranked = sorted(uses, key=lambda name: (uses[name], name.casefold() == plain(name), name))
+    usual = {plain(name): name for name in ranked}
     names = dict.fromkeys(name for part in typed for name in part.classes if len(name) > 1)
     slips = {name: usual.get(plain(name), name) for name in names}
     changes = [f"{name} as {meant}" for name, meant in slips.items() if name != meant]

@@ -1,6 +1,7 @@
 """Finding the images and classes that a side file names."""
 
 import re
+import unicodedata
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cache, cached_property
@@ -97,7 +98,8 @@ def _in_other_subset(name: str, other: str) -> bool:
 
 
 def _loose(name: str) -> str:
-    return " ".join(as_id(name).casefold().replace("_", " ").split())
+    plain = unicodedata.normalize("NFKC", as_id(name)).casefold().removesuffix(".")
+    return " ".join(plain.replace("_", " ").split())
 
 
 def _grouped(keys: Iterable[str]) -> dict[str, list[int]]:

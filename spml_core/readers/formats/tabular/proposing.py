@@ -268,6 +268,13 @@ class Proposer:
     def _take_class_columns(self, marked: Sequence[Column]) -> dict[str, set[str]]:
         if self.has_header:
             marked = [c for c in marked if c.heading and not c.is_called(_UNLABELLED)]
+        image = self.mapping.image
+        if (
+            len(marked) == 1
+            and marked[0].is_called(_VALUE)
+            and len(image.values) < len(image.codes)
+        ):
+            marked = []  # answers whose column of classes is missing
         if not (marked or self.doubts):
             columns = listed([column.name for column in self.table.columns], 12)
             raise UserError(
