@@ -282,16 +282,21 @@ def test_a_class_is_described_in_other_words(page, visit, served, lab):
 
 def test_a_restarted_server_does_not_repeat_the_last_click(page, workspace):
     toy.add_toy(workspace, "demo", images=100)
-    port, target = free_port(), cell(page, "an", "size")
+    port, size, uniform = free_port(), cell(page, "an", "size"), cell(page, "an", "uniform")
     with jobs_held(workspace) as queue:
         with dashboard(port) as address:
             page.goto(f"{address}/train?models=linear&losses=an&biases=uniform,size")
-            target.locator(".main").click(delay=100)
-            expect(target).to_contain_text("Waiting")
-        for job in queue.jobs():
-            queue.cancel(job.id)
+            size.locator(".main").click(delay=100)
+            expect(size).to_contain_text("Waiting")
+        queue.cancel(queue.jobs()[0].id)
+        # This job keeps the grid redrawing, which is when the old click would be read.
+        other = toy.plan_like_lab("demo", losses="an", biases="uniform").queue(queue)
         with dashboard(port):
-            expect(target).to_contain_text("Train")
-            cell(page, "an", "uniform").locator(".main").click(delay=100)
-            expect(cell(page, "an", "uniform")).to_contain_text("Waiting")
+            expect(uniform).to_contain_text("Waiting")
+            queue.cancel(other.id)
+            expect(uniform).to_contain_text("Train")
+            settle(page)
+            assert waiting(queue) == set()
+            uniform.locator(".main").click(delay=100)
+            expect(uniform).to_contain_text("Waiting")
             assert waiting(queue) == {("an", "uniform")}
