@@ -208,7 +208,10 @@ def run_title(store: Store, run: Run) -> str:
     spec, study = run.spec, study_title(store.holding(Run, run.key), run.spec.study)
     labels = f"{spec.bias} labels of {store.name}{' (synthetic data)' * store.dataset.synthetic}"
     share = f", {100 * spec.full_fraction:.3g}% fully labelled" if spec.full_fraction else ""
-    return f"{spec.method.name}, trained on the {labels}{share}, seed {spec.seed} ({study})"
+    method, name = spec.method, spec.method.name
+    if method.model in MODELS and MODELS[method.model].learns:
+        name = f"{method.model} model with the {method.loss.upper()} loss"
+    return f"{name}, trained on the {labels}{share}, seed {spec.seed} ({study})"
 
 
 def _retrain_command(store: Store) -> str:

@@ -97,7 +97,7 @@ class Predictions:
             text += f" {counted(len(self.problems), 'picture')} could not be read."
         if self.not_pictures:
             text += f" {counted(len(self.not_pictures), 'other file')} held no picture."
-        return text
+        return text + " Some files or folders were skipped." * bool(self.skipped)
 
     def left_out(self) -> list[str]:
         """Return sentences that account for every file that was not tagged, by cause."""

@@ -25,14 +25,16 @@ from spml_core.pipeline.runs.planning import (
     plan_training,
     with_labels,
 )
+from spml_core.pipeline.runs.records import usual_protocol
 from spml_core.pipeline.runs.settings import TrainingSettings
 from spml_core.tagging.current_model import TrainedModel, current_model, find_model, stored_model
 from spml_core.tagging.quality import quality
+from spml_core.training.protocols import SearchProtocol
 from spml_core.workspace.answers import newest_answers
 from spml_core.workspace.features import FeatureSet
 from spml_core.workspace.label_sets import LabelSet
 from spml_core.workspace.model_choices import ModelRemoved, choose
-from spml_core.workspace.specs import FULL, GIVEN, Method, RunSpec
+from spml_core.workspace.specs import FULL, GIVEN, Method, RunSpec, Setup
 from spml_core.workspace.store import Store
 
 
@@ -126,11 +128,23 @@ def _plan_again(model: TrainedModel, settings: TrainingSettings) -> Retraining:
     check_trainable(store)
     method = _under_new_names(model, spec.method)
     features, answers = _newest_features(model, method, settings), answers_for(store, wanted=True)
-    study = structs.replace(spec.study, features=features.key, answers=answers, checked=0)
+    protocol = _present_protocol(model, features.key)
+    study = Setup(
+        features=features.key, protocol=protocol, validation=spec.study.validation, answers=answers
+    )
     spec = structs.replace(spec, study=study, method=method)
     if model.origin != store:
         spec = _on_newest_labels(store, spec, settings)
-    return Retraining(store, replace(settings, protocol=study.protocol.name), features, (spec,), {})
+    return Retraining(store, replace(settings, protocol=protocol.name), features, (spec,), {})
+
+
+def _present_protocol(model: TrainedModel, features: str) -> SearchProtocol:
+    """Learning rates that the user did not choose follow the present default."""
+    protocol, old = model.run.spec.study.protocol, model.run.spec.study.features
+    if protocol.learning_rates != usual_protocol(model.origin, protocol.name, old).learning_rates:
+        return protocol
+    rates = usual_protocol(model.store, protocol.name, features).learning_rates
+    return structs.replace(protocol, learning_rates=rates)
 
 
 def _newest_features(

@@ -112,12 +112,13 @@ def _account(found: Predictions) -> None:
     if doubts := [*found.problems.values(), *found.warnings]:
         more = [f"There are {len(doubts) - 5:,} more such messages."] * (len(doubts) > 5)
         st.warning("  \n".join(map(escape_markdown, doubts[:5] + more)))
-    if others := found.left_out()[len(found.problems) :]:
-        st.caption("  \n".join(map(escape_markdown, others)))
     causes = found.problems | {name: f"A file {why}." for name, why in found.not_pictures.items()}
-    if causes:
-        with st.expander(f"Files that were not tagged ({len(causes):,})"):
-            widgets.table(pd.DataFrame(causes.items(), columns=["File", "Cause"]), "not-tagged")
+    if causes or found.skipped:
+        with st.expander("Files that were not tagged"):
+            for line in found.skipped:
+                st.markdown(escape_markdown(line))
+            if causes:
+                widgets.table(pd.DataFrame(causes.items(), columns=["File", "Cause"]), "not-tagged")
 
 
 def _gallery(found: Predictions, shot: Callable[[int, int], Shot]) -> None:

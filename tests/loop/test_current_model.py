@@ -25,6 +25,7 @@ from spml_core.workspace.runs import Run
 from tests import toy
 from tests.loop import team
 from tests.release.surface import command, refusal, run
+from tests.support import open_page
 
 QUICK = {"losses": "an", "seeds": 0, "epochs": 3, "learning_rates": 1e-2}
 
@@ -236,3 +237,23 @@ def test_joined_columns_are_the_maximum_of_their_parts(pairs):
     outputs = np.array([targets.index(t) if t >= 0 else -1 for t, _ in pairs])
     expected = [max(value for t, value in pairs if t == target) for target in targets]
     assert join_columns(np.array([[value for _, value in pairs]]), outputs).tolist() == [expected]
+
+
+def test_the_predict_page_tries_another_run_and_switches_only_when_asked(own):
+    first, (other,) = own.quality("team").run, own.train("team", **QUICK | {"seeds": 1})["key"]
+    app = open_page("predict", dataset="team", run=other)
+    assert not app.error and own.quality("team").run == first
+    next(button for button in app.button if button.label.startswith("Make this")).click().run()
+    assert not app.exception and own.quality("team").run == other
+
+    own.remove("team", runs=[first, other])
+    own.train("team", **QUICK | {"seeds": 2})
+    app = open_page("predict", dataset="team", errors=1)
+    assert len(app.selectbox(key="run").options) == 2
+    assert "Train a first model" in [button.label for button in app.button]
+
+
+@pytest.mark.parametrize(("benchmark", "bias"), [(False, "full"), (True, "size")])
+def test_a_first_model_is_denied_labels_only_on_a_benchmark(workspace, benchmark, bias):
+    store = toy.add_toy(workspace, synthetic=False, benchmark=benchmark)
+    assert [spec.bias for spec in plan_retraining(store, TrainingSettings()).runs] == [bias]

@@ -16,7 +16,7 @@ from PIL import Image
 
 from spml_core import Lab
 from spml_core.jobs.queue import Queue
-from spml_core.jobs.waiting import wait
+from spml_core.jobs.running import wait
 from spml_core.pipeline import extraction
 from spml_core.workspace import database
 from spml_core.workspace.features import with_regions
@@ -147,3 +147,12 @@ def test_its_database_leaves_the_write_ahead_log_and_syncs_each_commit(home):
     with Workspace().database.transaction() as connection:
         assert connection.execute("PRAGMA journal_mode").fetchone()[0] == "delete"
         assert connection.execute("PRAGMA synchronous").fetchone()[0] == 3
+
+
+def test_its_model_keeps_tagging_after_other_training_and_retrains_the_present_way():
+    (lab := Lab()).train("team", losses="an", seeds=2, epochs=2)
+    assert_whole(["predict team new --foreground --json"])
+    rounds = lab.quality_history("team")["run"].tolist()
+    assert len(rounds) == 2 and lab.quality("team").changes
+    assert lab.retrain("team") not in rounds and not lab.quality("team").changes
+    assert lab.quality_history("team")["run"].tolist()[:2] == rounds

@@ -78,7 +78,15 @@ def start(store: Store, label: str = "Train a first model") -> None:
 
 
 def changes(model: TrainedModel, *, offer: bool = False) -> None:
-    """Say what has changed since the model was trained, and with `offer`, offer to retrain it."""
+    """Say if the model is not the current one, and what has changed since it was trained.
+
+    With `offer`, a button to retrain it stands beside that.
+    """
+    if model.choice is None:  # a link or an earlier visit picked it
+        with st.container(horizontal=True, vertical_alignment="center"):
+            other = escape_markdown(f"This is not the current model, but: {model.title}.")
+            st.markdown(f":orange[:material/warning:] {other}", width="stretch")
+            st.button("Show the current model", on_click=url.put, args=("run", "current"))
     if notice := model.notice():
         with st.container(horizontal=True, vertical_alignment="center"):
             st.markdown(f":orange[:material/update:] {escape_markdown(notice)}", width="stretch")
