@@ -32,7 +32,7 @@ GUESS_IMAGES = 100  # in choosing a threshold, the probabilities count as this m
 HALF_TRUSTED = 100  # with this many positives, a class's threshold is half its own, half common
 THRESHOLDS = np.linspace(0.05, 0.95, 91)
 NEWTON_STEPS = 50  # at most
-LEAST_GAIN = 3e-5  # a step that promises to lower the loss by a smaller share is not taken
+LEAST_GAIN = 3e-5  # a step that promises to lower the loss by a smaller share is the last
 CACHED = 2**16  # scores that are worked on at once, so that they stay in the processor's cache
 LARGEST_LOGIT = 80  # its exponential is still a normal float32
 TOLERANCE = 1e-7  # a fit ends when its loss falls by a smaller share, which is float32's precision
@@ -283,13 +283,13 @@ def _correction(logits: Floats, present: Bools, weights: Floats) -> tuple[Floats
     total, gradient = cost(values)
     for _ in range(NEWTON_STEPS):
         step = newton_step(values, gradient)
-        while (gain := np.vdot(gradient, step)) > LEAST_GAIN * total:
+        while np.vdot(gradient, step) > LEAST_GAIN * total:
             if (trial := cost(values - step))[0] < total:
-                values, (total, gradient) = values - step, trial
                 break
             step /= 2
-        if not gain > LEAST_GAIN * total:
-            break
+        else:
+            return line(values - step)
+        values, (total, gradient) = values - step, trial
     return line(values)
 
 
