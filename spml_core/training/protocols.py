@@ -68,10 +68,10 @@ def automatic_rates(dimensions: int) -> tuple[float, ...]:
     A step of Adam moves a score through every input, so wider features need lower rates.
 
     >>> automatic_rates(2048)
-    (2e-05, 0.0001, 0.0005, 0.003)
+    (1e-05, 6e-05, 0.0004, 0.002)
     """
-    second = 1e-4 * (2048 / dimensions) ** 0.75
-    return tuple(float(f"{factor * second:.1g}") for factor in (0.2, 1, 5, 25))
+    second = 6e-5 * (2048 / dimensions) ** 0.75
+    return tuple(float(f"{factor * second:.1g}") for factor in (1 / 6, 1, 6, 36))
 
 
 def automatic_batch_size(images: int) -> int:

@@ -62,7 +62,7 @@ def test_features_with_runs_at_the_fixed_rates_keep_them_and_others_follow_the_w
     assert rates(old, learning_rates=fixed) == rates(old) == rates(old, seeds=[1]) == fixed
     assert (old.count(Run), list(studies(old))) == (2, ["generated, fast, 3 epochs"])
 
-    assert rates(new) == [6e-4, 3e-3, 1e-2, 7e-2]  # for 24 dimensions
+    assert rates(new) == [3e-4, 2e-3, 1e-2, 6e-2]  # for 24 dimensions
     assert rates(new, learning_rates=fixed) == fixed != rates(new, seeds=[1])
     assert {title: len(runs) for title, runs in studies(new).items()} == {
         "generated, fast, 3 epochs": 2,
