@@ -1,4 +1,4 @@
-"""The most that is read. LVIS has a 1.1 GB file and 1,203 classes; COCO 2017 unpacks to 27 GB."""
+"""Limits on input. For scale, LVIS has a 1.1 GB file and 1,203 classes, and COCO 2017 is 27 GB."""
 
 GB = 10**9
 

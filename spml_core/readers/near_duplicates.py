@@ -67,7 +67,9 @@ def similar_pairs(signatures: Array) -> Ints:
     rows = np.flatnonzero(signatures.any(axis=1))
     vectors = signatures[rows].astype(np.float32)
     vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
-    found = [(np.zeros(0, np.int64), np.zeros(0, np.int64), np.zeros(0, np.float32))]
+    found: list[tuple[Array, ...]] = [
+        (np.zeros(0, np.int64), np.zeros(0, np.int64), np.zeros(0, np.float32))
+    ]
     rng = np.random.default_rng(0)
     if len(rows) <= COMPARED_IN_FULL:
         for start in range(0, len(rows), BLOCK):

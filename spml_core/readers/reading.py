@@ -180,7 +180,7 @@ def _full_parts(source: Source, test: Source | None) -> list[Part]:
 
 
 def _refuse_unmet(source: Source, parts: list[Part]) -> None:
-    """A mistyped name would otherwise leave in what the user wanted out."""
+    """Refuse a name to ignore that is no column or class, since it was probably mistyped."""
     columns = [list(proposal.first_rows.columns) for proposal in source.proposals]
     names = [*chain.from_iterable(columns), *(name for part in parts for name in part.classes)]
     numbers = map(str, range(1, max(map(len, columns), default=0) + 1))
@@ -203,7 +203,7 @@ def _single_positives(source: Source, pilot: Dataset, path: Path) -> Part:
 def _side_files(
     source: Source, what: str, given: Sequence[Where | None], *patterns: str
 ) -> Iterator[list[Path]]:
-    """Those given, or else a folder's own. Nobody asked for these, so a bad one is no error."""
+    """Yield the given side files, or else the folder's own, whose faults are only reported."""
     loader = source.loader
     if any(given) or not source.path.is_dir():
         yield [loader.check(file) for file in given if file]

@@ -19,7 +19,7 @@ NAMED = {
     "csv-headerless": ["header.*filename.*class.*xmin"],
     "duplicate-image-ids": [r"\b1\b.*img1.jpg.*img2.jpg"],
     "exif-ignored": ["EXIF.*img1.jpg"],
-    "foreign-paths": ["^3 .*basename"],
+    "foreign-paths": ["^3 .*by file name"],
     "lvis": ["LVIS"],
     "outside-image": ["^2 .*clipped", "^1 .*outside"],
     "panoptic": ["segments_info"],

@@ -278,10 +278,16 @@ def _in_the_old_order(old: Dataset, new: Dataset) -> Dataset:
     rows, files = positions(old.photo_ids, new.photo_ids), new.files
     files = files and PhotoFiles(**{name: each[rows] for name, each in vars(files).items()})
     photos = tuple(new.photos[row] for row in rows)
-    found = {name: getattr(new, name) for name in ("groups", "lookalikes")}
-    groups = {name: None if each is None else each[rows] for name, each in found.items()}
-    renewed = {name: getattr(new, name) for name in ("source", "options", "copies")}
-    return replace(old, photos=photos, files=files, **groups, **renewed)
+    return replace(
+        old,
+        photos=photos,
+        files=files,
+        copies=new.copies,
+        lookalikes=None if new.lookalikes is None else new.lookalikes[rows],
+        groups=None if new.groups is None else new.groups[rows],
+        source=new.source,
+        options=new.options,
+    )
 
 
 def _own_labels(file: str | Path, encoding: str | None, fresh: Dataset, new: Dataset) -> Ints:

@@ -77,9 +77,10 @@ def without_classes(loader: Loader, parts: Sequence[Part], choices: Choices) -> 
 
 
 def settle_unlisted(loader: Loader, parts: Sequence[Part], complete: bool | None) -> None:
-    """One label in every training image means single positives, unless the user knows better.
+    """Decide whether a class that an image is not labelled with is absent or unknown.
 
-    Beside training images with several labels, a small subset with one in each is only chance.
+    The user's `complete` decides if it is given. Otherwise exactly one label in every image means
+    unknown, unless that could be chance in a small subset beside completely labelled training data.
     """
     for part in parts:
         if complete is not None:
@@ -121,7 +122,18 @@ def _single_by_chance(part: Part, train: Part) -> bool:
 
 
 def assemble(loader: Loader, full: Sequence[Part], single: Part | None = None) -> Dataset:
-    """`full` is in the order train, (val), test. `single` has the images beyond a pilot."""
+    """Join subsets into one dataset, with classes matched by name.
+
+    Parameters
+    ----------
+    loader : collects the import report.
+    full : one to three subsets, in the order train, validation, test.
+    single : the training images of a table of single positives. `full` is then the pilot.
+
+    Returns
+    -------
+    The dataset. Its splits take no account of duplicates or unreadable files yet.
+    """
     parts = [*full, single] if single else list(full)
     classes, columns = _join_classes(loader, parts)
     counts = [len(part.image_ids) for part in parts]
@@ -179,7 +191,7 @@ def _mark_absent(absent: Bools, part: Part, columns: Ints) -> None:
 
 
 def _identities(part: Part) -> set[object]:
-    """Without photographs, two files' 1.jpg are the same image only if labelled alike."""
+    """A key for each image: its photograph's path, or without one its name and its labels."""
     marks = np.array([zlib.crc32(name.encode()) for name in part.classes], float)[part.label]
     if part.xywh is not None:
         marks += part.xywh.sum(axis=1)
@@ -191,7 +203,7 @@ def _identities(part: Part) -> set[object]:
 
 
 def _unify_spellings(loader: Loader, parts: Sequence[Part]) -> None:
-    """Where nothing declares the classes, Cat is a slip for cat. K and k may well be two."""
+    """Read "Cat" as a typing error for "cat", unless the classes are declared or single letters."""
     typed = [part for part in parts if not part.declared]
     uses = Counter[str]()
     for part in typed:

@@ -82,7 +82,7 @@ def identities(loader: Loader, photos: Sequence[str]) -> list[Hashable]:
     files = loader.survey.files(photos)
     contents = files.contents.copy()
     if len(rows := np.flatnonzero(pd.Series(contents).duplicated(keep=False) & (contents > 0))):
-        repeated = [photos[row] for row in rows]
+        repeated = [photos[row] for row in rows.tolist()]
         problems = loader.survey.examine(repeated, loader.survey.files(repeated), ())[1]
         contents[rows[list(problems)]] = 0
     return [content or (row,) for row, content in enumerate(contents.tolist())]
@@ -91,7 +91,7 @@ def identities(loader: Loader, photos: Sequence[str]) -> list[Hashable]:
 def originals(photos: Sequence[str], places: Ints) -> Ints:
     """The row that stands for each place. Of x.jpg and "x (1).jpg", that is the shorter name."""
     lengths = [len(photo) - max(photo.rfind("/"), photo.rfind("\\")) for photo in photos]
-    order = np.lexsort((lengths, places))
+    order = np.lexsort((np.array(lengths), places))
     return order[np.unique(places[order], return_index=True)[1]]
 
 
@@ -185,6 +185,8 @@ def _split_again(dataset: Dataset, kept: Bools, groups: Ints, halves_pilot: bool
     """The splits that the source gave lose only what is not kept. The others are drawn anew."""
     ids, names = dataset.image_ids, np.where(kept, dataset.split_names, "none")
     names[np.isin(names, dataset.splits.carved)] = "train"
+    val: Ints
+    test: Ints
     train, val, test = (np.flatnonzero(names == name) for name in ("train", "val", "test"))
     if halves_pilot:
         val, test = hold_out(by_id_as_text(np.union1d(val, test), ids), 0.5, groups)

@@ -1,5 +1,8 @@
-"""Finding each image's photograph. Names are matched against listings of the dataset's own
-folders and never opened as paths, so no name can lead outside them."""
+"""Finding the file of each image that the annotations name.
+
+Names are matched against listings of the dataset's own folders. They are never opened as paths, so
+no name can lead outside those folders.
+"""
 
 import os
 import re
@@ -31,6 +34,8 @@ Fit = tuple[int, ...]  # how well a photograph fits a name; greater is better
 
 
 class PhotoIndex:
+    """The pictures among some files, for looking up by name."""
+
     def __init__(self, files: Sequence[str]) -> None:
         self.by_name: dict[str, list[str]] = defaultdict(list)
         for file in dict.fromkeys(files):
@@ -110,7 +115,7 @@ def find_photos(sources: Sequence[tuple[Source, Sequence[Part]]]) -> None:
             if len(files) > 1:
                 ambiguous.append(name)
     count = partial(source.loader.count, noun="image", kind="search")
-    count(moved, outcome="found by basename, not at the path that the file gives")
+    count(moved, outcome="found by file name, in another folder than the annotations give")
     count(ambiguous, outcome="left without a photograph, as several fit (name their folder)")
 
 
@@ -128,7 +133,7 @@ def _segments(path: str) -> list[str]:
 
 
 def _fit(file: str, name: str, folder: str, subset: str | None) -> Fit:
-    """Folders shared with the name, then being in the right subset, then lying near."""
+    """Rank a file by the folders that it shares with the name, and then by where it lies."""
     parent = file.rpartition(os.sep)[0]
     shared = 1
     if "/" in name or "\\" in name:
