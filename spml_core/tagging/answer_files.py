@@ -1,5 +1,8 @@
-"""Reading filled-in sheets: a list with a row for each question, or a pilot with a column for each
-class. They may have been written for an earlier version of the dataset, and saved by a spreadsheet.
+"""Reading the sheets that annotators have filled in.
+
+A list has a row for each question, and a pilot has a column for each class. `SheetReader` finds
+the photographs and classes that a sheet names, although it may have been written for an earlier
+version of the dataset or changed by a spreadsheet. `_interpret` decides what its cells mean.
 """
 
 from collections import Counter
@@ -36,7 +39,7 @@ MEANINGS |= dict.fromkeys(ABSENT, NO)
 UNTICKED = ("false", "falsch", "faux")  # how spreadsheets save an empty checkbox
 TICKS = ("x", *"✓✔☑✅●+")
 FEW = 2  # rows that can be a correction, and need no other explanation
-NEW_SHEET = "Copy the answers into a new sheet from `spml pilot` or `spml ask`, which is safe."
+NEW_SHEET = "Copy those answers into a newly written sheet, which a spreadsheet cannot damage."
 
 
 @dataclass(frozen=True, eq=False)
@@ -343,8 +346,8 @@ def _interpret(
 
 def _refuse_contradictions(table: Table, store: Store, cells: Cells) -> None:
     keys = cells.image * len(store.dataset.classes) + cells.label
-    for key_ in np.intersect1d(keys[cells.value == YES], keys[cells.value == NO]):
-        both = [np.flatnonzero((keys == key_) & (cells.value == value))[0] for value in (YES, NO)]
+    for cell in np.intersect1d(keys[cells.value == YES], keys[cells.value == NO]):
+        both = [np.flatnonzero((keys == cell) & (cells.value == value))[0] for value in (YES, NO)]
         first, second = sorted(both)
         name, image = store.dataset.classes[cells.label[first]], cells.image[first]
         raise UserError(
@@ -370,10 +373,9 @@ def _untouched(reader: SheetReader, standing: Answers, cells: Cells) -> Bools:
             )
         return np.zeros_like(is_bare)
     rows, lines = np.unique(cells.image, return_inverse=True)
-    known = standing.over(standing.store.dataset.labels[rows], rows)
-    denying = cells.in_line_with(
-        is_bare & known.present[lines, cells.label] & _own(standing, cells)
-    )
+    given = standing.store.dataset.labels[rows]
+    is_own = (given.present & standing.over(given, rows).present)[lines, cells.label]
+    denying = cells.in_line_with(is_bare & is_own)
     denying_at_the_end = len(np.unique(cells.line[denying & at_the_end]))
     untouched = denying & has_checkboxes
     if denying_at_the_end > (0 if has_checkboxes else FEW):
@@ -386,29 +388,25 @@ def _untouched(reader: SheetReader, standing: Answers, cells: Cells) -> Bools:
             "absent.",
             command="--empty absent",
         )
-    loud = reader.lines(cells.line[denying & ~untouched])
-    reader.loader.count(loud, "row", "with no class at all overruled the image's own label")
+    taken = reader.lines(cells.line[denying & ~untouched])
+    reader.loader.count(taken, "row", "with no class at all overruled the image's own label")
     return np.asarray(untouched)
-
-
-def _own(standing: Answers, cells: Cells) -> Bools:
-    return np.asarray(standing.store.dataset.labels.present[cells.image, cells.label])
 
 
 def _looked_at(reader: SheetReader, standing: Answers, cells: Cells, empty: Empty | None) -> Bools:
     """The cells of the rows in which leaving a cell empty means no."""
-    answered, denied = (
-        cells.in_line_with(each) for each in (cells.value != OPEN, cells.value == NO)
-    )
+    # Sheets are handed out with the earlier answers in them, which say nothing about their rows.
+    places = standing.find(cells.image, cells.label)
+    was = np.append(np.where(standing.present, YES, NO), OPEN)[places]
+    is_repeat = (cells.value == was) & cells.marked("yes", "no")
+    from_pilot = np.array([sheet.form == "pilot" for sheet in standing.sheets], bool)
+    is_typed = ~is_repeat | np.append(from_pilot[standing.sheet], False)[places]
+    answered = cells.in_line_with(is_typed & (cells.value != OPEN))
     if empty == "absent":  # a finished photograph is only listed for the classes that are new
         return answered | standing.finished[cells.image] | (reader.form == "list")
-    if empty == "unanswered" or reader.form == "list":
+    if empty == "unanswered" or reader.form == "list" or NO in cells.value[~is_repeat]:
         return np.zeros_like(answered)
-    if not denied.any():
-        return answered
-    # Rows that were done earlier are handed out with yes and no, and the rest may still be ticked.
-    ticked = cells.in_line_with(cells.marked(*TICKS))
-    return ticked & ~(ticked & denied).any()
+    return cells.in_line_with(cells.marked(*TICKS)) if NO in cells.value[is_typed] else answered
 
 
 def _removed(reader: SheetReader, standing: Answers, cells: Cells, answered: Bools) -> Bools:

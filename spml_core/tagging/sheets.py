@@ -126,7 +126,11 @@ def _workbook(store: Store, table: pd.DataFrame, rows: Ints, start: int, stop: i
             f"A workbook with pictures takes up to {MOST_ROWS:,} rows and {MOST_COLUMNS:,} "
             f"columns, and this has {len(table):,} and {table.shape[1]:,}. Write a CSV instead."
         )
-    book, bold, centred = Workbook(), Font(bold=True), Alignment(vertical="center", wrap_text=True)
+    book, bold, centred = (
+        Workbook(),
+        Font("Calibri", bold=True),
+        Alignment(vertical="center", wrap_text=True),
+    )
     sheet = book.active
     sheet.title, sheet.freeze_panes = "Answers", "B2"
     for line, values in enumerate([table.columns, *table.to_numpy(object)], 1):

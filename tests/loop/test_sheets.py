@@ -218,7 +218,7 @@ def test_empty_cells_never_take_away_what_others_answered(pets):
     first, second = filled(blank, "x", "", slice(8)), filled(blank, "x", "", [0, 1, 2, 3, 9, 10])
     hand_in(first)
     file = first.loc[0, "file_name"]
-    clicked, listed = {"bird", "cat", "dog"} - {own_class(file)}
+    clicked, listed = sorted({"bird", "cat", "dog"} - {own_class(file)})
     pets.answer("pets", [(file, clicked, True)])
     hand_in(pd.DataFrame({"file_name": [file], "class": [listed], "present": ["yes"]}))
     before = said()
@@ -231,6 +231,18 @@ def test_the_rest_of_a_half_done_pilot_can_be_ticked(pets):
     rest = handed_out()
     rest = filled(rest, "x", "", np.flatnonzero(rest["cat"] == ""))
     assert hand_in(rest, "rest.csv").total.fully_labelled_images == 12
+
+
+@pytest.mark.parametrize("clicked", [True, False])
+def test_clicks_that_a_sheet_repeats_are_not_ticks(pets, clicked):
+    names = handed_out()["file_name"]
+    others = [min({"bird", "cat", "dog"} - {own_class(name)}) for name in names]
+    pets.answer("pets", [(names[row], others[row], clicked) for row in (0, 11)])
+    sheet = handed_out()
+    for row in range(4):
+        sheet.loc[row, own_class(names[row])] = "x"
+    total = hand_in(sheet).total
+    assert (total.fully_labelled_images, total.answers) == (4, 4 * 3 + 1)
 
 
 def test_files_at_the_same_moment_are_rounds_of_their_own(pets):
