@@ -177,8 +177,8 @@ class SheetReader:
                 f"{table.name} has no column for answers. It needs `class` and `present`, or a "
                 f"column for each class ({listed(self.store.dataset.classes)})."
             )
-        line, column = np.nonzero(np.broadcast_to(ids >= 0, table.rows.shape))
-        return line, header[column], table.rows[line, column], ids[column]
+        lines, places = np.nonzero(np.broadcast_to(ids >= 0, table.rows.shape))
+        return lines, header[places], table.rows[lines, places], ids[places]
 
     def _class_ids(self, names: list[str]) -> Ints:
         """The lasting id of each class, or -1."""

@@ -215,7 +215,7 @@ def totals(answers: Answers) -> Totals:
 def answer_table(answers: Answers) -> pd.DataFrame:
     """Return a row for each answer that stands, as `Lab.answers` describes."""
     dataset = answers.store.dataset
-    columns = {
+    columns: dict[Any, tuple[Any, Ints]] = {
         "file_name": (dataset.file_names, answers.image),
         "image_id": (dataset.image_ids, answers.image),
         "class": (dataset.classes, answers.label),

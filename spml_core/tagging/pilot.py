@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
-from itertools import compress
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from spml_core.arrays import Bools, Floats, Ints
 from spml_core.errors import UserError
@@ -86,8 +86,8 @@ def choose_pilot(store: Store, size: int | None = None) -> Pilot:
         rows,
         done,
         held_out=int((dataset.split_names[rows] != "train").sum()),
-        classes_missing=list(compress(dataset.classes, ~is_shown.any(axis=0))),
-        new_classes=list(compress(dataset.classes, answers.unknown(rows[done]).any(axis=0))),
+        classes_missing=_names(store, ~is_shown.any(axis=0)),
+        new_classes=_names(store, answers.unknown(rows[done]).any(axis=0)),
     )
 
 
@@ -103,13 +103,16 @@ def full_label_table(store: Store, rows: Ints) -> pd.DataFrame:
     """
     dataset, answers = store.dataset, newest_answers(store)
     labels, is_open = answers.labels_of(rows), answers.unknown(rows).any(axis=0)
-    listed = is_open if is_open.any() and answers.finished[rows].all() else np.ones_like(is_open)
-    cells = np.select([labels.present, labels.absent], ["yes", "no"], "")[:, listed]
+    asked = is_open if is_open.any() and answers.finished[rows].all() else np.ones_like(is_open)
+    cells = np.select([labels.present, labels.absent], ["yes", "no"], "")[:, asked]
     names = {"file_name": [dataset.file_names[row] for row in rows]}
     if len(set(dataset.file_names)) < len(dataset):
         names["image_id"] = [dataset.image_ids[row] for row in rows]
-    classes = list(compress(dataset.classes, listed))
-    return pd.concat([pd.DataFrame(names), pd.DataFrame(cells, None, classes)], axis=1)
+    return pd.concat([pd.DataFrame(names), pd.DataFrame(cells, None, _names(store, asked))], axis=1)
+
+
+def _names(store: Store, which: ArrayLike) -> list[str]:
+    return [store.dataset.classes[label] for label in np.flatnonzero(which)]
 
 
 def _usual_size(store: Store) -> int:
@@ -165,4 +168,4 @@ def _order(store: Store) -> Ints:
 def _lots(store: Store) -> Floats:
     """(N,) a random number for each photograph, which it keeps in every version."""
     ids = store.dataset.photo_ids
-    return np.random.default_rng(0).random(ids.max() + 1)[ids]
+    return np.asarray(np.random.default_rng(0).random(ids.max() + 1)[ids])

@@ -108,7 +108,7 @@ def _identified(store: Store, table: pd.DataFrame, rows: Ints) -> pd.DataFrame:
 
     table = table.reset_index(drop=True)
     names = pd.Index([file_name(row) for row in distinct])
-    table.isetitem(list(table.columns).index("file_name"), names.take(places))
+    table.isetitem(list(table.columns).index("file_name"), names.array.take(places))
     codes = pd.Index(photo_codes(store, distinct))
     return pd.concat([table, pd.DataFrame({CODE_COLUMN: codes.take(places)})], axis=1)
 

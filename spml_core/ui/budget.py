@@ -18,7 +18,8 @@ from spml_core.studies.budget.curve import CURVE, Budget, BudgetPlan, BudgetSett
 from spml_core.tagging import review
 from spml_core.tagging.current_model import run_title
 from spml_core.tagging.review import PER_CLASS_CHOICES
-from spml_core.text import counted, escape_markdown, to_csv
+from spml_core.tagging.sheets import pilot_sheet
+from spml_core.text import counted, escape_markdown
 from spml_core.training.protocols import PROTOCOLS
 from spml_core.ui import context, jobs, url, widgets
 from spml_core.ui.answers.listing import labels_to_check
@@ -285,7 +286,7 @@ def lists(store: Store, runs: list[Run], advice: Sequence[Recommendation] = ()) 
     if by_key[key].spec.full_fraction:
         widgets.download(
             "Images to label fully (CSV)",
-            lambda: to_csv(curve.images_to_label(store, by_key[key])),
+            lambda: pilot_sheet(store, curve.images_to_label(store, by_key[key])),
             "images-to-label.csv",
         )
     labels_to_check(store, by_key[key], plans.get(key, {}).get("per_class") or review.PER_CLASS)

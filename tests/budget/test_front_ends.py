@@ -62,11 +62,8 @@ def test_the_lists_follow_the_recommended_plan(store, monkeypatch):
     assert app.selectbox(key="run").value == plan["run"]
     assert len(app.dataframe[0].value) == plan["checked_answers"] == 8 * 5
     told = training_labels(store, store.require(Run, plan["run"]).spec)
-    names = np.array(SCENES.file_names)[SCENES.splits.train][told.fully_labelled]
-    assert (
-        images_to_label(store, store.require(Run, plan["run"]))["file_name"].tolist()
-        == names.tolist()
-    )
+    rows = images_to_label(store, store.require(Run, plan["run"]))
+    assert rows.tolist() == SCENES.splits.train[told.fully_labelled].tolist()
 
 
 def test_the_annotators_file_holds_no_answers_and_no_formulas(workspace):

@@ -97,7 +97,7 @@ def test_from_class_folders_to_tagged_photographs(lab, store, page, photos, tmp_
         page.get_by_text("broken.jpg cannot be read").wait_for()
         settle(page)
         tags = pd.read_csv(downloaded(page, "Download the tags"))
-        alone = Tagger.load(downloaded(page, "The model")).predict(new).table()
+        alone = Tagger.load(downloaded(page, "The model (.npz)")).predict(new).table()
         assert tags["file_name"].tolist() == [file.name for file in new]
         assert tags[list(classes)].to_numpy() == pytest.approx(alone[list(classes)].to_numpy())
         expect(page.locator("canvas.heat:visible")).to_have_count(1)

@@ -9,6 +9,7 @@ from typing import Any, Self
 import pandas as pd
 from msgspec import structs
 
+from spml_core.arrays import Ints
 from spml_core.errors import UserError, look_up
 from spml_core.jobs.queue import Job, Queue
 from spml_core.pipeline.feature_sets import stored_features
@@ -24,7 +25,6 @@ from spml_core.pipeline.runs.planning import (
 from spml_core.pipeline.runs.settings import TrainingSettings
 from spml_core.studies.budget import cheapest
 from spml_core.studies.budget.costs import FEWEST_IMAGES, Prices, equal_share, plan_table
-from spml_core.tagging.pilot import full_label_table
 from spml_core.tagging.review import LONGEST
 from spml_core.text import as_list, counted
 from spml_core.training.protocols import ALGORITHM_VERSION
@@ -228,11 +228,11 @@ def _full_labels_alone(
     return [with_labels(store, spec, training.options, biased=False) for spec in specs]
 
 
-def images_to_label(store: Store, run: Run) -> pd.DataFrame:
-    """Return a sheet for annotators, with the images that a run had fully labelled."""
+def images_to_label(store: Store, run: Run) -> Ints:
+    """Return the rows of the images that a run had fully labelled."""
     train = store.dataset.splits.train
     kept = fully_labelled(len(train), run.spec.kept_share, run.spec.seed)
-    return full_label_table(store, train[kept])
+    return train[kept]
 
 
 def has_curve(runs: Sequence[Run]) -> bool:
