@@ -181,7 +181,7 @@ class TrainedModel:
 def current_model(store: Store) -> TrainedModel | None:
     """Return the dataset's current model, or None if it has no trained model yet."""
     choice = current_choice(store)
-    return choice and replace(stored_model(store, choice.key), choice=choice)
+    return replace(stored_model(store, choice.key), choice=choice) if choice else None
 
 
 def stored_model(store: Store, key: str) -> TrainedModel:
@@ -231,8 +231,8 @@ def _answer_changes(store: Store, stamp: Answered | None) -> list[str]:
     if seen is newest:
         return []
     width = len(store.dataset.classes)
-    cells = (each.image * width + each.label for each in (seen, newest))
-    _, before, now = np.intersect1d(*cells, assume_unique=True, return_indices=True)
+    old, new = (each.image * width + each.label for each in (seen, newest))
+    _, before, now = np.intersect1d(old, new, assume_unique=True, return_indices=True)
     corrected: Bools = seen.present[before] != newest.present[now]
     counts = {
         "added": len(newest) - len(now),

@@ -6,7 +6,7 @@ that were fitted without it.
 """
 
 from contextlib import suppress
-from dataclasses import astuple, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from typing import Literal
 
@@ -143,7 +143,8 @@ def history(model: TrainedModel) -> pd.DataFrame:
 
 
 def _score(found: Quality) -> Score:
-    return Score(key=found.run, f1=found.f1 and astuple(found.f1), true_f1=found.true_f1)
+    f1 = (found.f1.value, found.f1.low, found.f1.high) if found.f1 else None
+    return Score(key=found.run, f1=f1, true_f1=found.true_f1)
 
 
 def _keep_score(store: Store, found: Quality) -> Score:

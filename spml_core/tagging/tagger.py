@@ -102,7 +102,7 @@ class Tagger:
 
     def read(self, photos: PhotoList, found: Scored) -> Predictions:
         """Turn the scores of some photographs into their tags."""
-        problems, warnings = {}, self._doubts()
+        problems, warnings = dict[str, str](), self._doubts()
         notes = found["problems"].tolist(), found["warnings"].tolist()
         for name, problem, warning in zip(photos.names, *notes, strict=True):
             problems |= {name: problem.replace(FILE_NAME, name)} if problem else {}

@@ -121,7 +121,7 @@ def fit_platt(
     images, positives = known.sum(0, float), known.sum(0, float, where=labels.present)
     negatives = images - positives
     smoothed = np.array([(positives + 1) / (positives + 2), 1 / (negatives + 2)], np.float32)
-    targets = np.where(labels.present, *smoothed)
+    targets = np.where(labels.present, smoothed[0], smoothed[1])
     start = np.concatenate([np.zeros(classes), logit((positives + 1) / (images + 2))])
     # In units of their standard errors, all classes converge alike.
     unit = np.tile(1 / np.sqrt(np.minimum(positives, negatives) + 2), 2)

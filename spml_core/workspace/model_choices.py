@@ -8,7 +8,6 @@ import shlex
 import time
 
 from spml_core.errors import UserError
-from spml_core.training.models import MODELS
 from spml_core.workspace.features import FeatureSet
 from spml_core.workspace.runs import Run, by_identity
 from spml_core.workspace.store import Record, Store
@@ -79,23 +78,18 @@ def rank_runs(store: Store) -> list[Run]:
     imported = {record.key for record in features if not record.backbone}
     versions = {r.key: each.version for each in store.versions() for r in each.all(Run)}
     groups = [(versions.get(r.key), r.spec.study.answers, r.spec.study.validation) for r in runs]
-    ages = {group: -place for place, group in enumerate(groups)}
+    newest = {group: place for place, group in enumerate(groups)}
+    ages = {run.key: -newest[group] for run, group in zip(runs, groups, strict=True)}
 
-    def rank(pair: tuple[Run, tuple[object, ...]]) -> tuple[object, ...]:
-        run, spec = pair[0], pair[0].spec
+    def rank(run: Run) -> tuple[bool, int, bool, tuple[float, ...], float]:
+        spec = run.spec
         # Single positives reward a run for sharing their bias, and differ from one bias to the
         # next. Their mAP therefore decides only between runs that had equally good labels.
         labels = (-spec.kept_share, spec.bias != "uniform") * (spec.study.validation == "single")
-        untrained = not MODELS[spec.method.model].learns
-        return (
-            spec.study.features in imported,
-            ages[pair[1]],
-            untrained,
-            labels,
-            -(run.val_map or 0),
-        )
+        unusable, untrained = spec.study.features in imported, not spec.method.traits.learns
+        return unusable, ages[run.key], untrained, labels, -(run.val_map or 0)
 
-    return [run for run, _ in sorted(zip(runs, groups, strict=True), key=rank)]
+    return sorted(runs, key=rank)
 
 
 def _earlier_rounds(runs: list[Run]) -> list[Run]:

@@ -166,7 +166,7 @@ def pilot_strata(store: Store) -> Ints:
     rarest_first = np.argsort(np.bincount(columns, minlength=classes), kind="stable")
     ranks = np.full(images, classes)
     np.minimum.at(ranks, rows, np.argsort(rarest_first)[columns])
-    return np.append(rarest_first, classes)[ranks]
+    return np.asarray(np.append(rarest_first, classes)[ranks])
 
 
 def scored_on(store: Store) -> str:
