@@ -192,7 +192,7 @@ class Dataset:
 
     @cached_property
     def split_names(self) -> np.ndarray:
-        """(N,) 'train', 'val', 'test', or 'none' for an image without objects."""
+        """(N,) 'train', 'val', 'test', or 'none' for an image that is in no split."""
         names = np.full(len(self), "none", dtype="U5")
         for name, rows in self.splits.by_name().items():
             names[rows] = name

@@ -25,7 +25,7 @@ _BLOCK = 4096  # rows copied at a time, so that memory holds the features only o
 def read_features(dataset: Dataset, paths: Sequence[Path], row_order: RowOrder) -> Floats:
     """(N, D) features in the dataset's row order, from one file for each of its parts.
 
-    Under `cole`, images without objects have no row in the files and get zeros. The result is
+    Under `cole`, images in no split have no row in the files and get zeros. The result is
     float16 if every file is, and otherwise float32.
     """
     look_up("row order", row_order, _MEANINGS)

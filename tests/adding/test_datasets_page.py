@@ -149,7 +149,7 @@ def test_adding_before_the_questions_are_answered_is_refused_aloud(workspace):
     assert not app.error and labelled(app.metric, "Train").value == "6 / 2 / 4"
 
 
-PETS = "file,label,owner\n" + "".join(
+PETS = "file,class,owner\n" + "".join(
     f"{n}.jpg,{('Ann', 'Bo')[n % 2]},{('cat', 'dog', 'bird')[n % 3]}\n" for n in range(12)
 )
 
@@ -211,7 +211,7 @@ def test_choices_stay_with_their_file_and_two_at_once_both_count(workspace, tmp_
     assert labelled(app.metric, "Unknown labels").value == "24"
     assert classes_of(folder / "pets.csv") == classes_of(folder) == "3"
     labelled(app.button, "Undo my changes").click().run()
-    assert labelled(app.multiselect, "Label columns").value == ["label"]
+    assert labelled(app.multiselect, "Label columns").value == ["class"]
     assert labelled(app.metric, "Classes").value == "2"
 
 
