@@ -99,16 +99,17 @@ def test_xml_is_not_expanded(text, cause, tmp_path):
     assert cause in refusal(write(tmp_path, {"a.xml": text, "private.txt": "cat"}))
 
 
-def test_a_file_name_opens_only_images_in_the_datasets_own_folders(tmp_path):
+@pytest.mark.parametrize("link", ["link.jpg", "link"])
+def test_a_file_name_opens_only_images_in_the_datasets_own_folders(tmp_path, link):
     document = coco(range(5))
-    names = ["../private/a.jpg", str(tmp_path / "private/a.jpg"), "link.jpg", "notes.txt", "b.jpg"]
+    names = ["../private/a.jpg", str(tmp_path / "private/a.jpg"), link, "notes.txt", "b.jpg"]
     for image, name in zip(document["images"], names, strict=True):
         image["file_name"] = name
     write(
         tmp_path,
         {"private/a.jpg": jpeg(), "set/a.json": document, "set/notes.txt": "", "set/b.jpg": jpeg()},
     )
-    (tmp_path / "set/link.jpg").symlink_to(tmp_path / "private/a.jpg")
+    (tmp_path / "set" / link).symlink_to(tmp_path / "private/a.jpg")
     for path in (tmp_path / "set", tmp_path / "set/a.json"):
         assert read_dataset(path).photos == ("", "", "", "", str(tmp_path / "set/b.jpg"))
 

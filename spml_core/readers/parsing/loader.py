@@ -22,7 +22,7 @@ from spml_core.arrays import digest
 from spml_core.datasets.notes import Note, tally
 from spml_core.errors import UserError
 from spml_core.readers import limits
-from spml_core.readers.limits import SUFFIXES
+from spml_core.readers.file_kinds import is_picture
 from spml_core.readers.photo_files import Survey
 from spml_core.text import byte_size, counted, listed
 
@@ -228,7 +228,7 @@ class Loader:
 
     def _follows(self, link: os.DirEntry[str], own: list[Path]) -> bool:
         """`images -> /big/disk` is common, so such a link adds to the dataset's own folders."""
-        if link.is_file() and not link.name.lower().endswith(SUFFIXES):
+        if link.is_file() and not is_picture(link.path):
             return True  # only photographs are opened by a name that an annotation gives
         if link.is_dir() and (is_photo_folder(link.name) or is_annotation_folder(link.name)):
             own.append(Path(link.path))
