@@ -151,13 +151,13 @@ def _class_names(loader: Loader, folder: Path, part: Part) -> list[str]:
                 "columns. Write one name to a line, in the order of the columns."
             )
         return names
-    for dataset, (pattern, names) in _KNOWN.items():
-        if len(names) == len(part.classes) and all(
+    for dataset, (pattern, known) in _KNOWN.items():
+        if len(known) == len(part.classes) and all(
             re.fullmatch(pattern, stem(name)) for name in part.file_names
         ):
             loader.note(
                 f"The arrays name no classes. The images are {dataset}'s, so its names are used."
             )
-            return list(names)
+            return list(known)
     loader.note("The arrays name no classes, so they are numbered. A classes.txt would name them.")
     return part.classes
