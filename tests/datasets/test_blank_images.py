@@ -185,3 +185,12 @@ def test_a_model_learns_to_give_no_tag(colours, tmp_path):
     for kind in kinds:
         tags = [t for n, t in zip(found.file_names, found.labels, strict=True) if kind in n]
         assert sum(list(each) == [kind] * (kind != "none") for each in tags) >= 9, (kind, tags)
+
+
+def test_an_update_keeps_the_level_and_the_folder_for_nothing(workspace, tmp_path):
+    folder, lab = write(tmp_path / "a", filed("north/cat/1", "north/dog/2", "north/none/3")), Lab()
+    lab.add("team", folder, no_class="none")
+    write(folder, filed("south/cat/4", "south/dog/5", "south/none/6"))
+    lab.update("team")
+    dataset = workspace.stores()["team"].dataset
+    assert (dataset.classes, blank_names(dataset)) == (("cat", "dog"), ["3.jpg", "6.jpg"])
