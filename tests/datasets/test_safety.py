@@ -91,7 +91,7 @@ def test_too_many_classes(tmp_path):
     [
         ('<!DOCTYPE a [<!ENTITY e "cat">]><annotation>&e;</annotation>', "entities"),
         ('<!DOCTYPE a [<!ENTITY e SYSTEM "private.txt">]><annotation>&e;</annotation>', "entities"),
-        ("<annotation>" + "<a>" * 10**5 + "</a>" * 10**5 + "</annotation>", "no annotations"),
+        ("<annotation>" + "<a>" * 10**5 + "</a>" * 10**5 + "</annotation>", "100 levels"),
     ],
     ids=["entity", "external", "deep"],
 )
