@@ -29,7 +29,7 @@ with st.container(horizontal=True, vertical_alignment="bottom"):
 runs, validation = [], "full"
 with widgets.messages():  # the cost can be quoted even where nothing can be trained
     plan = curve.plan_budget(store, settings)
-    runs, validation = plan.finished(), plan.request.validation
+    runs, validation = plan.finished(), plan.settings.validation
     budget.measure(plan, begun=curve.has_curve(runs))
 
 if not curve.has_curve(runs):

@@ -1,26 +1,16 @@
 """`Lab`, the entry point for Python programs. The files beside this one define its calls."""
 
-from spml_core.api.answers import AnswerCalls
-from spml_core.api.budget import BudgetCalls
 from spml_core.api.datasets import DatasetCalls
+from spml_core.api.experiments import ExperimentCalls
 from spml_core.api.labels import LabelCalls
-from spml_core.api.missing import MissingCalls
-from spml_core.api.predict import PredictCalls
 from spml_core.api.results import ResultCalls
-from spml_core.api.runs import RunCalls
+from spml_core.api.tagging import TaggingCalls
+from spml_core.api.training import TrainingCalls
 from spml_core.api.upkeep import UpkeepCalls
 
 
 class Lab(
-    AnswerCalls,
-    BudgetCalls,
-    DatasetCalls,
-    LabelCalls,
-    MissingCalls,
-    ResultCalls,
-    RunCalls,
-    PredictCalls,
-    UpkeepCalls,
+    DatasetCalls, LabelCalls, TrainingCalls, ResultCalls, ExperimentCalls, TaggingCalls, UpkeepCalls
 ):
     """A workspace of datasets and results, shared with the dashboard and the command line.
 

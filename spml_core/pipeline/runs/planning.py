@@ -41,7 +41,7 @@ class TrainingPlan:
     """The runs that some settings ask for. Nothing is stored or trained until it is queued."""
 
     store: Store
-    request: TrainingSettings
+    settings: TrainingSettings
     features: FeaturePlan
     runs: tuple[RunSpec, ...]
     left_out: dict[str, UserError]  # biases that the dataset cannot supply, with the reason
@@ -84,7 +84,7 @@ class TrainingPlan:
 
     def draw_label_sets(self) -> None:
         for bias, seed in dict.fromkeys((_drawn_by(s), s.seed) for s in self.runs if s.label_set):
-            label_set(self.store, bias, seed, self.request.options)
+            label_set(self.store, bias, seed, self.settings.options)
 
     def queue(self, queue: Queue) -> Job | None:
         """Draw the missing label sets, and queue the missing features and runs.
@@ -101,8 +101,8 @@ class TrainingPlan:
             store=self.store.id,
             version=self.store.version,
             runs=self.baselines + self.runs,
-            plugin=self.request.options.plugin,
-            scheduler=self.request.scheduler,
+            plugin=self.settings.options.plugin,
+            scheduler=self.settings.scheduler,
             make_current=self.make_current,
         )
         if task.stays_here and (task.scheduler or queue.start_workers):
@@ -112,7 +112,7 @@ class TrainingPlan:
             )
         rows = listed(list(dict.fromkeys(spec.method.name for spec in self.runs)))
         biases = listed(list(dict.fromkeys(spec.bias for spec in self.runs)))
-        size, protocol = counted(len(self.runs), "run"), self.request.protocol
+        size, protocol = counted(len(self.runs), "run"), self.settings.protocol
         title = f"Train {size} ({rows}; labels: {biases}; {protocol})"
         return queue.submit(task, title, self.features.queue(queue))
 

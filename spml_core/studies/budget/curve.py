@@ -116,8 +116,8 @@ class BudgetPlan(TrainingPlan):
             store=self.store.id,
             version=self.store.version,
             runs=checked,
-            plugin=self.request.options.plugin,
-            scheduler=self.request.scheduler,
+            plugin=self.settings.options.plugin,
+            scheduler=self.settings.scheduler,
         )
         return queue.submit(task, f"Train on checked answers ({counted(len(checked), 'run')})", job)
 

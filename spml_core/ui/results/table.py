@@ -131,7 +131,7 @@ def offer(table: ResultTable, names: Mapping[str, str] | None = None) -> None:
         if plan.title != table.study:
             context.link("results", "See how far other models undo it", **there)
         return
-    reads = any(MODELS[model].reads_names for model in plan.request.models)
+    reads = any(MODELS[model].reads_names for model in plan.settings.models)
     idea = "Can a model win back what biased labels cost? It can look at each region of an image"
     idea += ", and read what the classes are called." if reads else ", so that small objects count."
     where = f" The runs make a table of their own: {plan.title}." * (plan.title != table.study)

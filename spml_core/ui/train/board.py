@@ -58,7 +58,7 @@ def train_all(grid: TrainingGrid, cells: Cells) -> None:
     """The button for every cell, with how the work stands and the way on to Results."""
     plan, done = grid.plans[0], [run for cell in cells.values() for run in cell.done]
     setup = (
-        f"Features and protocol: {plan.title}. Seeds: {', '.join(map(str, plan.request.seeds))}."
+        f"Features and protocol: {plan.title}. Seeds: {', '.join(map(str, plan.settings.seeds))}."
     )
     with st.container(horizontal=True, vertical_alignment="center"):
         st.button(
@@ -101,7 +101,7 @@ def _obey(grid: TrainingGrid, clicks: list[Click]) -> None:
             lab.cancel_cells(grid, places)
     for act, places in ours:
         if act == "open" and places and (cell := lab.cells(grid).get(places[0])) and cell.done:
-            shares = grid.plans[0].request.full_fractions
+            shares = grid.plans[0].settings.full_fractions
             context.go_to("results", section="Runs", **address(cell.done[0], shares[0]))
     if ours:
         st.rerun()  # so that what is drawn above shows the job too

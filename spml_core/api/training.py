@@ -16,7 +16,7 @@ from spml_core.pipeline.runs.records import Place
 from spml_core.pipeline.runs.settings import TrainingSettings
 
 
-class RunCalls(Calls):
+class TrainingCalls(Calls):
     def train(self, name: str, **settings: Any) -> pd.DataFrame:
         """Train a run for each combination of model, loss, bias, seed and full fraction.
 

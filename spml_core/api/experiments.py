@@ -1,4 +1,4 @@
-"""`Lab`'s calls for the experiments on missing labels."""
+"""`Lab`'s calls for the experiments on missing labels, and on the cost of labelling."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -6,6 +6,8 @@ from typing import Any
 import pandas as pd
 
 from spml_core.api.base import Calls
+from spml_core.studies.budget.cheapest import check_target
+from spml_core.studies.budget.curve import Budget, BudgetSettings, plan_budget
 from spml_core.studies.missing import article, exploration, repairs
 from spml_core.studies.missing.exploration import Exploration
 from spml_core.studies.missing.simulation import Experiment, measure, run_trials
@@ -19,7 +21,7 @@ from spml_core.studies.missing.sweep import (
 from spml_core.text import as_list
 
 
-class MissingCalls(Calls):
+class ExperimentCalls(Calls):
     repair_one_risk = staticmethod(article.repair_one_risk)
     judge_perfect_model = staticmethod(article.judge_perfect_model)
     audit_c = staticmethod(repairs.audit_c)
@@ -234,3 +236,34 @@ class MissingCalls(Calls):
         """
         plan = plan_sweep(self._store(name), SweepSettings(features=features, scheduler=scheduler))
         return Swept(plan, plan.curves(one_class=one_class, threshold=threshold, every_stored=True))
+
+    def budget(self, name: str, *, target: float | None = None, **settings: Any) -> Budget:
+        """Measure mAP against labelling cost, and name the cheapest plan that reaches a target.
+
+        Parameters
+        ----------
+        name
+            A fully labelled dataset, from which labels are hidden.
+        target
+            The mAP to reach, from 0 to 100. The default is 90% of the best on validation.
+        **settings
+            `single_seconds`, `full_seconds` and `answer_seconds` are an annotator's time for one
+            label, a fully labelled image and a yes/no question. `per_class` lists numbers of such
+            questions to try, and `study` names a stored study to add to. `full_fractions`,
+            `biases`, `losses`, `seeds`, `features` and `protocol` are as for `train`.
+
+        Returns
+        -------
+        A `Budget`. Its `plans` is a table of every measured plan, cheapest first, and its `answers`
+        has the recommendation for each bias.
+
+        Examples
+        --------
+        >>> found = lab.budget("demo", target=85, single_seconds=4)
+        >>> found.answers[0].verdict
+        'reached'
+        """
+        check_target(target or 0)
+        chosen = BudgetSettings().updated(options=self._options(), **settings)
+        self._carry_out(plan := plan_budget(self._store(name), chosen))
+        return plan.result(target)
