@@ -4,11 +4,11 @@ Each step fits a positive slope and an offset, so none of them changes a class's
 
 - `fit_platt`, `class_shares` and `offsets_for_shares` are the building blocks.
 - `fit_on_validation` makes logits of the scores of the models that read regions or names.
-- `guessed` and `fitted` calibrate a trained model for tagging, without and with full labels.
+- `Evidence` calibrates a trained model for tagging, from the given labels and any answers.
 - `rescale_with_loss` finishes the training of a linear layer that stopped early.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -25,12 +25,16 @@ if TYPE_CHECKING:
 PRIOR_IMAGES = 10  # a guess at the class shares counts as this many fully labelled images
 FEWEST_NAMED = 5  # positives, below which their scores say too little about the class's share
 SLOPE_SPREAD = 0.3  # the prior deviation of the classes' log slopes, which steadies rare classes
-# The prior deviations of a correction from full labels: for all classes together, and for each.
-COMMON_SPREAD = {"log slope": 0.5, "offset": 1.0}
-CLASS_SPREAD = {"log slope": 0.25, "offset": 0.8}
-GUESS_IMAGES = 100  # in choosing a threshold, the probabilities count as this many labelled images
-HALF_TRUSTED = 100  # with this many positives, a class's threshold is half its own, half common
-THRESHOLDS = np.linspace(0.05, 0.95, 91)
+LEAST_MISSING = 0.02  # the missing positives to guess for each given one, if none seem to be missing
+# The prior deviations of a correction's log factors and of its shifts. The first row is for all
+# classes together, and the second for each class. Answers are few, and labels many.
+ANSWER_SPREADS = np.array([[0.4, 1.0], [0.3, 1.0]])
+LABEL_SPREADS = np.array([[0.5, 1.0], [0.3, 2.0]])
+MOST_LABELS_FITTED = 30_000  # roughly; of more, a sample is taken
+GRID = np.linspace(-7, 7, 141)  # the logits of the thresholds that are tried
+OWN_THRESHOLD = 0.5  # the weight of a class's own best threshold, against the common one
+TARGET_MARGIN = 0.1  # in standard deviations of one tag's outcome
+FEWEST_TAGS = 3  # on which an expected precision may rest
 NEWTON_STEPS = 50  # at most
 LEAST_GAIN = 3e-5  # a step that promises to lower the loss by a smaller share is the last
 CACHED = 2**16  # scores that are worked on at once, so that they stay in the processor's cache
@@ -198,21 +202,21 @@ def offsets_for_shares(logits: Floats, shares: Floats) -> Floats:
     return middle
 
 
-def guessed(scores: Floats, named: Bools, shares: Floats) -> Calibration:
-    """Calibrate without any full label.
+def guess_missing(scores: Floats, given: Labels, shares: Floats) -> tuple[Floats, Floats]:
+    """Return the slopes and offsets for the chance that an unknown label is present, as a guess.
 
-    The slopes are fitted to the `named` positives (N, L), and the offsets are set so that each
-    class is predicted for its expected share of the images, unless the scores rule that share out.
+    The slopes are fitted to the `given` positives. The offsets then supply as many positives as
+    each class lacks of its share, unless the scores rule that share out.
     """
     mean, deviation = scores.mean(axis=0), scores.std(axis=0).clip(1e-4)
-    centred = (scores - mean) / deviation
-    factors = fit_platt(centred, Labels.of(named))[0]
-    centred *= factors
-    slopes = factors / deviation
-    shares = np.minimum(shares, _largest_shares(scores, named))
-    offsets = offsets_for_shares(centred, shares) - slopes * mean
-    nothing = np.zeros(len(scores), bool)
-    return _with_thresholds(slopes, offsets, scores, nothing, named[nothing], np.ones(0))
+    logits = (scores - mean) / deviation
+    factors = fit_platt(logits, Labels.of(given.present))[0]
+    logits *= factors
+    np.putmask(logits, given.known, -LARGEST_LOGIT)
+    named = given.present.mean(axis=0)
+    lacking = np.minimum(shares, _largest_shares(scores, given.present)) - named
+    offsets = offsets_for_shares(logits, np.maximum(lacking, LEAST_MISSING * named + 1e-6))
+    return factors / deviation, offsets - factors / deviation * mean
 
 
 def _largest_shares(scores: Floats, named: Bools) -> Floats:
@@ -229,115 +233,184 @@ def _largest_shares(scores: Floats, named: Bools) -> Floats:
     return largest
 
 
-def fitted(
-    guess: Calibration, scores: Floats, labelled: Bools, present: Bools, weights: Floats
-) -> Calibration:
-    """Correct a guessed calibration with fully labelled images, as far as their evidence goes.
+def regress(
+    terms: Floats,
+    start: Floats,
+    label: Ints,
+    truth: Floats,
+    weight: Floats,
+    classes: int,
+    spreads: Floats = ANSWER_SPREADS,
+) -> tuple[Floats, Floats]:
+    """Correct the logits of some labels by logistic regression, as far as their evidence goes.
 
-    A small pilot, or a class that the pilot hardly contains, therefore does no harm. `scores` are
-    those of images that were not trained on, and `labelled` marks the fully labelled ones among
-    them. `present` and `weights` have a row for each of the labelled images.
+    Label j has the logit `start[j]` plus the sum of `terms[:, j]`. The correction multiplies each
+    term by a factor and adds a shift. Both consist of a part that all classes share and a part for
+    each class, with normal priors around no change, so that a few answers cannot do harm.
+
+    Returns
+    -------
+    The (terms, L) factors and the (L,) shifts.
     """
-    if not labelled.any():
-        return guess
-    factors, shifts = _correction(guess.logits(scores[labelled]), present, weights)
-    slopes, offsets = factors * guess.slopes, factors * guess.offsets + shifts
-    return _with_thresholds(slopes, offsets, scores, labelled, present, weights)
+    common_prior, own_prior = np.repeat(spreads, [len(terms), 1], axis=1) ** -2.0
+    priors = np.vstack([common_prior, np.tile(own_prior, (classes, 1))])
 
-
-def _correction(logits: Floats, present: Bools, weights: Floats) -> tuple[Floats, Floats]:
-    """Logistic regression on the logits, with normal priors centred on no change.
-
-    Each class's log slope and offset are the sum of a common part and its own. Newton's method
-    needs few steps, and each is cheap because the classes interact only through the common part.
-    """
-    logits, classes = logits.astype(np.float32), logits.shape[1]
-    priors = np.array([[*COMMON_SPREAD.values()]] + [[*CLASS_SPREAD.values()]] * classes) ** -2.0
-    log_loss = _log_loss(logits, present, weights[:, None])
+    def by_class(values: Floats) -> Floats:
+        return np.bincount(label, values, classes)
 
     def line(values: Floats) -> tuple[Floats, Floats]:
-        log_factors, shifts = (values[0] + values[1:]).T
-        return np.exp(log_factors.clip(-5, 5)), shifts
+        summed = (values[0] + values[1:]).T
+        return np.exp(summed[:-1].clip(-5, 5)), summed[-1]
 
-    def cost(values: Floats) -> tuple[float, Floats]:
-        misfit, by_class = log_loss(*line(values))
-        gradient = np.vstack([by_class.sum(axis=1), by_class.T]) + priors * values
-        return misfit + (priors * values**2).sum() / 2, gradient
+    def state(values: Floats) -> tuple[float, Floats, Floats]:
+        factors, shifts = line(values)
+        scaled = factors[:, label] * terms
+        z = start + scaled.sum(axis=0) + shifts[label]
+        cost = weight @ (np.logaddexp(0, z) - truth * z) + (priors * values**2).sum() / 2
+        return cost, sigmoid(z), np.vstack([scaled, np.ones_like(z)])
 
-    def newton_step(values: Floats, gradient: Floats) -> Floats:
-        factors, shifts = np.array(line(values), np.float32)
-        moments = np.zeros((3, classes))
-        for rows in _chunks(logits):
-            scaled = factors * logits[rows]
-            spread = (p := sigmoid(scaled + shifts)) * (1 - p)
-            powers = spread, (first := spread * scaled), first * scaled
-            moments += [weights[rows].astype(np.float32) @ each for each in powers]
-        curvature = moments.T[:, [[2, 1], [1, 0]]]  # (L, 2, 2), of the log slope and the offset
-        inverse = np.linalg.inv(curvature + np.diag(priors[1]))
-        own, taken = (inverse @ gradient[1:, :, None])[..., 0], inverse @ curvature
-        left = np.diag(priors[0]) + (curvature - curvature @ taken).sum(axis=0)
-        common = np.linalg.solve(left, gradient[0] - np.einsum("lij,lj->i", curvature, own))
-        return np.vstack([common, own - taken @ common])
-
+    # Each step of Newton's method is cheap, because classes interact only through the common part.
     values = np.zeros_like(priors)
-    total, gradient = cost(values)
+    cost, chances, inputs = state(values)
     for _ in range(NEWTON_STEPS):
-        step = newton_step(values, gradient)
-        while np.vdot(gradient, step) > LEAST_GAIN * total:
-            if (trial := cost(values - step))[0] < total:
+        slope = np.array([by_class(weight * (chances - truth) * each) for each in inputs]).T
+        gradient = np.vstack([slope.sum(axis=0), slope]) + priors * values
+        spread = weight * chances * (1 - chances)
+        curvature = np.array([[by_class(spread * a * b) for a in inputs] for b in inputs]).T
+        inverse = np.linalg.inv(curvature + np.diag(own_prior))
+        own, taken = (inverse @ gradient[1:, :, None])[..., 0], inverse @ curvature
+        left = np.diag(common_prior) + (curvature - curvature @ taken).sum(axis=0)
+        common = np.linalg.solve(left, gradient[0] - np.einsum("lij,lj->i", curvature, own))
+        step = np.vstack([common, own - taken @ common])
+        while np.vdot(gradient, step) > LEAST_GAIN * cost:
+            if (trial := state(values - step))[0] < cost:
                 break
             step /= 2
         else:
             return line(values - step)
-        values, (total, gradient) = values - step, trial
+        values, (cost, chances, inputs) = values - step, trial
     return line(values)
 
 
-def _with_thresholds(
-    slopes: Floats,
-    offsets: Floats,
-    scores: Floats,
-    labelled: Bools,
-    present: Bools,
-    weights: Floats,
-) -> Calibration:
-    """Choose the common threshold with the best micro-F1, and shrink each class's own towards it.
+@dataclass(frozen=True, eq=False)
+class Evidence:
+    """Labels of images that a model did not train on, from which its probabilities are fitted.
 
-    Hits are counted on the labelled images, and on all images as the probabilities expect them.
+    The arrays have an entry for each label. Where there are very many, they hold a weighted sample
+    that has all the positives and favours the likelier ones among the rest.
     """
-    line = np.array([slopes, offsets], np.float32)
-    parts, positives = [], 0.0
-    for rows in _chunks(scores):
-        expected = sigmoid(scores[rows] * line[0] + line[1])
-        positives += float(expected.sum())
-        parts.append(_candidates(expected)[1:])
-    label, chances = map(np.concatenate, zip(*parts, strict=True))
-    each, classes = GUESS_IMAGES / len(scores), scores.shape[1]
-    counts = each * _counts(label, chances, [chances, None], classes)
-    image, label, chances = _candidates(sigmoid(scores[labelled] * line[0] + line[1]))
-    right = weights[image] * present[image, label]
-    hits, guesses = counts + _counts(label, chances, [right, weights[image]], classes)
-    positives = each * positives + weights @ present.sum(axis=1)
-    f1 = 2 * hits.sum(axis=1) / (guesses.sum(axis=1) + positives)
-    common = THRESHOLDS[f1.argmax()]
-    # A further prediction raises micro-F1 if it is right more often than F1 / 2.
-    own = THRESHOLDS[(hits - f1.max() / 2 * guesses).argmax(axis=0)]
-    trust = present.sum(axis=0) / (present.sum(axis=0) + HALF_TRUSTED)
-    return Calibration(slopes, offsets, trust * own + (1 - trust) * common)
+
+    image: Ints
+    label: Ints
+    weight: Floats
+    given: Ints  # 1 for present, -1 for absent and 0 for unknown, before any answer
+    told: Ints  # the same, after the answers
+    parts: Floats  # (parts, labels) scores whose weighted sum is the model's score
+    slopes: Floats  # (parts, L) with `offsets`, the guess that an unknown label is present
+    offsets: Floats
+
+    @classmethod
+    def of(
+        cls, parts: Sequence[Floats], blend: Floats, given: Labels, told: Labels, shares: Floats
+    ) -> "Evidence":
+        """Gather it from (N, L) score `parts`, which count with the (parts, L) weights `blend`."""
+        scores = sum(part * each for part, each in zip(parts, blend.astype("f4"), strict=True))
+        assert isinstance(scores, np.ndarray)
+        slopes, offsets = guess_missing(scores, given, shares)
+        found, random = [], np.random.default_rng(0)
+        most = MOST_LABELS_FITTED / scores.size
+        answered = most * scores.size / max(np.count_nonzero(told.known & given.unknown), 1)
+        for rows in _chunks(scores):
+            guess = sigmoid(scores[rows] * slopes + offsets) / shares.mean()
+            asked = told[rows].known & given[rows].unknown
+            chance = np.where(asked, answered, most) * (1 + guess)
+            chance[told.present[rows] | given.present[rows]] = 1
+            image, label = np.nonzero(random.random(chance.shape) < chance)
+            found.append((rows.start + image, label, 1 / chance[image, label].clip(max=1)))
+        image, label, weight = map(np.concatenate, zip(*found, strict=True))
+        before, after = (
+            each.present[image, label].astype(np.int8) - each.absent[image, label]
+            for each in (given, told)
+        )
+        values = np.array([part[image, label] for part in parts], float)
+        return cls(image, label, weight, before, after, values, blend * slopes, offsets)
+
+    def missing(self, ignored: Bools | bool = False) -> tuple[Floats, Floats]:
+        """Fit the chance that an unknown label is present to all answers that are not `ignored`.
+
+        Questions are chosen by their scores, which a regression on those scores allows for.
+
+        Returns
+        -------
+        The (parts, L) slopes and the (L,) offsets of its logit.
+        """
+        use = (self.given == 0) & (self.told != 0) & ~np.asarray(ignored)
+        return self._corrected(self.slopes, self.offsets, self.told > 0, use, ANSWER_SPREADS)
+
+    def calibration(
+        self, missing: tuple[Floats, Floats], targets: Floats, ignored: Bools | bool = False
+    ) -> Calibration:
+        """Fit the probabilities and the thresholds for new images, of which no label is given.
+
+        Unknown labels count with their `missing` chance. `targets` (2, L) holds the precision and
+        the recall that each class should reach, or NaN.
+        """
+        state = np.where(ignored, self.given, self.told)
+        truth = np.where(state == 0, sigmoid(self._logits(*missing)), state > 0)
+        slopes, offsets = missing
+        # The search starts from offsets that give each class its share, which may be far away.
+        for _ in range(5):
+            chances = sigmoid(self._logits(slopes, offsets))
+            offsets = offsets + np.log((self._sums(truth) + 1e-9) / (self._sums(chances) + 1e-9))
+        everything = np.ones(len(truth), bool)
+        slopes, offsets = self._corrected(slopes, offsets, truth, everything, LABEL_SPREADS)
+        bins = np.searchsorted(GRID, self._logits(slopes, offsets), side="right")
+        cells, size = bins * len(offsets) + self.label, (len(GRID) + 1) * len(offsets)
+        counts = [np.bincount(cells, self.weight * each, size) for each in (truth, 1)]
+        above = np.reshape(counts, (2, -1, len(offsets)))[:, ::-1].cumsum(axis=1)[:, ::-1]
+        thresholds = _thresholds(*above[:, 1:], positives=above[0, 0], targets=targets)
+        return Calibration(slopes[0], offsets, thresholds)
+
+    def _logits(self, slopes: Floats, offsets: Floats) -> Floats:
+        return np.asarray((slopes[:, self.label] * self.parts).sum(axis=0) + offsets[self.label])
+
+    def _sums(self, values: Floats) -> Floats:
+        return np.bincount(self.label, self.weight * values, len(self.offsets))
+
+    def _corrected(
+        self, slopes: Floats, offsets: Floats, truth: Array, use: Bools, spreads: Floats
+    ) -> tuple[Floats, Floats]:
+        """The slopes turn about the typical positive, so that they leave the offsets alone."""
+        if not use.any():
+            return slopes, offsets
+        chances = sigmoid(self._logits(slopes, offsets)) + 1e-12
+        pivots = [self._sums(chances * part) / (self._sums(chances) + 1e-30) for part in self.parts]
+        pivots, label = np.multiply(pivots, slopes), self.label[use]
+        terms = slopes[:, label] * self.parts[:, use] - pivots[:, label]
+        start = offsets + pivots.sum(axis=0)
+        factors, shifts = regress(
+            terms, start[label], label, truth[use], self.weight[use], len(offsets), spreads
+        )
+        return factors * slopes, start + shifts - (factors * pivots).sum(axis=0)
 
 
-def _candidates(probabilities: Floats) -> tuple[Ints, Ints, Floats]:
-    """Image, class and probability of those that reach the lowest threshold, which are few."""
-    found = np.flatnonzero(probabilities >= THRESHOLDS[0])
-    return *np.divmod(found, probabilities.shape[1]), probabilities.flat[found]
+def _thresholds(hits: Floats, tags: Floats, *, positives: Floats, targets: Floats) -> Floats:
+    """Choose each class's threshold from its expected `hits` and `tags` at each point of GRID.
 
-
-def _counts(label: Ints, chances: Floats, weights: list[Floats | None], classes: int) -> Floats:
-    """(weights, thresholds, L) the weighted number of tags at each threshold."""
-    size = len(THRESHOLDS) + 1
-    bins = np.searchsorted(THRESHOLDS, chances, side="right") * classes + label
-    counts = [np.bincount(bins, each, size * classes).reshape(size, classes) for each in weights]
-    return np.cumsum(np.array(counts, float)[:, :0:-1], axis=1)[:, ::-1]
+    A further tag raises F1 if its probability exceeds half of the best F1. By default a threshold
+    lies between that value for the class alone and that for all classes together.
+    """
+    common = (hits.sum(axis=1) / (tags.sum(axis=1) + positives.sum() + 1e-9)).max()
+    own = (hits / (tags + positives + 1e-9)).max(axis=0)
+    thresholds = OWN_THRESHOLD * own + (1 - OWN_THRESHOLD) * common
+    # Aiming exactly at a target would miss it half of the time.
+    precision, recall = targets + TARGET_MARGIN * np.sqrt(targets * (1 - targets))
+    found = (hits >= np.minimum(recall, 0.999) * positives).sum(axis=0)
+    thresholds = np.where(np.isnan(recall), thresholds, sigmoid(GRID[(found - 1).clip(min=0)]))
+    right = np.where(tags >= FEWEST_TAGS, hits / tags.clip(min=1e-9), 0)
+    lowest = sigmoid(GRID[(right >= np.minimum(precision, right.max(axis=0))).argmax(axis=0)])
+    alone = np.where(np.isnan(recall), lowest, np.maximum(lowest, thresholds))
+    return np.where(np.isnan(precision) | ~right.any(axis=0), thresholds, alone)
 
 
 def rescale_with_loss(

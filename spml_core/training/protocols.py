@@ -79,6 +79,19 @@ def automatic_batch_size(images: int) -> int:
     return next((size for size in (256, 128, 64, 32, 16) if images >= 12 * size), 8)
 
 
+# How `spml retrain` trains a team's model: on all images, by `training.models.fold_training`.
+FOLDS = SearchProtocol(
+    name="folds",
+    learning_rates=(),
+    batch_sizes=(),
+    epochs=40,
+    patience=None,
+    standardise=True,
+    random_start=False,
+    drop_last=False,
+    calibrate=False,
+)
+
 PROTOCOLS = {
     "fast": SearchProtocol(
         name="fast",

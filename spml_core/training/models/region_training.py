@@ -303,18 +303,18 @@ def train_epoch(
     for rows in np.array_split(order, math.ceil(len(order) / settings.batch_size)):
         steps += 1
         layer = adam[0].detach().requires_grad_()
-        z = _pooled(train.logits(layer, rows))
+        z = pooled(train.logits(layer, rows))
         g = tables.fetch(tensor(rows).long(), steps).requires_grad_() if tables else None
         batch = batch_of(z, rows, g)
         cost = (loss.function(batch, **parameters) * tensor(~ignored[None, rows])).mean()
         gradients = torch.autograd.grad(cost, [layer] if g is None else [layer, g])
-        _adam_step(adam, gradients[0], rates, steps)
+        adam_step(adam, gradients[0], rates, steps)
         if tables:
             tables.apply(gradients[1])
         costs.append(cost.detach())
         remember(batch, rows)
     if loss.after_epoch:
-        z = torch.cat([_pooled(train.logits(adam[0], rows)) for rows in train.blocks], dim=1)
+        z = torch.cat([pooled(train.logits(adam[0], rows)) for rows in train.blocks], dim=1)
         loss.after_epoch(everything := batch_of(z, group.rows), **parameters)
         remember(everything, group.rows)
     if memory is not None:
@@ -325,12 +325,12 @@ def train_epoch(
     return torch.stack(costs).mean().item()
 
 
-def _pooled(regions: Tensor) -> Tensor:
+def pooled(regions: Tensor) -> Tensor:
     """(1, n, L): the log of the mean of the exponentials of each image's regions."""
     return regions.logsumexp(1)[None] - math.log(regions.shape[1])
 
 
-def _adam_step(adam: Tensor, gradient: Tensor, rates: Tensor, step: int) -> None:
+def adam_step(adam: Tensor, gradient: Tensor, rates: Tensor, step: int) -> None:
     values, mean, square = adam
     mean.lerp_(gradient, 1 - BETA1)
     square.lerp_(gradient.square(), 1 - BETA2)

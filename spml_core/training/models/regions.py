@@ -129,7 +129,8 @@ class RegionsNames(Regions):
 
     def _parts(self, weights: Weights, pooled: Floats, regions: Floats) -> tuple[Floats, Floats]:
         layer = _layer_scores(regions, weights["centre"], weights["weight"], weights["bias"])
-        return layer, weights["name_weight"] * _name_scores(pooled, regions, weights["text"])
+        names = name_scores(pooled, regions, weights["text"], float(weights.get("rivalry", 1)))
+        return layer, weights["name_weight"] * names
 
     def _names(
         self, group: RunGroup, features: FeatureSplits, tick: Callable[[], None]
@@ -182,7 +183,7 @@ class NamesAlone(Model):
         return _by_blocks(features, lambda *block: self.region_logits(weights, *block).max(axis=1))
 
     def region_logits(self, weights: Weights, pooled: Floats, regions: Floats) -> Floats:
-        scores = _name_scores(pooled, regions, weights["text"])
+        scores = name_scores(pooled, regions, weights["text"])
         return np.asarray(weights["name_weight"] * scores + weights["bias"])
 
     def candidates(
@@ -215,13 +216,18 @@ def _layer_scores(regions: Floats, centre: Floats, weight: Floats, bias: Floats)
     return np.asarray(_product(centred, weight) * stretch + bias)
 
 
-def _name_scores(pooled: Floats, regions: Floats, text: Floats) -> Floats:
-    """(n, K, L): t(region) + t(whole image), with t the log-softmax over the classes' names."""
+def name_scores(pooled: Floats, regions: Floats, text: Floats, rivalry: float = 1.0) -> Floats:
+    """(n, K, L): t(region) + t(whole image), with t the log-softmax over the classes' names.
+
+    With a `rivalry` below 1, only that share of the softmax's normaliser is subtracted, so that a
+    good match with one name counts less against the others.
+    """
 
     def t(vectors: Floats) -> Array:
         logits = _product(vectors, text) / _lengths(vectors)
-        logits -= logits.max(axis=-1, keepdims=True)
-        return np.asarray(logits - np.log(np.exp(logits).sum(axis=-1, keepdims=True)))
+        best = logits.max(axis=-1, keepdims=True)
+        normaliser = best + np.log(np.exp(logits - best).sum(axis=-1, keepdims=True))
+        return np.asarray(logits - rivalry * normaliser)
 
     return np.asarray(t(regions) + t(pooled)[:, None])
 
@@ -246,7 +252,7 @@ def _best_name_scores(features: FeatureSplits, split: str, tick: Callable[[], No
 
     def best(pooled: Floats, regions: Floats) -> Floats:
         tick()
-        return np.asarray(_name_scores(pooled, regions, features.require_names()).max(axis=1))
+        return np.asarray(name_scores(pooled, regions, features.require_names()).max(axis=1))
 
     images = features.by_name()[split]
     with _scoring:
