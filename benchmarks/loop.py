@@ -1,96 +1,219 @@
-"""From class folders to tags, on the COCO sample. The true labels stand in for annotators.
+"""What an hour of answers buys, from one label per photograph. The true labels are the annotator.
 
-The training photographs are sorted into folders by a `size` label set. The sample's test
-photographs are never added: they are only tagged, after each step.
+Each set's training photographs are sorted into class folders by a biased label set. Its test
+photographs are never added: they are only tagged.
+
+    python -m benchmarks.loop [PART,..] [SET,..] [--seeds N] [--home FOLDER] [--own]
+
+PART is `hour`, `alternatives` or `intervals`. With --home, the workspace and its features are kept
+for the next run. --own scores the team's own photographs instead of the test photographs, each by
+the fold that did not train on it, so that a recipe can be chosen without looking at the test.
 """
 
-import json
-import shutil
-import sys
+import argparse
 import tempfile
-from collections.abc import Iterator
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from sklearn.metrics import average_precision_score, f1_score
+from sklearn.metrics import average_precision_score, f1_score, precision_score, recall_score
 
-from benchmarks.common import SAMPLE, empty_workspace, require
+from benchmarks.common import DATA, require
 from spml_core import Lab
-from spml_core.pipeline.labels.label_sets import export
+from spml_core.pipeline.labels.biases import BiasOptions
+from spml_core.pipeline.labels.label_sets import label_set
+from spml_core.tagging import answers, probabilities, quality, stream
+from spml_core.tagging.current_model import find_model
+from spml_core.workspace.answers import Answer, standing_answers
+from spml_core.workspace.label_sets import named_classes
 from spml_core.workspace.workspace import Workspace
 
-MODELS = {"dinov2-small": "regions", "siglip-base": "regions-names"}
-PILOT, PER_CLASS = 300, 12
+ANSWERS, ROUNDS, DRAWS, WRONG = 1800, 3, 100, 0.05
+SETS = {  # the folder, its training and test annotations, the bias, and the frequencies it needs
+    "clothing": ("specialist/clothing", "train.json", "test.json", "size", None),
+    "aerial": ("specialist/aerial", "train.csv", "test.csv", "semantic", "frequencies.csv"),
+    "coco": (
+        *("coco-sample", "annotations/instances_train.json", "annotations/instances_val.json"),
+        *("size", None),
+    ),
+}
 
 
-def true_labels(split: str) -> dict[str, set[str]]:
-    coco = json.loads((SAMPLE / f"annotations/instances_{split}.json").read_text())
-    classes = {each["id"]: each["name"] for each in coco["categories"]}
-    files = {each["id"]: Path(each["file_name"]).name for each in coco["images"]}
-    labels: dict[str, set[str]] = {name: set() for name in files.values()}
-    for box in coco["annotations"]:
-        labels[files[box["image_id"]]].add(classes[box["category_id"]])
-    return labels
+@dataclass
+class Team:
+    """Class folders in a workspace, and the truth about them."""
 
+    lab: Lab
+    workspace: Workspace
+    name: str
+    truth: np.ndarray  # of the team's photographs, in its rows and columns
+    test_files: list[str]
+    test_truth: np.ndarray
+    own: bool
 
-def sort_into_folders(lab: Lab, photos: dict[str, Path], folder: Path) -> None:
-    lab.add("sample", SAMPLE / "annotations/instances_train.json")
-    (drawn,) = lab.starvation("sample", ["size"], [0], draw=True).label_sets
-    (folder / "named.csv").write_bytes(export(Workspace().stores()["sample"], drawn, "csv", "all"))
-    for file, name in pd.read_csv(folder / "named.csv")[["file_name", "class"]].to_numpy():
-        (place := folder / "sorted" / name).mkdir(parents=True, exist_ok=True)
-        shutil.copy(photos[Path(file).name], place)
-    lab.add("team", folder / "sorted")
+    @property
+    def model(self):
+        return find_model(self.workspace.stores()[self.name])
 
-
-def steps(lab: Lab, model: str, folder: Path) -> Iterator[tuple[str, str]]:
-    """Each step's name and run."""
-    truth, file = true_labels("train"), folder / "answers.csv"
-    yield "class folders", lab.retrain("team", model=model)
-
-    pilot = lab.pilot("team", PILOT).table
-    for name in pilot.columns[1:]:
-        pilot[name] = [name in truth[Path(each).name] for each in pilot["file_name"]]
-    pilot.to_csv(file, index=False)
-    lab.import_answers("team", file)
-    yield f"+ a pilot of {PILOT}", lab.retrain("team")
-
-    asked = lab.review("team", per_class=PER_CLASS).for_annotators()
-    lines = zip(asked["file_name"], asked["class"], strict=True)
-    asked["present"] = [name in truth[Path(each).name] for each, name in lines]
-    asked.to_csv(file, index=False)
-    lab.import_answers("team", file)
-    yield f"+ {PER_CLASS} answers a class", lab.retrain("team")
-
-
-def measure(backbone: str, folder: Path) -> None:
-    lab, test = Lab(), true_labels("val")
-    photos = {path.name: path for path in (SAMPLE / "images").rglob("*.jpg")}
-    sort_into_folders(lab, photos, folder)
-    lab.extract_features("team", backbone, regions=True)
-    for step, run in steps(lab, MODELS[backbone], folder):
-        found = lab.predict("team", [photos[name] for name in test], run=run)
-        truth = np.array([[c in test[file] for c in found.classes] for file in found.file_names])
-        held = truth.any(axis=0)
-        # Classes that no folder is named after still count as missed.
-        unnamed = sum(map(len, test.values())) - truth.sum()
-        said = np.append(found.predicted, np.zeros(unnamed, bool))
-        cells = (
-            f"`{MODELS[backbone]}`, `{backbone}`",
-            step,
-            f"{100 * average_precision_score(truth[:, held], found.scores[:, held]):.1f}",
-            f"{f1_score(np.append(truth, np.ones(unnamed, bool)), said):.3f}",
-            str(lab.quality("team", run=run).f1 or "none"),
-            f"{(~found.predicted.any(axis=1)).mean():.1%}",
+    def answer(self, rows, labels, wrong: float = 0, seed: int = 0) -> None:
+        slips = np.random.default_rng([seed, *rows[:9]]).random(len(rows)) < wrong
+        lines = zip(
+            rows.tolist(), labels.tolist(), (self.truth[rows, labels] ^ slips).tolist(), strict=True
         )
-        print(f"| {' | '.join(cells)} |", flush=True)
+        answers.record(self.model.store, [Answer(*line) for line in lines], simulated=True)
+
+    def tagged(self, own: bool) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The truth, the scores and the tags."""
+        if own:
+            held = probabilities.unseen(self.model)
+            return self.truth[held.rows], held.scores, held.calibration.predicted(held.scores)
+        found = self.lab.predict(self.name, self.test_files)
+        return self.test_truth, found.scores, found.predicted
+
+    def scores(self) -> dict[str, float]:
+        truth, scores, tags = self.tagged(self.own)
+        held, estimate = truth.any(axis=0), quality.quality(self.model).f1
+        return {
+            "mAP": 100 * average_precision_score(truth[:, held], scores[:, held]),
+            "micro-F1": f1_score(truth, tags, average="micro"),
+            "macro-F1": f1_score(truth[:, held], tags[:, held], average="macro"),
+            "estimate": estimate.value if estimate else np.nan,
+        }
+
+    def leave(self) -> None:
+        self.workspace.erase(self.workspace.stores()[self.name])
+
+
+def new_team(home: str, scratch: str, name: str, seed: int, own: bool, misfiled: float = 0) -> Team:
+    lab, workspace, (place, train, test, bias, weights) = Lab(home), Workspace(home), SETS[name]
+    require(folder := DATA / place)
+    if name not in workspace.stores():
+        sides = {"images": folder / "images", "frequencies": weights and folder / weights}
+        lab.add(name, folder / train, test=folder / test, **sides)
+    source = workspace.stores()[name]
+    full, random = source.dataset, np.random.default_rng(seed)
+    named = named_classes(source, label_set(source, bias, seed, BiasOptions()))
+    sorted_ = Path(tempfile.mkdtemp(dir=scratch))
+    for class_name in full.classes:
+        (sorted_ / class_name).mkdir()
+    for row in np.concatenate([full.splits.train, full.splits.val]):
+        if (label := named[row]) >= 0:
+            if random.random() < misfiled:
+                label = random.choice(np.flatnonzero(full.labels.absent[row]))
+            (sorted_ / full.classes[label] / f"{row}.jpg").symlink_to(full.photos[row])
+    if (team := f"{name} folders") in workspace.stores():  # left by a run that was stopped
+        workspace.erase(workspace.stores()[team])
+    lab.add(team, sorted_)
+    lab.retrain(team)
+    dataset = workspace.stores()[team].dataset
+    rows = [int(Path(each).stem) for each in dataset.file_names]
+    truth = full.labels.present[:, [full.classes.index(each) for each in dataset.classes]]
+    files = [full.photos[row] for row in full.splits.test]
+    return Team(lab, workspace, team, truth[rows], files, truth[full.splits.test], own)
+
+
+def an_hour(team: Team, wrong: float = 0):
+    for _ in range(ROUNDS):
+        asked = team.lab.ask(team.name, ANSWERS // ROUNDS)
+        team.answer(asked.rows, asked.labels, wrong)
+        team.lab.retrain(team.name)
+        yield
+
+
+def hour(make):
+    yield "0 answers", (team := make()).scores()
+    for done, _ in enumerate(an_hour(team), 1):
+        yield f"{done * ANSWERS // ROUNDS} answers", team.scores()
+    team.leave()
+
+
+def alternatives(make):
+    team = make()
+    rows = team.lab.pilot(team.name, ANSWERS // team.truth.shape[1]).rows
+    cells = np.broadcast_arrays(rows[:, None], np.arange(team.truth.shape[1]))
+    team.answer(*(each.ravel() for each in cells))
+    team.lab.retrain(team.name)
+    yield "fully labelled photographs", team.scores()
+    team.leave()
+
+    list(an_hour(team := make(), WRONG))
+    yield "5% of the answers wrong", team.scores()
+    team.leave()
+
+    list(an_hour(team := make(misfiled=WRONG)))
+    held = probabilities.unseen(team.model)
+    wrong = held.given.present & ~team.truth[held.rows]
+    yield "5% of the folders wrong", team.scores() | {"found": held.told.absent[wrong].mean()}
+    team.leave()
+
+
+def intervals(make):
+    """The first model asks every round, since retraining in each draw would take hours."""
+    team = make()
+    store = team.model.store
+    for draw in range(DRAWS):
+        store.database.write(
+            "DELETE FROM records WHERE dataset = ? AND kind IN ('answers', 'questions')", store.id
+        )
+        standing_answers.cache_clear()
+        for round_ in range(ROUNDS):
+            asked = stream.ask(team.model, ANSWERS // ROUNDS, seed=draw * ROUNDS + round_)
+            team.answer(asked.rows, asked.labels)
+        found, (truth, _, tags) = quality.quality(team.model), team.tagged(own=True)
+        row = {}
+        for name, score in (
+            ("f1", f1_score),
+            ("precision", precision_score),
+            ("recall", recall_score),
+        ):
+            true, estimate = score(truth, tags, average="micro"), getattr(found, name)
+            row[f"{name} covered"] = estimate.low <= true <= estimate.high
+            if name == "f1":
+                row |= {"f1 bias": estimate.value - true, "f1 width": estimate.high - estimate.low}
+                continue
+            pairs = zip(
+                found.classes[name], score(truth, tags, average=None, zero_division=0), strict=True
+            )
+            shown = [each.low <= true <= each.high for each, true in pairs if each]
+            row |= {
+                f"class {name} shown": len(shown) / truth.shape[1],
+                f"class {name} covered": np.mean(shown),
+            }
+        if not team.own:
+            truth, _, tags = team.tagged(own=False)
+            row["f1 bias on test"] = found.f1.value - f1_score(truth, tags, average="micro")
+        yield f"{DRAWS} draws", row
+    team.leave()
+
+
+def main() -> None:
+    parts = {part.__name__: part for part in (hour, alternatives, intervals)}
+    parser = argparse.ArgumentParser()
+    parser.add_argument("parts", nargs="?", default=",".join(parts))
+    parser.add_argument("sets", nargs="?", default=",".join(SETS))
+    parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument("--home")
+    parser.add_argument("--own", action="store_true")
+    given = parser.parse_args()
+    with tempfile.TemporaryDirectory() as scratch:
+        home = given.home or f"{scratch}/home"
+        for name in given.sets.split(","):
+            for part in given.parts.split(","):
+                rows = []
+                for seed in range(1 if part == "intervals" else given.seeds):
+
+                    def make(name=name, seed=seed, **how):
+                        return new_team(home, scratch, name, seed, given.own, **how)
+
+                    rows += [{"seed": seed, "step": step} | row for step, row in parts[part](make)]
+                table = pd.DataFrame(rows)
+                print(f"\n{name}: {part}, means over the seeds")
+                print(table.drop(columns="seed").groupby("step", sort=False).mean().round(3).T)
+                if part == "hour":
+                    worst = table.groupby("seed")["mAP"].diff().min()
+                    print(f"The worst change in mAP from one round to the next: {worst:+.2f}")
 
 
 if __name__ == "__main__":
-    require(SAMPLE)
-    print("| Model | Labels | mAP | Micro-F1 | The pilot's estimate of it | No label |")
-    print("| --- | --- | --: | --: | --- | --: |")
-    for backbone in sys.argv[1:] or MODELS:
-        with empty_workspace(), tempfile.TemporaryDirectory() as scratch:
-            measure(backbone, Path(scratch))
+    main()

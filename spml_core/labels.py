@@ -1,5 +1,6 @@
 """Labels in three states: present, absent, or unknown."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
@@ -24,6 +25,16 @@ class Labels:
     def of(cls, present: Bools, fully_labelled: Bools | bool = True) -> Self:
         """Build labels from positives. The rest are absent if fully labelled, or else unknown."""
         return cls(present, ~present & np.reshape(fully_labelled, (-1, 1)))
+
+    @classmethod
+    def joined(cls, parts: Sequence[Self]) -> Self:
+        """Return the labels of several sets of images, one after another."""
+        return cls(
+            *(
+                np.concatenate(each)
+                for each in zip(*((p.present, p.absent) for p in parts), strict=True)
+            )
+        )
 
     def __len__(self) -> int:
         return len(self.present)

@@ -1,6 +1,6 @@
 """`Lab`'s calls for a team's own labels: the pilot, the answers, and the current model."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 import pandas as pd
@@ -14,7 +14,9 @@ from spml_core.tagging import (
     quality,
     retraining,
     review,
+    stream,
     team_bias,
+    thresholds,
 )
 from spml_core.tagging.answer_files import Empty
 from spml_core.tagging.answers import Receipt, Said
@@ -23,11 +25,77 @@ from spml_core.tagging.pilot import Pilot, choose_pilot
 from spml_core.tagging.predictions import Photos, Predictions
 from spml_core.tagging.quality import Quality
 from spml_core.tagging.review import Review
+from spml_core.tagging.stream import Asked
 from spml_core.text import as_list
 from spml_core.workspace.answers import newest_answers
 
 
 class TaggingCalls(Calls):
+    def ask(self, name: str, answers: int) -> Asked:
+        """Hand out the yes-or-no questions that are most worth asking now.
+
+        They teach the model, measure it, and check the given labels. Each call gives different
+        questions, so several annotators can work at once. If there is no model yet, or a class is
+        new to it, one is trained first.
+
+        Parameters
+        ----------
+        name
+            The dataset.
+        answers
+            How many questions. An hour is enough for about 1,800.
+
+        Returns
+        -------
+        The questions. Fill in `present` in their `table`, and give that to `import_answers` as a
+        file, or give the answers to `answer`.
+
+        Examples
+        --------
+        >>> lab.ask("team", 600).table.to_csv("questions.csv", index=False)
+        """
+        stream.check_count(answers)
+        if not retraining.model_for_questions(store := self._store(name)):
+            self.retrain(name)
+        return stream.ask(find_model(store), answers)
+
+    def thresholds(
+        self,
+        name: str,
+        *,
+        precision: Mapping[str, float | None] | None = None,
+        recall: Mapping[str, float | None] | None = None,
+        reset: bool = False,
+    ) -> pd.DataFrame:
+        """Set precision or recall targets for classes, and list every class's threshold.
+
+        The targets apply at once, and to every later model of the dataset.
+
+        Parameters
+        ----------
+        name
+            The dataset.
+        precision
+            For some classes, the share of their tags that should be right. None removes a target.
+        recall
+            For some classes, the share of their photographs that should be tagged.
+        reset
+            First remove all earlier targets.
+
+        Returns
+        -------
+        A row for each class: its `threshold`, targets, measured `precision` and `recall`, and a
+        `status` of "confirmed", "not confirmed" or "cannot be reached", explained in `note`.
+
+        Examples
+        --------
+        >>> lab.thresholds("team", precision={"dog": 0.9})
+        """
+        model = find_model(self._store(name))
+        if precision or recall or reset:
+            thresholds.set_targets(model.store, precision or {}, recall or {}, reset=reset)
+        return thresholds.target_table(model)
+
     def pilot(self, name: str, size: int | None = None) -> Pilot:
         """Choose photographs to label fully, so that every class is likely to be among them.
 
@@ -297,8 +365,8 @@ class TaggingCalls(Calls):
 
         Returns
         -------
-        `f1`, `precision` and `recall` with 95% intervals, each class's threshold in `classes`, and
-        in `changes` what has changed since the model was trained.
+        `f1`, `precision` and `recall` with 95% intervals, each class's own and its threshold in
+        `classes`, and in `changes` what has changed since the model was trained.
 
         Examples
         --------
@@ -307,7 +375,7 @@ class TaggingCalls(Calls):
         return quality.quality(find_model(self._store(name), run))
 
     def quality_history(self, name: str, *, run: str | None = None) -> pd.DataFrame:
-        """List what each model scored while it was the current one.
+        """Score each model that has been the current one, with the thresholds that it had then.
 
         Parameters
         ----------

@@ -1,6 +1,7 @@
 """The commands that train and use the current model."""
 
 from pathlib import Path
+from shlex import join
 from typing import Annotated
 
 import pandas as pd
@@ -20,12 +21,14 @@ from spml_core.cli.common import (
 )
 from spml_core.cli.jobs import CommandLab, Detach, Foreground, Scheduler
 from spml_core.cli.results import StudyTitle
+from spml_core.errors import UserError
 from spml_core.pipeline.runs import records
-from spml_core.tagging import predicting, retraining, review, sheets
+from spml_core.tagging import predicting, retraining, review, sheets, stream
 from spml_core.tagging.current_model import TrainedModel, find_model, run_title
 from spml_core.tagging.quality import history, quality
+from spml_core.tagging.sampling import Estimate
 from spml_core.tagging.team_bias import describe_bias
-from spml_core.text import counted, to_csv
+from spml_core.text import as_list, counted, to_csv
 from spml_core.workspace.model_choices import rank_runs
 
 commands = typer.Typer()
@@ -62,6 +65,87 @@ def predict(
             print(f"{record['file_name']}: {', '.join(labels) or '-'}")
 
 
+@commands.command()
+def ask(
+    name: Name,
+    answers: Annotated[
+        int | None, typer.Option(metavar="N", help="How many questions. By default, 300.")
+    ] = None,
+    minutes: Annotated[
+        float | None, typer.Option(help="Or how much time you have, at 2 seconds per answer.")
+    ] = None,
+    out: Annotated[
+        Path | None,
+        Writes(*sheets.SUFFIXES),
+        typer.Option(help="The sheet to write: .xlsx with pictures, or .csv."),
+    ] = None,
+    foreground: Foreground = False,
+    as_json: Json = False,
+) -> None:
+    """Get the yes-or-no questions that are most worth answering now.
+
+    They teach the model, measure it and check your labels. Each call gives different questions.
+    """
+    if not (out or as_json):
+        raise UserError("Name the sheet to write, such as --out questions.xlsx.")
+    if minutes is not None and (answers is not None or not 0 < minutes < 10**6):
+        raise UserError("Give either --answers, or a positive number of --minutes.")
+    usual = max(round(60 * (minutes or 10) / stream.SECONDS_PER_ANSWER), 1)
+    asked = CommandLab(foreground=foreground).ask(name, usual if answers is None else answers)
+    _tell_model(find_model(asked.store))
+    tell(asked.describe())
+    if out:
+        write_file(out, sheets.question_sheet(asked.store, asked.table, asked.rows, out.suffix))
+        command = join(["spml", "answers", name, str(out)])
+        tell(f"Fill in yes or no under `present`. Then: {command}")
+    if as_json:
+        print_json(asked.table.assign(purpose=asked.purposes))
+
+
+@commands.command()
+def thresholds(
+    name: Name,
+    precision: Annotated[
+        list[str] | None,
+        typer.Option(metavar="CLASS=V,..", help="The share of its tags that should be right."),
+    ] = None,
+    recall: Annotated[
+        list[str] | None,
+        typer.Option(metavar="CLASS=V,..", help="The share of its photographs to find."),
+    ] = None,
+    reset: Annotated[bool, typer.Option("--reset", help="Remove all earlier targets.")] = False,
+    as_json: Json = False,
+) -> None:
+    """Set precision or recall targets for classes, and show whether the model meets them.
+
+    Targets stay in force when you retrain. CLASS= with no value removes one.
+    """
+    wanted = _targets("--precision", precision), _targets("--recall", recall)
+    table = Lab().thresholds(name, precision=wanted[0], recall=wanted[1], reset=reset)
+    if as_json:
+        print_json(table)
+        return
+    print_table(_readable(table.drop(columns="note")))
+    for line in table[table["note"] != ""].to_dict("records"):
+        print(f"{line['class']}: {line['note']}")
+
+
+def _targets(flag: str, texts: list[str] | None) -> dict[str, float | None]:
+    targets = {}
+    for text in texts or ():
+        for pair in [text] if text.count("=") == 1 else text.split(","):
+            name, _, value = pair.rpartition("=")
+            if not name.strip() or len(values := as_list(flag, value, float)) > 1:
+                raise UserError(f"{flag} takes CLASS=VALUE, such as dog=0.9, not {pair!r}.")
+            targets[name.strip()] = values[0] if values else None
+    return targets
+
+
+def _readable(table: pd.DataFrame) -> pd.DataFrame:
+    """Estimates as percentages with their intervals, and a dash for what is not known."""
+    return table.map(lambda x: x.percent() if isinstance(x, Estimate) else "-" if x is None else x)
+
+
 @commands.command("quality")
 def show_quality(name: Name, run: RunKey = None, as_json: Json = False) -> None:
     """Show how accurate the current model is, what answers gained, and what your labels omit."""
@@ -71,14 +155,17 @@ def show_quality(name: Name, run: RunKey = None, as_json: Json = False) -> None:
         print_json(vars(quality(model)) | {"history": history(model), "team_bias": bias})
         return
     _print_quality(model)
+    shown = ["class", "precision", "recall", "threshold", "tagged", "prevalence"]
+    print_table(_readable(quality(model).classes[shown]))
+    print("A dash means that too little is known. The last two columns are shares of photographs.")
     if len(bias):
         print(describe_bias(bias))
 
 
 def _print_quality(model: TrainedModel) -> None:
     print(f"Run {model.key}: {model.title}.\n{model.summary()}\n{quality(model).describe()}")
-    if notice := model.notice():
-        print(notice)
+    for line in filter(None, [*quality(model).warnings(), model.notice()]):
+        print(line)
     if len(earlier := history(model)) > 1:
         print_table(earlier.dropna(axis=1, how="all"))
 
@@ -98,13 +185,16 @@ def complete(
     _tell_model(model := find_model(open_dataset(name), run))
     table = predicting.completed_labels(model)
     write_file(out, to_csv(table))
+    guessed = quality(model).basis == "guess"
     counts = {source: (table["source"] == source).sum() for source in ("given", "answer", "model")}
+    right = round(float(table.loc[table["source"] == "model", "probability"].sum()))
     if as_json:
-        print_json(counts)
+        print_json(counts | {"likely_right": right})
     else:
         print(
             f"{counted(len(table), 'label')}: {counts['given']:,} given, {counts['answer']:,} from "
-            f"answers, and {counts['model']:,} model-labelled."
+            f"answers, and {counts['model']:,} model-labelled, of which about {right:,} are likely "
+            "to be right." + " That is a guess, until you answer some questions." * guessed
         )
 
 
@@ -177,7 +267,8 @@ def retrain(
     name: Name,
     run: RunKey = None,
     model: Annotated[
-        str | None, typer.Option(help="Start anew with linear, regions or regions-names.")
+        str | None,
+        typer.Option(help="Start anew with regions-names (the best), regions (quicker) or linear."),
     ] = None,
     plugin: PluginFile = None,
     scheduler: Scheduler = None,

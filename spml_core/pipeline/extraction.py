@@ -186,7 +186,7 @@ class Extract(Task, frozen=True, kw_only=True, tag="extract"):
             )
             self._read_photographs(recipe, context)
         if phrases := unread_phrases(store, self.key, self.phrases):
-            known = known_phrases(store, weights)
+            known = known_phrases(context.workspace.every_store(), weights)
             if new := tuple(phrase for phrase in phrases if phrase not in known):
                 (vectors,) = self._on_a_worker(_read_phrases, (backbone, new), context)
                 known |= zip(new, vectors, strict=True)

@@ -19,10 +19,12 @@ from spml_core.datasets.versions import compare
 from spml_core.errors import UserError
 from spml_core.labels import Labels
 from spml_core.pipeline.fingerprints import outdated
+from spml_core.pipeline.runs.folds import trained_splits
 from spml_core.pipeline.runs.records import study_title
 from spml_core.tagging.scorer import join_columns
 from spml_core.text import counted
 from spml_core.training.models import MODELS
+from spml_core.training.protocols import FOLDS
 from spml_core.workspace.answers import Answered, newest_answers, seen_answers
 from spml_core.workspace.features import FeatureSet, image_regions
 from spml_core.workspace.label_sets import named_labels
@@ -70,6 +72,15 @@ class TrainedModel:
     @property
     def title(self) -> str:
         return run_title(self.origin, self.run)
+
+    @property
+    def in_folds(self) -> bool:
+        """Whether every photograph has a score from a layer that did not train on it."""
+        return self.run.spec.study.protocol.name == FOLDS.name
+
+    @property
+    def trained_splits(self) -> tuple[str, ...]:
+        return trained_splits(self.origin.dataset) if self.in_folds else ("train",)
 
     def rows(self, split: str) -> Ints:
         """Return the photographs of one of the run's splits that are still there, unedited."""
@@ -133,7 +144,8 @@ class TrainedModel:
     def summary(self) -> str:
         """Say in one or two sentences what the model was trained on."""
         seen, dataset = self.run.spec.study.answers, self.origin.dataset
-        text = f"Trained on {counted(len(dataset.splits.train), 'photograph')}"
+        count = sum(len(dataset.splits.by_name()[split]) for split in self.trained_splits)
+        text = f"Trained on {counted(count, 'photograph')}"
         text += " (synthetic data)" * dataset.synthetic
         text += f", with {seen.describe()}." if seen else "."
         if self.choice:

@@ -79,7 +79,7 @@ def choose_pilot(store: Store, size: int | None = None) -> Pilot:
     kept = _kept(answers, size)
     rows = np.concatenate([kept, order[~np.isin(order, kept)]])[:size]
     # Shuffled, so that a pilot that is left half done is still a fair sample.
-    rows = rows[np.argsort(_lots(store)[rows] * 1e6 % 1)]
+    rows = rows[np.argsort(lots(store)[rows] * 1e6 % 1)]
     done, is_shown = answers.finished[rows], answers.over(dataset.labels[rows], rows).present
     return Pilot(
         store,
@@ -136,7 +136,7 @@ def _kept(answers: Answers, size: int | None) -> Ints:
         chosen = _ids_in_order(version)[: size or _usual_size(version)]
         is_kept |= is_done & is_training & np.isin(dataset.photo_ids, chosen)
     rows = np.flatnonzero(is_kept)
-    return rows[np.lexsort([_lots(store)[rows], is_training[rows]])]
+    return rows[np.lexsort([lots(store)[rows], is_training[rows]])]
 
 
 @lru_cache(maxsize=64)  # loading an earlier version is slow
@@ -150,10 +150,10 @@ def _order(store: Store) -> Ints:
 
     Validation and test images take turns. Training images come last, unless a class has no other.
     """
-    dataset, strata, lots = store.dataset, pilot_strata(store), _lots(store)
+    dataset, strata, luck = store.dataset, pilot_strata(store), lots(store)
     rows = dataset.splits.rows
     images = pd.DataFrame(
-        {"stratum": strata[rows], "split": dataset.split_names[rows], "lot": lots[rows]}, rows
+        {"stratum": strata[rows], "split": dataset.split_names[rows], "lot": luck[rows]}, rows
     ).sort_values("lot")
     images["trained"] = images["split"] == "train"
     images["turn"] = images.groupby(["stratum", "split"]).cumcount()
@@ -165,7 +165,7 @@ def _order(store: Store) -> Ints:
     return np.asarray(images.sort_values(["trained", "due", "lot"]).index)
 
 
-def _lots(store: Store) -> Floats:
-    """(N,) a random number for each photograph, which it keeps in every version."""
+def lots(store: Store) -> Floats:
+    """Return an (N,) random number for each photograph, which it keeps in every version."""
     ids = store.dataset.photo_ids
     return np.asarray(np.random.default_rng(0).random(ids.max() + 1)[ids])

@@ -18,10 +18,12 @@ from spml_core.readers.photo_files import file_stamp
 from spml_core.readers.photos import read_photo
 from spml_core.tagging.current_model import TrainedModel
 from spml_core.tagging.predictions import PhotoList, Photos, Predictions, find_photos
-from spml_core.tagging.quality import calibrate, quality
+from spml_core.tagging.probabilities import calibrate, missing_logits
+from spml_core.tagging.quality import quality
 from spml_core.tagging.scorer import Predict, scorer_of, scores_file, scratch
 from spml_core.tagging.tagger import Tagger
 from spml_core.text import counted
+from spml_core.training.calibration import sigmoid
 from spml_core.training.features import blocks
 from spml_core.workspace.answers import newest_answers
 from spml_core.workspace.files import load_arrays
@@ -137,7 +139,7 @@ def completed_labels(model: TrainedModel) -> pd.DataFrame:
             "file_name": [dataset.file_names[row] for row in rows[image]],
             "class": np.array(dataset.classes)[label],
             "source": np.select(by_whom, ["model", "given"], "answer"),
-            "probability": chances[image, label].round(4),
+            "probability": np.where(known.present, 1, chances)[image, label].round(4),
             "split": split,
         }
         tables.append(pd.DataFrame(table))
@@ -154,7 +156,7 @@ def completed_labels(model: TrainedModel) -> pd.DataFrame:
             labels.present[:, model.columns] = given.present[block]
             labels.absent[:, model.columns] = given.absent[block]
             chances = np.full(labels.present.shape, np.nan)
-            chances[:, model.columns] = calibration.probabilities(model.scores(split, block))
+            chances[:, model.columns] = sigmoid(missing_logits(model, split, block))
             add(split, rows[block], labels, chances, chances >= thresholds)
         labels = dataset.labels[newer := np.setdiff1d(everything, seen)]
         add(split, newer, labels, np.full(labels.present.shape, np.nan), labels.present)

@@ -1,77 +1,60 @@
-"""A model's thresholds, and how accurate its tags are on images that it was not tuned on.
-
-The validation images chose its settings, so only test images measure it. A pilot has too few test
-images to spare, so they also help to set the thresholds, and each is then measured with thresholds
-that were fitted without it.
-"""
+"""How accurate a model's tags are, overall and class by class, and what each step has gained."""
 
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import astuple, dataclass, field, replace
 from functools import lru_cache
 from typing import Literal
 
 import numpy as np
 import pandas as pd
 
-from spml_core.arrays import Bools, Floats, Ints
-from spml_core.errors import UserError
-from spml_core.labels import Labels
+from spml_core.arrays import Bools, Ints
+from spml_core.datasets.dataset import positions
+from spml_core.errors import UserError, look_up
 from spml_core.tagging.current_model import TrainedModel, stored_model
-from spml_core.text import counted
-from spml_core.training import calibration
-from spml_core.training.calibration import Calibration, class_shares, usual_k
-from spml_core.training.features import blocks
-from spml_core.workspace.answers import Answered, newest_answers
-from spml_core.workspace.model_choices import Choice, Score
+from spml_core.tagging.probabilities import Unseen, unseen, unseen_then
+from spml_core.tagging.sampling import Estimate, Round, Sample, Truth
+from spml_core.text import counted, listed
+from spml_core.workspace.answers import Answers, Questions, newest_answers
+from spml_core.workspace.model_choices import Choice, Tags, Targets
 from spml_core.workspace.runs import Run, image_weights
-from spml_core.workspace.store import Store
 
-FEWEST_FITTED = 20  # fully labelled images; with fewer, fitted thresholds are worse than guessed
-FEWEST_JUDGED = 10  # fully labelled test images for an estimate
-MOST_IMAGES = 4000  # of each split
-FOLDS, RESAMPLES = 5, 1000
-
-
-@dataclass(frozen=True)
-class Estimate:
-    """A measured value and its 95% confidence interval, from resampling the images."""
-
-    value: float
-    low: float
-    high: float
-
-    def __str__(self) -> str:
-        return f"{self.value:.2f} ({self.low:.2f} to {self.high:.2f})"
-
-    def percent(self) -> str:
-        return f"{self.value:.0%} ({self.low:.0%} to {self.high:.0%})"
+FEWEST_QUESTIONS, FEWEST_IMAGES = 50, 10  # either of which gives an estimate
+# What an answer of the pilot counts for beside a drawn question, since most are an obvious "no".
+PILOT_WORTH = 0.3
+NEARLY_ALWAYS = 0.9
+NEVER, ALWAYS = "never tagged", "nearly always tagged"
 
 
 @dataclass(frozen=True, eq=False)
 class Quality:
-    """How accurate a model's tags are.
+    """How accurate a model's tags are on photographs that it did not train on.
 
     Attributes:
         run, title: The key of the model's run, and a description of that run.
         basis: What the probabilities and thresholds rest on.
-        fitted_on, judged_on: How many fully labelled images set them, and how many measured them.
-        f1, precision, recall: Over all pairs of an image and a class. None if too few test images
-            are fully labelled.
+        fitted_on, judged_on: How many photographs set them, and how many measured the tags.
+        f1, precision, recall: Over all pairs of a photograph and a class. None until measured.
+        baseline_f1, baseline_tags: The best F1 of giving all photographs the same tags, and those.
         true_f1: F1 on the whole test split, where its full labels were hidden from the run.
-        classes_per_image: The estimated mean number of classes in an image.
-        classes: A row for each class, with its prevalence, its threshold, and its number of
-            positives among the `fitted_on` images.
+        classes_per_image: The estimated mean number of classes in a photograph.
+        classes: A row for each class. `precision` and `recall` are None where too little is known.
+            `tagged` is the share of photographs that get the tag, `prevalence` the share estimated
+            to hold the class, and `positives` the number known to. `flag` and `advice` are set if
+            the class is never or nearly always tagged.
         changes: How the photographs, classes and answers have changed since the model was trained.
     """
 
     run: str
     title: str
-    basis: Literal["guess", "pilot", "validation"]
+    basis: Literal["guess", "answers", "pilot", "validation"]
     fitted_on: int
     judged_on: int
     f1: Estimate | None
     precision: Estimate | None
     recall: Estimate | None
+    baseline_f1: float | None
+    baseline_tags: list[str]
     true_f1: float | None
     classes_per_image: float
     classes: pd.DataFrame
@@ -84,217 +67,254 @@ class Quality:
                 f"Of the model's tags, {self.precision.percent()} are right. It finds "
                 f"{self.recall.percent()} of the tags that apply."
             )
-        if self.basis == "guess":
-            return (
-                "The model's accuracy has not been measured yet. To measure it, label a pilot: "
-                "some photographs in which you mark every class."
-            )
-        return "Too few test photographs are fully labelled to measure the model's accuracy."
+        return (
+            "The model's accuracy has not been measured yet. Answering about 200 of its questions "
+            "gives a first estimate."
+        )
 
     def grounds(self) -> str:
         """Say what the verdict and the thresholds rest on."""
-        judged = (
-            f"F1 is {self.f1}. This was measured on {counted(self.judged_on, 'photograph')} that "
-            "did not train or tune the model. The ranges are 95% confidence intervals. "
-        )
-        fitted = f"were fitted on {counted(self.fitted_on, f'{self.basis} photograph')}"
         if self.basis == "guess":
-            fitted = f"assume {self.classes_per_image:.2g} classes per photograph, which is a guess"
-        return f"{judged * bool(self.f1)}The probabilities and thresholds {fitted}."
+            guess = f"{self.classes_per_image:.2g} classes per photograph, which is a guess"
+            fitted = f"The probabilities and thresholds assume {guess}."
+        else:
+            photographs = counted(self.fitted_on, "photograph")
+            fitted = f"The probabilities and thresholds were fitted to the labels of {photographs}."
+        if not self.f1:
+            return fitted
+        return (
+            f"F1 is {self.f1}. Tagging every photograph with {listed(self.baseline_tags, 3)} would "
+            f"score {self.baseline_f1:.2f}. This was measured on "
+            f"{counted(self.judged_on, 'photograph')}, each scored by a model that did not train "
+            f"on it. The ranges are 95% confidence intervals. {fitted}"
+        )
+
+    def warnings(self) -> list[str]:
+        """Return a line for each group of flagged classes, with what would help."""
+        flagged = self.classes[self.classes["flag"] != ""].groupby(["flag", "advice"], sort=False)
+        return [
+            f"{str(flag).capitalize()}: {listed(list(rows['class']), 8)}. {advice}"
+            for (flag, advice), rows in flagged
+        ]
 
     def describe(self) -> str:
         return f"{self.verdict()} {self.grounds()}"
 
 
-def calibrate(model: TrainedModel) -> Calibration:
-    """Fit probabilities and thresholds to the newest answers, which need no training to count."""
-    return _held_out(model, newest_answers(model.store).stamp)[1]
-
-
 def quality(model: TrainedModel) -> Quality:
-    """Measure a model with the newest answers. The current model's score enters its history."""
-    found = _quality(model, newest_answers(model.store).stamp)
-    if model.choice:
-        _keep_score(model.store, found)
-    return replace(found, changes=model.changes())
+    """Measure a model with the newest answers.
+
+    >>> quality(find_model(store)).precision.percent()  # doctest: +SKIP
+    '71% (66% to 76%)'
+    """
+    return replace(_quality(model, unseen(model), _rounds(model)), changes=model.changes())
+
+
+def mistakes(model: TrainedModel, class_name: str) -> tuple[Ints, Ints]:
+    """Return the rows of photographs known to be tagged wrongly with a class, and of those where
+    it is known to be missed. The worst come first."""
+    held = unseen(model)
+    column = look_up("class", class_name, {name: at for at, name in enumerate(model.classes)})
+    order = np.argsort(-held.scores[:, column], kind="stable")
+    tagged = held.calibration.predicted(held.scores)[order, column]
+    rows, told = held.rows[order], held.told[order]
+    return rows[tagged & told.absent[:, column]], rows[~tagged & told.present[:, column]][::-1]
 
 
 def history(model: TrainedModel) -> pd.DataFrame:
-    """Return a row for each model that was the current one before this one, and then its own.
+    """Return a row for each model that has been the current one, up to this one.
 
-    Each earlier model has the score that it had when it was replaced.
+    Each is scored as the user got it, with the thresholds of that time, by all that the answers
+    tell today. If answers have moved this model's thresholds since, a last row shows that.
     """
-    store, rows = model.store, []
+    store, held = model.store, unseen(model)
     runs = {run.key: run for run in store.all(Run, any_version=True)}
     keys = [choice.key for choice in store.all(Choice) if choice.key in runs]
-    scores = {score.key: score for score in store.all(Score)}
-    scores[model.key] = _score(_quality(model, newest_answers(store).stamp))
-    for key in keys[: keys.index(model.key) + 1] if model.key in keys else [model.key]:
-        if key not in scores:  # it was replaced before scores were kept
-            with suppress(UserError):
-                earlier = _quality(stored_model(store, key), newest_answers(store).stamp)
-                scores[key] = _keep_score(store, earlier)
-        seen, score = runs[key].spec.study.answers, scores.get(key, Score(key=key))
+    keys = keys[: keys.index(model.key) + 1] if model.key in keys else [model.key]
+    steps = []
+    for key in keys if model.answer_changes() else keys[:-1]:
+        with suppress(UserError):  # its features may have been removed
+            steps.append((key, runs[key].spec.study.answers, _then(model, held, key)))
+    lines, columns = held.measured, np.ones(len(model.classes), bool)
+    steps.append((model.key, newest_answers(store).stamp, (lines, columns, held.unbiased[1])))
+    truth, rows = _truth(model, held, _rounds(model)), []
+    for key, seen, (lines, columns, tags) in steps:
+        tags, f1 = tags[np.ix_(lines, columns)], None
+        if truth and lines.sum() >= FEWEST_IMAGES:
+            values = truth.values[np.ix_(lines[held.measured], columns)]
+            f1 = replace(truth, values=values).overall(tags)[0]
         counts = (seen.images, seen.labels, seen.simulated) if seen else (0, 0, False)
-        rows.append([key, *counts, *(score.f1 or [None] * 3), score.true_f1])
+        hidden = _true_f1(model, held, lines, columns, tags)
+        rows.append([key, *counts, *(astuple(f1) if f1 else [None] * 3), hidden])
     measured = ["f1", "low", "high", "true_f1"]
-    columns = ["run", "images_labelled", "labels_checked", "simulated", *measured]
-    return pd.DataFrame(rows, columns=columns).astype(dict.fromkeys(measured, float))
+    names = ["run", "images_labelled", "labels_checked", "simulated", *measured]
+    return pd.DataFrame(rows, columns=names).astype(dict.fromkeys(measured, float))
 
 
-def _score(found: Quality) -> Score:
-    f1 = (found.f1.value, found.f1.low, found.f1.high) if found.f1 else None
-    return Score(key=found.run, f1=f1, true_f1=found.true_f1)
+def keep_tags(model: TrainedModel) -> Tags:
+    """Store the tags that a model gave when it was new, for the history."""
+    if stored := model.store.usable(Tags, model.key):
+        return stored
+    return model.store.cache(Tags(key=model.key), _first_tags(model))
 
 
-def _keep_score(store: Store, found: Quality) -> Score:
-    score = _score(found)
-    return score if score == store.get(Score, score.key) else store.cache(score)
+def _first_tags(model: TrainedModel) -> dict[str, np.ndarray]:
+    held = unseen_then(model, model.run.spec.study.answers, Targets())
+    dataset, tags = model.store.dataset, held.unbiased[1][held.measured]
+    photos, classes = dataset.photo_ids[held.rows[held.measured]], dataset.class_ids[model.columns]
+    return {"photos": photos, "classes": classes, "tags": np.packbits(tags, axis=1)}
 
 
-@dataclass(frozen=True, eq=False)
-class _HeldOut:
-    """The validation and test images of a model, with their labels and answers."""
-
-    store: Store
-    rows: Ints
-    scores: Floats
-    labels: Labels
-    tested: Bools  # in the test split
-    answered: Bools  # fully labelled by a pilot, and not before
-    # Given as holding no class. That makes them fully labelled even in class folders, where no
-    # other image is, so by themselves they are no fair sample to fit or to measure on.
-    blank: Bools
-    guess: Calibration
-
-    @property
-    def fitting(self) -> Bools:
-        """The images that set the probabilities and thresholds."""
-        found = self.labels.fully_labelled & (self.answered | ~self.tested)
-        needed = np.clip((~self.tested & ~self.blank).sum(), 1, FEWEST_FITTED)
-        return np.asarray(found & ((found & ~self.blank).sum() >= needed))
-
-    @property
-    def judged(self) -> Bools:
-        """The images that measure the tags."""
-        found = self.labels.fully_labelled & self.tested
-        enough = self.fitting.any() and (found & ~self.blank).sum() >= FEWEST_JUDGED
-        return np.asarray(found & enough)
-
-    def weights(self, images: Bools) -> Floats:
-        """Weights that make these images a fair sample. Those with a class have a mean of 1."""
-        blank = self.blank[images]
-        if self.answered[images].any():
-            weights = image_weights(self.store, self.rows[images])
-        else:
-            pool = np.isin(self.tested, self.tested[images])
-            sizes = np.bincount(self.blank[pool], minlength=2)
-            weights = (sizes / np.bincount(blank, minlength=2).clip(1))[blank.astype(int)]
-        return weights / weights[~blank].mean() if not blank.all() else weights
-
-    def fitted(self, images: Bools) -> Calibration:
-        present, weights = self.labels.present[images], self.weights(images)
-        return calibration.fitted(self.guess, self.scores, images, present, weights)
+def _then(model: TrainedModel, held: Unseen, key: str) -> tuple[Bools, Bools, Bools]:
+    """Which of today's photographs and classes an earlier model tagged, and its tags."""
+    store, earlier = model.store, stored_model(model.store, key)
+    then = _first_tags(earlier) if store.database.read_only else store.arrays(keep_tags(earlier))
+    lines = positions(store.dataset.photo_ids[held.rows], then["photos"])
+    columns = positions(store.dataset.class_ids[model.columns], then["classes"])
+    tags = np.unpackbits(then["tags"], axis=1).view(bool)[np.ix_(lines, columns)]
+    return (lines >= 0) & held.measured, columns >= 0, tags
 
 
-@lru_cache(maxsize=16)
-def _quality(model: TrainedModel, answers: Answered | None) -> Quality:
-    held, final = _held_out(model, answers)
-    fitting, judged = held.fitting, held.judged
-    predicted, prevalence = np.empty(held.scores.shape, bool), np.zeros(len(model.classes))
-    for block in blocks(held.scores):
-        probabilities = final.probabilities(held.scores[block])
-        predicted[block] = probabilities >= final.thresholds
-        prevalence += probabilities.sum(axis=0) / len(held.scores)
-    f1 = precision = recall = true_f1 = None
-    truth = model.in_its_classes(model.store.dataset.labels[held.rows])
-    if truth.fully_labelled.all() and not held.labels.fully_labelled[held.tested].all():
-        counts = _counts(truth.present, predicted)[:, held.tested].sum(axis=1)
-        true_f1 = float(_scores(counts)[0])
-    if judged.any():
-        fold = np.where(judged & fitting, np.cumsum(judged & fitting) % FOLDS, -1)
-        for left_out in (fold == each for each in np.unique(fold[fold >= 0])):
-            predicted[left_out] = held.fitted(fitting & ~left_out).predicted(held.scores[left_out])
-        counts = _counts(held.labels.present[judged], predicted[judged]) * held.weights(judged)
-        f1, precision, recall = _bootstrap(counts)
+def _rounds(model: TrainedModel) -> tuple[Questions, ...]:
+    return tuple(model.store.all(Questions))
+
+
+@lru_cache(maxsize=8)
+def _quality(model: TrainedModel, held: Unseen, rounds: tuple[Questions, ...]) -> Quality:
+    truth, tags = _truth(model, held, rounds), held.unbiased[1][held.measured]
+    fitted, everything = held.calibration, np.ones(len(model.classes), bool)
+    prevalence = fitted.probabilities(held.scores[held.measured]).mean(axis=0, dtype=float)
+    overall: list[Estimate | None] = [None] * 3
+    precisions = recalls = [None] * len(model.classes)
+    commonest, baseline, judged = np.zeros(0, int), None, 0
+    if truth:
+        overall[:], (commonest, baseline) = truth.overall(tags), truth.best_constant()
+        precisions, recalls = truth.by_class(tags)  # type: ignore[assignment]
+        drawn = np.any([each.weight > 0 for each in truth.sample.rounds], axis=0)
+        judged = len(np.unique(truth.sample.image[drawn])) if truth.sample.rounds else len(tags)
+    positives = held.told.present.sum(axis=0)
+    if not model.in_folds:
+        positives += model.given("train").present.sum(axis=0)
+    flags = list(map(_flag, tags.mean(axis=0), prevalence, positives))
     classes = {
         "class": model.classes,
+        "precision": pd.Series(precisions, dtype=object),
+        "recall": pd.Series(recalls, dtype=object),
+        "tagged": tags.mean(axis=0),
         "prevalence": prevalence,
-        "threshold": final.thresholds,
-        "positives": held.labels.present[fitting].sum(axis=0),
+        "threshold": fitted.thresholds,
+        "positives": positives,
+        "flag": [flag for flag, _ in flags],
+        "advice": [advice for _, advice in flags],
     }
+    labelled = held.fitting & held.given.countable
+    basis: Literal["guess", "answers", "pilot", "validation"] = "guess"
+    if held.uses_answers:
+        basis = "pilot" if _pilot(model, held, rounds).any() else "answers"
+    elif labelled.any():
+        basis = "validation"
     return Quality(
         model.key,
         model.title,
-        "pilot" if held.answered[fitting].any() else "validation" if fitting.any() else "guess",
-        int(fitting.sum()),
-        int(judged.sum()),
-        f1=f1,
-        precision=precision,
-        recall=recall,
-        true_f1=true_f1,
+        basis,
+        int((labelled | held.answered & held.uses_answers).sum()),
+        judged,
+        f1=overall[0],
+        precision=overall[1],
+        recall=overall[2],
+        baseline_f1=baseline,
+        baseline_tags=[model.classes[column] for column in commonest],
+        true_f1=_true_f1(model, held, held.measured, everything, tags),
         classes_per_image=float(prevalence.sum()),
         classes=pd.DataFrame(classes),
     )
 
 
-def _counts(present: Bools, predicted: Bools) -> Floats:
-    """(3, images) each image's right tags, all its tags, and its true classes."""
-    return np.array([each.sum(axis=1) for each in (present & predicted, predicted, present)], float)
+def _flag(tagged: float, prevalence: float, positives: int) -> tuple[str, str]:
+    if not tagged and positives < FEWEST_IMAGES:
+        return NEVER, "The model has few examples. Add photographs, or answer more questions."
+    if not tagged:
+        return NEVER, (
+            "The model cannot tell which photographs show it. Merge it with a similar class, or "
+            "set a recall target to accept more wrong tags."
+        )
+    if tagged >= NEARLY_ALWAYS and prevalence >= NEARLY_ALWAYS:
+        return ALWAYS, "It seems to be in nearly every photograph, so the tag says little."
+    if tagged >= NEARLY_ALWAYS:
+        return ALWAYS, (
+            "The model can hardly tell where it is absent. Answer more questions, or set a "
+            "precision target."
+        )
+    return "", ""
 
 
-def _scores(counts: Floats) -> Floats:
-    """F1, precision and recall."""
-    hits, predictions, positives = counts
-    wholes = np.array([(predictions + positives) / 2, predictions, positives])
-    return np.asarray(hits / np.maximum(wholes, 1e-9))
+def _true_f1(
+    model: TrainedModel, held: Unseen, lines: Bools, columns: Bools, tags: Bools
+) -> float | None:
+    """F1 by the dataset's own test labels, where the model only simulates a team without them."""
+    dataset, rows = model.store.dataset, held.rows[lines]
+    truth, tested = model.in_its_classes(dataset.labels[rows]), dataset.split_names[rows] == "test"
+    if not truth.fully_labelled.all() or held.given.fully_labelled[lines][tested].all():
+        return None
+    present, tags = truth.present[np.ix_(tested, columns)], tags[tested]
+    return float(2 * (present & tags).sum() / max(present.sum() + tags.sum(), 1))
 
 
-def _bootstrap(counts: Floats) -> list[Estimate]:
-    images = counts.shape[1]
-    drawn = np.random.default_rng(0).multinomial(images, np.full(images, 1 / images), RESAMPLES)
-    low, high = np.quantile(_scores(counts @ drawn.T), [0.025, 0.975], axis=1).tolist()
-    return list(map(Estimate, _scores(counts.sum(axis=1)).tolist(), low, high))
+@lru_cache(maxsize=4)
+def _truth(model: TrainedModel, held: Unseen, rounds: tuple[Questions, ...]) -> Truth | None:
+    """Gather the answers that measure the model. None if they are too few."""
+    answers, rows, lines = newest_answers(model.store), held.rows[held.measured], held.measured
+    image, label = positions(answers.image, rows), positions(answers.label, model.columns)
+    mine = np.flatnonzero((image >= 0) & (label >= 0))
+    image, label, unknown = image[mine], label[mine], held.told.unknown[lines]
+    samples = [_drawn(model, each, answers, mine, rows) for each in rounds if each.drawn]
+    questions = sum(np.count_nonzero(each.weight) for each in samples)
+    if (pilot := _pilot(model, held, rounds)[lines]).sum() >= FEWEST_IMAGES:
+        # Its photographs stand for all that came without full labels.
+        weights, unsure = np.zeros(len(rows)), (~held.given.fully_labelled[lines]).sum()
+        weights[pilot] = image_weights(model.store, rows[pilot]) * unsure / pilot.sum()
+        covered = weights[pilot] @ ~unknown[pilot] / unsure
+        size = PILOT_WORTH * pilot.sum() * len(model.classes) / max(1 - pilot.sum() / unsure, 0.05)
+        weight = weights[image] / covered[label].clip(min=1e-9)
+        samples.append(Round(size * covered, np.zeros(len(image), bool), weight))
+    elif questions < FEWEST_QUESTIONS and (unknown.any() or len(rows) < FEWEST_IMAGES):
+        return None
+    sample = Sample(image, label, answers.present[mine], samples if unknown.any() else [])
+    return Truth.of(held.unbiased[0][lines], unknown, sample)
 
 
-@lru_cache(maxsize=8)
-def _held_out(model: TrainedModel, answers: Answered | None) -> tuple[_HeldOut, Calibration]:
-    parts = []
-    for split in ("val", "test"):
-        rows, given = model.rows(split), model.given(split)
-        if not len(rows):
-            raise UserError(
-                f"Every {split} photograph of this model has been edited or deleted, so its "
-                "thresholds cannot be set. Retrain it.",
-                command="spml retrain",
-            )
-        labels, blank = model.answered(given, rows, answers), given.blank
-        answered = labels.fully_labelled & ~given.fully_labelled
-        luck = np.random.default_rng(0).random(len(rows))
-        first = labels.fully_labelled & ~blank & ~labels.fully_labelled.all()
-        kept = np.sort(np.argsort(luck - first)[:MOST_IMAGES])
-        scores = _scores_of(model, split, kept.tobytes())
-        each = rows, labels.present, labels.absent, answered, blank
-        parts.append((scores, *(array[kept] for array in each)))
-        if split == "val":
-            guess = calibration.guessed(scores, given.present[kept], _guessed_shares(model))
-    scores, rows, present, absent, answered, blank = map(np.concatenate, zip(*parts, strict=True))
-    tested, labels = np.arange(len(rows)) >= len(parts[0][0]), Labels(present, absent)
-    held = _HeldOut(model.store, rows, scores, labels, tested, answered, blank, guess)
-    return held, held.fitted(held.fitting) if held.fitting.any() else guess
+def _drawn(
+    model: TrainedModel, questions: Questions, answers: Answers, mine: Ints, rows: Ints
+) -> Round:
+    """A round that was left half done counts for each class as far as that class was answered."""
+    dataset, (photos, classes, chances) = model.store.dataset, np.array(questions.drawn).T
+    ids = dataset.class_ids[model.columns]
+    line = positions(photos.astype(int), dataset.photo_ids[rows])
+    column = positions(classes.astype(int), ids)
+    here = (line >= 0) & (column >= 0)
+    line, column, chances = line[here], column[here], chances[here]
+    found = answers.find(rows[line], model.columns[column])
+    back = found >= 0
+    asked, done = (np.bincount(column, each, len(ids)) for each in (None, back))
+    completion = np.where(asked > 0, done / asked.clip(min=1), back.sum() / max(len(back), 1))
+    weight = np.zeros(len(mine))
+    weight[np.searchsorted(mine, found[back])] = 1 / (chances * completion[column])[back]
+    before = np.array([sheet.time < questions.time for sheet in answers.sheets], bool)
+    size = len(back) * completion * np.isin(ids, questions.classes)
+    return Round(size, before[answers.sheet[mine]] & (weight == 0), weight)
 
 
-def _guessed_shares(model: TrainedModel) -> Floats:
-    """The share of images that hold each class, from the training labels alone."""
-    spec = model.run.spec
-    told = model.answered(model.given("train"), model.rows("train"), spec.study.answers)
-    k = spec.method.k or usual_k(len(model.classes)) * (1 - told.blank.mean())
-    # A class without a single example cannot have been learnt, unless the model reads its name.
-    learnt = told.present.any(axis=0) | spec.method.traits.reads_names
-    return np.where(learnt, class_shares(told, told[:0], k), 1e-6)
-
-
-@lru_cache(maxsize=16)
-def _scores_of(model: TrainedModel, split: str, images: bytes) -> Floats:
-    """Cached apart from the answers, so that a click does not score the images again."""
-    return model.scores(split, np.frombuffer(images, np.int64))
+def _pilot(model: TrainedModel, held: Unseen, rounds: tuple[Questions, ...]) -> Bools:
+    """The held-out photographs that were labelled fully, and not just by the model's questions,
+    which favour the hard ones."""
+    dataset, answers = model.store.dataset, newest_answers(model.store)
+    volunteered = np.bincount(answers.image, minlength=len(dataset))
+    if asked := {each[:2] for questions in rounds for each in questions.asked}:
+        photos, classes = np.array(list(asked)).T
+        rows, labels = positions(photos, dataset.photo_ids), positions(classes, dataset.class_ids)
+        here = (rows >= 0) & (labels >= 0)
+        rows = rows[here][answers.find(rows[here], labels[here]) >= 0]
+        volunteered -= np.bincount(rows, minlength=len(dataset))
+    finished = held.told.fully_labelled | answers.finished[held.rows]
+    held_out = dataset.split_names[held.rows] != "train"
+    return np.asarray(finished & held.answered & held_out & (volunteered[held.rows] > 0))

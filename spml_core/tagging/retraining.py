@@ -28,8 +28,8 @@ from spml_core.pipeline.runs.planning import (
 from spml_core.pipeline.runs.records import usual_protocol
 from spml_core.pipeline.runs.settings import TrainingSettings
 from spml_core.tagging.current_model import TrainedModel, current_model, find_model, stored_model
-from spml_core.tagging.quality import quality
-from spml_core.training.protocols import SearchProtocol
+from spml_core.tagging.quality import keep_tags, quality
+from spml_core.training.protocols import FIXED_RATES, FOLDS, PROTOCOLS, SearchProtocol
 from spml_core.workspace.answers import newest_answers
 from spml_core.workspace.features import FeatureSet
 from spml_core.workspace.label_sets import LabelSet
@@ -53,7 +53,7 @@ class Retraining(TrainingPlan):
         if not self.todo():
             choose_model(self.store, self.finished()[0].key)
             return None
-        _score_outgoing_model(self.store)
+        _note_outgoing_model(self.store)
         return super().queue(queue)
 
 
@@ -61,7 +61,7 @@ def choose_model(store: Store, key: str) -> TrainedModel:
     """Make a stored run the current model, and return it."""
     model = find_model(store, key)
     quality(model)  # refuses a run that cannot tag, before anything has changed
-    if _score_outgoing_model(store) != key:
+    if _note_outgoing_model(store) != key:
         choose(store, key)
     return find_model(store)
 
@@ -89,9 +89,10 @@ def last_model(store: Store) -> TrainedModel | None:
 
 
 def default_model(store: Store) -> str:
-    """Return the best model that the stored features allow, or `regions` if there are none."""
+    """Return the best model that the stored features allow, or that the dataset can have."""
     backbones = [record.backbone for record in store.all(FeatureSet, any_version=True)]
-    if any(name and reads_names(name) for name in backbones):
+    to_be_made = not (backbones or store.dataset.synthetic)  # the demo needs no download
+    if to_be_made or any(name and reads_names(name) for name in backbones):
         return "regions-names"
     return "linear" if backbones and not any(backbones) else "regions"
 
@@ -115,7 +116,7 @@ def _plan_first(store: Store, model: str | None, settings: TrainingSettings) -> 
     elif not why_not_simulated(store):
         settings = replace(settings, biases=[FULL])
     plan = plan_training(store, settings)
-    return Retraining(store, settings, plan.features, plan.runs[:1], {})
+    return Retraining(store, settings, plan.features, (_in_folds(store, plan.runs[0]),), {})
 
 
 def _plan_again(model: TrainedModel, settings: TrainingSettings) -> Retraining:
@@ -135,7 +136,30 @@ def _plan_again(model: TrainedModel, settings: TrainingSettings) -> Retraining:
     spec = structs.replace(spec, study=study, method=method)
     if model.origin != store:
         spec = _on_newest_labels(store, spec, settings)
-    return Retraining(store, replace(settings, protocol=protocol.name), features, (spec,), {})
+    return Retraining(store, settings, features, (_in_folds(store, spec),), {})
+
+
+def model_for_questions(store: Store) -> TrainedModel | None:
+    """Return the current model, or None if one has to be trained before it can ask questions.
+
+    That is so if there is none, or if a class was added since, which it knows nothing about.
+    """
+    model = last_model(store)
+    return model if model and len(model.classes) == len(store.dataset.classes) else None
+
+
+def _in_folds(store: Store, spec: RunSpec) -> RunSpec:
+    """A region model trains in folds, unless full validation labels or the user chose otherwise."""
+    study, method = spec.study, spec.method
+    usual = FOLDS, PROTOCOLS["fast"], structs.replace(PROTOCOLS["fast"], learning_rates=FIXED_RATES)
+    plain = method.model in ("regions", "regions-names") and method.loss == "an"
+    if study.protocol not in usual or method.source or not plain:
+        return spec
+    val = store.dataset.labels[store.dataset.splits.val]
+    if study.validation == "full" and val.countable.mean() > 0.5:
+        protocol = PROTOCOLS["fast"] if study.protocol == FOLDS else study.protocol
+        return structs.replace(spec, study=structs.replace(study, protocol=protocol))
+    return structs.replace(spec, study=structs.replace(study, protocol=FOLDS))
 
 
 def _present_protocol(model: TrainedModel, features: str) -> SearchProtocol:
@@ -197,9 +221,9 @@ def _on_newest_labels(store: Store, spec: RunSpec, settings: TrainingSettings) -
     return with_labels(store, spec, settings.options, biased=spec.biased)
 
 
-def _score_outgoing_model(store: Store) -> str | None:
-    """Enter the current model's last score in the history, and return its key."""
+def _note_outgoing_model(store: Store) -> str | None:
+    """Keep the current model's tags for the history, and return its key."""
     if model := last_model(store):
         with suppress(UserError):  # a model that no longer works can still be replaced
-            quality(model)
+            keep_tags(model)
     return model.key if model else None

@@ -12,6 +12,7 @@ from spml_core.errors import UserError
 from spml_core.pipeline.runs import records
 from spml_core.pipeline.runs.scoring import likeliest_of_each_class, likeliest_unknown
 from spml_core.tagging.current_model import TrainedModel, current_model, stored_model
+from spml_core.tagging.probabilities import missing_logits
 from spml_core.text import counted
 from spml_core.training.calibration import sigmoid
 from spml_core.training.models import MODELS
@@ -152,7 +153,7 @@ def _review(
     if (told := model.answered(given, train, answers)).fully_labelled.all():
         raise UserError("Every label of the training images is known or answered by now.")
     rank = likeliest_of_each_class if per_class else likeliest_unknown
-    image, label, logits = rank(partial(model.scores, "train"), told, per_class or length)
+    image, label, logits = rank(partial(missing_logits, model, "train"), told, per_class or length)
     rows, names = train[image], np.array(model.classes, dtype=object)
     table = pd.DataFrame(
         {

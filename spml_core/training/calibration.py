@@ -25,7 +25,9 @@ if TYPE_CHECKING:
 PRIOR_IMAGES = 10  # a guess at the class shares counts as this many fully labelled images
 FEWEST_NAMED = 5  # positives, below which their scores say too little about the class's share
 SLOPE_SPREAD = 0.3  # the prior deviation of the classes' log slopes, which steadies rare classes
-LEAST_MISSING = 0.02  # the missing positives to guess for each given one, if none seem to be missing
+LEAST_MISSING = (
+    0.02  # the missing positives to guess for each given one, if none seem to be missing
+)
 # The prior deviations of a correction's log factors and of its shifts. The first row is for all
 # classes together, and the second for each class. Answers are few, and labels many.
 ANSWER_SPREADS = np.array([[0.4, 1.0], [0.3, 1.0]])
@@ -170,6 +172,16 @@ def class_shares(
     guess = named + max(k - named.sum(), 0) / len(named)
     shares = (positives + PRIOR_IMAGES * guess) / (images + PRIOR_IMAGES)
     return np.asarray(shares.clip(1e-6, 1 - 1e-6))
+
+
+def guessed_shares(given: Labels, k: float | None, reads_names: bool) -> Floats:
+    """Guess the (L,) class shares from the given labels alone.
+
+    A class without a single example cannot have been learnt, unless the model reads its name.
+    """
+    k = k or usual_k(given.present.shape[1]) * (1 - given.blank.mean())
+    learnt = given.present.any(axis=0) | reads_names
+    return np.where(learnt, class_shares(given, given[:0], k), 1e-6)
 
 
 def shares_of(run: RunState, group: RunGroup) -> Floats:

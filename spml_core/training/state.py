@@ -7,6 +7,7 @@ import numpy as np
 
 from spml_core.arrays import Array, Floats, Ints
 from spml_core.labels import Labels
+from spml_core.training.features import Features
 from spml_core.training.protocols import Candidate, SearchProtocol
 
 LEAST_GAIN = 0.1  # a smaller gain in mAP does not count as an improvement
@@ -103,3 +104,22 @@ class RunGroup:
     k: float | None
     rows: Ints  # the training images in use
     runs: list[RunState]
+
+
+@dataclass(frozen=True, eq=False)
+class Photographs:
+    """What a model is trained on in folds. Each array has a row for each photograph."""
+
+    features: Features
+    folds: Ints  # counted from 0
+    given: Labels  # before any answer
+    told: Labels  # after the answers
+    shares: Floats  # (L,) a guess at the share of photographs that hold each class
+    names: Floats | None  # (L, D) the vectors of the class names, if the model reads them
+
+
+@dataclass(frozen=True, eq=False)
+class TrainedInFolds:
+    weights: Weights  # for `Regions.score`, or `RegionsNames.score` if it read names
+    scores: Floats  # (N, L) each from the layer that did not train on that photograph
+    findings: dict[str, Any]

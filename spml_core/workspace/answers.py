@@ -81,6 +81,19 @@ class Answered(msgspec.Struct, frozen=True, kw_only=True):
         return " and ".join(full + checked) + " (simulated)" * self.simulated
 
 
+class Questions(Record, frozen=True, kw_only=True):
+    """A round of questions that was handed out. Photographs and classes are lasting ids."""
+
+    kind, lasting = "questions", True
+
+    time: float
+    until: float  # the time until which other annotators are given other questions
+    classes: tuple[int, ...]  # those that it could have asked about
+    asked: tuple[tuple[int, int, str], ...]  # the photograph, the class and the purpose
+    # The labels that were drawn to measure the model, each with the chance that it had.
+    drawn: tuple[tuple[int, int, float], ...]
+
+
 class Checks(Record, frozen=True, kw_only=True):
     """The questions of one run of a budget, under its identity. Array: `asked`, (train, L)."""
 

@@ -155,13 +155,15 @@ def put_phrases(store: Store, key: str, phrases: tuple[str, ...], vectors: Float
     store.put(record, {"vectors": vectors})
 
 
-def known_phrases(store: Store, weights: str) -> dict[str, Floats]:
-    """Return the vector of each phrase that these exact weights have read, in any version."""
-    sets = store.all(FeatureSet, any_version=True)
-    keys, known = {each.key for each in sets if each.weights == weights}, dict[str, Floats]()
-    for record in store.all(PhraseSet, any_version=True):
-        if record.features in keys and store.intact(record):
-            known |= zip(record.phrases, store.arrays(record)["vectors"], strict=True)
+def known_phrases(stores: Iterable[Store], weights: str) -> dict[str, Floats]:
+    """Return the vector of each phrase that these exact weights have read for these datasets."""
+    known: dict[str, Floats] = {}
+    for store in stores:
+        sets = store.all(FeatureSet, any_version=True)
+        keys = {each.key for each in sets if each.weights == weights}
+        for record in store.all(PhraseSet, any_version=True):
+            if record.features in keys and store.intact(record):
+                known |= zip(record.phrases, store.arrays(record)["vectors"], strict=True)
     return known
 
 

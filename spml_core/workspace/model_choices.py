@@ -7,10 +7,13 @@ whose run is stored, so removing a run returns to the model before it, and resto
 import shlex
 import time
 
+import numpy as np
+
+from spml_core.arrays import Floats, Ints
 from spml_core.errors import UserError
 from spml_core.workspace.features import FeatureSet
 from spml_core.workspace.runs import Run, by_identity
-from spml_core.workspace.store import Record, Store
+from spml_core.workspace.store import Address, Record, Store
 
 
 class Choice(Record, frozen=True, kw_only=True):
@@ -22,13 +25,35 @@ class Choice(Record, frozen=True, kw_only=True):
     automatic: bool = False  # the user had neither retrained nor chosen, so `rank_runs` decided
 
 
-class Score(Record, frozen=True, kw_only=True):
-    """What a run, whose key this is, last scored while it was the current model."""
+class Tags(Record, frozen=True, kw_only=True):
+    """The tags that a run, whose key this is, gave its unseen photographs when it was new.
 
-    kind, lasting = "score", True
+    Arrays: the ids of the `photos` and `classes`, and the `tags` as packed bits.
+    """
 
-    f1: tuple[float, float, float] | None = None  # the estimate, and both ends of its interval
-    true_f1: float | None = None
+    kind, lasting = "tags", True
+
+    def sources(self) -> list[Address]:
+        return [(Run.kind, self.key)]
+
+
+class Targets(Record, frozen=True, kw_only=True):
+    """The precision and the recall that the user wants, as pairs of a class's id and a value."""
+
+    kind, lasting = "targets", True
+
+    key: str = "in-use"
+    precision: tuple[tuple[int, float], ...] = ()
+    recall: tuple[tuple[int, float], ...] = ()
+
+    def by_class(self, ids: Ints) -> Floats:
+        """Return the (2, classes) precision and recall for these classes, or NaN."""
+        wanted = dict(self.precision), dict(self.recall)
+        return np.array([[each.get(id, np.nan) for id in ids.tolist()] for each in wanted])
+
+
+def targets_of(store: Store) -> Targets:
+    return store.get(Targets, Targets().key) or Targets()
 
 
 class ModelRemoved(UserError):

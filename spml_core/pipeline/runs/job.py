@@ -7,11 +7,13 @@ from msgspec.structs import asdict, replace
 
 from spml_core.jobs.context import Context
 from spml_core.jobs.tasks import Task
+from spml_core.pipeline.runs import folds
 from spml_core.pipeline.runs.groups import Assignment, train_all
 from spml_core.pipeline.runs.records import stored_among
 from spml_core.pipeline.runs.scoring import likeliest_of_each_class, store_trained
 from spml_core.plugins import Plugin, all_losses
 from spml_core.training.losses import Loss
+from spml_core.training.protocols import FOLDS
 from spml_core.workspace.answers import Checks
 from spml_core.workspace.model_choices import choose
 from spml_core.workspace.runs import (
@@ -37,8 +39,20 @@ class Train(Task, frozen=True, kw_only=True, tag="train"):
         return bool(self.plugin and self.plugin.objects)
 
     def run(self, context: Context) -> None:
-        store, losses = context.store, all_losses(self.plugin)
+        store = context.store
         specs = [spec.up_to_date() for spec in self.runs]  # if queued before an upgrade
+        stored = stored_among(store, specs)
+        if specs[0].study.protocol == FOLDS:
+            for spec in specs:
+                if not (spec.identity in stored and store.intact(stored[spec.identity])):
+                    folds.train_and_store(spec, context, self.scheduler)
+        else:
+            self._train_with_validation(specs, context)
+        if self.make_current:
+            choose(store, stored_among(store, specs)[specs[-1].identity].key)
+
+    def _train_with_validation(self, specs: list[RunSpec], context: Context) -> None:
+        store, losses = context.store, all_losses(self.plugin)
         stored = stored_among(store, specs)
         assignments = [
             Assignment(
@@ -56,8 +70,6 @@ class Train(Task, frozen=True, kw_only=True, tag="train"):
             for spec in specs
         ]
         train_all(assignments, self.runs[0].study, context, self.scheduler, self.plugin)
-        if self.make_current:
-            choose(store, stored_among(store, specs)[specs[-1].identity].key)
 
 
 def _threshold(method: Method, losses: dict[str, Loss]) -> float:

@@ -112,7 +112,7 @@ class TrainingPlan:
             )
         rows = listed(list(dict.fromkeys(spec.method.name for spec in self.runs)))
         biases = listed(list(dict.fromkeys(spec.bias for spec in self.runs)))
-        size, protocol = counted(len(self.runs), "run"), self.settings.protocol
+        size, protocol = counted(len(self.runs), "run"), self.runs[0].study.protocol.name
         title = f"Train {size} ({rows}; labels: {biases}; {protocol})"
         return queue.submit(task, title, self.features.queue(queue))
 

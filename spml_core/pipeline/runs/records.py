@@ -21,7 +21,13 @@ from spml_core.pipeline.feature_sets import stored_features
 from spml_core.pipeline.runs.sweep_job import Point
 from spml_core.training.losses import LOSSES
 from spml_core.training.models import MODELS, PAPER_MODEL
-from spml_core.training.protocols import ALGORITHM_VERSION, FIXED_RATES, PROTOCOLS, SearchProtocol
+from spml_core.training.protocols import (
+    ALGORITHM_VERSION,
+    FIXED_RATES,
+    FOLDS,
+    PROTOCOLS,
+    SearchProtocol,
+)
 from spml_core.workspace.runs import Run, by_identity, run_scores, run_weights
 from spml_core.workspace.specs import Method, RunSpec, Setup
 from spml_core.workspace.store import Store
@@ -111,8 +117,9 @@ def edges(run: Run) -> str:
 
 
 def was_trained(run: Run) -> bool:
-    """Return whether a run has epochs and a search. Imported scores and untrained models do not."""
-    return bool(run.weights) and MODELS[run.spec.method.model].learns
+    """Return whether a run has epochs and a search. Imported scores and untrained models do not,
+    and neither does a run in folds."""
+    return bool(run.weights and run.candidates) and MODELS[run.spec.method.model].learns
 
 
 def studies(store: Store) -> dict[str, list[Run]]:
@@ -228,7 +235,7 @@ def usual_protocol(store: Store, name: str, features: str) -> SearchProtocol:
     Features whose stored runs searched `fast`'s earlier, fixed rates keep those rates. Those runs
     are then still found, and new ones stand beside them after the same search.
     """
-    protocol = PROTOCOLS[name]
+    protocol = FOLDS if name == FOLDS.name else PROTOCOLS[name]
     studies = [run.spec.study for run in store.all(Run)]
     studies += [point.spec.study for point in store.all(Point)]
     searched = {

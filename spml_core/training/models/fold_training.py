@@ -12,7 +12,6 @@ is chosen on validation, since a few answers would choose badly.
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import torch
@@ -21,11 +20,11 @@ from torch.nn.functional import binary_cross_entropy_with_logits
 from spml_core.arrays import Floats, Ints
 from spml_core.labels import Labels
 from spml_core.training.calibration import Evidence, sigmoid
-from spml_core.training.features import Features, blocks
+from spml_core.training.features import blocks
 from spml_core.training.models.region_training import BIAS_RATE_FACTOR, Centred, adam_step, pooled
 from spml_core.training.models.regions import name_scores
 from spml_core.training.protocols import FOLDS, automatic_batch_size
-from spml_core.training.state import LEAST_EVIDENCE, Weights
+from spml_core.training.state import LEAST_EVIDENCE, Photographs, TrainedInFolds
 
 STEPS = (200, 400)  # of each layer in the two stages, unless that is too few epochs
 LEAST_EPOCHS = (4, 7)
@@ -36,26 +35,9 @@ DOUBTED = 0.15  # of that weight for a name that is not trusted. Answers can sti
 IN_MEMORY_BYTES = 2**30
 
 
-@dataclass(frozen=True, eq=False)
-class Photographs:
-    """What a model is trained on. Each array has a row for each photograph."""
-
-    features: Features
-    folds: Ints  # counted from 0
-    given: Labels  # before any answer
-    told: Labels  # after the answers
-    shares: Floats  # (L,) a guess at the share of photographs that hold each class
-    names: Floats | None  # (L, D) the vectors of the class names, if the model reads them
-
-
-@dataclass(frozen=True, eq=False)
-class Trained:
-    weights: Weights  # for `Regions.score`, or `RegionsNames.score` if it read names
-    scores: Floats  # (N, L) each from the layer that did not train on that photograph
-    findings: dict[str, Any]
-
-
-def train_in_folds(photos: Photographs, seed: int, report: Callable[[float], None]) -> Trained:
+def train_in_folds(
+    photos: Photographs, seed: int, report: Callable[[float], None]
+) -> TrainedInFolds:
     """Train a model. `report` is called often with the share that is done, and may raise."""
     regions, done = photos.features.require_regions(), 0.0
     if 2 * math.prod(regions.shape) <= IN_MEMORY_BYTES:
@@ -83,7 +65,9 @@ def train_in_folds(photos: Photographs, seed: int, report: Callable[[float], Non
             _train_epoch(layers, centred, photos.folds, targets, [seed, stage, epoch])
         parts = [_unseen_scores(layers, centred, photos.folds), *names]
         weights = [learnt if stage == 0 else np.ones(classes), NAME_WEIGHTS[stage] * trust]
-        blend = np.array([w / p.std(axis=0).clip(1e-4) for p, w in zip(parts, weights, strict=False)])
+        blend = np.array(
+            [w / p.std(axis=0).clip(1e-4) for p, w in zip(parts, weights, strict=False)]
+        )
         slopes, offsets = Evidence.of(parts, blend, given, told, photos.shares).missing()
         scores = (np.einsum("pl,pnl->nl", slopes, parts) + offsets).astype(np.float32)
         targets = np.where(told.known, told.present, sigmoid(scores))
@@ -95,7 +79,9 @@ def train_in_folds(photos: Photographs, seed: int, report: Callable[[float], Non
         found |= {"text": photos.names, "name_weight": slopes[1], "rivalry": np.array(RIVALRY)}
         sizes = slopes * np.std(parts, axis=1).clip(1e-4)
         findings["blend"] = (sizes[1] / sizes[0]).tolist()
-    return Trained({name: each.astype("f4") for name, each in found.items()}, scores, findings)
+    return TrainedInFolds(
+        {name: each.astype("f4") for name, each in found.items()}, scores, findings
+    )
 
 
 def judge_names(scores: Floats, given: Labels, shares: Floats) -> tuple[Floats, Floats]:
@@ -155,7 +141,9 @@ def _train_epoch(
             learners = layers[:fold] + layers[fold + 1 :]
             stacked = torch.cat([each.adam[0] for each in learners]).requires_grad_()
             wanted = torch.tensor(targets[rows], device=device).repeat(1, len(learners))
-            cost = binary_cross_entropy_with_logits(pooled(centred.logits(stacked, rows))[0], wanted)
+            cost = binary_cross_entropy_with_logits(
+                pooled(centred.logits(stacked, rows))[0], wanted
+            )
             (gradient,) = torch.autograd.grad(cost, stacked)
             for each, own in zip(learners, gradient.chunk(len(learners)), strict=True):
                 each.steps += 1

@@ -23,7 +23,7 @@ _COLUMNS = {
     "file_name": "File",
     "class": "Suggested class",
     "score": st.column_config.NumberColumn(
-        "Score", format="%.3f", help="The model's output, which is not a probability."
+        "Probability", format="%.2f", help="The estimated chance that the class is present."
     ),
     "named": st.column_config.TextColumn("Named", help="The one class that the image has now."),
     "present": st.column_config.CheckboxColumn("Really there", help="By the full labels."),

@@ -1,0 +1,168 @@
+"""Measuring a model with a few answers: drawing the questions, and estimating from the answers.
+
+The model's own probabilities give a first estimate of how many of its tags are right. Questions
+that were drawn with known chances then correct it, each answer standing for all the labels like it
+that were not drawn. So the estimate is right on average even where the probabilities are wrong.
+This is the difference estimator of survey sampling.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from spml_core.arrays import Array, Bools, Floats, Ints
+
+RESAMPLES = 1000
+WIDEST = 0.7  # a wider interval says too little to be shown
+Z = 1.96
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """A measured share or score, and its 95% confidence interval."""
+
+    value: float
+    low: float
+    high: float
+
+    def __str__(self) -> str:
+        return f"{self.value:.2f} ({self.low:.2f} to {self.high:.2f})"
+
+    def percent(self) -> str:
+        return f"{self.value:.0%} ({self.low:.0%} to {self.high:.0%})"
+
+
+def draw(
+    expected: Floats, tags: Bools, open_: Bools, count: int, random: np.random.Generator
+) -> tuple[Ints, Ints, Floats]:
+    """Draw `count` of the `open_` labels to measure a model with.
+
+    A label is drawn more readily the less sure it is, if it is tagged, and if its class has few
+    unsure labels. All arrays are (images, classes), and `expected` holds probabilities.
+
+    Returns
+    -------
+    The image and the class of each label that was drawn, and the chance that it had.
+    """
+    sizes = np.sqrt(expected * (1 - expected), dtype=float) * open_
+    sizes += 0.3 * max(sizes.sum() / max(open_.sum(), 1), 1e-3) * open_  # none is ruled out
+    sizes *= (1 + tags) / np.sqrt(sizes.sum(axis=0).clip(min=1e-9))
+    # Evenly spaced draws through each class, from likely to unlikely, vary less than free ones.
+    order = np.argsort(-expected, axis=0, kind="stable")
+    sizes, count = np.take_along_axis(sizes, order, axis=0).T.ravel(), min(count, int(open_.sum()))
+    chances = np.zeros_like(sizes)
+    while count and not np.isclose(chances.sum(), count, rtol=1e-9, atol=0):
+        free = chances < 1
+        scale = (count - (~free).sum()) / sizes[free].sum()
+        chances[free] = np.minimum(sizes[free] * scale, 1)
+    drawn = np.searchsorted(chances.cumsum(), random.random() + np.arange(count), side="right")
+    label, place = np.divmod(drawn[drawn < len(chances)], len(expected))
+    return order[place, label], label, chances[drawn[drawn < len(chances)]]
+
+
+class Round(NamedTuple):
+    """One sample of labels, as far as it has been answered. Masks run over the answers."""
+
+    size: Floats  # (L,) how much it counts for each class, in questions drawn over all classes
+    known: Bools  # answered before it was drawn, so they stand for themselves alone
+    weight: Floats  # how many labels each answer that it drew stands for; otherwise 0
+
+
+class Sample(NamedTuple):
+    """The answers about the images that are measured."""
+
+    image: Ints
+    label: Ints
+    present: Bools
+    rounds: Sequence[Round]
+
+
+@dataclass(frozen=True, eq=False)
+class Truth:
+    """An unbiased stand-in for the true (images, classes) labels. Only its sums mean anything."""
+
+    values: Floats
+    sample: Sample
+    spread: Floats  # for each answer, the variance that the model expects it to add to a sum
+    measured: Bools  # (L,) the classes that any round has measured, or that need none
+
+    @classmethod
+    def of(cls, expected: Floats, unknown: Bools, sample: Sample) -> "Truth":
+        """`expected` has the model's probability for each label, and `unknown` marks those that
+        are neither given nor answered."""
+        image, label, present, rounds = sample
+        sizes = np.reshape([each.size for each in rounds], (-1, expected.shape[1]))
+        shares = sizes / sizes.sum(axis=0).clip(min=1e-9)
+        known, drawn = np.zeros((2, len(image)))
+        for each, share in zip(rounds, shares, strict=True):
+            known += share[label] * each.known
+            drawn += share[label] * each.weight
+        complete = ~unknown.any(axis=0)
+        weight, drawn = np.where(complete[label], 1, known + drawn), drawn * ~complete[label]
+        values, chance = expected.copy(), expected[image, label]
+        values[image, label] += weight * (present - chance)
+        return cls(values, sample, drawn**2 * chance * (1 - chance), complete | shares.any(axis=0))
+
+    def overall(self, tags: Bools) -> list[Estimate]:
+        """Return F1, precision and recall over all labels. Intervals resample the images."""
+        values, images = self.values, len(tags)
+        counts = np.array([values.sum(1, float, where=tags), tags.sum(1), values.sum(1, float)])
+        drawn = np.random.default_rng(0).multinomial(images, np.full(images, 1 / images), RESAMPLES)
+        low, high = np.quantile(_scores(counts @ drawn.T), [0.025, 0.975], axis=1).tolist()
+        return list(map(Estimate, _scores(counts.sum(axis=1)).tolist(), low, high))
+
+    def by_class(self, tags: Bools) -> tuple[list[Estimate | None], list[Estimate | None]]:
+        """Return each class's precision, and each one's recall. None where too little is known."""
+        image, label, classes = self.sample.image, self.sample.label, tags.shape[1]
+        count, tagged = tags.sum(axis=0), tags[image, label]
+        hits, missed = (self.values.sum(0, float, where=where) for where in (tags, ~tags))
+        squares = [np.square(self.values).sum(0, float, where=where) for where in (tags, ~tags)]
+        # A few answers that all agree with the model would show no variance, so it has a floor.
+        floors = [np.bincount(label, self.spread * where, classes) for where in (tagged, ~tagged)]
+        precision = (hits / count.clip(min=1)).clip(0, 1)
+        spread = squares[0] - 2 * precision * hits + precision**2 * count
+        spread = np.maximum(spread, floors[0] + count * precision * (1 - precision))
+        hits, missed = precision * count, missed.clip(min=0)
+        recall, positives = hits / (hits + missed).clip(min=1e-9), hits + missed
+        for_hits, for_missed = (
+            np.maximum(own, floor + total)
+            for own, floor, total in zip(squares, floors, (hits, missed), strict=True)
+        )
+        other = (1 - recall) ** 2 * for_hits + recall**2 * for_missed
+        return (
+            _intervals(precision, count, spread, self.measured),
+            _intervals(recall, positives, other, self.measured),
+        )
+
+    def best_constant(self) -> tuple[Ints, float]:
+        """Return the classes that score best if every image is tagged with them, and that F1."""
+        positives = self.values.sum(axis=0, dtype=float).clip(0, len(self.values))
+        order = np.argsort(-positives, kind="stable")
+        tags = len(self.values) * np.arange(1, len(order) + 1)
+        f1 = 2 * positives[order].cumsum() / (tags + positives.sum())
+        return order[: f1.argmax() + 1], float(f1.max())
+
+
+def _scores(counts: Array) -> Floats:
+    """F1, precision and recall from the numbers of hits, tags and positives."""
+    hits, tags, positives = counts
+    wholes = np.array([(tags + positives) / 2, tags, positives])
+    return np.asarray(hits / np.maximum(wholes, 1e-9)).clip(0, 1)
+
+
+def _intervals(share: Floats, whole: Array, spread: Floats, usable: Bools) -> list[Estimate | None]:
+    """Wilson's interval, for the number of independent trials that has the same variance.
+
+    `spread` is the variance of the count that `share` is of `whole`.
+    """
+    variance, steady = spread / np.maximum(whole, 1e-9) ** 2, share.clip(0.1, 0.9)
+    trials = np.minimum(whole, steady * (1 - steady) / variance.clip(min=1e-12)).clip(min=1e-9)
+    centre = (share + Z**2 / (2 * trials)) / (1 + Z**2 / trials)
+    half = Z * np.sqrt(share * (1 - share) / trials + (Z / 2 / trials) ** 2) / (1 + Z**2 / trials)
+    lows, highs = np.minimum(centre - half, share), np.maximum(centre + half, share)
+    return [
+        Estimate(*found) if can and found[2] - found[1] <= WIDEST else None
+        for can, *found in zip(usable, *np.clip([share, lows, highs], 0, 1).tolist(), strict=True)
+    ]
