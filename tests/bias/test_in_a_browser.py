@@ -14,10 +14,11 @@ from spml_core.bias.rules import BIASES, PAPER_BIASES
 from spml_core.datasets.dataset import Boxes
 from spml_core.datasets.demo import make_demo
 from spml_core.labels import Labels
+from spml_core.pipeline.labels.biases import BiasOptions
 from spml_core.pipeline.labels.evidence import saved_fit
 from spml_core.pipeline.labels.label_sets import export
 from spml_core.pipeline.runs.explanations import HEAT_MAP_LIMITS
-from spml_core.studies.images import Selection, seeing_runs
+from spml_core.studies.images import Selection, seeing_runs, select
 from spml_core.studies.overview import FREQUENCIES, scene
 from spml_core.style import percent
 from spml_core.workspace.workspace import Workspace
@@ -44,7 +45,12 @@ def served(tmp_path_factory):
     toy_store = toy.add_regions(toy.add_toy(workspace, images=120))
     toy.train(workspace, toy_store, models=["regions"], biases=["uniform", "size"])
     with dashboard(SPML_HOME=str(workspace.home)) as address:
-        yield address, Lab(workspace.home)
+        yield address, Lab(workspace.home), workspace.home
+
+
+@pytest.fixture(autouse=True)
+def in_served_workspace(home, served, monkeypatch):
+    monkeypatch.setenv("SPML_HOME", str(served[2]))
 
 
 @pytest.fixture
@@ -112,7 +118,7 @@ def test_boxes_carry_the_chosen_bias_and_light_their_rows(page, visit, served):
 
 def test_no_fast_key_press_is_lost_and_back_undoes_them_all(page, visit, served):
     visit("images?dataset=demo&order=file")
-    dataset = served[1].images("demo").store.dataset
+    dataset = toy.stored("demo").dataset
     entries, at = page.evaluate("history.length"), 0
     for key, times, pause in (("Right", 60, 0), ("Left", 70, 10), ("Right", 17, 60)):
         for _ in range(times):
@@ -143,7 +149,7 @@ def test_a_step_needs_no_server_once_the_neighbours_are_there(page, visit):
 
 def test_the_gallery_and_go_to_move_the_viewer_and_names_stay_text(page, visit, served):
     visit("images?dataset=scenes&class=dog&order=file")
-    gallery = served[1].images("scenes", Selection("dog", order="file"))
+    gallery = select(toy.stored("scenes"), Selection("dog", order="file"), BiasOptions())
     dataset = gallery.store.dataset
     page.locator(".tile").nth(17).click()
     expect(page.locator(".count")).to_have_text(f"18 of {len(gallery.rows)}")
@@ -158,7 +164,7 @@ def test_the_gallery_and_go_to_move_the_viewer_and_names_stay_text(page, visit, 
     in_url(page, "id", dataset.image_ids[gallery.rows[0]])
     settle(page)
     pick(page.locator(".st-key-split input"), "Test")
-    rows = served[1].images("scenes", Selection("dog", "test", order="file")).rows
+    rows = select(toy.stored("scenes"), Selection("dog", "test", order="file"), BiasOptions()).rows
     expect(page.locator(".count")).to_have_text(f"1 of {len(rows)}")
     page.keyboard.press("ArrowRight")  # while the filter still has the focus
     in_url(page, "id", dataset.image_ids[rows[1]])

@@ -36,8 +36,9 @@ def served(studied, tmp_path_factory):
 
 
 @pytest.fixture
-def lab(served):
-    return Lab(served[1].home)
+def lab(served, monkeypatch):
+    monkeypatch.setenv("SPML_HOME", str(served[1].home))
+    return Lab()
 
 
 @pytest.fixture
