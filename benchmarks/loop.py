@@ -29,7 +29,7 @@ from spml_core.workspace.answers import Answer, standing_answers
 from spml_core.workspace.label_sets import named_classes
 from spml_core.workspace.workspace import Workspace
 
-ANSWERS, ROUNDS, DRAWS, WRONG = 1800, 3, 100, 0.05
+ANSWERS, ROUNDS, DRAWS, WRONG, LISTED = 1800, 3, 100, 0.05, 200
 SETS = {  # the folder, its training and test annotations, the bias, and the frequencies it needs
     "clothing": ("specialist/clothing", "train.json", "test.json", "size", None),
     "aerial": ("specialist/aerial", "train.csv", "test.csv", "semantic", "frequencies.csv"),
@@ -74,11 +74,14 @@ class Team:
     def scores(self) -> dict[str, float]:
         truth, scores, tags = self.tagged(self.own)
         held, estimate = truth.any(axis=0), quality.quality(self.model).f1
+        listed = self.lab.review(self.name, LISTED)
         return {
             "mAP": 100 * average_precision_score(truth[:, held], scores[:, held]),
             "micro-F1": f1_score(truth, tags, average="micro"),
             "macro-F1": f1_score(truth[:, held], tags[:, held], average="macro"),
             "estimate": estimate.value if estimate else np.nan,
+            "review: mean score": listed.table["score"].mean(),
+            "review: really present": self.truth[listed.rows, listed.labels].mean(),
         }
 
     def leave(self) -> None:

@@ -26,9 +26,10 @@ def add_toy(workspace, name="toy", images=300, **changes):
     return store
 
 
-def add_regions(store, count=8):
+def add_regions(store, count=8, present=None):
     """Each of an image's classes is one region, near its name's vector. The rest are noise."""
-    random, present = np.random.default_rng(1), store.dataset.labels.present
+    random = np.random.default_rng(1)
+    present = store.dataset.labels.present if present is None else present
     names = np.linalg.qr(random.normal(size=(24, 24)))[0][: present.shape[1]]
     regions = random.normal(size=(len(present), count, 24))
     for row, labels in enumerate(present):

@@ -139,12 +139,12 @@ def history(model: TrainedModel) -> pd.DataFrame:
     steps.append((model.key, newest_answers(store).stamp, (lines, columns, held.unbiased[1])))
     truth, rows = _truth(model, held, _rounds(model)), []
     for key, seen, (lines, columns, tags) in steps:
-        tags, f1 = tags[np.ix_(lines, columns)], None
+        f1 = None
         if truth and lines.sum() >= FEWEST_IMAGES:
-            values = truth.values[np.ix_(lines[held.measured], columns)]
-            f1 = replace(truth, values=values).overall(tags)[0]
+            then = replace(truth, values=truth.values * columns)
+            f1 = then.overall((tags & columns)[held.measured], lines[held.measured])[0]
         counts = (seen.images, seen.labels, seen.simulated) if seen else (0, 0, False)
-        hidden = _true_f1(model, held, lines, columns, tags)
+        hidden = _true_f1(model, held, lines, columns, tags[np.ix_(lines, columns)])
         rows.append([key, *counts, *(astuple(f1) if f1 else [None] * 3), hidden])
     measured = ["f1", "low", "high", "true_f1"]
     names = ["run", "images_labelled", "labels_checked", "simulated", *measured]

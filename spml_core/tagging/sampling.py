@@ -17,6 +17,7 @@ from spml_core.arrays import Array, Bools, Floats, Ints
 RESAMPLES = 1000
 WIDEST = 0.7  # a wider interval says too little to be shown
 Z = 1.96
+LEAST_DOUBT = 0.1  # a label that the model rules out may still have this share of the mean chance
 
 
 @dataclass(frozen=True)
@@ -86,6 +87,7 @@ class Truth:
     values: Floats
     sample: Sample
     spread: Floats  # for each answer, the variance that the model expects it to add to a sum
+    seen: Floats  # and the variance that it did add
     measured: Bools  # (L,) the classes that any round has measured, or that need none
 
     @classmethod
@@ -99,18 +101,29 @@ class Truth:
         for each, share in zip(rounds, shares, strict=True):
             known += share[label] * each.known
             drawn += share[label] * each.weight
-        complete = ~unknown.any(axis=0)
+        complete = np.asarray(~unknown.any(axis=0))
         weight, drawn = np.where(complete[label], 1, known + drawn), drawn * ~complete[label]
         values, chance = expected.copy(), expected[image, label]
         values[image, label] += weight * (present - chance)
-        return cls(values, sample, drawn**2 * chance * (1 - chance), complete | shares.any(axis=0))
+        spread = drawn**2 * np.maximum(chance * (1 - chance), LEAST_DOUBT * expected.mean())
+        seen = (drawn * (present - chance)) ** 2
+        return cls(values, sample, spread, seen, complete | shares.any(axis=0))
 
-    def overall(self, tags: Bools) -> list[Estimate]:
-        """Return F1, precision and recall over all labels. Intervals resample the images."""
-        values, images = self.values, len(tags)
+    def overall(self, tags: Bools, lines: Bools | None = None) -> list[Estimate]:
+        """Return F1, precision and recall over all labels, or those of some images.
+
+        The intervals resample the images. Rare surprises may be missing from the sample, so noise
+        makes up for any variance that the model expects and the answers lack.
+        """
+        lines = np.ones(len(tags), bool) if lines is None else lines
+        values, random, images = self.values, np.random.default_rng(0), int(lines.sum())
         counts = np.array([values.sum(1, float, where=tags), tags.sum(1), values.sum(1, float)])
-        drawn = np.random.default_rng(0).multinomial(images, np.full(images, 1 / images), RESAMPLES)
-        low, high = np.quantile(_scores(counts @ drawn.T), [0.025, 0.975], axis=1).tolist()
+        counts, (image, label, *_) = counts[:, lines], self.sample
+        lacking = np.bincount(tags[image, label], (self.spread - self.seen) * lines[image], 2)
+        missed, hits = random.normal(0, np.sqrt(lacking.clip(min=0)), (RESAMPLES, 2)).T
+        drawn = counts @ random.multinomial(images, np.full(images, 1 / images), RESAMPLES).T
+        drawn += [hits, 0 * hits, hits + missed]
+        low, high = np.quantile(_scores(drawn), [0.025, 0.975], axis=1).tolist()
         return list(map(Estimate, _scores(counts.sum(axis=1)).tolist(), low, high))
 
     def by_class(self, tags: Bools) -> tuple[list[Estimate | None], list[Estimate | None]]:

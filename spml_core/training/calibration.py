@@ -268,7 +268,7 @@ def regress(
     priors = np.vstack([common_prior, np.tile(own_prior, (classes, 1))])
 
     def by_class(values: Floats) -> Floats:
-        return np.bincount(label, values, classes)
+        return np.bincount(label, values, classes).astype(float)
 
     def line(values: Floats) -> tuple[Floats, Floats]:
         summed = (values[0] + values[1:]).T
@@ -331,7 +331,7 @@ class Evidence:
         slopes, offsets = guess_missing(scores, given, shares)
         found, random = [], np.random.default_rng(0)
         most = MOST_LABELS_FITTED / scores.size
-        answered = most * scores.size / max(np.count_nonzero(told.known & given.unknown), 1)
+        answered = most * scores.size / max(int((told.known & given.unknown).sum()), 1)
         for rows in _chunks(scores):
             guess = sigmoid(scores[rows] * slopes + offsets) / shares.mean()
             asked = told[rows].known & given[rows].unknown
@@ -387,7 +387,7 @@ class Evidence:
         return np.asarray((slopes[:, self.label] * self.parts).sum(axis=0) + offsets[self.label])
 
     def _sums(self, values: Floats) -> Floats:
-        return np.bincount(self.label, self.weight * values, len(self.offsets))
+        return np.bincount(self.label, self.weight * values, len(self.offsets)).astype(float)
 
     def _corrected(
         self, slopes: Floats, offsets: Floats, truth: Array, use: Bools, spreads: Floats
@@ -396,8 +396,8 @@ class Evidence:
         if not use.any():
             return slopes, offsets
         chances = sigmoid(self._logits(slopes, offsets)) + 1e-12
-        pivots = [self._sums(chances * part) / (self._sums(chances) + 1e-30) for part in self.parts]
-        pivots, label = np.multiply(pivots, slopes), self.label[use]
+        means = [self._sums(chances * part) / (self._sums(chances) + 1e-30) for part in self.parts]
+        pivots, label = np.multiply(means, slopes), self.label[use]
         terms = slopes[:, label] * self.parts[:, use] - pivots[:, label]
         start = offsets + pivots.sum(axis=0)
         factors, shifts = regress(
@@ -410,7 +410,8 @@ def _thresholds(hits: Floats, tags: Floats, *, positives: Floats, targets: Float
     """Choose each class's threshold from its expected `hits` and `tags` at each point of GRID.
 
     A further tag raises F1 if its probability exceeds half of the best F1. By default a threshold
-    lies between that value for the class alone and that for all classes together.
+    lies between that value for the class alone and that for all classes together. A target moves
+    it only as far as is needed, and precision comes first where two targets conflict.
     """
     common = (hits.sum(axis=1) / (tags.sum(axis=1) + positives.sum() + 1e-9)).max()
     own = (hits / (tags + positives + 1e-9)).max(axis=0)
@@ -418,11 +419,11 @@ def _thresholds(hits: Floats, tags: Floats, *, positives: Floats, targets: Float
     # Aiming exactly at a target would miss it half of the time.
     precision, recall = targets + TARGET_MARGIN * np.sqrt(targets * (1 - targets))
     found = (hits >= np.minimum(recall, 0.999) * positives).sum(axis=0)
-    thresholds = np.where(np.isnan(recall), thresholds, sigmoid(GRID[(found - 1).clip(min=0)]))
+    highest = np.where(np.isnan(recall), 1, sigmoid(GRID[(found - 1).clip(min=0)]))
     right = np.where(tags >= FEWEST_TAGS, hits / tags.clip(min=1e-9), 0)
     lowest = sigmoid(GRID[(right >= np.minimum(precision, right.max(axis=0))).argmax(axis=0)])
-    alone = np.where(np.isnan(recall), lowest, np.maximum(lowest, thresholds))
-    return np.where(np.isnan(precision) | ~right.any(axis=0), thresholds, alone)
+    lowest = np.where(np.isnan(precision) | ~right.any(axis=0), 0, lowest)
+    return np.asarray(np.maximum(np.minimum(thresholds, highest), lowest))
 
 
 def rescale_with_loss(

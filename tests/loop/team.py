@@ -49,6 +49,12 @@ def fill_in(file, yes="yes", no="no"):
     return file
 
 
+def answer(lab, name, table):
+    """Answer a list of questions truthfully."""
+    lines = zip(table["file_name"], table["class"], strict=True)
+    return lab.answer(name, [(*line, truth(*line)) for line in lines])
+
+
 def label_fully(lab, name, size):
     table = lab.pilot(name, size).table
     said = [(f, c, truth(f, c)) for f in table["file_name"] for c in table.columns[1:]]

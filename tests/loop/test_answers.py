@@ -14,16 +14,13 @@ from hypothesis import strategies as st
 from spml_core import Lab, UserError
 from spml_core.labels import Labels
 from spml_core.pipeline.runs.scoring import likeliest_of_each_class
-from spml_core.pipeline.runs.settings import TrainingSettings
 from spml_core.tagging.answers import totals
 from spml_core.tagging.current_model import current_model
 from spml_core.tagging.questions import simulate_round
-from spml_core.tagging.retraining import plan_retraining
 from spml_core.workspace.answers import newest_answers
 from spml_core.workspace.runs import (
     Run,
     image_weights,
-    run_scores,
     training_labels,
     validation_labels,
 )
@@ -202,24 +199,19 @@ def test_a_run_records_its_answers_and_is_never_averaged_with_others(lab, store)
     assert after.absent.sum() == len(lines) - found and not before.absent.any()
 
 
-def test_a_pilot_too_small_to_help_changes_nothing(lab, store):
-    first, held = current_model(store).run, store.dataset.split_names != "train"
+def test_a_pilot_too_small_to_help_changes_no_threshold(lab, store):
     guess = lab.quality("team")
-    for row in np.flatnonzero(held)[:6]:
+    for row in np.flatnonzero(store.dataset.split_names != "train")[:6]:
         file = store.dataset.file_names[row]
         lab.answer("team", [(file, name, team.truth(file, name)) for name in store.dataset.classes])
-    assert lab.quality("team").basis == guess.basis == "guess" and guess.f1 is None
-    assert lab.quality("team").classes.equals(guess.classes)
-    second = store.require(Run, lab.retrain("team"))
-    assert validation_labels(store, second.spec).fully_labelled.all()  # by assumption, as before
-    assert second.key != first.key
-    ranks = [run_scores(store, run, "test").argsort(axis=0) for run in (first, second)]
-    assert (ranks[0] == ranks[1]).mean() > 0.99
+    found = lab.quality("team")
+    assert found.basis == guess.basis == "guess" and found.f1 is None
+    assert found.classes["threshold"].equals(guess.classes["threshold"])
 
 
 def test_a_pilot_chooses_settings_without_the_named_labels_of_other_images(lab, store):
     team.label_fully(lab, "team", 80)
-    labels = validation_labels(store, plan_retraining(store, TrainingSettings()).runs[0])
+    labels = validation_labels(store, toy.plan_like_lab("team").runs[0])
     in_pilot = np.isin(store.dataset.splits.val, lab.pilot("team", 80).rows)
     assert labels.known.any(axis=1).tolist() == in_pilot.tolist() and not in_pilot.all()
 

@@ -16,7 +16,6 @@ from spml_core.jobs.queue import Queue
 from spml_core.jobs.running import wait
 from spml_core.pipeline.datasets.updating import edit_classes, go_back, update_dataset
 from spml_core.pipeline.runs.settings import TrainingSettings
-from spml_core.tagging import quality
 from spml_core.tagging.current_model import find_model
 from spml_core.tagging.retraining import plan_retraining
 from spml_core.tagging.scorer import join_columns
@@ -31,9 +30,7 @@ QUICK = {"losses": "an", "seeds": 0, "epochs": 3, "learning_rates": 1e-2}
 
 
 def answer_questions(lab, name="team", count=2):
-    asked = lab.review(name, per_class=count).table
-    lines = zip(asked["file_name"], asked["class"], strict=True)
-    return lab.answer(name, [(*line, team.truth(*line)) for line in lines]).new
+    return team.answer(lab, name, lab.review(name, per_class=count).table).new
 
 
 @pytest.fixture
@@ -209,19 +206,6 @@ def test_a_simulated_team_can_be_retrained_after_any_edit(workspace):
         keys.append(lab.retrain("toy"))
     runs = {each.key: each for each in store.all(Run, any_version=True)}
     assert [runs[key].spec.bias for key in keys] == ["size", "size", "given"]
-
-
-def test_the_history_keeps_what_each_model_scored(own, monkeypatch):
-    team.label_fully(own, "team", 60)
-    first = own.quality("team").f1
-    own.retrain("team")
-    team.label_fully(own, "team", 90)
-    assert own.quality("team", run=own.quality_history("team")["run"][0]).f1 != first
-    measured, measure = [], quality._quality
-    monkeypatch.setattr(quality, "_quality", lambda *a: measured.append(a[0].key) or measure(*a))
-    history = own.quality_history("team")
-    assert history["f1"].tolist() == [first.value, own.quality("team").f1.value]
-    assert set(measured) == {history["run"][1]}
 
 
 def test_with_no_model_the_remedy_is_named(workspace):

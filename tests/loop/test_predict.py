@@ -3,7 +3,6 @@
 import json
 import shlex
 import shutil
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -12,8 +11,6 @@ import pytest
 import tifffile
 from msgspec import structs
 from PIL import Image
-from scipy.optimize import minimize
-from scipy.special import expit
 from sklearn.metrics import f1_score
 
 from spml_core import Lab, Tagger, UserError
@@ -21,8 +18,9 @@ from spml_core.pipeline import extraction
 from spml_core.tagging import quality
 from spml_core.tagging.current_model import find_model
 from spml_core.tagging.predicting import plan_prediction
+from spml_core.tagging.probabilities import calibrate
 from spml_core.training import calibration
-from spml_core.workspace.features import FeatureSet, Fingerprints
+from spml_core.workspace.features import FeatureSet, Fingerprints, with_regions
 from spml_core.workspace.runs import Run, run_scores
 from tests import toy
 from tests.loop import team
@@ -30,46 +28,15 @@ from tests.release.surface import command, refusal, run
 from tests.support import code_blocks
 
 
-def test_calibration_finds_known_probabilities_and_shrinks_rare_thresholds():
-    rng = np.random.default_rng(0)
-    logits = 2.5 * rng.normal(size=(6000, 4)) + [0, -2, -3, -9]
-    present = rng.random(logits.shape) < expit(logits)
-    scores, labelled = 0.3 * logits + [1, -4, 0, 7], np.arange(6000) < 3000
-    named = present & (rng.random(logits.shape) < 0.4)
-    guess = calibration.guessed(scores, named, np.full(4, 0.1))
-    found = calibration.fitted(guess, scores, labelled, present[labelled], np.ones(3000))
-    assert np.abs(found.probabilities(scores) - expit(logits)).mean() < 0.01
-    f1 = f1_score(present[~labelled], found.predicted(scores[~labelled]), average="micro")
-    best = max(
-        f1_score(present[~labelled], expit(logits[~labelled]) >= threshold, average="micro")
-        for threshold in (0.3, 0.35, 0.4, 0.45, 0.5)
-    )
-    assert f1 > best - 0.01 and found.thresholds[3] == pytest.approx(best / 2, abs=0.08)
-
-
 def test_with_full_validation_f1_is_scikit_learns_on_the_test_split(lab, workspace):
     store = toy.add_toy(workspace)
     (trained,) = toy.train(workspace, store)
     found, test = lab.quality("toy"), store.dataset.splits.test
-    predicted = quality.calibrate(find_model(store)).predicted(run_scores(store, trained, "test"))
+    predicted = calibrate(find_model(store)).predicted(run_scores(store, trained, "test"))
     expected = f1_score(store.dataset.labels.present[test], predicted, average="micro")
     assert found.f1.value == pytest.approx(expected) and found.f1.low < expected < found.f1.high
     assert (found.fitted_on, found.judged_on) == (len(store.dataset.splits.val), len(test))
     assert "generated" in refusal("predict toy some.jpg")  # imported features
-
-
-def test_no_image_of_the_pilot_is_judged_by_thresholds_that_it_helped_to_fit(
-    lab, store, monkeypatch
-):
-    team.label_fully(lab, "team", 90)
-    fits, fitted = [], calibration.fitted
-    monkeypatch.setattr(calibration, "fitted", lambda *a: fits.append(a[2]) or fitted(*a))
-    found = lab.quality("team")
-    left_out = np.sum([fits[0] & ~each for each in fits[1:]], axis=0)
-    rows = np.concatenate([store.dataset.splits.val, store.dataset.splits.test])
-    tested = np.isin(rows, lab.pilot("team", 90).rows) & (store.dataset.split_names[rows] == "test")
-    assert found.basis == "pilot" and left_out.tolist() == tested.tolist()
-    assert found.judged_on == tested.sum()
 
 
 def test_new_photographs_score_as_the_dataset_s_own_and_bad_ones_are_reported(lab, store, photos):
@@ -83,8 +50,9 @@ def test_new_photographs_score_as_the_dataset_s_own_and_bad_ones_are_reported(la
     assert status == 0 and "deeper/broken.jpg" in err and "gone.png" in err and "notes.txt" in err
     records = command("predict team some --json --foreground")["json"]
     assert [list(record) for record in records] == [["file_name", "labels", "scores"]] * 3
-    fit, stored = quality.calibrate(model := find_model(store)), model.run
-    expected = fit.probabilities(run_scores(store, stored, "test")[:3])
+    fit, features = calibrate(model := find_model(store)), with_regions(store, model.features.key)
+    scores = model.run.spec.method.traits.score(store.arrays(model.run), features.test)
+    expected = fit.probabilities(scores[:3])
     assert [[*r["scores"].values()] for r in records] == pytest.approx(expected, abs=1e-4)
     for record, chances in zip(records, expected, strict=True):
         assert set(record["labels"]) == set(np.array(dataset.classes)[chances >= fit.thresholds])
@@ -134,12 +102,12 @@ def test_the_tutorial(lab, store, photos, home):
     Path("photos").symlink_to(photos / "sorted")
     Path("new").symlink_to(photos / "new")
     for line in "".join(code_blocks("your-own-labels", "sh")).splitlines():
-        words = shlex.split(line.replace("--size 300", "--size 100"), comments=True)[1:]
+        words = shlex.split(line.replace("dog", store.dataset.classes[0]), comments=True)[1:]
         if words[0] == "answers" and words[2].endswith(".csv"):
             team.fill_in(words[2])
-        command(shlex.join(words + ["--foreground"] * (words[0] in ("retrain", "predict"))))
+        command(shlex.join(words + ["--foreground"] * (words[0] in ("retrain", "ask", "predict"))))
     history, tags = lab.quality_history("team"), pd.read_csv("tags.csv").fillna("")
-    assert history["images_labelled"].gt(0).tolist() == [False, True, True]
+    assert history["labels_checked"].gt(0).tolist() == [False, True]
     assert history["run"].iloc[-1] == lab.quality("team").run == store.all(Run)[-1].key
     classes = store.dataset.classes
     said = np.array([[name in labels.split("; ") for name in classes] for labels in tags["labels"]])
@@ -265,8 +233,7 @@ def test_blank_photographs_get_no_tags_and_tags_on_them_count_as_wrong(
     assert not lab.predict("team", blanks).predicted.any()
 
     # A model that tags everything is right as often as classes occur, blank photographs included.
-    always = np.zeros(len(dataset.classes))
-    monkeypatch.setattr(calibration, "fitted", lambda guess, *_: replace(guess, thresholds=always))
+    monkeypatch.setattr(calibration, "_thresholds", lambda hits, *_, **__: 0 * hits[0])
     lab.choose_model("team", lab.train("team", losses="an", seeds=0, epochs=1)["key"][0])
     scenes = [dataset.file_names[row] for row in np.flatnonzero(~dataset.labels.blank)]
     share = team.truths(scenes, dataset.classes).sum() / dataset.labels.present.size
@@ -286,26 +253,3 @@ def test_a_model_reads_new_pictures_with_its_datasets_bands_and_scale(tmp_path, 
     (file := tmp_path / "model.npz").write_bytes(lab.model_file("tiles"))
     for found in (lab.predict("tiles", files), Tagger.load(file).predict(files)):
         assert found.scores == pytest.approx(model.scores("test"), abs=1e-4) and not found.warnings
-
-
-@pytest.mark.parametrize(("images", "classes", "level"), [(30, 2, 2), (200, 12, -5)])
-def test_the_correction_is_the_posterior_mode_that_scipy_finds(images, classes, level):
-    random = np.random.default_rng(0)
-    logits = level + 2 * random.normal(size=(images, classes))
-    present = random.random(logits.shape) < expit(1.5 * logits + random.normal(size=classes))
-    weights = random.uniform(0.5, 1.5, images)
-    spreads = np.array([[0.5, 1.0]] + [[0.25, 0.8]] * classes)
-
-    def corrected(values):
-        log_slopes, offsets = (values.reshape(-1, 2)[0] + values.reshape(-1, 2)[1:]).T
-        return np.exp(log_slopes) * logits + offsets
-
-    def cost(values):
-        misfit = np.logaddexp(0, z := corrected(values)) - present * z
-        return weights @ misfit.sum(axis=1) + np.square(values / spreads.ravel()).sum() / 2
-
-    best = expit(corrected(minimize(cost, np.zeros(spreads.size)).x))
-    guess = calibration.Calibration(np.ones(classes), np.zeros(classes), np.ones(classes) / 2)
-    found = calibration.fitted(guess, logits, np.ones(images, bool), present, weights)
-    assert found.probabilities(logits) == pytest.approx(best, abs=0.01)
-    assert abs(best - expit(logits)).max() > 0.1

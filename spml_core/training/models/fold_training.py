@@ -44,7 +44,8 @@ def train_in_folds(
         regions = regions[:]
     centred = Centred(regions, np.arange(len(regions)), lambda: report(done))
     given, told, classes = photos.given, photos.told, len(photos.shares)
-    names, trust, findings = [], np.zeros(classes), {}
+    trust: Floats = np.zeros(classes)
+    names, findings = [], {}
     if photos.names is not None:
         best = [
             name_scores(photos.features.pooled[b], regions[b].astype("f4"), photos.names, RIVALRY)
@@ -118,7 +119,8 @@ def _first_layers(centred: Centred, folds: Ints, targets: Floats) -> list[_Layer
 
 
 def _batches_per_fold(folds: Ints) -> int:
-    return math.ceil(len(folds) / (folds.max() + 1) / min(128, automatic_batch_size(len(folds))))
+    size = min(128, automatic_batch_size(len(folds)))
+    return math.ceil(len(folds) / int(folds.max() + 1) / size)
 
 
 def _epochs(folds: Ints, stage: int) -> int:
