@@ -15,7 +15,7 @@ from tests import toy
 from tests.release.surface import command
 from tests.support import ROOT, code_blocks, spml
 
-MANUAL = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+MANUAL = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*.md"))]
 
 
 @pytest.fixture
