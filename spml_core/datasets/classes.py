@@ -189,6 +189,7 @@ def identity_of(dataset: Dataset) -> Identity:
         merges=np.zeros((0, 2), np.int64),
         merged_labels=Labels(*np.zeros((2, len(dataset), 0), bool)),
         relabelled=np.zeros((0, 3), np.int64),
+        copies=np.zeros((0, 2), np.int64),
     )
 
 

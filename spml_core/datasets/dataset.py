@@ -121,6 +121,7 @@ class Identity:
     # (K, 3) a photograph and a class whose label changed in the source against an answer, and the
     # length of the answer log at that time.
     relabelled: Ints
+    copies: Ints  # (Q, 2) a photograph that is gone, and the identical one that has its answers
 
 
 @dataclass(frozen=True, eq=False)

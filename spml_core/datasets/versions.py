@@ -81,7 +81,20 @@ def next_version(versions: Sequence[Dataset], fresh: Dataset) -> Dataset:
     _follow_classes(book, versions, fresh, positions(ids, book.old.photo_ids))
     fresh = replace(fresh, splits=keep_splits(fresh, splits))
     columns = [book.sources[name] for name in fresh.classes]
-    return book.apply(fresh, columns, ids, issued + int(new.sum()))
+    fresh = book.apply(fresh, columns, ids, issued + int(new.sum()))
+    return replace(fresh, identity=replace(identity_of(fresh), copies=_copies(book.old, fresh)))
+
+
+def _copies(old: Dataset, new: Dataset) -> Ints:
+    """Pair the id of each photograph that is gone with that of an identical one that remains."""
+    holders, kept = dict(zip(_contents(new), new.photo_ids.tolist(), strict=True)), {*new.photo_ids}
+    heirs = {
+        id: holders[content]
+        for id, content in zip(old.photo_ids.tolist(), _contents(old), strict=True)
+        if content and content in holders and id not in kept
+    }
+    earlier = [(id, heirs.get(heir, heir)) for id, heir in identity_of(old).copies if id not in kept]
+    return np.array([*earlier, *heirs.items()], np.int64).reshape(-1, 2)
 
 
 def match_photos(old: Dataset, new: Dataset, old_rows: Ints, new_rows: Ints) -> Ints:

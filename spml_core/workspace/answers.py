@@ -303,9 +303,11 @@ class _Replay:
 
     def __init__(self, dataset: Dataset, sheets: Sequence[Sheet]) -> None:
         photos = {entry[0] for sheet in sheets for entry in (*sheet.answers, *sheet.full)}
-        answered = np.isin(dataset.photo_ids, list(photos))
+        heirs = dict(dataset.identity.copies.tolist() if dataset.identity else ())
+        answered = np.isin(dataset.photo_ids, [heirs.get(id, id) for id in photos])
         self.dataset, self.rows = dataset, np.flatnonzero(answered)
         self.lines = {id: line for line, id in enumerate(dataset.photo_ids[answered].tolist())}
+        self.lines |= {id: self.lines[heir] for id, heir in heirs.items() if heir in self.lines}
         self.width = dataset.identity.issued[1] if dataset.identity else len(dataset.classes)
         shape = len(self.rows), self.width
         self.value = np.zeros(shape, np.int8)  # 1 for present, -1 for absent

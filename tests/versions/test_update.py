@@ -15,6 +15,8 @@ from spml_core import Lab, UserError
 from spml_core.datasets.splits import keep_splits, make_splits
 from spml_core.pipeline import extraction
 from spml_core.pipeline.datasets.updating import update_dataset
+from spml_core.readers import reading
+from spml_core.readers.formats import class_folders
 from spml_core.workspace.workspace import Workspace
 from tests.bias.scenes import scenes
 from tests.release.surface import command, refusal
@@ -52,6 +54,19 @@ def test_answers_follow_content_and_never_land_on_a_namesake(team):
     team.draw("photos/truck/1.png")
     assert update() == [2, 0, 1, 1, 0]
     assert team.answers() == {("first.png", "cat"): True}
+
+
+def test_identical_files_that_a_release_kept_apart_pool_their_answers(team, monkeypatch):
+    shutil.copy("photos/car/0.png", "photos/car/a copy.png")
+    with monkeypatch.context() as patch:
+        patch.setattr(class_folders, "identities", lambda _, photos: list(photos))
+        patch.setattr(reading, "merge_identical_files", lambda _, parts: parts)
+        assert update() == [1, 0, 0, 0, 0]
+    team.lab.answer("team", [("0.png", "cat", True), ("a copy.png", "truck", False)])
+    for name in ("new.png", "newer.png"):
+        team.draw(f"photos/cat/{name}")
+        update()
+        assert team.answers() == {("0.png", "cat"): True, ("0.png", "truck"): False}
 
 
 def test_a_deleted_photograph_comes_back_with_its_split_and_answers(team):
