@@ -13,10 +13,10 @@ from torch.utils.data import DataLoader, TensorDataset
 
 from benchmarks.common import Row, print_rows, product_rate
 from spml_core.arrays import Bools
+from spml_core.devices import share_cores, threads_limited_to
 from spml_core.labels import Labels
 from spml_core.training.batch import Batch
 from spml_core.training.features import Features, FeatureSplits
-from spml_core.training.hardware import share_cores, threads_limited_to
 from spml_core.training.losses import LOSSES, PAPER_LOSSES
 from spml_core.training.models import linear_training
 from spml_core.training.protocols import PROTOCOLS

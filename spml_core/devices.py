@@ -1,7 +1,10 @@
-"""The device on which features are extracted and models trained."""
+"""The device that extracts and trains: which it is, its free memory, and how cores are shared."""
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 
+import psutil
 import torch
 
 from spml_core.errors import UserError
@@ -20,3 +23,34 @@ def best_device() -> torch.device:
             "Set SPML_DEVICE=cpu to work on the processor."
         ) from error
     return torch.device(wanted)
+
+
+MOST_STREAMS = 4  # more would only wait for the interpreter's lock
+SMALL_TABLE = 2_000_000  # images × classes; past it, each further group costs too much memory
+
+
+def free_memory(device: torch.device) -> int:
+    if device.type == "cuda":
+        return torch.cuda.mem_get_info(device)[0]
+    return psutil.virtual_memory().available
+
+
+def share_cores(groups: int, labels: int) -> tuple[int, int]:
+    """Return how many groups to train at once, and how many threads each one gets.
+
+    A step is many small operations, so two groups on a core each beat one group on two.
+    """
+    cores = torch.get_num_threads()
+    side_by_side = best_device().type == "cpu" and labels <= SMALL_TABLE
+    streams = min(groups, cores, MOST_STREAMS) if side_by_side else 1
+    return streams, cores // streams
+
+
+@contextmanager
+def threads_limited_to(threads: int | None) -> Iterator[None]:
+    before = torch.get_num_threads()
+    torch.set_num_threads(threads or before)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)

@@ -11,8 +11,7 @@ from types import ModuleType
 
 import pytest
 
-from spml_core.cli.index import MODULES
-from spml_core.cli.main import main
+from spml_core.cli.main import MODULES, main
 
 # Tests run side by side, with workers of their own: more threads would only wait for each other.
 os.environ.setdefault("OMP_NUM_THREADS", "1")

@@ -11,8 +11,7 @@ import numpy as np
 import pytest
 from typer.main import get_command
 
-from spml_core.cli.index import MODULES
-from spml_core.cli.main import application, main
+from spml_core.cli.main import MODULES, application, main
 from spml_core.pipeline.datasets.adding import add_dataset
 from spml_core.pipeline.feature_sets import import_features
 from tests import toy

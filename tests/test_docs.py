@@ -9,8 +9,7 @@ import pytest
 from typer.main import get_command
 
 from spml_core import Lab, UserError
-from spml_core.cli.index import MODULES
-from spml_core.cli.main import application
+from spml_core.cli.main import MODULES, application
 from tests import toy
 from tests.release.surface import command
 from tests.support import ROOT, code_blocks, spml

@@ -93,7 +93,9 @@ def _copies(old: Dataset, new: Dataset) -> Ints:
         for id, content in zip(old.photo_ids.tolist(), _contents(old), strict=True)
         if content and content in holders and id not in kept
     }
-    earlier = [(id, heirs.get(heir, heir)) for id, heir in identity_of(old).copies if id not in kept]
+    earlier = [
+        (id, heirs.get(heir, heir)) for id, heir in identity_of(old).copies if id not in kept
+    ]
     return np.array([*earlier, *heirs.items()], np.int64).reshape(-1, 2)
 
 

@@ -149,7 +149,7 @@ def train_groups(
 
     streams, threads = 1, None
     if not scheduler:
-        from spml_core.training.hardware import MOST_STREAMS, share_cores
+        from spml_core.devices import MOST_STREAMS, share_cores
 
         first = list(islice(groups, MOST_STREAMS))
         # A user's model may draw from the global random generators, so it trains alone.
@@ -203,7 +203,7 @@ def train_slice(
     group: RunGroup, shared: tuple[FeatureSplits, Plugin | None, int | None], tick: Tick
 ) -> RunGroup:
     """Train a group for one slice of time. This is the function that runs on a Dask worker."""
-    from spml_core.training.hardware import threads_limited_to
+    from spml_core.devices import threads_limited_to
 
     features, plugin, threads = shared
     model = all_models(plugin)[group.model]

@@ -21,12 +21,11 @@ from torch import Tensor
 from torch.optim.adam import adam
 
 from spml_core.arrays import Array, Bools, Floats, Ints, digest
-from spml_core.devices import best_device
+from spml_core.devices import best_device, free_memory
 from spml_core.metrics import mean_average_precision
 from spml_core.training.batch import Batch
 from spml_core.training.calibration import rescale_with_loss
 from spml_core.training.features import FeatureSplits, Rows, blocks
-from spml_core.training.hardware import free_memory
 from spml_core.training.losses import PAPER_LOSSES, Loss
 from spml_core.training.role_table import BETA1, BETA2, EPS, RoleTables, first_table
 from spml_core.training.state import CandidateState, RunGroup, RunState
