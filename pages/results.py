@@ -8,7 +8,7 @@ from spml_core.text import escape_markdown
 from spml_core.ui import context, jobs, url, widgets
 from spml_core.ui.results import choosing, classes, curves, export, runs, table
 from spml_core.ui.train import board, form
-from spml_core.workspace.runs import Run
+from spml_core.workspace.runs import Run, scored_on
 
 SECTIONS = {
     "Table": table.show,
@@ -41,7 +41,12 @@ if tables and not (working and wanted and all(each.study != wanted for each in t
         with st.container(horizontal=True, vertical_alignment="center"):
             st.caption(f":material/history: {chosen.version_note}", width="content")
             context.link("train", "Train on the current version")
-    if note := f"{chosen.scoring_note} {chosen.origin_note}".strip():
+    notes = [chosen.scoring_note, chosen.origin_note]
+    if scored_on(chosen.store) == "single positives":
+        with st.container(horizontal=True, vertical_alignment="center"):
+            st.warning(notes.pop(0), icon=":material/warning:")
+            context.link("check_labels", "See the model's quality", section="Quality")
+    if note := " ".join(notes).strip():
         st.caption(f":material/info: {escape_markdown(note)}")
     SECTIONS[section](chosen)
     if chosen.model_note and section != "Table":  # which has it right under its figures

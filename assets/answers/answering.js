@@ -84,21 +84,21 @@ class Seen {
 }
 
 // A subclass has build(), which lays out a new view and returns the photographs to watch; paint(),
-// which shows the answers; and implied(), the answers that are given by going on.
+// which shows the answers; implied(), the answers that are given by going on; and its `shots`.
 class Answering {
   seen = new Seen(() => this.repaint());
   next = button("next", "Enter", (event) => event.detail < 2 && this.finish());
-  actions = el("div", "actions",
-    button("", "Left arrow", () => this.leave(this.data.previous), "Back"),
-    button("", "Right arrow. Only what you clicked is saved.", () => this.leave(this.data.next), "Skip"),
-    this.next);
+  skip = button("", "Right arrow. Only what you clicked is saved.", () => this.leave(this.data.next), "Skip");
+  actions = el("div", "actions", button("", "Left arrow", () => this.leave(this.data.previous), "Back"), this.skip, this.next);
+  enlarged = new Enlarged(this);
 
   // Streamlit calls this with each reply of the server. It returns what removes the listeners.
-  static mount(className, { data, parentElement, setTriggerValue }) {
+  static mount(className, { data, parentElement, setTriggerValue, setStateValue }) {
     const root = parentElement.querySelector(`.${className}`) ?? parentElement.appendChild(el("div", className));
     const outbox = Object.assign(Outbox.of(data.dataset), { send: setTriggerValue });
     const isNew = !root.view;
     const view = (root.view ??= new this(root, outbox));
+    view.request = setStateValue;
     view.show(data);
     if (isNew && outbox.pending.length) outbox.flush();
     return view.listen();
@@ -108,6 +108,8 @@ class Answering {
     this.outbox = outbox;
     this.actions.append(outbox.status);
     this.root = Object.assign(root, { tabIndex: -1 });
+    root.append(this.enlarged.node);
+    root.addEventListener("click", (event) => this.dropStrayClick(event), { capture: true });
     if (!document.activeElement.matches(":focus-visible")) this.takeFocus();
   }
 
@@ -115,11 +117,22 @@ class Answering {
     this.root.focus({ preventScroll: true });
   }
 
+  magnifier(place) {
+    return Object.assign(button("magnifier", "Enlarge", () => this.enlarged.open(place), "⤢"), { ariaLabel: "Enlarge" });
+  }
+
+  // The first half of a double click may put something else under the pointer, such as a photograph.
+  dropStrayClick(event) {
+    if (event.detail < 2) this.clicked = event.target;
+    else if (event.target !== this.clicked) event.stopPropagation();
+  }
+
   show(data) {
     const before = this.data;
     this.data = data;
     this.outbox.confirm(data.stored);
     if (data.view !== before?.view) {
+      this.enlarged.close();
       this.seen.watch(this.build());
       const margin = parseFloat(getComputedStyle(this.root).scrollMarginTop);
       if (before && this.root.getBoundingClientRect().top < margin) this.root.scrollIntoView();
@@ -131,6 +144,7 @@ class Answering {
     this.root.classList.toggle("leaving", this.leaving);
     this.root.classList.toggle("seen", !this.seen.missed.length);
     this.paint();
+    this.enlarged.paint();
   }
 
   // Until the next view arrives, a click or key must not answer for it.
@@ -176,7 +190,8 @@ class Answering {
       const ours = this.root.contains(target) && !(target.matches("button") && ["Enter", " "].includes(event.key));
       if (!ours && !target.matches("body, [data-testid=stMain]")) return;
       if (event.key.length === 1) event.stopPropagation(); // letters are Streamlit's shortcuts too
-      if (!event.repeat && this.onKey(event.key)) event.preventDefault();
+      if (event.repeat) return;
+      if (this.enlarged.isOpen ? this.enlarged.onKey(event.key.toLowerCase()) : this.onKey(event.key)) event.preventDefault();
     }, { signal: listening.signal, capture: true });
     return () => listening.abort();
   }

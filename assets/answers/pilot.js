@@ -2,7 +2,7 @@
 
 class Pilot extends Answering {
   search = Object.assign(el("input"), { placeholder: "Type a class, then Enter", ariaLabel: "Find a class" });
-  picture = el("div");
+  picture = el("div", "slot");
   caption = el("p", "muted");
   list = el("div", "chips");
 
@@ -17,8 +17,8 @@ class Pilot extends Answering {
     const { shot, classes } = this.data;
     const frame = new Frame(shot);
     frame.paint({});
-    frame.node.style.width = `min(100%, min(400px, 70vh) * ${shot.size[0] / shot.size[1]})`;
-    this.picture.replaceChildren(frame.node);
+    this.picture.style.width = `min(100%, min(400px, 70vh) * ${shot.size[0] / shot.size[1]})`;
+    this.picture.replaceChildren(frame.node, ...(shot.photo ? [this.magnifier(0)] : []));
     this.root.dataset.row = shot.row;
     this.next.disabled = !shot.photo;
     if (JSON.stringify(classes) !== this.listed) {
@@ -41,6 +41,10 @@ class Pilot extends Answering {
       chip.node.hidden = !found.has(chip) && !this.has(chip.label);
       chip.node.classList.toggle("first", Boolean(this.typed) && chip === matches[0]);
     }
+  }
+
+  get shots() {
+    return [this.data.shot];
   }
 
   implied() {

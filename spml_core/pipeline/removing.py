@@ -35,7 +35,9 @@ def stored(store: Store) -> pd.DataFrame:
             case Run(spec=spec):
                 share = f", {spec.full_fraction:.1%} full" if spec.full_fraction else ""
                 study = title(version, spec.study)
-                return f"seed {spec.seed}{share}, {study}: {record.test_map:.1f} mAP"
+                # Against a team's own single labels, mAP says little about a model's quality.
+                score = f": {record.test_map:.1f} mAP" * (record.scored_on != "single positives")
+                return f"seed {spec.seed}{share}, {study}{score}"
             case Point(spec=point):
                 return f"{point.missing:.0%} missing ({point.mechanism}), seed {point.seed}"
             case Fit():

@@ -1,28 +1,44 @@
 """Putting questions to annotators on the page, or to the simulated annotator."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
-from spml_core.arrays import Floats
+from spml_core.arrays import Floats, Ints
 from spml_core.pipeline.runs import explanations
 from spml_core.pipeline.thumbnails import Shot, shots
-from spml_core.tagging import review
+from spml_core.tagging import review, stream
 from spml_core.tagging.answers import Receipt, simulate
-from spml_core.tagging.current_model import stored_model
+from spml_core.tagging.current_model import TrainedModel, stored_model
 from spml_core.tagging.pilot import choose_pilot
-from spml_core.workspace.runs import Run, validation_assumed
+from spml_core.workspace.runs import Run
 from spml_core.workspace.store import Store
 from spml_core.workspace.workspace import Workspace
 
+SMALLEST_ROUND, ROUND_PER_CLASS = 240, 6  # questions
+RESERVED_SECONDS = 3600  # for which a round on the page is kept from other annotators
 
-def needs_pilot(store: Store, run: Run) -> bool:
-    """Return whether the pilot is the next step, because the run had no full labels to go by."""
-    pilot = choose_pilot(store)
-    if pilot.new_classes:
-        return True
-    return not pilot.done.all() and validation_assumed(store.holding(Run, run.key), run.spec)
+
+def next_round(model: TrainedModel, left: int = stream.MOST_QUESTIONS) -> stream.Asked:
+    """Hand out the questions to answer before the next retraining, out of `left` in all.
+
+    The rounds are of equal size, so that the last is not too small to be worth a training.
+    """
+    usual = max(SMALLEST_ROUND, ROUND_PER_CLASS * len(model.classes))
+    count = math.ceil(left / max(round(left / usual), 1))
+    return stream.ask(model, count, reserved_seconds=RESERVED_SECONDS)
+
+
+def grids(labels: Ints, most: int) -> list[Ints]:
+    """Split a round's questions into groups that have one class each, and at most `most` places.
+
+    >>> [each.tolist() for each in grids(np.array([7, 7, 7, 7, 2]), 3)]
+    [[0, 1], [2, 3], [4]]
+    """
+    classes = np.split(np.arange(len(labels)), np.flatnonzero(np.diff(labels)) + 1)
+    return [part for each in classes for part in np.array_split(each, math.ceil(len(each) / most))]
 
 
 def plain_shots(store: Store, rows: Sequence[int], pixels: int) -> list[Shot]:
@@ -58,11 +74,12 @@ def simulate_pilot(store: Store, size: int | None = None) -> Receipt:
 
 
 def simulate_questions(store: Store, run: Run, per_class: int = review.PER_CLASS) -> Receipt:
-    """Let the simulated annotator answer a round of the run's questions."""
+    """Let the simulated annotator check the likeliest missing labels of each class."""
     asked = review.review(store, run, per_class=per_class)
     return simulate(store, asked.rows, asked.labels)
 
 
 def simulate_round(store: Store, run: Run) -> Receipt:
-    """Let the simulated annotator take the next step: the pilot, or else questions."""
-    return simulate_pilot(store) if needs_pilot(store, run) else simulate_questions(store, run)
+    """Let the simulated annotator answer a round of the stream, as the page would ask it."""
+    asked = next_round(stored_model(store, run.key))
+    return simulate(store, asked.rows, asked.labels)

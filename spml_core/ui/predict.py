@@ -1,25 +1,55 @@
 """The Predict page: the photographs to tag, their tags, and the choice of the model."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
+from pathlib import Path
 
+import msgspec
+import numpy as np
 import pandas as pd
 import streamlit as st
 
+from spml_core.arrays import digest
 from spml_core.pipeline.runs.explanations import HEAT_MAP_LIMITS
 from spml_core.pipeline.thumbnails import FULL, THUMBNAIL, Shot
 from spml_core.tagging import figures, predicting, retraining
 from spml_core.tagging.current_model import TrainedModel, run_title, stored_model
 from spml_core.tagging.predicting import PredictionPlan
-from spml_core.tagging.predictions import Predictions
-from spml_core.text import escape_markdown, to_csv
+from spml_core.tagging.predictions import PhotoList, Predictions, find_photos
+from spml_core.tagging.scorer import scratch
+from spml_core.text import counted, escape_markdown, to_csv
 from spml_core.ui import access, context, jobs, pictures, url, widgets
 from spml_core.workspace.model_choices import rank_runs
 from spml_core.workspace.store import Store
+from spml_core.writing import write_whole
 
 PAGE = 16  # photographs
 CURRENT = "current"
 MOST_RUNS = 200
+EVERY_TAG, NO_TAG = "(all)", "(none)"
+
+
+class Given(msgspec.Struct, frozen=True):
+    """What the user gave to tag. It is saved, and the address names it, so a reload keeps it."""
+
+    folder: str = ""
+    uploads: dict[str, str] = {}  # the name of each saved file
+
+    @classmethod
+    def in_address(cls, store: Store) -> "Given":
+        key = st.query_params.get("photos", "")
+        with suppress(OSError):  # old files are cleared away
+            if key.isalnum():
+                return msgspec.json.decode((scratch(store) / f"given-{key}").read_bytes(), type=cls)
+        return cls()
+
+    def save(self, store: Store) -> None:
+        key = digest(self.folder, list(self.uploads))
+        with write_whole(scratch(store) / f"given-{key}", sync=False) as file:
+            file.write(msgspec.json.encode(self))
+        url.drop("photo", "tag")
+        url.put("photos", key)
 
 
 def choose_model(store: Store, current: TrainedModel | None) -> TrainedModel | None:
@@ -49,19 +79,54 @@ def choose_model(store: Store, current: TrainedModel | None) -> TrainedModel | N
 
 
 def choose_photographs(model: TrainedModel) -> PredictionPlan | None:
-    rules, (left, right), typed = access.current(), st.columns(2), ""
-    uploads = left.file_uploader("Photographs to tag", accept_multiple_files=True)
+    """Return a plan for the uploads and the folder together, or None if there are neither."""
+    store, rules, given = model.store, access.current(), Given.in_address(model.store)
+    uploader = f"uploads-{store.id}-{st.session_state.get('uploads-cleared', 0)}"
+
+    def take_uploads() -> None:
+        files = ((each.name, each.getvalue()) for each in st.session_state[uploader])
+        with widgets.messages():
+            saved = predicting.plan_uploads(model, files).photos
+            uploads = dict(zip(saved.files, saved.names, strict=True))
+            Given(Given.in_address(store).folder, uploads).save(store)
+
+    def take_folder() -> None:
+        with widgets.messages():
+            Given(st.session_state["folder"].strip(), Given.in_address(store).uploads).save(store)
+
+    def clear() -> None:
+        st.session_state["uploads-cleared"] = st.session_state.get("uploads-cleared", 0) + 1
+        url.drop("photos", "photo", "tag")
+
+    left, right = st.columns(2)
+    left.file_uploader(
+        "Photographs to tag", accept_multiple_files=True, key=uploader, on_change=take_uploads
+    )
+    photos = PhotoList([], [])
     if rules.takes_paths:
-        typed = right.text_input("Or their folder", placeholder="/path/to/photographs")
-    if uploads:
-        return predicting.plan_uploads(model, ((each.name, each.getvalue()) for each in uploads))
-    if typed.strip():
-        return predicting.plan_prediction(model, rules.readable(typed), rules.data_folder)
-    return None
+        st.session_state["folder"] = given.folder
+        example = "/path/to/photographs"
+        right.text_input(
+            "A folder to tag", key="folder", on_change=take_folder, placeholder=example
+        )
+        if given.folder:
+            with right, widgets.messages():
+                photos = find_photos(rules.readable(given.folder), rules.data_folder)
+    uploads = {file: name for file, name in given.uploads.items() if Path(file).exists()}
+    if uploads or given.folder:
+        with right.container(horizontal=True, vertical_alignment="center"):
+            st.button("Clear", icon=":material/close:", on_click=clear)
+            sources = [f"{counted(len(uploads), 'uploaded file')}"] * bool(uploads)
+            sources += [f"{counted(len(photos.files), 'file')} in the folder"] * bool(photos.files)
+            st.caption(" and ".join(sources))
+    taken = set(photos.names)
+    names = [f"{name} (uploaded)" if name in taken else name for name in uploads.values()]
+    photos = replace(photos, names=names + photos.names, files=[*uploads, *photos.files])
+    return PredictionPlan(model, photos) if photos.files else None
 
 
 def examples(model: TrainedModel) -> None:
-    st.caption("These examples are test photographs, which the model was not trained on.")
+    st.caption("These examples are from your dataset, and were scored without training on them.")
     rows, found = predicting.held_out_examples(model)
     _gallery(found, lambda at, size: pictures.shots([rows[at]], pixels=size)[0])
 
@@ -123,29 +188,50 @@ def _account(found: Predictions) -> None:
 
 def _gallery(found: Predictions, shot: Callable[[int, int], Shot]) -> None:
     """`shot` returns the photograph with a given index, at a given size in pixels."""
-    place = url.bounded("photo", 0, len(found) - 1, 0)
-    start, labels = place - place % PAGE, found.labels
-    tiles = [
-        replace(
-            shot(each, THUMBNAIL),
-            boxes=[],
-            note=", ".join(labels[each]) or "no tag",
-            chosen=each == place,
-        )
-        for each in range(start, min(start + PAGE, len(found)))
-    ]
     left, right = st.columns([5, 3], gap="medium")
     with left:
+        kept, labels = _with_chosen_tag(found), found.labels
+        at = url.bounded("photo", 0, len(kept) - 1, 0)
+        start, place = at - at % PAGE, kept[at]
+        tiles = [
+            replace(
+                shot(each, THUMBNAIL),
+                boxes=[],
+                title=found.file_names[each],
+                note=", ".join(labels[each]) or "no tag",
+                chosen=each == place,
+            )
+            for each in kept[start : start + PAGE]
+        ]
         pictures.gallery(
-            tiles, "tagged", height=105, on_click=lambda at: url.put("photo", start + at)
+            tiles, "tagged", height=130, on_click=lambda at: url.put("photo", start + at)
         )
-        if len(found) > PAGE:
+        if len(kept) > PAGE:
             with st.container(horizontal=True):
                 for label, first in (("Previous", start - PAGE), ("More", start + PAGE)):
-                    off = first not in range(len(found))
+                    off = first not in range(len(kept))
                     st.button(label, disabled=off, on_click=url.put, args=("photo", first))
     with right:
         _close_up(found, place, replace(shot(place, FULL), boxes=[], title=found.file_names[place]))
+
+
+def _with_chosen_tag(found: Predictions) -> list[int]:
+    """Draw the filter, which offers only tags that were given. Return the photographs it keeps."""
+    tags = found.predicted
+    masks = {EVERY_TAG: np.ones(len(found), bool)}
+    masks |= {name: tags[:, at] for at, name in enumerate(found.classes)}
+    masks[NO_TAG] = ~tags.any(axis=1)
+    titles = {EVERY_TAG: "All photographs", NO_TAG: "No tag"}
+    counts = {name: count for name, mask in masks.items() if (count := int(mask.sum()))}
+    tag = url.select(
+        "Filter by tag",
+        "tag",
+        list(counts),
+        format_func=lambda name: f"{titles.get(name, name)} ({counts[name]:,})",
+        on_change=lambda: url.drop("photo"),
+        width=280,
+    )
+    return list(np.flatnonzero(masks[tag]).tolist())
 
 
 def _close_up(found: Predictions, place: int, shot: Shot) -> None:

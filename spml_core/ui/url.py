@@ -28,6 +28,13 @@ def put(key: str, value: object) -> None:
         remember()
 
 
+def drop(*keys: str) -> None:
+    """Take selections out of the URL."""
+    for key in keys:
+        st.query_params.pop(key, None)
+    remember()
+
+
 def joined(values: Sequence[object]) -> str:
     """Format a list for the URL as one row of CSV, so that a name may contain commas."""
     row = io.StringIO()
@@ -161,7 +168,7 @@ def _bind(key: str, value: object, then: Callable[[], None] = lambda: None) -> d
 _NEWEST = {"study", "features", "share"}
 _OF_ONE_DATASET = _NEWEST | {"image", "class", "curves", "frequencies", "pilot", "target"}
 _OF_ONE_DATASET |= {"save_for", "label_set", "run", "id", "other_run", "column"}
-_OF_ONE_DATASET |= {"cells", "curve_class", "pilot_size"}
+_OF_ONE_DATASET |= {"cells", "curve_class", "pilot_size", "questions", "per_class"}
 
 
 def mend_history() -> None:

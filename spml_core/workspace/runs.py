@@ -25,7 +25,8 @@ SCORED_ON = {
     "full": "",
     "known": "Unknown test labels are left out.",
     "single positives": "Scored on single positives, with unknown test labels counted as absent: "
-    "a correct find counts as a mistake, so mAP and precision are too low.",
+    "a correct find counts as a mistake, so mAP and precision are too low. These figures can "
+    "compare methods, but they do not measure a model's quality.",
 }
 
 

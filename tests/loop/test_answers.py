@@ -235,11 +235,11 @@ def test_the_pilot_shows_a_planted_bias_and_no_false_one(workspace):
 def test_the_simulated_annotator_is_marked_and_stays_out_of_other_training(lab, workspace):
     store = toy.add_toy(workspace, images=1000)
     lab.retrain("toy")
-    for _ in range(2):  # a pilot, then questions
+    for _ in range(2):
         assert simulate_round(store, current_model(store).run).total.simulated
         lab.retrain("toy")
     history = lab.quality_history("toy")
-    assert history["labels_checked"].gt(0).tolist() == [False, False, True]
+    assert history["labels_checked"].gt(0).tolist() == [False, True, True]
     assert history["simulated"].tolist() == [False, True, True] and history["true_f1"].notna().all()
     for line in lab.answers("toy").sample(50, random_state=0).to_dict("records"):
         where = store.dataset.find(line["file_name"]), store.dataset.classes.index(line["class"])

@@ -6,9 +6,11 @@ from playwright.sync_api import expect
 from spml_core.datasets.classes import ClassEdits
 from spml_core.pipeline.datasets.updating import edit_classes
 from spml_core.tagging.answers import totals
-from spml_core.workspace.answers import Sheet, newest_answers
+from spml_core.tagging.current_model import current_model
+from spml_core.tagging.stream import Asked
+from spml_core.workspace.answers import Questions, Sheet, newest_answers
 from tests.loop import team
-from tests.support import dashboard, free_port, settle, wait_until
+from tests.support import dashboard, free_port, pick, settle, wait_until
 
 
 def saved(page):
@@ -52,6 +54,10 @@ def test_the_pilot_and_the_questions_store_only_what_was_meant(lab, store, page)
         for key, place in (("ArrowRight", 1), ("ArrowLeft", 0)):
             page.keyboard.press(key)
             shows(place)
+        page.get_by_role("button", name="Enlarge").click(delay=100)
+        expect(page.locator(".enlarged")).to_be_visible()
+        page.keyboard.press("Enter")  # closes it, and does not finish the photograph
+        expect(page.locator(".enlarged")).to_be_hidden()
         page.get_by_role("button", name="Skip").press("Enter")
         shows(1)
         assert not store.count(Sheet)
@@ -73,8 +79,8 @@ def test_the_pilot_and_the_questions_store_only_what_was_meant(lab, store, page)
         assert answers_for(store, rows[1]) == (meant, len(classes) - len(meant))
         assert newest_answers(store).answered.sum() == 1
 
-        page.get_by_role("radio", name="Questions").click()
-        page.goto(f"{page.url}&section=Questions&per_class=24")
+        run = current_model(store).key  # as a link from Budget names it
+        page.goto(f"{address}/check_labels?dataset=team&run={run}&per_class=24")
         expect(tiles := page.locator(".question")).to_have_count(24, timeout=90_000)
         settle(page)
         name = page.locator(".questions").get_attribute("data-class")
@@ -103,6 +109,81 @@ def test_the_pilot_and_the_questions_store_only_what_was_meant(lab, store, page)
         assert len(newest_answers(store)) == before + 24
 
 
+def shown_rows(page):
+    page.locator(".questions.seen:not(.leaving)").wait_for()
+    return page.locator(".question").evaluate_all("all => all.map(tile => +tile.dataset.row)")
+
+
+def test_a_round_is_enlarged_answered_followed_by_the_next_and_corrected(lab, store, page):
+    dataset, tiles, large = store.dataset, page.locator(".question"), page.locator(".enlarged")
+    rare, *_, label = np.argsort(dataset.labels.present.sum(axis=0)).tolist()
+    given = np.flatnonzero(dataset.labels.present[:, label])[:2].tolist()
+    rows = given + np.flatnonzero(dataset.labels.unknown[:, label])[:4].tolist()
+    lines = [(row, label, "check" if row in given else "teach") for row in rows]
+    lines.append((0, rare, "teach"))
+    asked = tuple((int(dataset.photo_ids[r]), int(dataset.class_ids[c]), w) for r, c, w in lines)
+    store.put(Questions(key="first", time=0, until=0, classes=(), asked=asked, drawn=()))
+    before = current_model(store).key
+
+    def told():
+        labels = newest_answers(store).over(dataset.labels[np.array(rows)], np.array(rows))
+        return (labels.present[:, label].astype(int) - labels.absent[:, label]).tolist()
+
+    with dashboard() as address:
+        page.goto(f"{address}/check_labels?dataset=team&questions=first-0-30")
+        assert shown_rows(page) == rows
+        settle(page)
+        looks = "all => all.map(tile => [tile.title, tile.ariaPressed, tile.innerText.trim()])"
+        assert tiles.evaluate_all(looks) == [["", "false", ""]] * 6
+
+        page.get_by_role("button", name="Enlarge").nth(1).dblclick(delay=100)
+        expect(large).to_be_visible()
+        box = tiles.nth(2).bounding_box()
+        page.mouse.dblclick(box["x"] + 40, box["y"] + 80, delay=100)  # a tile lies underneath
+        expect(large).to_be_hidden()
+        for key in ("z", "ArrowRight", "Enter", "z", "Escape"):
+            page.keyboard.press(key)
+        settle(page)
+        assert shown_rows(page) == rows and not store.count(Sheet)
+        tiles.nth(2).hover()
+        for key in ("z", "ArrowRight", "y", "Escape"):
+            page.keyboard.press(key)
+        saved(page)
+        press_across_replies(page, [tiles.nth(0), tiles.nth(4), tiles.nth(5), tiles.nth(4)])
+        page.reload()
+        assert shown_rows(page) == rows
+        page.keyboard.press("Enter")
+        expect(tiles).to_have_count(1, timeout=90_000)
+        assert told() == [1, -1, -1, 1, -1, 1]  # the given label that was not clicked is denied
+
+        shown_rows(page)
+        page.keyboard.press("Enter")
+        page.get_by_text("0 of 30 done").wait_for()
+        page.get_by_role("button", name="Cancel").wait_for()
+        following = shown_rows(page), tiles.first.bounding_box()
+        page.get_by_role("button", name="Cancel").wait_for(state="detached", timeout=300_000)
+        settle(page)
+        assert (shown_rows(page), tiles.first.bounding_box()) == following
+        assert current_model(store).key != before and len(newest_answers(store)) == 7
+        _, second = store.all(Questions)
+        assert Asked(store, second).rows[: len(following[0])].tolist() == following[0]
+
+        page.get_by_role("radio", name="Answers").click()
+        expect(tiles).to_have_count(7, timeout=90_000)
+        settle(page)
+        pick(page.get_by_role("combobox", name="Class"), dataset.classes[label])
+        expect(tiles).to_have_count(6, timeout=90_000)
+        page.get_by_role("radio", name="Yes", exact=True).click()
+        expect(tiles).to_have_count(3, timeout=90_000)
+        settle(page)
+        listed = shown_rows(page)
+        press_across_replies(page, [page.locator(f"[data-row='{rows[at]}']") for at in (3, 5)])
+        page.keyboard.press("Enter")
+        saved(page)
+        assert shown_rows(page) == listed and told() == [1, -1, -1, -1, -1, -1]
+        assert len(newest_answers(store)) == 7
+
+
 def test_undo_a_new_class_and_a_restart(lab, store, workspace, page, tmp_path):
     team.label_fully(lab, "team", 4)
     (file := tmp_path / "one.csv").write_text(
@@ -126,7 +207,7 @@ def test_undo_a_new_class_and_a_restart(lab, store, workspace, page, tmp_path):
             assert (totals(newest_answers(store)).rounds, store.count(Sheet)) == (2, 2 + 2 * times)
 
         store = edit_classes(workspace, store, ClassEdits(add=["unicorn"]))
-        page.goto(f"{address}/check_labels?dataset=team&pilot_size=4")
+        page.goto(f"{address}/check_labels?dataset=team&section=Pilot&pilot_size=4")
         page.locator(".questions[data-class=unicorn].seen").wait_for()
         settle(page)
         row = int((tile := page.locator(".question").first).get_attribute("data-row"))

@@ -114,6 +114,9 @@ class TrainingPlan:
         biases = listed(list(dict.fromkeys(spec.bias for spec in self.runs)))
         size, protocol = counted(len(self.runs), "run"), self.runs[0].study.protocol.name
         title = f"Train {size} ({rows}; labels: {biases}; {protocol})"
+        if self.make_current:
+            seen = self.runs[-1].study.answers
+            title = f"Train the model, with {seen.describe()}" if seen else "Train the model"
         return queue.submit(task, title, self.features.queue(queue))
 
 

@@ -63,7 +63,7 @@ def of_cells(
             learning = _learning(store, run)[run.chosen] if was_trained(run) else {}
             found[name, run.spec.seed] = learning | _on_test(store, run.key, label)
     notes = [
-        f"Not trained here, so without epochs: {listed(untrained, 20)}." * bool(untrained),
+        f"These runs have no record of their epochs: {listed(untrained, 20)}." * bool(untrained),
         f"No run with these seeds: {listed(lacking, 20)}." * bool(lacking),
         table.scoring_note,
     ]

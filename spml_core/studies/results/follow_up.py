@@ -10,6 +10,7 @@ from spml_core.pipeline.runs.settings import TrainingSettings
 from spml_core.studies.results.export import cell_settings
 from spml_core.studies.results.table import ResultTable
 from spml_core.training.models import PAPER_MODEL
+from spml_core.training.protocols import FOLDS
 
 LOSS = "an"  # the plainest, so that the gain is the model's
 MODELS_TO_TRY = (PAPER_MODEL, "regions", "regions-names")
@@ -35,6 +36,8 @@ def plan_follow_up(
     The first plan that is possible: on the table's own features, then on features that can read
     class names (which start a new table), then without `regions-names`.
     """
+    if table.shown_runs()[0].spec.study.protocol.name == FOLDS.name:
+        raise UserError("This table holds a tagging model. Compare models on the Train page.")
     cells = [cell for cell in cell_settings(table, one_per_column=True).values() if cell]
     if not cells:
         raise UserError("The labels of this table's runs can no longer be made.")

@@ -25,7 +25,7 @@ from spml_core.workspace.runs import Run
 from spml_core.workspace.store import Store
 
 TILE = 480  # pixels of a photograph in a grid
-BATCH = 12  # photographs in a grid that asks about a new class
+BATCH = 12  # photographs in a grid
 CONFIRMED = 200  # of the newest actions, which is far more than are ever under way
 
 
@@ -53,10 +53,10 @@ def _photograph(chosen: Pilot, run: Run | None, bar: Any, stage: Any) -> None:
     place = url.bounded("place", 0, len(chosen.rows) - 1, int(np.argmin(chosen.done)))
     url.put("place", place)
     with bar:
-        task = (
+        what = (
             "**Click every class in this photograph.** These labels measure the model's accuracy."
         )
-        _progress(chosen.done, task, "The pilot is done. Train on it.")
+        progress(chosen.done, what, "The pilot is done. Train on it.")
     rows = chosen.rows[[place]]
     (shot,) = plain_shots(store, rows.tolist(), FULL)
     title = f"{place + 1:,}. {shot.title}{' (done)' * bool(chosen.done[place])}"
@@ -86,16 +86,18 @@ def _new_classes(chosen: Pilot, bar: Any, stage: Any) -> None:
     url.put("batch", name := url.one_of("batch", names, names[int(done.argmin())]))
     label, batch = batches[name]
     with bar:
-        task = (
-            _task(store.dataset.classes[label]) + " They were finished before this class was added."
+        what = (
+            task(store.dataset.classes[label]) + " They were finished before this class was added."
         )
-        _progress(~unknown[:, labels].ravel(), task, "")
+        progress(~unknown[:, labels].ravel(), what, "")
     steps = _steps(names, done, names.index(name)) | {"onward": "next photographs"}
     with stage:
-        _grid(store, "batch", label, plain_shots(store, rows[batch].tolist(), TILE), steps)
+        shots = plain_shots(store, rows[batch].tolist(), TILE)
+        grid(store, "batch", [label] * len(shots), shots, steps)
 
 
-def questions(store: Store, run: Run) -> None:
+def likeliest(store: Store, run: Run) -> None:
+    """Ask about the labels that a run most probably lacks, the same number for each class."""
     bar, stage = st.container(), st.container()
     with st.container(horizontal=True, vertical_alignment="bottom"):
         choosing = st.container(width=240)
@@ -112,6 +114,7 @@ def questions(store: Store, run: Run) -> None:
             return sheets.question_sheet(store, found.for_annotators(), found.rows, suffix)
 
         sheet_downloads(sheet, "labels-to-check")
+        st.button("Back to the usual questions", on_click=url.drop, args=("run", "per_class"))
     asked = review.questions(store, run, count)
     done = asked["answer"].notna().groupby(asked["class"], sort=False).all()
     names = list(done.index)
@@ -120,12 +123,12 @@ def questions(store: Store, run: Run) -> None:
     hint = " The yellow box is only a hint, so look at the whole photograph." * has_heat_maps(run)
     with bar:
         finished = "All are answered. Train to get new questions."
-        _progress(done.to_numpy(), _task(name) + hint, finished)
+        progress(done.to_numpy(), task(name) + hint, finished)
     shots = plain_shots(store, asked.loc[asked["class"] == name, "row"].tolist(), TILE)
     shots = [with_hint(shot, store, run, name) for shot in shots]
     steps = _steps(names, done.to_numpy(), names.index(name)) | {"onward": "next class"}
     with stage:
-        _grid(store, "class", store.dataset.classes.index(name), shots, steps)
+        grid(store, "class", [store.dataset.classes.index(name)] * len(shots), shots, steps)
     shown = escape_markdown(name)
     st.caption(f"These photographs probably show {shown}, but are not labelled with it yet.")
 
@@ -137,15 +140,15 @@ def sheet_downloads(sheet: Callable[[str], bytes], stem: str) -> None:
         widgets.download(label, partial(sheet, suffix), stem + suffix, help=advice)
 
 
-def _task(class_name: str) -> str:
+def task(class_name: str) -> str:
     return f"**Click the photographs that show: {escape_markdown(class_name)}.**"
 
 
-def _progress(done: Bools, task: str, finished: str) -> None:
+def progress(done: Bools, what: str, finished: str) -> None:
     state = f":green-badge[:material/check: {finished}]"
     if not done.all():
         state = f":gray-badge[{done.sum():,} of {len(done):,} done]"
-    st.progress(float(done.mean()), f"{state} {task}")
+    st.progress(float(done.mean()), f"{state} {what}")
 
 
 def _steps(names: Sequence[object], done: Bools, place: int) -> dict[str, Any]:
@@ -155,20 +158,40 @@ def _steps(names: Sequence[object], done: Bools, place: int) -> dict[str, Any]:
     return {"next": names[[*waiting, later[0]][0]], "previous": names[max(place - 1, 0)]}
 
 
-def _grid(
-    store: Store, selection: str, label: int, shots: list[Shot], steps: dict[str, Any]
+def grid(
+    store: Store, selection: str, labels: list[int], shots: list[Shot], steps: dict[str, Any]
 ) -> None:
-    known = newest_answers(store).labels_of(np.array([shot.row for shot in shots]))
-    answers = np.where(known.known[:, label], known.present[:, label], None).tolist()  # type: ignore[call-overload]
-    data = {"class": store.dataset.classes[label], "label": label, "answers": answers}
-    _answering("questions", store, selection, shots, data | steps | {"shots": shots})
+    """Ask whether each photograph shows its label. Going on puts a step under `selection`."""
+    standing = newest_answers(store)
+    places = standing.find(np.array([shot.row for shot in shots]), np.array(labels))
+    data: dict[str, Any] = {
+        "classes": [store.dataset.classes[label] for label in labels],
+        "labels": labels,
+        "answers": [None if place < 0 else bool(standing.present[place]) for place in places],
+        "shots": shots,
+    }
+    enlarged = st.session_state.get(_key("questions", store), {}).get("enlarged")
+    if enlarged in [shot.row for shot in shots]:
+        data["large"] = plain_shots(store, [enlarged], FULL)[0]
+    _answering("questions", store, selection, shots, data | steps)
+
+
+def confirm_saved(store: Store) -> None:
+    """Tell the browser which answers are stored, even if the page now shows no photographs."""
+    stored = st.session_state.get("clicks-stored", [])[-CONFIRMED:]
+    data = {"dataset": store.id, "stored": stored}
+    widgets.component("answers/saved", key="answers-saved", data=data)
+
+
+def _key(name: str, store: Store) -> str:
+    return f"answering-{name}-{store.id}"
 
 
 def _answering(
     name: str, store: Store, selection: str, shots: list[Shot], data: dict[str, Any]
 ) -> None:
     """Mount assets/answers/NAME, and store what it sends. It sends again what is not confirmed."""
-    key, stored = f"answering-{name}-{store.id}", st.session_state.setdefault("clicks-stored", [])
+    key, stored = _key(name, store), st.session_state.setdefault("clicks-stored", [])
 
     def receive() -> None:
         try:
@@ -186,11 +209,18 @@ def _answering(
     widgets.show_message(key)
     # The browser lays a view out anew only when this changes, and otherwise repaints it.
     pictures = [[shot.row, shot.photo, shot.region] for shot in shots]
-    view = digest(store.version, data.get("label"), pictures)
+    view = digest(store.version, selection, data.get("labels"), pictures)
     data = data | {"dataset": store.id, "version": store.version, "view": view}
     data |= {"selection": selection, "stored": stored[-CONFIRMED:]}
-    files = "photos/parts", "photos/frame", "answers/answering", f"answers/{name}"
-    widgets.component(*files, key=key, data=msgspec.to_builtins(data), on_answered_change=receive)
+    files = "photos/parts", "photos/frame", "answers/enlarged", "answers/answering"
+    widgets.component(
+        *files,
+        f"answers/{name}",
+        key=key,
+        data=msgspec.to_builtins(data),
+        on_answered_change=receive,
+        on_enlarged_change=lambda: None,
+    )
 
 
 def _store(store: Store, action: dict[str, Any]) -> None:

@@ -1,14 +1,13 @@
-"""The current model on a page: the buttons that train it, what has changed, and its quality."""
+"""The current model on a page: the buttons that train it, and what has changed since."""
 
 from functools import partial
 
 import streamlit as st
 
 from spml_core.pipeline.runs.settings import TrainingSettings
-from spml_core.tagging import figures, team_bias
-from spml_core.tagging import quality as measuring
 from spml_core.tagging.answers import can_simulate
 from spml_core.tagging.current_model import TrainedModel, current_model, stored_model
+from spml_core.tagging.quality import Quality
 from spml_core.tagging.questions import simulate_round
 from spml_core.tagging.retraining import (
     Retraining,
@@ -23,18 +22,12 @@ from spml_core.workspace.runs import Run
 from spml_core.workspace.store import Store
 
 PILOT, QUESTIONS, QUALITY, ANSWERS = "Pilot", "Questions", "Quality", "Answers"
-_SHARE = partial(st.column_config.NumberColumn, format="%.2f")
-_COLUMNS = {
-    "class": "Class",
-    "prevalence": _SHARE("Share of images"),
-    "threshold": _SHARE("Threshold"),
-    "positives": "In fully labelled images",
-    "images": None,
-    "named_share": _SHARE("Named when present"),
-    "low": _SHARE("From"),
-    "high": _SHARE("To"),
-    "unbiased_share": _SHARE("With no bias"),
-    "verdict": "Verdict",
+# The choices for a first model: its title, what it is good for, its model and its backbone.
+FIRST_MODELS = {
+    "stored": ("Ready", "Uses the features that are already extracted.", "regions", None),
+    "best": ("Most accurate", "Also reads the class names.", "regions-names", None),
+    "quick": ("Quick", "A smaller backbone, for large collections.", "regions", "dinov2-small"),
+    "offline": ("Offline", "Needs no download, but is much less accurate.", "regions", "builtin"),
 }
 
 
@@ -58,18 +51,25 @@ def chosen(store: Store) -> TrainedModel | None:
 
 def start(store: Store, label: str = "Train a first model") -> None:
     """Offer to train a new model, which becomes the current one."""
-    model, row = default_model(store), st.container(horizontal=True, vertical_alignment="center")
-    button, simulated = row.container(width="content"), simulates_a_team(store)
-    with row:
-        if model != "linear" and not store.dataset.synthetic:
-            reads = "If so, a larger and slower model that also reads the names will tag better."
-            usual = model == "regions-names"
-            named = url.toggle("The class names are everyday words", "names", usual, help=reads)
-            model = "regions-names" if named else "regions"
+    model, features, simulated = default_model(store), None, simulates_a_team(store)
+    if model != "linear" and not store.dataset.synthetic:
+        offered = [name for name in FIRST_MODELS if name != "stored" or model == "regions"]
+        kind = url.select(
+            "Kind of model",
+            "kind",
+            offered,
+            widget=st.radio,
+            format_func=lambda name: FIRST_MODELS[name][0],
+            captions=[FIRST_MODELS[name][1] for name in offered],
+            horizontal=True,
+        )
+        model, features = FIRST_MODELS[kind][2:]
+    with st.container(horizontal=True, vertical_alignment="center"):
+        button = st.container(width="content")
         if simulated:
             context.link("datasets", "Or add your own photographs", section="Add your own")
     with widgets.messages():
-        plan = _plan(store, model=model)
+        plan = _plan(store, model=model, features=features)
         why = "To simulate class folders, the model is shown only one label for each image. "
         st.caption(why * simulated + escape_markdown(plan.describe()))
         if button.button(label, type="primary", icon=":material/play_arrow:"):
@@ -86,7 +86,7 @@ def changes(model: TrainedModel, *, offer: bool = False) -> None:
         with st.container(horizontal=True, vertical_alignment="center"):
             other = escape_markdown(f"This is not the current model, but: {model.title}.")
             st.markdown(f":orange[:material/warning:] {other}", width="stretch")
-            st.button("Show the current model", on_click=url.put, args=("run", "current"))
+            st.button("Show the current model", on_click=url.drop, args=("run", "per_class"))
     if notice := model.notice():
         with st.container(horizontal=True, vertical_alignment="center"):
             st.markdown(f":orange[:material/update:] {escape_markdown(notice)}", width="stretch")
@@ -102,7 +102,7 @@ def retrain(model: TrainedModel) -> None:
         st.button(
             "Let a simulated annotator answer",
             icon=":material/smart_toy:",
-            help="It answers from the true labels: first the pilot, then a round of questions.",
+            help="It answers one round of questions from the true labels, and the model retrains.",
             on_click=partial(_train, model, QUALITY, simulate=True),
         )
 
@@ -132,44 +132,28 @@ def _train(model: TrainedModel, section: str | None, *, simulate: bool = False) 
         _plan(model.store.current(), run=model.key).queue(context.queue())
         if section:
             url.put("section", section)
-        for key in ("run", "class"):
-            st.query_params.pop(key, None)
+        url.drop("run", "class", "per_class")
 
 
-def _plan(store: Store, *, run: str | None = None, model: str | None = None) -> Retraining:
-    settings = TrainingSettings(options=context.bias_options(), scheduler=context.scheduler())
+def queue_retraining(store: Store) -> None:
+    """Train the current model again in the background, on the newest answers."""
+    _plan(store).queue(context.queue())
+
+
+def _plan(
+    store: Store, *, run: str | None = None, model: str | None = None, features: str | None = None
+) -> Retraining:
+    options, scheduler = context.bias_options(), context.scheduler()
+    settings = TrainingSettings(features=features, options=options, scheduler=scheduler)
     return plan_retraining(store, settings, run=run, model=model)
 
 
-def verdict(found: measuring.Quality) -> None:
+def verdict(found: Quality) -> None:
     """How far to trust a model's tags, and the way to find that out."""
     with st.container(horizontal=True, vertical_alignment="center"):
         icon = ":material/verified:" if found.f1 else ":orange[:material/warning:]"
         st.markdown(f"{icon} {escape_markdown(found.verdict())}", width="stretch")
-        if not found.f1:
-            context.link("check_labels", "Label a pilot", section=PILOT)
-
-
-def quality(model: TrainedModel) -> None:
-    found, history = measuring.quality(model), measuring.history(model)
-    verdict(found)
-    st.caption(
-        escape_markdown(f"{model.summary()} {found.grounds()}"), help=escape_markdown(found.title)
-    )
-    context.link(
-        "predict", "Tag new photographs with it", run="current" if model.choice else model.key
-    )
-    if len(history.dropna(subset=["f1", "true_f1"], how="all")) > 1:
-        widgets.chart(figures.against_answers(history), "quality")
-        st.caption(
-            "F1 combines precision and recall, from 0 to 1. Each point is what a model scored "
-            "while it was the current one. Points that were measured on the same pilot share its "
-            "sampling error, so a gain can be real even where their intervals overlap."
-        )
-    if len(bias := team_bias.team_bias(model.store, model.run)):
-        st.subheader("Which classes your labels leave out", anchor=False)
-        st.markdown(escape_markdown(team_bias.describe_bias(bias)))
-        widgets.chart(team_bias.bias_figure(bias), "team-bias")
-    with st.expander("Each class"):
-        table = found.classes.merge(bias, "left", "class") if len(bias) else found.classes
-        widgets.table(table, "classes", column_config=_COLUMNS)
+        if found.f1:
+            context.link("check_labels", "See each class", section=QUALITY)
+        else:
+            context.link("check_labels", "Answer questions", section=QUESTIONS)

@@ -57,6 +57,8 @@ def _chosen(store: Store) -> None:
             _check_files(store)
         removal.remove_button(store)
     previewing.show_counts(summary)
+    if store.dataset.labels.positives_only:
+        context.link("check_labels", "Train a model that tags photographs like these")
     extras = [counted(summary.photographs, "photograph")]
     extras += [counted(summary.captions, "caption")] if summary.captions else []
     extras += [counted(summary.clicks, "click")] if summary.clicks else []

@@ -1,0 +1,167 @@
+"""The Quality section: how accurate each class is, its mistakes and targets, and the history."""
+
+from functools import partial
+from typing import Any
+
+import pandas as pd
+import streamlit as st
+
+from spml_core.arrays import Ints
+from spml_core.pipeline.thumbnails import THUMBNAIL
+from spml_core.tagging import figures, team_bias, thresholds
+from spml_core.tagging.current_model import TrainedModel
+from spml_core.tagging.quality import Quality, history, mistakes, quality
+from spml_core.tagging.questions import plain_shots
+from spml_core.text import escape_markdown, listed
+from spml_core.ui import context, pictures, url, widgets
+from spml_core.ui.answers.model import QUESTIONS
+
+TARGETS = (0.5, 0.6, 0.7, 0.75, 0.8, 0.85, 0.9, 0.95, 0.98, 0.99)
+MISTAKES = 8  # photographs of each kind
+MOST_CLASSES, TALLEST = 200, 1100  # in the figure, and its pixels before it scrolls
+MEANINGS = {
+    "precision": "Precision is the share of the model's tags that are right.",
+    "recall": "Recall is the share of the tags that apply which the model finds.",
+    "f1": "F1 combines precision and recall, from 0 to 1.",
+}
+_BADGES = {
+    thresholds.CONFIRMED: "green",
+    thresholds.UNCONFIRMED: "orange",
+    thresholds.UNREACHABLE: "red",
+}
+_SHARE = partial(st.column_config.NumberColumn, format="%.2f")
+_COLUMNS = {
+    "class": "Class",
+    **{
+        measure + suffix: _SHARE(measure.capitalize() + words)
+        for measure in thresholds.MEASURES
+        for suffix, words in (("", ""), ("_low", " from"), ("_high", " to"))
+    },
+    "tagged": _SHARE("Share tagged"),
+    "prevalence": _SHARE("Share that shows it"),
+    "threshold": _SHARE("Threshold"),
+    "positives": "Known examples",
+    "flag": "Flag",
+    "advice": "Advice",
+    "images": None,
+    "named_share": _SHARE("Named when present"),
+    "low": _SHARE("From"),
+    "high": _SHARE("To"),
+    "unbiased_share": _SHARE("With no bias"),
+    "verdict": "Verdict",
+}
+
+
+def show(model: TrainedModel) -> None:
+    found = quality(model)
+    table = figures.in_numbers(found.classes)
+    _overall(model, found)
+    _classes(table)
+    for warning in found.warnings():
+        st.warning(escape_markdown(warning), icon=":material/flag:")
+    _one_class(model, table)
+    if len(steps := history(model).dropna(subset=["f1", "true_f1"], how="all")) > 1:
+        st.subheader("What the answers have gained", anchor=False)
+        widgets.chart(figures.against_answers(steps), "quality")
+        st.caption(
+            "Each point scores the tags that a model gave when it was new, with the thresholds of "
+            "that time. A last point includes any answers that are not trained on yet. All points "
+            "are measured with today's answers and share their sampling error, so a gain can be "
+            "real even where the intervals overlap."
+        )
+    if len(bias := team_bias.team_bias(model.store, model.run)):
+        st.subheader("Which classes your labels leave out", anchor=False)
+        st.markdown(escape_markdown(team_bias.describe_bias(bias)))
+        widgets.chart(team_bias.bias_figure(bias), "team-bias")
+        table = table.merge(bias, "left", "class")
+    with st.expander("Each class, as a table"):
+        widgets.table(table, "classes", column_config=_COLUMNS)
+
+
+def _overall(model: TrainedModel, found: Quality) -> None:
+    with st.container(horizontal=True, vertical_alignment="center"):
+        st.markdown(escape_markdown(found.verdict()), width="stretch")
+        if not found.f1:
+            st.button("Answer questions", on_click=url.put, args=("section", QUESTIONS))
+        run = "current" if model.choice else model.key
+        context.link("predict", "Tag new photographs with it", run=run)
+    if found.f1 and found.precision and found.recall:
+        guess = f"The best F1 with no model: tag everything {listed(found.baseline_tags, 8)}."
+        with st.container(horizontal=True):
+            st.metric("Precision", f"{found.precision.value:.0%}", help=MEANINGS["precision"])
+            st.metric("Recall", f"{found.recall.value:.0%}", help=MEANINGS["recall"])
+            st.metric("F1 of the model", f"{found.f1.value:.2f}", help=MEANINGS["f1"])
+            label = "F1 of always guessing"
+            st.metric(label, f"{found.baseline_f1:.2f}", help=escape_markdown(guess))
+    st.caption(
+        escape_markdown(f"{model.summary()} {found.grounds()}"), help=escape_markdown(found.title)
+    )
+
+
+def _classes(table: pd.DataFrame) -> None:
+    """Of very many classes, the flagged ones and the commonest are drawn."""
+    ranked = table.sort_values("prevalence", ascending=False, kind="stable")
+    kept = ranked.sort_values("flag", ascending=False, kind="stable").index[:MOST_CLASSES]
+    figure = figures.by_class(ranked[ranked.index.isin(kept)])
+    height = TALLEST if figure.layout.height > TALLEST else "content"
+    with st.container(height=height, border=False):  # type: ignore[arg-type]
+        widgets.chart(figure, "quality-by-class")
+    if len(table) > MOST_CLASSES:
+        st.caption(f"These are {MOST_CLASSES} of {len(table):,} classes. The table below has all.")
+
+
+def _one_class(model: TrainedModel, table: pd.DataFrame) -> None:
+    st.subheader("One class: its targets and its mistakes", anchor=False)
+    names = sorted(model.classes, key=str.casefold)
+    commonest = table["class"][table["prevalence"].idxmax()]
+    targets = thresholds.target_table(model).set_index("class")
+    with st.container(horizontal=True, vertical_alignment="bottom"):
+        name = url.select("Class", "class", names, commonest, width=260)
+        line = targets.loc[name].to_dict()
+        for measure in thresholds.MEASURES:
+            _target(model, name, measure, line[f"{measure}_target"])
+    state = f"Photographs get this tag at a probability of {line['threshold']:.0%} or more."
+    if status := line["status"]:
+        state = f":{_BADGES[status]}-badge[{status}] {escape_markdown(line['note'])} {state}"
+    st.markdown(state)
+    others = targets[(targets["status"] != "") & (targets.index != name)]["status"]
+    if len(others):
+        said = [f"{each} ({status})" for each, status in others.items()]
+        st.caption(escape_markdown(f"Other classes with a target: {listed(said, 12)}."))
+    titles = "Tagged wrongly", "Missed"
+    for column, title, rows in zip(st.columns(2), titles, mistakes(model, name), strict=True):
+        with column:
+            _mistakes(model, title, rows)
+    st.caption(
+        "These are only the mistakes that your labels and answers reveal. If an answer is what is "
+        "wrong, correct it under Answers."
+    )
+
+
+def _target(model: TrainedModel, name: str, measure: str, value: float | None) -> None:
+    key, value = f"{measure}-target-{model.store.id}-{name}", value or 0
+
+    def store_it() -> None:
+        wanted: dict[str, Any] = {each: {} for each in thresholds.MEASURES}
+        wanted[measure] = {name: st.session_state[key] or None}
+        with widgets.messages():
+            thresholds.set_targets(model.store.current(), **wanted)
+
+    st.session_state[key] = value
+    st.selectbox(
+        f"{measure.capitalize()} target",
+        sorted({0, value, *TARGETS}),
+        format_func=lambda share: f"At least {100 * share:g}%" if share else "None",
+        key=key,
+        on_change=store_it,
+        help=f"{MEANINGS[measure]} A target moves the threshold, and applies to later models too.",
+        width=180,
+    )
+
+
+def _mistakes(model: TrainedModel, title: str, rows: Ints) -> None:
+    worst = f", of which these are the worst {MISTAKES}" * (len(rows) > MISTAKES)
+    st.markdown(f"**{title}:** {len(rows) or 'none'} known{worst}")
+    shots = plain_shots(model.store, rows[:MISTAKES].tolist(), THUMBNAIL)
+    if shots and (place := pictures.gallery(shots, f"mistakes-{title}", height=110)) is not None:
+        pictures.open_image(shots[place].row)
