@@ -6,7 +6,7 @@ import sys
 NAMES = (
     *("engine", "study", "results_page", "extraction", "datasets", "labels", "missing_page"),
     *("label_tables", "answers", "quality_speed", "update", "coverage", "duplicates", "startup"),
-    *("reference", "full_size", "two_stage", "quality", "undoing", "loop"),  # the slow ones
+    *("reference", "full_size", "two_stage", "quality", "undoing", "specialist", "loop"),  # slow
 )
 
 for name in sys.argv[1:] or NAMES:
