@@ -35,7 +35,7 @@ class SearchProtocol(Struct, frozen=True, kw_only=True):
     @property
     def typical_epochs(self) -> int:
         """The number of epochs to assume in estimates of time and progress."""
-        return min(self.epochs, 9) if self.patience else self.epochs
+        return min(self.epochs, 13) if self.patience else self.epochs
 
     def rates(self, dimensions: int) -> tuple[float, ...]:
         return self.learning_rates or automatic_rates(dimensions)

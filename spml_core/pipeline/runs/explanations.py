@@ -15,8 +15,8 @@ from spml_core.workspace.runs import Run, run_weights
 from spml_core.workspace.store import Store
 
 HEAT_MAP_LIMITS = (
-    "A heat map is a rough pointer and no detector. On COCO photographs about 40% of the hottest "
-    "region lies in a true box, against 30% for the image's centre, and less for small objects."
+    "A heat map is a rough pointer, not a detector. The hottest region can lie beside the "
+    "object, above all if the object is small."
 )
 
 
