@@ -134,8 +134,8 @@ def _recommend(bias: str, plans: pd.DataFrame, target: float) -> Recommendation:
             reason += " On the test images, however, it falls short."
         if cheaper := int((SAME_COST * undecided["hours"] < plan["hours"]).sum()):
             reason += (
-                f" {counted(cheaper, 'cheaper plan')} might also reach it, from "
-                f"{undecided['hours'].min():,.1f} hours, but the evidence is too weak."
+                f" The evidence is too weak for {counted(cheaper, 'cheaper plan')}, from "
+                f"{undecided['hours'].min():,.1f} hours."
             )
         return Recommendation(bias, "reached", plan, reason)
     if undecided.empty:
