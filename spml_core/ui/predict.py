@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 import streamlit as st
 
-from spml_core.arrays import digest
+from spml_core.arrays import Bools, digest
 from spml_core.pipeline.runs.explanations import HEAT_MAP_LIMITS
 from spml_core.pipeline.thumbnails import FULL, THUMBNAIL, Shot
 from spml_core.tagging import figures, predicting, retraining
@@ -218,9 +218,9 @@ def _gallery(found: Predictions, shot: Callable[[int, int], Shot]) -> None:
 def _with_chosen_tag(found: Predictions) -> list[int]:
     """Draw the filter, which offers only tags that were given. Return the photographs it keeps."""
     tags = found.predicted
-    masks = {EVERY_TAG: np.ones(len(found), bool)}
+    masks: dict[str, Bools] = {EVERY_TAG: np.ones(len(found), bool)}
     masks |= {name: tags[:, at] for at, name in enumerate(found.classes)}
-    masks[NO_TAG] = ~tags.any(axis=1)
+    masks[NO_TAG] = tags.sum(axis=1) == 0
     titles = {EVERY_TAG: "All photographs", NO_TAG: "No tag"}
     counts = {name: count for name, mask in masks.items() if (count := int(mask.sum()))}
     tag = url.select(

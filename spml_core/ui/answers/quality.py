@@ -113,7 +113,7 @@ def _classes(table: pd.DataFrame) -> None:
 def _one_class(model: TrainedModel, table: pd.DataFrame) -> None:
     st.subheader("One class: its targets and its mistakes", anchor=False)
     names = sorted(model.classes, key=str.casefold)
-    commonest = table["class"][table["prevalence"].idxmax()]
+    commonest = model.classes[int(table["prevalence"].argmax())]
     targets = thresholds.target_table(model).set_index("class")
     with st.container(horizontal=True, vertical_alignment="bottom"):
         name = url.select("Class", "class", names, commonest, width=260)
