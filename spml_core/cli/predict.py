@@ -157,7 +157,8 @@ def show_quality(name: Name, run: RunKey = None, as_json: Json = False) -> None:
     _print_quality(model)
     shown = ["class", "precision", "recall", "threshold", "tagged", "prevalence"]
     print_table(_readable(quality(model).classes[shown]))
-    print("A dash means that too little is known. The last two columns are shares of photographs.")
+    print("A dash means that too little is known. `tagged` and `prevalence` are the shares of")
+    print("photographs that get the tag, and that are estimated to show the class.")
     if len(bias):
         print(describe_bias(bias))
 

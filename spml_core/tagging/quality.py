@@ -9,19 +9,25 @@ import numpy as np
 import pandas as pd
 
 from spml_core.arrays import Bools, Ints
+from spml_core.datasets.classes import identity_of
 from spml_core.datasets.dataset import positions
 from spml_core.errors import UserError, look_up
 from spml_core.tagging.current_model import TrainedModel, stored_model
 from spml_core.tagging.probabilities import Unseen, unseen, unseen_then
 from spml_core.tagging.sampling import Estimate, Round, Sample, Truth
 from spml_core.text import counted, listed
-from spml_core.workspace.answers import Answers, Questions, newest_answers
-from spml_core.workspace.model_choices import Choice, Tags, Targets
+from spml_core.workspace.answers import Answers, Questions, newest_answers, standing_answers
+from spml_core.workspace.model_choices import Choice, Tags, targets_of
 from spml_core.workspace.runs import Run, image_weights
+from spml_core.workspace.store import Store
 
 FEWEST_QUESTIONS, FEWEST_IMAGES = 50, 10  # either of which gives an estimate
 # What an answer of the pilot counts for beside a drawn question, since most are an obvious "no".
 PILOT_WORTH = 0.3
+LEAST_MEASURED = 0.8  # the share of all positives that the measured classes must hold
+# A round stops counting if it lacks answers that were not left out at random: this share of its
+# draws, which were left to other annotators, or this many answers that were later taken back.
+MOST_OWED, MOST_WITHDRAWN = 0.05, 10
 NEARLY_ALWAYS = 0.9
 NEVER, ALWAYS = "never tagged", "nearly always tagged"
 
@@ -42,6 +48,7 @@ class Quality:
             `tagged` is the share of photographs that get the tag, `prevalence` the share estimated
             to hold the class, and `positives` the number known to. `flag` and `advice` are set if
             the class is never or nearly always tagged.
+        unmeasured: The classes that the overall figures leave out, since no answer measures them.
         changes: How the photographs, classes and answers have changed since the model was trained.
     """
 
@@ -58,6 +65,7 @@ class Quality:
     true_f1: float | None
     classes_per_image: float
     classes: pd.DataFrame
+    unmeasured: list[str]
     changes: list[str] = field(default_factory=list)
 
     def verdict(self) -> str:
@@ -68,8 +76,8 @@ class Quality:
                 f"{self.recall.percent()} of the tags that apply."
             )
         return (
-            "The model's accuracy has not been measured yet. Answering about 200 of its questions "
-            "gives a first estimate."
+            "The model's accuracy has not been measured yet. Answer a whole round of 200 questions "
+            "or more, and hand in any sheets that are still out."
         )
 
     def grounds(self) -> str:
@@ -82,11 +90,13 @@ class Quality:
             fitted = f"The probabilities and thresholds were fitted to the labels of {photographs}."
         if not self.f1:
             return fitted
+        left_out = f"They leave out {listed(self.unmeasured, 5)}, which no answer measures yet. "
         return (
             f"F1 is {self.f1}. Tagging every photograph with {listed(self.baseline_tags, 3)} would "
             f"score {self.baseline_f1:.2f}. This was measured on "
             f"{counted(self.judged_on, 'photograph')}, each scored by a model that did not train "
-            f"on it. The ranges are 95% confidence intervals. {fitted}"
+            f"on it. The ranges are 95% confidence intervals. "
+            f"{left_out * bool(self.unmeasured)}{fitted}"
         )
 
     def warnings(self) -> list[str]:
@@ -141,8 +151,7 @@ def history(model: TrainedModel) -> pd.DataFrame:
     for key, seen, (lines, columns, tags) in steps:
         f1 = None
         if truth and lines.sum() >= FEWEST_IMAGES:
-            then = replace(truth, values=truth.values * columns)
-            f1 = then.overall((tags & columns)[held.measured], lines[held.measured])[0]
+            f1 = truth.overall(tags[held.measured], lines[held.measured], columns)[0]
         counts = (seen.images, seen.labels, seen.simulated) if seen else (0, 0, False)
         hidden = _true_f1(model, held, lines, columns, tags[np.ix_(lines, columns)])
         rows.append([key, *counts, *(astuple(f1) if f1 else [None] * 3), hidden])
@@ -159,7 +168,7 @@ def keep_tags(model: TrainedModel) -> Tags:
 
 
 def _first_tags(model: TrainedModel) -> dict[str, np.ndarray]:
-    held = unseen_then(model, model.run.spec.study.answers, Targets())
+    held = unseen_then(model, model.run.spec.study.answers, targets_of(model.store))
     dataset, tags = model.store.dataset, held.unbiased[1][held.measured]
     photos, classes = dataset.photo_ids[held.rows[held.measured]], dataset.class_ids[model.columns]
     return {"photos": photos, "classes": classes, "tags": np.packbits(tags, axis=1)}
@@ -227,6 +236,7 @@ def _quality(model: TrainedModel, held: Unseen, rounds: tuple[Questions, ...]) -
         true_f1=_true_f1(model, held, held.measured, everything, tags),
         classes_per_image=float(prevalence.sum()),
         classes=pd.DataFrame(classes),
+        unmeasured=np.array(model.classes)[~truth.measured].tolist() if truth else [],
     )
 
 
@@ -268,7 +278,7 @@ def _truth(model: TrainedModel, held: Unseen, rounds: tuple[Questions, ...]) -> 
     mine = np.flatnonzero((image >= 0) & (label >= 0))
     image, label, unknown = image[mine], label[mine], held.told.unknown[lines]
     samples = [_drawn(model, each, answers, mine, rows) for each in rounds if each.drawn]
-    questions = sum(np.count_nonzero(each.weight) for each in samples)
+    questions = sum(np.count_nonzero(each.weight) for each in samples if each.size.any())
     if (pilot := _pilot(model, held, rounds)[lines]).sum() >= FEWEST_IMAGES:
         # Its photographs stand for all that came without full labels.
         weights, unsure = np.zeros(len(rows)), (~held.given.fully_labelled[lines]).sum()
@@ -280,7 +290,11 @@ def _truth(model: TrainedModel, held: Unseen, rounds: tuple[Questions, ...]) -> 
     elif questions < FEWEST_QUESTIONS and (unknown.any() or len(rows) < FEWEST_IMAGES):
         return None
     sample = Sample(image, label, answers.present[mine], samples if unknown.any() else [])
-    return Truth.of(held.unbiased[0][lines], unknown, sample)
+    truth, positives = (
+        Truth.of(expected := held.unbiased[0][lines], unknown, sample),
+        expected.sum(0),
+    )
+    return truth if positives[truth.measured].sum() >= LEAST_MEASURED * positives.sum() else None
 
 
 def _drawn(
@@ -299,9 +313,20 @@ def _drawn(
     completion = np.where(asked > 0, done / asked.clip(min=1), back.sum() / max(len(back), 1))
     weight = np.zeros(len(mine))
     weight[np.searchsorted(mine, found[back])] = 1 / (chances * completion[column])[back]
-    before = np.array([sheet.time < questions.time for sheet in answers.sheets], bool)
-    size = len(back) * completion * np.isin(ids, questions.classes)
-    return Round(size, before[answers.sheet[mine]] & (weight == 0), weight)
+    own = {each[:2] for each in questions.asked}
+    owed = np.array([each[:2] not in own for each in questions.drawn])[here] & ~back
+    then = _answered_then(model.store, questions.written)
+    standing, known = answers.find(*then[:, np.isin(then[0], rows)]), np.zeros(len(answers), bool)
+    known[standing[standing >= 0]] = True
+    fair = owed.sum() <= MOST_OWED * len(back) and (standing < 0).sum() <= MOST_WITHDRAWN
+    size = fair * len(back) * completion * np.isin(ids, questions.classes)
+    return Round(size, known[mine] & (weight == 0), weight)
+
+
+@lru_cache(maxsize=256)
+def _answered_then(store: Store, written: int) -> Ints:
+    then = standing_answers(store, written)
+    return np.array([then.image, then.label])
 
 
 def _pilot(model: TrainedModel, held: Unseen, rounds: tuple[Questions, ...]) -> Bools:
@@ -311,6 +336,9 @@ def _pilot(model: TrainedModel, held: Unseen, rounds: tuple[Questions, ...]) -> 
     volunteered = np.bincount(answers.image, minlength=len(dataset))
     if asked := {each[:2] for questions in rounds for each in questions.asked}:
         photos, classes = np.array(list(asked)).T
+        for part, whole in identity_of(dataset).merges:
+            classes[classes == part] = whole
+        photos, classes = np.unique([photos, classes], axis=1)
         rows, labels = positions(photos, dataset.photo_ids), positions(classes, dataset.class_ids)
         here = (rows >= 0) & (labels >= 0)
         rows = rows[here][answers.find(rows[here], labels[here]) >= 0]

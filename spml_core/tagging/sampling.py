@@ -109,17 +109,20 @@ class Truth:
         seen = (drawn * (present - chance)) ** 2
         return cls(values, sample, spread, seen, complete | shares.any(axis=0))
 
-    def overall(self, tags: Bools, lines: Bools | None = None) -> list[Estimate]:
-        """Return F1, precision and recall over all labels, or those of some images.
+    def overall(
+        self, tags: Bools, lines: Bools | bool = True, columns: Bools | bool = True
+    ) -> list[Estimate]:
+        """Return F1, precision and recall over the measured classes, or some images and classes.
 
         The intervals resample the images. Rare surprises may be missing from the sample, so noise
         makes up for any variance that the model expects and the answers lack.
         """
-        lines = np.ones(len(tags), bool) if lines is None else lines
-        values, random, images = self.values, np.random.default_rng(0), int(lines.sum())
+        lines, columns = np.broadcast_to(lines, len(tags)), self.measured & columns
+        values, tags, images = self.values * columns, tags & columns, int(lines.sum())
         counts = np.array([values.sum(1, float, where=tags), tags.sum(1), values.sum(1, float)])
-        counts, (image, label, *_) = counts[:, lines], self.sample
-        lacking = np.bincount(tags[image, label], (self.spread - self.seen) * lines[image], 2)
+        counts, (image, label, *_), random = counts[:, lines], self.sample, np.random.default_rng(0)
+        unseen = (self.spread - self.seen) * lines[image] * columns[label]
+        lacking = np.bincount(tags[image, label], unseen, 2)
         missed, hits = random.normal(0, np.sqrt(lacking.clip(min=0)), (RESAMPLES, 2)).T
         drawn = counts @ random.multinomial(images, np.full(images, 1 / images), RESAMPLES).T
         drawn += [hits, 0 * hits, hits + missed]
@@ -151,7 +154,7 @@ class Truth:
 
     def best_constant(self) -> tuple[Ints, float]:
         """Return the classes that score best if every image is tagged with them, and that F1."""
-        positives = self.values.sum(axis=0, dtype=float).clip(0, len(self.values))
+        positives = self.values.sum(axis=0, dtype=float).clip(0, len(self.values)) * self.measured
         order = np.argsort(-positives, kind="stable")
         tags = len(self.values) * np.arange(1, len(order) + 1)
         f1 = 2 * positives[order].cumsum() / (tags + positives.sum())

@@ -1,7 +1,9 @@
 """The one stream of yes-or-no questions, which teaches the model, measures it and checks labels."""
 
+import math
 import time
 import uuid
+from collections import Counter
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -18,7 +20,7 @@ from spml_core.tagging.current_model import TrainedModel
 from spml_core.tagging.probabilities import Unseen, missing_logits, unseen
 from spml_core.text import counted
 from spml_core.training.calibration import sigmoid
-from spml_core.workspace.answers import Questions, newest_answers
+from spml_core.workspace.answers import Questions, Sheet, newest_answers
 from spml_core.workspace.store import Store
 
 SECONDS_PER_ANSWER = 2
@@ -27,8 +29,10 @@ MEASURING, MOST_CHECKING = 0.3, 0.1  # shares of a round
 WRONG_LABELS = 0.05  # the share of given labels that is assumed to be wrong, until checks tell
 WORTH_CHECKING = 0.1  # the least chance of being wrong at which a given label is checked
 SEARCH_RESULTS = 24  # the questions that a class without any photograph starts with
+IN_A_ROW = 12  # questions about one class, so that a sheet left half done still covers every class
 RESERVED_SECONDS = 7 * 86_400  # for which a sheet's questions are kept from other annotators
 TEACH, MEASURE, CHECK = "teach", "measure", "check"
+Question = tuple[int, int, str]  # a row, a column of the model, and the purpose
 
 
 @dataclass(frozen=True, eq=False)
@@ -93,7 +97,7 @@ def ask(
     reserved_seconds: float = RESERVED_SECONDS,
     seed: int | None = None,
 ) -> Asked:
-    """Hand out the questions that are most worth asking now, class by class.
+    """Hand out the questions that are most worth asking now, a few of each class in turn.
 
     Parameters
     ----------
@@ -139,8 +143,10 @@ def _choose(
     store, held, now = model.store, unseen(model), time.time()
     dataset, answers = store.dataset, newest_answers(store)
     answered = model.in_its_classes(answers.labels).known
-    reserved = _marked(model, [each for each in earlier if each.until > now]) & ~answered
-    taken, asked = answered | reserved, list[tuple[int, int, str]]()
+    out = [each for each in earlier if each.until > now]
+    waited_for, owed = _waiting(model, earlier)
+    taken = answered | _marked(model, [each for each in waited_for if each.until > now])
+    asked = list[Question]()
 
     def take(rows: Ints, labels: Ints, purpose: str, most: int) -> None:
         free = np.flatnonzero(~taken[rows, labels])[: max(min(most, count - len(asked)), 0)]
@@ -157,23 +163,26 @@ def _choose(
     tags = held.calibration.predicted(held.scores[lines])
     image, label, chances = sampling.draw(expected, tags, open_, round(MEASURING * count), random)
     take(drawn := held.rows[lines][image], label, MEASURE, count)
+    take(*owed, MEASURE, count // 2)
+    taken |= _marked(model, out)
     take(*_doubtful_labels(held, answered[held.rows]), CHECK, round(MOST_CHECKING * count))
     searches, lessons = _lessons(model, held, taken, count)
     take(*searches, TEACH, count // 2 or 1)
     take(*lessons, TEACH, count)
-    if len(asked) < count and reserved.any():  # better to ask twice than to have nothing to ask
-        taken &= ~reserved
-        take(*np.nonzero(reserved), TEACH, count)
+    if len(asked) < count:  # better to ask twice than to have nothing to ask
+        taken[:] = answered
+        taken[[each[0] for each in asked], [each[1] for each in asked]] = True
+        take(*np.nonzero(_marked(model, out)), TEACH, count)
     if not asked:
         raise UserError("The model knows or has an answer for every label, so it has no questions.")
 
     photo_ids, class_ids = dataset.photo_ids, dataset.class_ids[model.columns]
     new = set(searches[1].tolist())
-    luck = dict(zip(asked, random.random(len(asked)), strict=True))
-    asked.sort(key=lambda each: (each[1] not in new, each[1], luck[each]))
+    asked = _in_turns([asked[at] for at in random.permutation(len(asked))], new)
     return Questions(
         key=uuid.uuid4().hex[:12],
         time=now,
+        written=answers.written,
         until=now + reserved_seconds,
         classes=tuple(class_ids.tolist()),
         asked=tuple((int(photo_ids[r]), int(class_ids[c]), why) for r, c, why in asked),
@@ -181,6 +190,37 @@ def _choose(
             zip(photo_ids[drawn].tolist(), class_ids[label].tolist(), chances.tolist(), strict=True)
         ),
     )
+
+
+def _waiting(
+    model: TrainedModel, rounds: list[Questions]
+) -> tuple[list[Questions], tuple[Ints, Ints]]:
+    """Return the rounds whose answers are still worth waiting for, and the labels that are owed.
+
+    A round may be lost. So once a later one has come back, or answers were undone, measuring no
+    longer waits for it, and the labels that the later one had left to it are asked after all.
+    """
+    store, log = model.store, model.store.all(Sheet)
+    shares = (Asked(store, each).answered().sum() / len(each.asked) for each in rounds)
+    back = [each for each, share in zip(rounds, shares, strict=True) if share > 0.5]
+    undone = max((at + 1 for at, sheet in enumerate(log) if sheet.undoes), default=0)
+    latest = back[-1].time if back else 0
+    waited_for = [each for each in rounds if each.time >= latest and each.written >= undone]
+    photos, classes = np.reshape([cell[:2] for each in back for cell in each.drawn], (-1, 2)).T
+    rows = positions(photos.astype(int), store.dataset.photo_ids)
+    labels = positions(classes.astype(int), store.dataset.class_ids[model.columns])
+    here = (rows >= 0) & (labels >= 0)
+    return waited_for, tuple(np.unique([rows[here], labels[here]], axis=1))
+
+
+def _in_turns(asked: list[Question], first: set[int]) -> list[Question]:
+    """Let the classes take turns, a few questions each. Those in `first` have all theirs first."""
+    totals, seen, turns = Counter(each[1] for each in asked), Counter[int](), {}
+    for question in asked:
+        label = question[1]
+        turn = seen[label] * math.ceil(totals[label] / IN_A_ROW) // totals[label]
+        turns[question], seen[label] = (-1 if label in first else turn, label), seen[label] + 1
+    return sorted(asked, key=turns.__getitem__)
 
 
 def _marked(model: TrainedModel, rounds: list[Questions]) -> Bools:

@@ -87,6 +87,7 @@ class Questions(Record, frozen=True, kw_only=True):
     kind, lasting = "questions", True
 
     time: float
+    written: int  # the length of the answer log at that time
     until: float  # the time until which other annotators are given other questions
     classes: tuple[int, ...]  # those that it could have asked about
     asked: tuple[tuple[int, int, str], ...]  # the photograph, the class and the purpose

@@ -159,7 +159,7 @@ def test_after_an_update_it_keeps_tagging_and_asks_about_nothing_that_is_gone(
     assert found.run == first
     assert found.changes == ["5 photographs added", f"{len(gone)} photographs deleted"]
     assert own.predict("team", photos / "new").scores == pytest.approx(before.scores)
-    left = asked[~asked["file_name"].isin(gone)][["file_name", "class", "score"]]
+    left = asked[~asked["file_name"].isin(gone)][["file_name", "class"]]
     again = own.review("team", len(left)).table
     assert again[left.columns].to_numpy().tolist() == left.to_numpy().tolist()
     completed = own.completed_labels("team").query("source == 'given'")

@@ -85,6 +85,54 @@ def test_quality_brackets_the_truth_overall_and_for_each_class(answered, store):
         assert true_labels(store, missed).reshape(-1, truth.shape[1])[:, column].all()
 
 
+def test_a_sheet_that_is_left_half_done_measures_every_class_or_nothing(lab, store):
+    table = lab.ask("team", 1200).table
+    team.answer(lab, "team", table[table["class"] <= "bird"])
+    assert lab.quality("team").f1 is None
+    lab.undo_answers("team")
+    team.answer(lab, "team", table[:400])
+    found = lab.quality("team")
+    assert found.f1.low < f1_score(*own_tags(store), average="micro") < found.f1.high
+    assert not found.unmeasured
+
+
+def test_a_lost_sheet_delays_the_estimate_by_one_round_and_does_not_bias_it(lab, store):
+    lost = lab.ask("team", 1200).table
+    team.answer(lab, "team", second := lab.ask("team", 400).table)
+    assert not pairs(lost) & pairs(second) and lab.quality("team").f1 is None
+    team.answer(lab, "team", lab.ask("team", 400).table)
+    found = lab.quality("team").f1
+    assert found.low < f1_score(*own_tags(store), average="micro") < found.high
+
+
+def test_a_round_stops_measuring_while_the_answers_that_it_built_on_are_undone(lab):
+    for number in (1, 2):
+        lab.ask("team", 400).table.to_csv(file := f"{number}.csv", index=False)
+        lab.import_answers("team", team.fill_in(file))
+    both = lab.quality("team").f1
+    lab.undo_answers("team", 1)
+    assert both and lab.quality("team").f1 is None
+    assert lab.ask("team", 300).purposes.count("measure") >= 90
+    lab.redo_answers("team")
+    assert lab.quality("team").f1.value == pytest.approx(both.value, abs=0.02)
+
+
+def test_a_merged_class_is_left_out_until_it_is_measured(answered, store, workspace):
+    edit_classes(workspace, store, ClassEdits(merge={"both": ["bench", "bus"]}))
+    found = answered.quality("team")
+    assert found.f1 and (found.unmeasured, found.basis) == (["both"], "answers")
+
+
+def test_the_history_scores_a_model_with_its_targets(answered, store):
+    answered.thresholds("team", recall=dict.fromkeys(store.dataset.classes, 0.97))
+    answered.retrain("team")
+    before = answered.quality_history("team")["f1"].iloc[-1]
+    team.answer(answered, "team", answered.ask("team", 5).table)
+    assert answered.quality_history("team")["f1"][1:].tolist() == pytest.approx(
+        [before] * 2, abs=0.03
+    )
+
+
 def test_no_photograph_is_judged_by_thresholds_that_its_own_answers_helped_to_fit(answered, store):
     held = unseen(find_model(store))
     line = int((held.told.known & held.given.unknown).sum(axis=1).argmax())

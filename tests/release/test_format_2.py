@@ -14,7 +14,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from spml_core import Lab
+from spml_core import Lab, Tagger
 from spml_core.jobs.queue import Queue
 from spml_core.jobs.running import wait
 from spml_core.pipeline import extraction
@@ -59,6 +59,11 @@ def assert_whole(lines=RECORDED["read"]):
         found, released = command(line), RECORDED["read"][line]
         if line.startswith("stored"):  # a run's description is a sentence for people
             released = {"json": [{k: row[k] for k in ("kind", "key")} for row in released["json"]]}
+        if line.startswith("predict"):  # the same model, whose probabilities are fitted anew
+            then = Tagger.load("model.npz").predict("new")
+            assert_holds({"json": then.records()}, released, line)
+            assert Lab().predict("team", "new").scores == pytest.approx(then.scores, abs=1e-3)
+            released = {"json": [{"file_name": row["file_name"]} for row in released["json"]]}
         assert_holds(found, released, line)
 
 

@@ -28,6 +28,10 @@ def test_a_command_gives_the_same_keys_and_figures(line):
         then, now = released["json"], found["json"]
         assert now["low"] <= then["low"] + 1e-4 and then["high"] <= now["high"] + 1e-4
         now |= {end: then[end] for end in ("low", "high")}
+    if line.startswith("review"):  # the same list, whose scores have become probabilities
+        for now, then in zip(found["json"]["labels"], released["json"]["labels"], strict=True):
+            assert 0 < now["score"] < 1
+            now["score"] = then["score"]
     assert_holds(found, released)
 
 

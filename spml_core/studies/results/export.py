@@ -28,7 +28,7 @@ from spml_core.studies.results.table import MAP, MEASURES, ResultTable, wide
 from spml_core.text import escape_latex, to_plain_csv
 from spml_core.training.losses import LOSSES
 from spml_core.training.models import PAPER_MODEL
-from spml_core.training.protocols import PROTOCOLS
+from spml_core.training.protocols import FOLDS, PROTOCOLS
 from spml_core.workspace.specs import RunSpec, Setup
 from spml_core.workspace.store import Store
 from spml_core.workspace.workspace import Workspace
@@ -146,7 +146,10 @@ def table_commands(table: ResultTable, format: str = "latex") -> list[str]:
     losses = defaultdict[tuple[Words, str, str], list[str]](list)
     for (flags, seeds, loss), names in biases.items():
         losses[flags, seeds, ",".join(names)].append(loss)
-    lines = [f"# Made elsewhere, or from inputs that have changed: {', '.join(lost)}"] * bool(lost)
+    cause = "Made elsewhere, or from inputs that have changed"
+    if table.shown_runs()[0].spec.study.protocol == FOLDS:
+        cause = "Made by `spml retrain`, from the answers of that time"
+    lines = [f"# {cause}: {', '.join(lost)}"] * bool(lost)
     for file, pairs in files.items():
         csv = pd.DataFrame(pairs, columns=["class", "description"]).to_csv(index=False)
         lines.append(shlex.join(["printf", r"%s\n", *csv.splitlines()]) + f" > {file}")
