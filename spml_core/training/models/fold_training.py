@@ -17,21 +17,21 @@ import numpy as np
 import torch
 from torch.nn.functional import binary_cross_entropy_with_logits
 
-from spml_core.arrays import Floats, Ints
-from spml_core.labels import Labels
+from spml_core.arrays import Bools, Floats, Ints
 from spml_core.training.calibration import Evidence, sigmoid
 from spml_core.training.features import blocks
 from spml_core.training.models.region_training import BIAS_RATE_FACTOR, Centred, adam_step, pooled
 from spml_core.training.models.regions import name_scores
 from spml_core.training.protocols import FOLDS, automatic_batch_size
-from spml_core.training.state import LEAST_EVIDENCE, Photographs, TrainedInFolds
+from spml_core.training.state import Photographs, TrainedInFolds
 
 STEPS = (200, 400)  # of each layer in the two stages, unless that is too few epochs
 LEAST_EPOCHS = (4, 7)
 RIVALRY = 0.5  # see `name_scores`
 HALF_LEARNT = 10  # with this many positives, the first stage's layer has half its full weight
 NAME_WEIGHTS = (1.0, 0.7)  # of a trusted name in each stage, where the layer has 1
-DOUBTED = 0.15  # of that weight for a name that is not trusted. Answers can still raise it.
+LEAST_TRUST, MOST_TRUST = 0.03, 1.5  # factors of that weight. Answers can raise even the least.
+TRUSTED = 0.15  # from which a name is reported as trusted
 IN_MEMORY_BYTES = 2**30
 
 
@@ -44,8 +44,7 @@ def train_in_folds(
         regions = regions[:]
     centred = Centred(regions, np.arange(len(regions)), lambda: report(done))
     given, told, classes = photos.given, photos.told, len(photos.shares)
-    trust: Floats = np.zeros(classes)
-    names, findings = [], {}
+    names: list[Floats] = []
     if photos.names is not None:
         best = [
             name_scores(photos.features.pooled[b], regions[b].astype("f4"), photos.names, RIVALRY)
@@ -53,18 +52,21 @@ def train_in_folds(
             for b in blocks(regions)
         ]  # fmt: skip
         names = [np.concatenate(best)]
-        evidence, trust = judge_names(names[0], given, photos.shares)
-        findings = {"evidence": evidence.tolist(), "trusted": (trust > 0.5).tolist()}
 
     positives, targets = told.present.sum(axis=0) + 0.1, told.present.astype(np.float32)
     learnt = positives / (positives + HALF_LEARNT) if names else np.ones(classes)
-    for stage in (0, 1)[int(not told.unknown.any()) :]:
+    trust: Floats = np.zeros(classes)
+    findings = {}
+    for stage in (stages := (0, 1)[int(not told.unknown.any()) :]):
         layers = _first_layers(centred, photos.folds, targets)
         epochs = _epochs(photos.folds, stage)
         for epoch in range(epochs):
             done = (stage + (1 + stage) * epoch / epochs) / 3
             _train_epoch(layers, centred, photos.folds, targets, [seed, stage, epoch])
         parts = [_unseen_scores(layers, centred, photos.folds), *names]
+        if names and stage == stages[0]:
+            evidence, trust = judge_names(parts[0], names[0], given.present)
+            findings = {"evidence": evidence.tolist(), "trusted": (trust > TRUSTED).tolist()}
         weights = [learnt if stage == 0 else np.ones(classes), NAME_WEIGHTS[stage] * trust]
         blend = np.array(
             [w / p.std(axis=0).clip(1e-4) for p, w in zip(parts, weights, strict=False)]
@@ -85,20 +87,23 @@ def train_in_folds(
     )
 
 
-def judge_names(scores: Floats, given: Labels, shares: Floats) -> tuple[Floats, Floats]:
-    """Return the evidence for each class's name, and from it the weight of the name, up to 1.
+def judge_names(layer: Floats, names: Floats, given: Bools) -> tuple[Floats, Floats]:
+    """Return the evidence for each class's name, and how far the name is trusted.
 
-    The evidence is the mean standardised score of the photographs that were given the class. Where
-    those are few, the name is expected to be as good as the others.
+    A score's evidence is its standardised mean over the photographs that were given the class. A
+    name is trusted as far as it matches the layer's evidence, and as far as all names together do.
     """
-    standard = (scores - scores.mean(axis=0)) / scores.std(axis=0).clip(1e-4)
-    counts, sums = given.present.sum(axis=0), standard.sum(axis=0, where=given.present)
-    evidence = sums / np.where(counts, counts, np.nan)
-    # No score can lift a share p of the images by more than sqrt((1 - p) / p) deviations.
-    needed = np.minimum(LEAST_EVIDENCE, np.sqrt((1 - shares) / shares) / 2)
-    usual = np.nanmedian(evidence / needed) if counts.any() else 1.0
-    steadied = (sums / needed + 3 * usual) / (counts + 3)
-    return evidence, ((steadied - 0.3) / 0.5).clip(DOUBTED, 1)
+    counts = given.sum(axis=0)
+    own, named = (
+        ((each - each.mean(axis=0)) / each.std(axis=0).clip(1e-4)).sum(axis=0, where=given)
+        for each in (layer, names)
+    )
+    # A class in most photographs has little evidence of either kind, and then nothing is doubted.
+    above, below = (np.maximum(each + counts / 2, 0) for each in (named, own))
+    usual = min((above.sum() + 1) / (below.sum() + 1), 1)
+    each = (above + 5 * usual) / (below + 5)
+    trust = np.square(each * usual).clip(LEAST_TRUST, MOST_TRUST)
+    return named / np.where(counts, counts, np.nan), trust
 
 
 @dataclass(eq=False)
