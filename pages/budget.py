@@ -5,7 +5,7 @@ from spml_core.studies.budget import curve
 from spml_core.tagging.review import reviewable
 from spml_core.text import counted, escape_markdown
 from spml_core.ui import budget, context, url, widgets
-from spml_core.ui.answers import listing, model
+from spml_core.ui.check_labels import listing, model
 
 EQUAL_COST, PLANS, REVIEW = "At equal cost", "Every plan", "Labels to check"
 

@@ -3,8 +3,8 @@ import streamlit as st
 from spml_core.pipeline.runs.planning import check_trainable
 from spml_core.tagging.review import reviewable
 from spml_core.ui import context, url, widgets
-from spml_core.ui.answers import labelling, ledger, model, quality, rounds
-from spml_core.ui.answers.model import ANSWERS, PILOT, QUALITY, QUESTIONS
+from spml_core.ui.check_labels import labelling, ledger, model, quality, rounds
+from spml_core.ui.check_labels.model import ANSWERS, PILOT, QUALITY, QUESTIONS
 
 widgets.heading("Check labels", "Answer a few questions, to improve your model and measure it.")
 store = context.store()

@@ -3,7 +3,7 @@ import streamlit as st
 from spml_core.tagging.quality import quality
 from spml_core.text import escape_markdown
 from spml_core.ui import context, predict, widgets
-from spml_core.ui.answers import model as training
+from spml_core.ui.check_labels import model as training
 from spml_core.workspace.model_choices import rank_runs
 
 widgets.heading("Predict", "Which tags apply to new photographs?")

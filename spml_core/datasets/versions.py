@@ -1,4 +1,4 @@
-"""Recognising a dataset's photographs and classes in a fresh reading of its source."""
+"""Recognising a dataset's photographs and classes in a fresh reading, and listing the changes."""
 
 import os
 from collections import defaultdict
@@ -20,7 +20,10 @@ MOVED_TOGETHER = 0.9
 
 @dataclass(frozen=True)
 class Changes:
-    """How one version of a dataset differs from another. Photographs are listed by file name."""
+    """How one version of a dataset differs from another. Photographs are listed by file name.
+
+    Any entry makes a new version. What is only reported belongs in `updating.Update.notes`.
+    """
 
     added: list[str] = field(default_factory=list)
     changed: list[str] = field(default_factory=list)  # edited files

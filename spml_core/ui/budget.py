@@ -22,8 +22,8 @@ from spml_core.tagging.sheets import pilot_sheet
 from spml_core.text import counted, escape_markdown
 from spml_core.training.protocols import PROTOCOLS
 from spml_core.ui import context, jobs, url, widgets
-from spml_core.ui.answers.listing import labels_to_check
 from spml_core.ui.bias_options import choose_biases, choose_options, explain_unavailable
+from spml_core.ui.check_labels.listing import labels_to_check
 from spml_core.workspace.runs import Run
 from spml_core.workspace.store import Store
 

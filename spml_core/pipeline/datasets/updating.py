@@ -278,8 +278,10 @@ def _in_the_old_order(old: Dataset, new: Dataset) -> Dataset:
     rows, files = positions(old.photo_ids, new.photo_ids), new.files
     files = files and PhotoFiles(**{name: each[rows] for name, each in vars(files).items()})
     photos = tuple(new.photos[row] for row in rows)
+    renewed = _with_side_files(new, replace(old, captions=None, clicks=None, frequencies=None))
     return replace(
-        old,
+        renewed,
+        notes=old.notes,
         photos=photos,
         files=files,
         copies=new.copies,

@@ -26,6 +26,7 @@ class Format(NamedTuple):
     choices: Set[str] = frozenset()  # those that it takes, beyond what every format does
 
 
+# For a single file the first match wins, and `coco` takes any JSON that is not a table.
 FORMATS = {
     "coco": Format("COCO JSON", coco.find, coco.read),
     "cole": Format("Cole et al.'s arrays", cole.find, cole.read),

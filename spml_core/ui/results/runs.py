@@ -15,7 +15,7 @@ from spml_core.studies.results.figures import gaps, seed_points
 from spml_core.studies.results.table import MEASURES, ResultTable
 from spml_core.text import counted, escape_markdown, to_plain_csv
 from spml_core.ui import context, url, widgets
-from spml_core.ui.answers.listing import labels_to_check
+from spml_core.ui.check_labels.listing import labels_to_check
 from spml_core.ui.results import curves
 from spml_core.ui.results.choosing import choose_cell, choose_pair, choose_run
 from spml_core.workspace.runs import Run

@@ -11,7 +11,7 @@ from spml_core.style import BLUE, GREY, finish
 from spml_core.tagging import review
 from spml_core.tagging.sheets import question_sheet
 from spml_core.ui import context, pictures, url, widgets
-from spml_core.ui.answers.labelling import sheet_downloads
+from spml_core.ui.check_labels.labelling import sheet_downloads
 from spml_core.workspace.runs import Run
 from spml_core.workspace.store import Store
 

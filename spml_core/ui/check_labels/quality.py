@@ -14,7 +14,7 @@ from spml_core.tagging.quality import Quality, history, mistakes, quality
 from spml_core.tagging.questions import plain_shots
 from spml_core.text import escape_markdown, listed
 from spml_core.ui import context, pictures, url, widgets
-from spml_core.ui.answers.model import QUESTIONS
+from spml_core.ui.check_labels.model import QUESTIONS
 
 TARGETS = (0.5, 0.6, 0.7, 0.75, 0.8, 0.85, 0.9, 0.95, 0.98, 0.99)
 MISTAKES = 8  # photographs of each kind

@@ -11,7 +11,7 @@ from spml_core.tagging.answer_files import Empty, import_answers
 from spml_core.tagging.questions import plain_shots
 from spml_core.tagging.sheets import question_sheet
 from spml_core.ui import url, widgets
-from spml_core.ui.answers import labelling
+from spml_core.ui.check_labels import labelling
 from spml_core.workspace.answers import Sheet, newest_answers, not_undone, standing_answers
 from spml_core.workspace.store import Store
 

@@ -17,8 +17,8 @@ from spml_core.tagging.retraining import model_for_questions
 from spml_core.tagging.stream import Asked
 from spml_core.text import counted, escape_markdown
 from spml_core.ui import pictures, url, widgets
-from spml_core.ui.answers import labelling
-from spml_core.ui.answers import model as training
+from spml_core.ui.check_labels import labelling
+from spml_core.ui.check_labels import model as training
 from spml_core.workspace.answers import Questions
 from spml_core.workspace.store import Store
 
