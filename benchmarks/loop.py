@@ -160,34 +160,33 @@ def intervals(make):
             "DELETE FROM records WHERE dataset = ? AND kind IN ('answers', 'questions')", store.id
         )
         standing_answers.cache_clear()
+        quality._answered_then.cache_clear()
         for round_ in range(ROUNDS):
             asked = stream.ask(team.model, ANSWERS // ROUNDS, seed=draw * ROUNDS + round_)
             team.answer(asked.rows, asked.labels)
-        found, (truth, _, tags) = quality.quality(team.model), team.tagged(own=True)
-        row = {}
-        for name, score in (
-            ("f1", f1_score),
-            ("precision", precision_score),
-            ("recall", recall_score),
-        ):
-            true, estimate = score(truth, tags, average="micro"), getattr(found, name)
-            row[f"{name} covered"] = estimate.low <= true <= estimate.high
-            if name == "f1":
-                row |= {"f1 bias": estimate.value - true, "f1 width": estimate.high - estimate.low}
-                continue
-            pairs = zip(
-                found.classes[name], score(truth, tags, average=None, zero_division=0), strict=True
-            )
-            shown = [each.low <= true <= each.high for each, true in pairs if each]
-            row |= {
-                f"class {name} shown": len(shown) / truth.shape[1],
-                f"class {name} covered": np.mean(shown),
-            }
-        if not team.own:
-            truth, _, tags = team.tagged(own=False)
-            row["f1 bias on test"] = found.f1.value - f1_score(truth, tags, average="micro")
-        yield f"{DRAWS} draws", row
+            if round_ in (0, ROUNDS - 1):
+                yield f"{(round_ + 1) * ANSWERS // ROUNDS} answers", coverage(team)
     team.leave()
+
+
+def coverage(team: Team) -> dict[str, float]:
+    """The truth here is how the folds tag the team's own photographs."""
+    found, (truth, _, tags), row = quality.quality(team.model), team.tagged(own=True), {}
+    for name, score in (("f1", f1_score), ("precision", precision_score), ("recall", recall_score)):
+        true, estimate = score(truth.ravel(), tags.ravel()), getattr(found, name)
+        row[f"{name} covered"] = estimate.low <= true <= estimate.high
+        if name == "f1":
+            row |= {"f1 bias": estimate.value - true, "f1 width": estimate.high - estimate.low}
+            continue
+        pairs = zip(
+            found.classes[name], score(truth, tags, average=None, zero_division=0), strict=True
+        )
+        shown = [each.low <= true <= each.high for each, true in pairs if each]
+        row |= {f"{name}: classes shown": len(shown), f"{name}: classes covered": sum(shown)}
+    if not team.own:
+        truth, _, tags = team.tagged(own=False)
+        row["f1 bias on test"] = found.f1.value - f1_score(truth.ravel(), tags.ravel())
+    return row
 
 
 def main() -> None:

@@ -17,6 +17,7 @@ from spml_core.arrays import Array, Bools, Floats, Ints
 RESAMPLES = 1000
 WIDEST = 0.7  # a wider interval says too little to be shown
 Z = 1.96
+SHARES = np.linspace(0, 1, 201)[:, None]  # the precisions and recalls that an interval may end at
 LEAST_DOUBT = 0.1  # a label that the model rules out may still have this share of the mean chance
 
 
@@ -85,6 +86,7 @@ class Truth:
     """An unbiased stand-in for the true (images, classes) labels. Only its sums mean anything."""
 
     values: Floats
+    unknown: Bools  # the labels for which that is only the model's probability
     sample: Sample
     spread: Floats  # for each answer, the variance that the model expects it to add to a sum
     seen: Floats  # and the variance that it did add
@@ -107,7 +109,7 @@ class Truth:
         values[image, label] += weight * (present - chance)
         spread = drawn**2 * np.maximum(chance * (1 - chance), LEAST_DOUBT * expected.mean())
         seen = (drawn * (present - chance)) ** 2
-        return cls(values, sample, spread, seen, complete | shares.any(axis=0))
+        return cls(values, unknown, sample, spread, seen, complete | shares.any(axis=0))
 
     def overall(
         self, tags: Bools, lines: Bools | bool = True, columns: Bools | bool = True
@@ -130,26 +132,30 @@ class Truth:
         return list(map(Estimate, _scores(counts.sum(axis=1)).tolist(), low, high))
 
     def by_class(self, tags: Bools) -> tuple[list[Estimate | None], list[Estimate | None]]:
-        """Return each class's precision, and each one's recall. None where too little is known."""
-        image, label, classes = self.sample.image, self.sample.label, tags.shape[1]
-        count, tagged = tags.sum(axis=0), tags[image, label]
-        hits, missed = (self.values.sum(0, float, where=where) for where in (tags, ~tags))
-        squares = [np.square(self.values).sum(0, float, where=where) for where in (tags, ~tags)]
-        # A few answers that all agree with the model would show no variance, so it has a floor.
-        floors = [np.bincount(label, self.spread * where, classes) for where in (tagged, ~tagged)]
-        precision = (hits / count.clip(min=1)).clip(0, 1)
-        spread = squares[0] - 2 * precision * hits + precision**2 * count
-        spread = np.maximum(spread, floors[0] + count * precision * (1 - precision))
-        hits, missed = precision * count, missed.clip(min=0)
-        recall, positives = hits / (hits + missed).clip(min=1e-9), hits + missed
-        for_hits, for_missed = (
-            np.maximum(own, floor + total)
-            for own, floor, total in zip(squares, floors, (hits, missed), strict=True)
-        )
-        other = (1 - recall) ** 2 * for_hits + recall**2 * for_missed
+        """Return each class's precision, and each one's recall. None where too little is known.
+
+        With all labels known, the intervals are Wilson's. A few answers that agree with the model
+        show no variance, so it is at least what so few draws among so many labels should have.
+        """
+        (image, label, *_), classes = self.sample, tags.shape[1]
+        sides = [(self.spread > 0) & side[image, label] for side in (tags, ~tags)]
+        draws = [np.bincount(label, side, classes).clip(min=0.5) for side in sides]
+        seen = [np.bincount(label, self.seen * side, classes) for side in sides]
+        count, spread = tags.sum(axis=0), SHARES * (1 - SHARES)
+        hits = self.values.sum(0, float, where=tags).clip(0, count)
+        missed = self.values.sum(0, float, where=~tags).clip(min=0)
+        precision, recall = hits / count.clip(min=1), hits / (hits + missed).clip(min=1e-9)
+
+        reach = (self.unknown & tags).sum(axis=0) ** 2 / draws[0]
+        of_precision = np.maximum(seen[0], reach * spread) + count * spread
+        of_hits = np.maximum(seen[0], reach * np.maximum(precision * (1 - precision), 0.1))
+        doubt = self.values.clip(0, 0.5) + LEAST_DOUBT * self.values.mean().clip(min=0)
+        of_missed = np.sqrt(doubt * (1 - doubt)).sum(0, float, where=self.unknown & ~tags) ** 2
+        of_missed = np.maximum(seen[1], of_missed / draws[1])
+        of_recall = (1 - SHARES) ** 2 * of_hits + SHARES**2 * of_missed + (hits + missed) * spread
         return (
-            _intervals(precision, count, spread, self.measured),
-            _intervals(recall, positives, other, self.measured),
+            _intervals(precision, hits - SHARES * count, of_precision, self.measured),
+            _intervals(recall, hits - SHARES * (hits + missed), of_recall, self.measured),
         )
 
     def best_constant(self) -> tuple[Ints, float]:
@@ -168,17 +174,14 @@ def _scores(counts: Array) -> Floats:
     return np.asarray(hits / np.maximum(wholes, 1e-9)).clip(0, 1)
 
 
-def _intervals(share: Floats, whole: Array, spread: Floats, usable: Bools) -> list[Estimate | None]:
-    """Wilson's interval, for the number of independent trials that has the same variance.
-
-    `spread` is the variance of the count that `share` is of `whole`.
-    """
-    variance, steady = spread / np.maximum(whole, 1e-9) ** 2, share.clip(0.1, 0.9)
-    trials = np.minimum(whole, steady * (1 - steady) / variance.clip(min=1e-12)).clip(min=1e-9)
-    centre = (share + Z**2 / (2 * trials)) / (1 + Z**2 / trials)
-    half = Z * np.sqrt(share * (1 - share) / trials + (Z / 2 / trials) ** 2) / (1 + Z**2 / trials)
-    lows, highs = np.minimum(centre - half, share), np.maximum(centre + half, share)
+def _intervals(
+    values: Floats, gaps: Floats, variances: Floats, usable: Bools
+) -> list[Estimate | None]:
+    """Each interval holds those of SHARES whose (shares, L) gap is small beside its variance."""
+    plausible = gaps**2 <= Z**2 * variances
+    lows = np.minimum(np.where(plausible, SHARES, 1).min(axis=0), values)
+    highs = np.maximum(np.where(plausible, SHARES, 0).max(axis=0), values)
     return [
         Estimate(*found) if can and found[2] - found[1] <= WIDEST else None
-        for can, *found in zip(usable, *np.clip([share, lows, highs], 0, 1).tolist(), strict=True)
+        for can, *found in zip(usable, values.tolist(), lows.tolist(), highs.tolist(), strict=True)
     ]
