@@ -66,7 +66,7 @@ def test_a_taken_name_is_refused_for_a_different_dataset(workspace, coco, tmp_pa
     first = add_dataset(workspace, "mine", coco)
     with pytest.raises(UserError) as refusal:
         add_dataset(workspace, "mine", write(tmp_path / "cole", cole_files()))
-    assert "spml remove mine" in refusal.value.command
+    assert "spml update mine" in refusal.value.command
     assert workspace.stores() == {"mine": first}
 
 

@@ -33,7 +33,7 @@ STALE = dict.fromkeys(SELECTIONS.split(), "gone*<b>")
 # Where a page has a reason to show an error, and the error's mark.
 ERRORS = {
     "moved": dict.fromkeys(
-        ("overview", "train", "results", "budget", "check_labels"), "ZeroDivisionError"
+        ("overview", "train", "results", "budget", "check_labels", "predict"), "ZeroDivisionError"
     ),
     "pilot": {"annotators": "own"},  # too few answers
     "tiny": dict.fromkeys(("train", "check_labels", "predict"), "tiny"),  # too few images
@@ -93,13 +93,13 @@ def test_every_view_draws_while_runs_land_between_its_reads(workspace, monkeypat
     toy.train(workspace, store, losses=["an", "em"], biases=["uniform", "size"])
     read, model, numbers = Store.all, store.all(Run)[0], itertools.count(100)
 
-    def land_and_read(self, kind):
+    def land_and_read(self, kind, **options):
         if kind is Run:
             study, number = model.spec.study, next(numbers)
             study = replace(study, protocol=replace(study.protocol, epochs=number))
             spec = replace(model.spec, **{new: study if new == "study" else f"own-{number}"})
             store.put(replace(model, key=spec.key, spec=spec), store.arrays(model))
-        return read(self, kind)
+        return read(self, kind, **options)
 
     monkeypatch.setattr(Store, "all", land_and_read)
     assert [name for name, query in VIEWS if open_page(name, None, **query).error] == []

@@ -101,7 +101,7 @@ def test_an_image_is_never_given_its_namesakes_photograph(tmp_path):
     write(tmp_path, {"a.json": coco([0], "1.jpg"), "camera1/1.jpg": jpeg()})
     torn = read_dataset(tmp_path)
     assert found(torn, tmp_path) == [""]
-    assert [note.kind for note in torn.notes if "1.jpg" in note.text] == ["search"]
+    assert [note.kind for note in torn.notes if "1.jpg" in note.text] == ["search", "unread"]
 
 
 def test_subsets_that_reuse_names_get_their_own_photographs(tmp_path):

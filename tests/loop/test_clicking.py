@@ -122,7 +122,7 @@ def test_a_round_is_enlarged_answered_followed_by_the_next_and_corrected(lab, st
     lines = [(row, label, "check" if row in given else "teach") for row in rows]
     lines.append((0, rare, "teach"))
     asked = tuple((int(dataset.photo_ids[r]), int(dataset.class_ids[c]), w) for r, c, w in lines)
-    store.put(Questions(key="first", time=0, until=0, classes=(), asked=asked, drawn=()))
+    store.put(Questions(key="first", time=0, written=0, until=0, classes=(), asked=asked, drawn=()))
     before = current_model(store).key
 
     def told():

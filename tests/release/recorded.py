@@ -5,6 +5,7 @@ from zipfile import ZipFile
 
 import pytest
 
+from tests.release.surface import command
 from tests.support import FIXTURES
 
 FIXTURE = FIXTURES / "workspace-v1-full.zip"
@@ -33,3 +34,19 @@ def assert_holds(found, released, where="result"):
         assert found == pytest.approx(released, rel=1e-4, abs=1e-4), where
     else:
         assert found == released, where
+
+
+def assert_as_released(line):
+    found, released = command(line), RELEASED["read"][line]
+    if line.startswith("biases"):  # there may be more of them
+        names = {row["bias"] for row in released["json"]}
+        found["json"] = [row for row in found["json"] if row["bias"] in names]
+    if line.startswith("compare"):  # the release's interval was too narrow
+        then, now = released["json"], found["json"]
+        assert now["low"] <= then["low"] + 1e-4 and then["high"] <= now["high"] + 1e-4
+        now |= {end: then[end] for end in ("low", "high")}
+    if line.startswith("review"):  # the same list, whose scores have become probabilities
+        for now, then in zip(found["json"]["labels"], released["json"]["labels"], strict=True):
+            assert 0 < now["score"] < 1
+            now["score"] = then["score"]
+    assert_holds(found, released)

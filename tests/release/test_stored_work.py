@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from spml_core import Lab
-from tests.release.recorded import RELEASED, assert_holds
+from tests.release.recorded import RELEASED, assert_as_released, assert_holds
 from tests.release.surface import call, command
 from tests.support import wait_until
 
@@ -20,19 +20,7 @@ def jobs():
 
 @pytest.mark.parametrize("line", RELEASED["read"])
 def test_a_command_gives_the_same_keys_and_figures(line):
-    found, released = command(line), RELEASED["read"][line]
-    if line.startswith("biases"):  # there may be more of them
-        names = {row["bias"] for row in released["json"]}
-        found["json"] = [row for row in found["json"] if row["bias"] in names]
-    if line.startswith("compare"):  # the release's interval was too narrow
-        then, now = released["json"], found["json"]
-        assert now["low"] <= then["low"] + 1e-4 and then["high"] <= now["high"] + 1e-4
-        now |= {end: then[end] for end in ("low", "high")}
-    if line.startswith("review"):  # the same list, whose scores have become probabilities
-        for now, then in zip(found["json"]["labels"], released["json"]["labels"], strict=True):
-            assert 0 < now["score"] < 1
-            now["score"] = then["score"]
-    assert_holds(found, released)
+    assert_as_released(line)
 
 
 @pytest.mark.parametrize("expression", RELEASED["calls"])

@@ -234,7 +234,7 @@ def test_features_that_exceed_memory_are_read_as_they_are_needed(monkeypatch, tm
     )
     linear_training.advance(group, LOSSES["an"], on_disk)
     assert_same(held, group.runs[0], 1e-6)
-    assert sizes.count(60) == 5 * max(each.epochs for each in held.candidates)
+    assert sizes.count(60) == 5 * sum(each.epochs for each in held.candidates)  # one at a time
 
 
 def test_a_rate_that_a_lower_one_outruns_stops_and_the_winner_stays(monkeypatch):

@@ -13,7 +13,7 @@ from spml_core.pipeline.runs.records import studies
 from spml_core.training import protocols
 from spml_core.training.models import MODELS, linear, regions
 from spml_core.training.models.model import Model
-from spml_core.workspace.features import load_features
+from spml_core.workspace.features import FeatureSet, load_features
 from spml_core.workspace.runs import Run, run_scores
 from tests import toy
 from tests.support import code_blocks
@@ -73,12 +73,12 @@ def test_features_with_runs_at_the_fixed_rates_keep_them_and_others_follow_the_w
 def test_stored_features_read_like_arrays_and_travel_as_arrays(workspace):
     store = toy.add_toy(workspace)
     rows = load_features(store, "generated").val.pooled
-    with np.load(rows.path) as file:
+    with np.load(path := store.path(store.require(FeatureSet, "generated"))) as file:
         whole = file["val"]
     for images in (slice(None), slice(5, 9), slice(0, 0), np.array([9, 3, 4, 5, 0, 0])):
         np.testing.assert_array_equal(rows[images], whole[images])
     sent = pickle.dumps(rows)
-    rows.path.unlink()
+    path.unlink()
     np.testing.assert_array_equal(pickle.loads(sent), whole)
 
 

@@ -8,7 +8,7 @@ from zipfile import ZipFile
 
 import numpy as np
 import pytest
-from PIL import Image
+from PIL import Image, ImageOps
 
 from spml_core import Lab
 from spml_core.errors import Notice
@@ -179,7 +179,11 @@ def test_a_copied_photograph_is_not_edited_but_one_in_a_new_zip_is(filled):
     assert outdated_features(filled.stores()["zipped"]) == []
     with ZipFile("scenes.zip") as old, ZipFile("new.zip", "w") as new:
         for name in old.namelist():
-            new.writestr(name, old.read(name.replace("/7.jpg", "/8.jpg")))
+            with old.open(name) as before, new.open(name, "w") as after:
+                if name.endswith("/7.jpg"):
+                    ImageOps.flip(Image.open(before)).save(after, "JPEG")
+                else:
+                    after.write(before.read())
     command("add zipped new.zip")
     (notice,) = outdated_features(filled.stores()["zipped"])
     assert "1 photograph (7.jpg)" in notice.message

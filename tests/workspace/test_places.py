@@ -91,11 +91,11 @@ def test_a_read_only_workspace_opens_for_reading(released, as_a_user, migrated):
         path.chmod(0o555 if path.is_dir() else 0o444)
     before = contents(released)
     as_a_user("""
-from tests.release.recorded import RELEASED, assert_holds
+from tests.release.recorded import RELEASED, assert_as_released
 from tests.support import open_page
-for line, result in RELEASED["read"].items():
+for line in RELEASED["read"]:
     if line.startswith(("show", "results", "export", "compare", "annotators", "review")):
-        assert_holds(command(line), result)
+        assert_as_released(line)
 assert [row["name"] for row in command("list --json")["json"]] == ["zipped", "pilot", "twice"]
 assert len(command("jobs --json")["json"]) == 17
 command("report zipped")

@@ -189,6 +189,6 @@ def test_answers_go_only_with_their_dataset_and_keep_a_demo_from_making_way(fill
 
 def test_the_manuals_example(filled):
     toy.add_toy(filled, "demo", images=60)
-    for line in code_blocks("workspace", "sh")[0].splitlines():
+    for line in code_blocks("workspace", "sh")[-1].splitlines():
         command(line.removeprefix("spml"))
     assert (len(toy.stored("demo").all(LabelSet)), Lab().trash()) == (4, [])
