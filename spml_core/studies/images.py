@@ -255,7 +255,8 @@ def seeing_runs(store: Store) -> dict[str, str]:
     """Return a distinct title for each run that has heat maps, by the run's key."""
     runs = [run for run in store.all(Run) if explanations.has_heat_maps(run)]
     methods = records.method_labels({run.spec.method for run in runs})
-    studies = {study: records.study_title(store, study) for study in {r.spec.study for r in runs}}
+    setups = {run.spec.study for run in runs}
+    studies = {study: records.study_title(store, study, beside=setups) for study in setups}
 
     def title(run: Run) -> str:
         spec = run.spec

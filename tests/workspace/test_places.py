@@ -91,11 +91,14 @@ def test_a_read_only_workspace_opens_for_reading(released, as_a_user, migrated):
         path.chmod(0o555 if path.is_dir() else 0o444)
     before = contents(released)
     as_a_user("""
+from pathlib import Path
 from tests.release.recorded import RELEASED, assert_as_released
 from tests.support import open_page
 for line in RELEASED["read"]:
     if line.startswith(("show", "results", "export", "compare", "annotators", "review")):
         assert_as_released(line)
+        for output in Path().glob("out.*"):  # which this workspace cannot note as its own
+            output.unlink()
 assert [row["name"] for row in command("list --json")["json"]] == ["zipped", "pilot", "twice"]
 assert len(command("jobs --json")["json"]) == 17
 command("report zipped")

@@ -52,7 +52,8 @@ class TrainingPlan:
     @property
     def title(self) -> str:
         """The title of the study that the runs will belong to."""
-        return study_title(self.store, self.runs[0].study, self.features.name)
+        stored = {run.spec.study for run in self.store.all(Run)}
+        return study_title(self.store, self.runs[0].study, self.features.name, stored)
 
     def todo(self) -> list[RunSpec]:
         """Return the runs that are not stored yet, or whose files are damaged."""

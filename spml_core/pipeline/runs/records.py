@@ -136,7 +136,7 @@ def by_study(store: Store, runs: Iterable[Run]) -> dict[str, list[Run]]:
     grouped: dict[Setup, list[Run]] = {}
     for run in runs:
         grouped.setdefault(run.spec.study, []).append(run)
-    titles = told_apart({study: study_title(store, study) for study in grouped})
+    titles = told_apart({study: study_title(store, study, beside=grouped) for study in grouped})
     return {title: grouped[study] for study, title in titles.items()}
 
 
@@ -238,26 +238,36 @@ def usual_protocol(store: Store, name: str, features: str) -> SearchProtocol:
     protocol = FOLDS if name == FOLDS.name else PROTOCOLS[name]
     studies = [run.spec.study for run in store.all(Run)]
     studies += [point.spec.study for point in store.all(Point)]
+    rates = _usual_rates(protocol, features, studies)
+    return msgspec.structs.replace(protocol, learning_rates=rates)
+
+
+def _usual_rates(
+    protocol: SearchProtocol, features: str, studies: list[Setup]
+) -> tuple[float, ...]:
     searched = {
         study.protocol.learning_rates
         for study in studies
-        if (study.features, study.protocol.name) == (features, name)
+        if (study.features, study.protocol.name) == (features, protocol.name)
     }
-    if not protocol.learning_rates and FIXED_RATES in searched and () not in searched:
-        return msgspec.structs.replace(protocol, learning_rates=FIXED_RATES)
-    return protocol
+    earlier = not protocol.learning_rates and FIXED_RATES in searched and () not in searched
+    return FIXED_RATES if earlier else protocol.learning_rates
 
 
-def study_title(store: Store, study: Setup, unextracted: str = "") -> str:
+def study_title(
+    store: Store, study: Setup, unextracted: str = "", beside: Iterable[Setup] = ()
+) -> str:
     """Return a title such as "builtin-128, fast", with all settings that are not the defaults.
 
-    `unextracted` is the name to use for features that are not stored yet.
+    `unextracted` is the name to use for features that are not stored yet. `beside` has the other
+    studies that it is shown with.
     """
     features = {record.key: name for name, record in stored_features(store).items()}
     protocol = study.protocol
     parts = [features.get(study.features, unextracted), protocol.name]
-    usual = usual_protocol(store, protocol.name, study.features)
-    if protocol.learning_rates != usual.learning_rates:
+    usual = FOLDS if protocol.name == FOLDS.name else PROTOCOLS[protocol.name]
+    rates = _usual_rates(usual, study.features, [study, *beside])
+    if protocol.learning_rates != rates:
         parts.append("lr " + _values(protocol.learning_rates))
     if protocol.batch_sizes != usual.batch_sizes:
         parts.append("batch " + _values(protocol.batch_sizes))
