@@ -86,7 +86,8 @@ class Truth:
     """An unbiased stand-in for the true (images, classes) labels. Only its sums mean anything."""
 
     values: Floats
-    unknown: Bools  # the labels for which that is only the model's probability
+    expected: Floats  # the model's probabilities, which the answers have corrected to `values`
+    guessed: Bools  # the labels that the sample has to stand for, since they count as unknown
     sample: Sample
     spread: Floats  # for each answer, the variance that the model expects it to add to a sum
     seen: Floats  # and the variance that it did add
@@ -109,7 +110,9 @@ class Truth:
         values[image, label] += weight * (present - chance)
         spread = drawn**2 * np.maximum(chance * (1 - chance), LEAST_DOUBT * expected.mean())
         seen = (drawn * (present - chance)) ** 2
-        return cls(values, unknown, sample, spread, seen, complete | shares.any(axis=0))
+        guessed = unknown.copy()
+        guessed[image, label] = (known < 0.5) & ~complete[label]
+        return cls(values, expected, guessed, sample, spread, seen, complete | shares.any(axis=0))
 
     def overall(
         self, tags: Bools, lines: Bools | bool = True, columns: Bools | bool = True
@@ -146,11 +149,11 @@ class Truth:
         missed = self.values.sum(0, float, where=~tags).clip(min=0)
         precision, recall = hits / count.clip(min=1), hits / (hits + missed).clip(min=1e-9)
 
-        reach = (self.unknown & tags).sum(axis=0) ** 2 / draws[0]
+        reach = (self.guessed & tags).sum(axis=0) ** 2 / draws[0]
         of_precision = np.maximum(seen[0], reach * spread) + count * spread
         of_hits = np.maximum(seen[0], reach * np.maximum(precision * (1 - precision), 0.1))
-        doubt = self.values.clip(0, 0.5) + LEAST_DOUBT * self.values.mean().clip(min=0)
-        of_missed = np.sqrt(doubt * (1 - doubt)).sum(0, float, where=self.unknown & ~tags) ** 2
+        doubt = self.expected.clip(max=0.5) + LEAST_DOUBT * self.expected.mean()
+        of_missed = np.sqrt(doubt * (1 - doubt)).sum(0, float, where=self.guessed & ~tags) ** 2
         of_missed = np.maximum(seen[1], of_missed / draws[1])
         of_recall = (1 - SHARES) ** 2 * of_hits + SHARES**2 * of_missed + (hits + missed) * spread
         return (

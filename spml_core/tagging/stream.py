@@ -144,7 +144,7 @@ def _choose(
     dataset, answers = store.dataset, newest_answers(store)
     answered = model.in_its_classes(answers.labels).known
     out = [each for each in earlier if each.until > now]
-    waited_for, owed = _waiting(model, earlier)
+    waited_for, (owed_rows, owed_labels) = _waiting(model, earlier)
     taken = answered | _marked(model, [each for each in waited_for if each.until > now])
     asked = list[Question]()
 
@@ -163,7 +163,7 @@ def _choose(
     tags = held.calibration.predicted(held.scores[lines])
     image, label, chances = sampling.draw(expected, tags, open_, round(MEASURING * count), random)
     take(drawn := held.rows[lines][image], label, MEASURE, count)
-    take(*owed, MEASURE, count // 2)
+    take(owed_rows, owed_labels, MEASURE, count // 2)
     taken |= _marked(model, out)
     take(*_doubtful_labels(held, answered[held.rows]), CHECK, round(MOST_CHECKING * count))
     searches, lessons = _lessons(model, held, taken, count)
@@ -210,7 +210,8 @@ def _waiting(
     rows = positions(photos.astype(int), store.dataset.photo_ids)
     labels = positions(classes.astype(int), store.dataset.class_ids[model.columns])
     here = (rows >= 0) & (labels >= 0)
-    return waited_for, tuple(np.unique([rows[here], labels[here]], axis=1))
+    rows, labels = np.unique([rows[here], labels[here]], axis=1)
+    return waited_for, (rows, labels)
 
 
 def _in_turns(asked: list[Question], first: set[int]) -> list[Question]:
@@ -262,7 +263,7 @@ def _lessons(
     answers = model.in_its_classes(newest_answers(model.store).labels)
     examples = sum(each.present.sum(axis=0) for each in (answers, *known.values()))
     new = (examples == 0) & (answers.absent.sum(axis=0) < SEARCH_RESULTS)
-    searches, lessons = [], []
+    searches, lessons = list[tuple[Array, ...]](), list[tuple[Array, ...]]()
     for split, given in known.items():
         rows = model.rows(split)
         closed = given.known | taken[rows]
@@ -280,14 +281,13 @@ def _lessons(
             logits, Labels.of(closed | ~new, False), SEARCH_RESULTS * int(new.any())
         )
         searches.append((rows[image], *rest))
-    found, teaching = (
-        pd.DataFrame(dict(enumerate(map(np.concatenate, zip(*each, strict=True)))))
-        .sort_values(2, ascending=False, kind="stable")
-        for each in (searches, lessons)
-    )  # fmt: skip
-    found = found.assign(rank=found.groupby(1).cumcount()).sort_values("rank", kind="stable")
-    found = found[found["rank"] < SEARCH_RESULTS]
-    return (found[0].to_numpy(), found[1].to_numpy()), (
-        teaching[0].to_numpy(),
-        teaching[1].to_numpy(),
-    )
+    found, teaching = _best_first(searches), _best_first(lessons)
+    ranks = pd.Series(found[1]).groupby(found[1]).cumcount().to_numpy()
+    order = np.argsort(ranks, kind="stable")[: (ranks < SEARCH_RESULTS).sum()]
+    return (found[0][order], found[1][order]), teaching
+
+
+def _best_first(parts: list[tuple[Array, ...]]) -> tuple[Ints, Ints]:
+    rows, labels, scores = map(np.concatenate, zip(*parts, strict=True))
+    order = np.argsort(-scores, kind="stable")
+    return rows[order], labels[order]
