@@ -232,7 +232,7 @@ def edit_classes(
     ]
     if len(dict(renames)) < len(renames):
         raise UserError("A class is renamed twice. Give it one new name.")
-    merges = defaultdict(list)
+    merges = defaultdict[str, list[str]](list)
     for parts, whole in (sides("--merge", text, "A,B=C") for text in merge or ()):
         merges[whole] += names(parts)
     added, dropped = ([*chain.from_iterable(map(names, given or ()))] for given in (add, drop))

@@ -116,7 +116,7 @@ def extract_missing(
 
     def missing() -> list[Photograph]:
         lacking = np.flatnonzero(~cache.find(keys, recipe.regions).found)
-        return list({keys[at]: photos[at] for at in lacking}.values())
+        return list({keys[at]: photos[at] for at in lacking.tolist()}.values())
 
     def run(wanted: list[Photograph]) -> Iterator[tuple[list[str], dict[str, Array]]]:
         for read, arrays, failed in run_pieces(
