@@ -172,7 +172,8 @@ def _choose(
     if len(asked) < count:  # better to ask twice than to have nothing to ask
         taken[:] = answered
         taken[[each[0] for each in asked], [each[1] for each in asked]] = True
-        take(*np.nonzero(_marked(model, out)), TEACH, count)
+        rows, labels = np.nonzero(_marked(model, out))
+        take(rows, labels, TEACH, count)
     if not asked:
         raise UserError("The model knows or has an answer for every label, so it has no questions.")
 
