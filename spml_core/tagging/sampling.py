@@ -17,6 +17,7 @@ from spml_core.arrays import Array, Bools, Floats, Ints
 RESAMPLES = 1000
 WIDEST = 0.7  # a wider interval says too little to be shown
 Z = 1.96
+LEAST_SPREAD = 0.1  # of a tag's outcome, since the model errs even where all tags are right
 SHARES = np.linspace(0, 1, 201)[:, None]  # the precisions and recalls that an interval may end at
 LEAST_DOUBT = 0.1  # a label that the model rules out may still have this share of the mean chance
 
@@ -150,8 +151,8 @@ class Truth:
         precision, recall = hits / count.clip(min=1), hits / (hits + missed).clip(min=1e-9)
 
         reach = (self.guessed & tags).sum(axis=0) ** 2 / draws[0]
-        of_precision = np.maximum(seen[0], reach * spread) + count * spread
-        of_hits = np.maximum(seen[0], reach * np.maximum(precision * (1 - precision), 0.1))
+        of_precision = np.maximum(seen[0], reach * spread.clip(min=LEAST_SPREAD)) + count * spread
+        of_hits = np.maximum(seen[0], reach * (precision * (1 - precision)).clip(min=LEAST_SPREAD))
         doubt = self.expected.clip(max=0.5) + LEAST_DOUBT * self.expected.mean()
         of_missed = np.sqrt(doubt * (1 - doubt)).sum(0, float, where=self.guessed & ~tags) ** 2
         of_missed = np.maximum(seen[1], of_missed / draws[1])

@@ -98,6 +98,15 @@ def test_each_label_is_drawn_as_often_as_its_recorded_chance_says():
     assert weights / 1500 == pytest.approx(1, abs=0.2)
 
 
+def test_tags_that_no_answer_measured_widen_their_class_s_interval_until_it_is_hidden():
+    expected, none = np.full((50, 1), 0.9), np.zeros(0, int)
+    sample = Sample(none, none, none > 0, [Round(np.ones(1), none > 0, none)])
+    for guessed in (50, 6):
+        truth = Truth.of(expected, np.arange(50)[:, None] < guessed, sample)
+        (found,), _ = truth.by_class(expected > 0.5)
+        assert found is None if guessed == 50 else found.low < 0.8 < 0.97 < found.high
+
+
 def test_intervals_cover_the_truth_even_where_the_model_s_probabilities_are_wrong():
     random = np.random.default_rng(0)
     logits = 2 * random.normal(size=(300, 6)) - 1.5
