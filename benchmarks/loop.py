@@ -211,7 +211,8 @@ def main() -> None:
                     rows += [{"seed": seed, "step": step} | row for step, row in parts[part](make)]
                 table = pd.DataFrame(rows)
                 print(f"\n{name}: {part}, means over the seeds")
-                print(table.drop(columns="seed").groupby("step", sort=False).mean().round(3).T)
+                means = table.drop(columns="seed").groupby("step", sort=False).mean()
+                print(means.round(3).T.to_string())
                 if part == "hour":
                     worst = table.groupby("seed")["mAP"].diff().min()
                     print(f"The worst change in mAP from one round to the next: {worst:+.2f}")

@@ -57,8 +57,6 @@ def _chosen(store: Store) -> None:
             _check_files(store)
         removal.remove_button(store)
     previewing.show_counts(summary)
-    if store.dataset.labels.positives_only:
-        context.link("check_labels", "Train a model that tags photographs like these")
     extras = [counted(summary.photographs, "photograph")]
     extras += [counted(summary.captions, "caption")] if summary.captions else []
     extras += [counted(summary.clicks, "click")] if summary.clicks else []
@@ -75,7 +73,7 @@ def _chosen(store: Store) -> None:
         _report([note.text for note in summary.warnings])
     pictures.show(store)
     if summary.unknown_labels:
-        context.link("predict", "Train a model, and tag new photographs")
+        context.link("check_labels", "Train a model that tags photographs like these")
     else:
         context.link("train", "Train models, and compare the biases")
 
