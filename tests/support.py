@@ -99,7 +99,7 @@ def settle(page):
     page.locator("[data-testid=stMain] h2").first.wait_for()
     page.wait_for_timeout(250)
     page.locator("[data-testid=stApp][data-test-script-state=notRunning]").wait_for()
-    assert not page.locator("[data-testid=stException]").all_inner_texts()
+    assert not (shown := page.locator("[data-testid=stException]").all_inner_texts()), shown
 
 
 def unfold(page, label):

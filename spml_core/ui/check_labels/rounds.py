@@ -93,7 +93,8 @@ def _examples(store: Store, model: TrainedModel | None) -> None:
 
 def _offer(model: TrainedModel) -> None:
     def start(press: str) -> None:
-        _go_on(model.store.current(), press, _fitting(st.session_state["minutes"]))
+        # The second click of a double click arrives when the control has left the page.
+        _go_on(model.store.current(), press, _fitting(st.session_state.get("minutes", minutes)))
 
     def sheet(suffix: str) -> bytes:
         asked = stream.ask(model, count)
