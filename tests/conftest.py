@@ -16,6 +16,14 @@ def pytest_collection_modifyitems(items):
             item.add_marker("needs_more")
 
 
+@pytest.fixture(autouse=True, scope="session")
+def streamlit_settings():
+    """Streamlit reads them once, from the working folder, which some tests leave."""
+    from streamlit import config
+
+    config.get_config_options()
+
+
 @pytest.fixture(autouse=True)
 def home(tmp_path, monkeypatch):
     """Every test has an empty workspace of its own."""
